@@ -1,0 +1,1 @@
+"""One module for each verb, named after it, with a click object called command."""

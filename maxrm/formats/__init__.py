@@ -1,0 +1,1 @@
+"""Readers that turn the files users write into the model."""

@@ -1,0 +1,1 @@
+"""Reaches hosts, and relays the bytes of terminals, logs and images."""

@@ -1,0 +1,1 @@
+"""Checkpoints jobs, keeps their images and restores them."""

@@ -1,0 +1,1 @@
+"""Jobs, hosts, units and errors: plain data, imported by all and importing none."""

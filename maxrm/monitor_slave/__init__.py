@@ -1,0 +1,1 @@
+"""Samples one host and senses its owner."""

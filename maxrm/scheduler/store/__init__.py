@@ -1,0 +1,1 @@
+"""The journal, and the history that is derived from it."""
