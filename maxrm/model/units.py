@@ -7,7 +7,9 @@ from datetime import datetime, time, timedelta
 from maxrm.model.errors import InvalidInput
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
-_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(weeks?|w|days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)"
+_DURATION_PART = (
+    r"(\d+(?:\.\d+)?)\s*(weeks?|w|days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)"
+)
 _MIB = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
 LONGEST_S = 100 * 365 * 86_400
 LARGEST_MIB = 2**40

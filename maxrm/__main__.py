@@ -1,0 +1,3 @@
+from maxrm.cli.main import main
+
+main()

@@ -1,0 +1,69 @@
+"""How every verb prints: results on stdout, and all else on stderr."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from maxrm.model.units import format_moment
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal: control characters and stray bytes are escaped."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _escaped(char) for char in text)
+
+
+def _escaped(char: str) -> str:
+    return f"\\x{ord(char) - 0xDC00:02x}" if "\udc80" <= char <= "\udcff" else ascii(char)[1:-1]
+
+
+def complain(message: str) -> None:
+    print("maxrm:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    complain(f"warning: {message}")
+
+
+def jsonable(value: Any) -> Any:
+    """Plain data with every field of every Struct; keys that end in `_at` become ISO 8601."""
+    if fields := getattr(value, "__struct_fields__", None):
+        value = {field: getattr(value, field) for field in fields}
+    if isinstance(value, dict):
+        return {
+            key: format_moment(item) if _is_moment(key, item) else jsonable(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    return value
+
+
+def _is_moment(key: object, value: object) -> bool:
+    return isinstance(value, int | float) and isinstance(key, str) and key.endswith("_at")
+
+
+def print_json(value: Any) -> None:
+    import json
+
+    print(json.dumps(jsonable(value), indent=2 if sys.stdout.isatty() else None))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, in which None shows as a dash."""
+    import os
+
+    lines = [list(headings)]
+    lines += [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    texts = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        texts[0] = click.style(texts[0], bold=True)
+    print("\n".join(texts))

@@ -1,0 +1,29 @@
+"""Click types for durations, sizes and moments."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from maxrm.model.errors import InvalidInput
+from maxrm.model.units import parse_duration, parse_moment, parse_size
+
+
+class Parsed(click.ParamType[Any]):
+    """A value read by a function whose InvalidInput is wrong usage."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except InvalidInput as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = Parsed("duration", parse_duration)
+SIZE = Parsed("size", parse_size)
+MOMENT = Parsed("moment", lambda text: parse_moment(text, time.time()))

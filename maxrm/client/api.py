@@ -1,0 +1,150 @@
+"""The Client class."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from maxrm.client import pools
+from maxrm.client.connection import Connection
+from maxrm.client.submitter import complete
+from maxrm.model.errors import InvalidInput, Refused, Unavailable
+from maxrm.model.forecast import HostForecast
+from maxrm.model.hosts import HostInfo
+from maxrm.model.jobs import Explanation, JobInfo, Submitted
+from maxrm.model.spec import JobSpec
+from maxrm.model.status import Changes, PoolStatus
+from maxrm.wire import requests
+from maxrm.wire.codec import decode
+
+
+class Client:
+    """A pool, as its user sees it. Safe to share between threads.
+
+    Jobs are named by id (`17`, `17.3`), by range (`3-9`) or as `last`. Every error is a
+    MaxrmError.
+    """
+
+    def __init__(self, pool: str | None = None, *, timeout_s: float = 20.0) -> None:
+        """Use the named pool, or the default one. With neither, a pool of this machine starts.
+
+        A call raises Unavailable once no scheduler has answered for `timeout_s`.
+        """
+        membership = pools.open_pool(pool)
+        revive = (lambda: pools.open_pool(pool)) if membership.address.embedded else None
+        self._connection = Connection(membership, timeout_s, revive)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def submit(self, job: JobSpec | Sequence[str]) -> Submitted:
+        """Queue a job, or a command with the defaults. It is durable when this returns."""
+        if isinstance(job, str):
+            raise InvalidInput("a command is a list of words, such as ['echo', 'hi']", "command")
+        spec = job if isinstance(job, JobSpec) else JobSpec(command=tuple(job))
+        return self._connection.call(requests.SubmitJob(complete(spec)), Submitted)
+
+    def preview(self, job: JobSpec) -> Explanation:
+        """Where the job would go now. Raises what `submit` would, and queues nothing."""
+        return self._connection.call(requests.PreviewJob(complete(job)), Explanation)
+
+    def jobs(
+        self, *jobs: str, user: str | None = None, ended: bool = False, fold: bool = False
+    ) -> list[JobInfo]:
+        """The jobs named, or else the unfinished ones, and with `ended` the history too.
+
+        Arrays come task by task, or with `fold` as one row each.
+        """
+        found: list[JobInfo] = []
+        after: tuple[int, int] | None = (0, -1)
+        while after is not None:
+            request = requests.ListJobs(jobs, user, ended or bool(jobs), fold, after)
+            page: requests.JobPage = self._connection.call(request, requests.JobPage)
+            found += page.jobs
+            after = page.next
+        return found
+
+    def job(self, job: str) -> JobInfo:
+        """One job or task, or an array as one row."""
+        found = self.jobs(job, fold=True)
+        if len(found) != 1:
+            raise InvalidInput(f"{job} names {len(found)} jobs; name one")
+        return found[0]
+
+    def wait(self, *jobs: str, timeout_s: float | None = None) -> list[JobInfo]:
+        """Block until the jobs have ended, and return them, an array as one row."""
+        return self._connection.call(requests.AwaitJobs(jobs), list[JobInfo], timeout_s)
+
+    def wait_started(
+        self, job: str, *, after_attempt: int = 0, timeout_s: float | None = None
+    ) -> JobInfo:
+        """Block until an attempt with a higher number has started, or the job has ended."""
+        request = requests.AwaitJobs((job,), "started", after_attempt)
+        return self._one(request, timeout_s)
+
+    def why(self, job: str) -> Explanation:
+        return self._connection.call(requests.ExplainJob(job), Explanation)
+
+    def cancel(self, *jobs: str) -> None:
+        """End the jobs, in whatever state. Their processes may take a few seconds to go."""
+        self._connection.call(requests.ChangeJobs("cancel", jobs), None)
+
+    def hold(self, *jobs: str) -> None:
+        """Keep waiting jobs from starting."""
+        self._connection.call(requests.ChangeJobs("hold", jobs), None)
+
+    def release(self, *jobs: str) -> None:
+        self._connection.call(requests.ChangeJobs("release", jobs), None)
+
+    def edit(self, job: str, **changes: Any) -> None:
+        """Change JobSpec fields of a job, or of a whole array, for the attempts still to start."""
+        self._connection.call(requests.EditJob(job, changes), None)
+
+    def rerun(self, job: str, *, failed_only: bool = False) -> Submitted:
+        """Submit a job again, under a new id; of an array, all tasks or those that failed."""
+        return self._connection.call(requests.RerunJob(job, failed_only), Submitted)
+
+    def checkpoint(self, job: str) -> JobInfo:
+        """Save an image of a running job. Raises Refused, with the reason, if that fails."""
+        return self._move(requests.MoveJob(job, migrate=False))
+
+    def migrate(self, job: str, *, to: str | None = None) -> JobInfo:
+        """Move a running job. Raises Refused, with the reason, if it stays where it is."""
+        return self._move(requests.MoveJob(job, migrate=True, host=to))
+
+    def hosts(self) -> list[HostInfo]:
+        return self._connection.call(requests.ListHosts(), list[HostInfo])
+
+    def forecast(self, host: str) -> HostForecast:
+        return self._connection.call(requests.ForecastHost(host), HostForecast)
+
+    def status(self) -> PoolStatus:
+        return self._connection.call(requests.GetStatus(), PoolStatus)
+
+    def watch(self) -> Iterator[Changes]:
+        """The pool's hosts and jobs, then their changes as they are pushed, without end.
+
+        It mends a lost connection by itself, and yields about once a second even if nothing
+        changed, so that a thread can stop.
+        """
+        while True:
+            try:
+                for answer in self._connection.answers(requests.Watch()):
+                    yield decode(answer.body, Changes) if answer.status == "ok" else Changes()
+            except Unavailable as error:
+                yield Changes(problem=str(error))
+
+    def _one(self, request: requests.AwaitJobs, timeout_s: float | None = None) -> JobInfo:
+        found: list[JobInfo] = self._connection.call(request, list[JobInfo], timeout_s)
+        return found[0]
+
+    def _move(self, request: requests.MoveJob) -> JobInfo:
+        id: str = self._connection.call(request, str)
+        job = self._one(requests.AwaitJobs((id,), "settled"))
+        if job.checkpoint_problem:
+            raise Refused(f"job {id}: {job.checkpoint_problem}")
+        return job

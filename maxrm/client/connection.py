@@ -1,0 +1,128 @@
+"""Questions to whichever scheduler leads, repeated until one answers."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import zmq
+
+from maxrm.model import errors
+from maxrm.model.deployment import SCHEDULER_PORT, Membership
+from maxrm.wire.codec import decode, encode
+from maxrm.wire.frames import MOST_FRAME_BYTES
+from maxrm.wire.requests import PROTOCOL, Answer, Question, Request
+from maxrm.wire.sockets import Context, Socket, client_socket
+
+T = TypeVar("T")
+
+_REPEAT_S = 1.0
+_SEARCH_S = 0.2
+
+
+class Connection:
+    """Safe to share between threads: each gets sockets of its own."""
+
+    def __init__(
+        self, membership: Membership, timeout_s: float, revive: Callable[[], object] | None = None
+    ) -> None:
+        """`revive` is called once a question has gone unanswered for a while."""
+        self.membership = membership
+        self.timeout_s = timeout_s
+        self.master = next(iter(membership.address.schedulers))  # the last to answer
+        self.context: Context = zmq.Context()
+        self._revive = revive
+        self._local = threading.local()
+
+    def close(self) -> None:
+        self.context.destroy(linger=0)
+
+    def call(self, request: Request, reply: type[T] | Any, timeout_s: float | None = None) -> T:
+        """The scheduler's answer, or its error.
+
+        Raises Unavailable if no master is heard for `self.timeout_s`, and TimedOut if the answer
+        is still pending after `timeout_s`.
+        """
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        for answer in self.answers(request, deadline):
+            if answer.status == "ok":
+                return decode(answer.body, reply)
+        raise errors.TimedOut(f"still waiting after {timeout_s:g} s")
+
+    def answers(self, request: Request, deadline: float | None = None) -> Iterator[Answer]:
+        """Ask again and again, and yield each "ok" or "pending" answer until the deadline."""
+        id = os.urandom(16)
+        question = encode(Question(PROTOCOL, id, type(request).__name__, encode(request)))
+        if len(question) > MOST_FRAME_BYTES:
+            raise errors.InvalidInput("the request is over the limit of 64 MiB; split it")
+        poller = zmq.Poller()
+        hosts: dict[Any, str] = {}
+        targets, standing = [self.master], ""
+        heard_at = time.monotonic()
+        while True:
+            for host in targets:
+                socket = self._socket(host)
+                hosts[socket] = host
+                poller.register(socket, zmq.POLLIN)
+                if socket.poll(0, zmq.POLLOUT):
+                    socket.send(question)
+            everyone = list(self.membership.address.schedulers)
+            pause_s = _SEARCH_S if len(everyone) > 1 else _REPEAT_S
+            repeat_at = time.monotonic() + pause_s + len(question) / 2e6
+            targets = everyone
+            while (left_s := repeat_at - time.monotonic()) > 0:
+                for socket, _ in poller.poll(min(left_s, _SEARCH_S) * 1000):
+                    answer: Answer = decode(socket.recv(), Answer)
+                    if answer.id != id:
+                        continue
+                    if answer.status == "spare":
+                        standing = answer.body.decode(errors="replace")
+                        continue
+                    self.master, targets = hosts[socket], [hosts[socket]]
+                    if answer.status not in ("ok", "pending"):
+                        raise _error_of(answer)
+                    yield answer
+                    heard_at, standing = time.monotonic(), "it stopped answering"
+                    repeat_at = max(repeat_at, heard_at + _SEARCH_S)
+                    if answer.status == "pending":
+                        repeat_at = heard_at + _REPEAT_S
+                if standing and deadline is not None and time.monotonic() >= deadline:
+                    return
+            if time.monotonic() - heard_at > self.timeout_s:
+                self._drop_sockets()
+                raise self._silence(standing)
+            if self._revive and time.monotonic() - heard_at > 2 * _REPEAT_S:
+                self._revive()
+
+    def _socket(self, host: str) -> Socket:
+        sockets: dict[str, Socket] = vars(self._local).setdefault("sockets", {})
+        if host not in sockets:
+            address = self.membership.address
+            socket = client_socket(self.context, self.membership.key, address.server_key)
+            # Repeats pile up for a scheduler that is away, and would reach it long after.
+            socket.sndhwm = 4
+            socket.connect(address.endpoint(host, SCHEDULER_PORT))
+            sockets[host] = socket
+        return sockets[host]
+
+    def _drop_sockets(self) -> None:
+        """Make sure that a question which was given up is not delivered later."""
+        for socket in vars(self._local).pop("sockets", {}).values():
+            socket.close()
+
+    def _silence(self, standing: str) -> errors.Unavailable:
+        address = self.membership.address
+        hosts = ", ".join(address.schedulers)
+        remedy = "run 'maxrm up' to start it, or 'maxrm doctor' to find out why"
+        return errors.Unavailable(
+            f"no scheduler of pool {address.name} ({hosts}) answered within {self.timeout_s:g} s"
+            + (f": {standing}" if standing else "")
+            + f"; {remedy}"
+        )
+
+
+def _error_of(answer: Answer) -> errors.MaxrmError:
+    message, field = decode(answer.body, tuple[str, str | None])
+    kind = getattr(errors, answer.status, errors.MaxrmError)
+    return errors.InvalidInput(message, field) if kind is errors.InvalidInput else kind(message)

@@ -1,0 +1,127 @@
+"""What the pool tells of a job. Moments are Unix times."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+JobState = Literal[
+    "deferred", "held", "queued", "running", "suspended", "migrating",
+    "completed", "failed", "cancelled",
+]  # fmt: skip
+ENDED: frozenset[JobState] = frozenset({"completed", "failed", "cancelled"})
+
+Outcome = Literal[
+    "completed",  # exit status 0
+    "failed",  # another exit status, or a signal
+    "cancelled",
+    "time_limit",
+    "memory_limit",
+    "abandoned",  # the client of an interactive job is gone for good
+    "evicted",  # stopped for the owner or for maintenance, losing its work since the last image
+    "checkpointed",  # stopped with its work saved, in an image or by the program itself
+    "migrated",
+    "lost",  # its host or its supervisor died
+    "not_started",  # this host could not start it; another might
+    "bad_output",  # its output file could not be made, and no other host would do better
+    "output_full",  # the disk or quota at its output path is full
+    "restore_failed",
+]
+
+
+class Score(Struct, frozen=True, array_like=True):
+    """One host's objective value, and the weighted terms that it is the sum of."""
+
+    host: str
+    total: float
+    terms: dict[str, float]
+
+
+class Placement(Struct, frozen=True, array_like=True):
+    """The record of one placement decision."""
+
+    hosts: int
+    removed: dict[str, int]  # by constraint, in the order applied
+    best: tuple[Score, ...]  # smallest first; empty if no host was left
+
+
+class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One stay of a job on one host."""
+
+    number: int
+    host: str
+    started_at: float | None = None
+    ended_at: float | None = None
+    outcome: Outcome | None = None
+    detail: str = ""
+    movable: bool = False
+    restored: bool = False  # it went on from a checkpoint
+    speed: float = 1.0  # the host's speed index then
+    ran_s: float = 0.0  # wall time less frozen time, of this attempt alone
+    cpu_s: float = 0.0  # of this attempt alone
+    peak_memory_mib: int = 0
+    placement: Placement | None = None
+
+
+class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A job, a task of an array, or, if `tasks` is not None, a whole array in one row."""
+
+    id: str
+    name: str
+    user: str
+    command: tuple[str, ...]
+    cpus: int
+    memory_mib: int | None
+    time_limit_s: float | None
+    state: JobState
+    submitted_at: float
+    reason: str = ""
+    host: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    attempts: tuple[Attempt, ...] = ()
+    gpus: int = 0
+    interactive: bool = False
+    folder: str = ""
+    output: str | None = None  # absolute, as the job's host sees it
+    error: str | None = None
+    queue: str | None = None
+    account: str | None = None
+    priority: int = 0
+    checkpoint_at: float | None = None  # when its newest image was made
+    checkpoint_problem: str = ""  # why the last checkpoint or move failed, if it did
+    tasks: dict[JobState, int] | None = None  # how many are in each state
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    """Why a job waits, or why it got its host."""
+
+    job: str
+    state: JobState
+    summary: str
+    placement: Placement | None = None
+    priority: dict[str, float] = {}  # the weighted terms of its place in the queue
+    expected_run_s: float | None = None
+    expected_start_at: float | None = None
+
+
+class Submitted(Struct, frozen=True):
+    """A job that is now durable."""
+
+    id: str
+    warnings: tuple[str, ...] = ()
+
+
+def job_id(number: int, task: int | None) -> str:
+    return str(number) if task is None else f"{number}.{task}"
+
+
+def split_id(text: str) -> tuple[int, int | None]:
+    """The inverse of `job_id`."""
+    number, _, task = text.partition(".")
+    return int(number), int(task) if task else None

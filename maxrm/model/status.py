@@ -1,0 +1,46 @@
+"""The health of a pool, and its changes as they happen."""
+
+from msgspec import Struct
+
+from maxrm.model.hosts import HostInfo, HostState
+from maxrm.model.jobs import JobInfo, JobState
+
+
+class HostHealth(Struct, frozen=True):
+    name: str
+    state: HostState
+    reason: str
+    uptime_s: float | None
+    failures: int
+
+
+class MonitorHealth(Struct, frozen=True):
+    """One monitor master, and whether the scheduler hears it."""
+
+    host: str
+    os_class: str
+    alive: bool
+
+
+class PoolStatus(Struct, frozen=True, kw_only=True):
+    pool: str
+    master: str
+    spares: tuple[str, ...]  # those ready to take over
+    monitors: tuple[MonitorHealth, ...]
+    hosts: tuple[HostHealth, ...]
+    jobs: dict[JobState, int]  # unfinished ones
+    queues: tuple[str, ...]
+    embedded: bool
+    version: str
+    user: str  # who asked
+    admin: bool
+    problem: str  # why nothing can be stored now, if so
+
+
+class Changes(Struct, frozen=True, kw_only=True):
+    """What changed since the last message. Arrays come as one row each."""
+
+    reset: bool = False  # forget all that came before; the whole state follows
+    problem: str = ""  # the pool cannot be reached, and why; it is being tried again
+    hosts: tuple[HostInfo, ...] = ()
+    jobs: tuple[JobInfo, ...] = ()

@@ -1,0 +1,39 @@
+"""Messages on byte streams: pipes, Unix sockets and SSH channels."""
+
+from typing import Any, Generic, TypeVar
+
+from maxrm.wire.codec import Malformed, decode, encode
+
+T = TypeVar("T")
+
+MOST_FRAME_BYTES = 64 * 1024 * 1024
+
+
+def frame(message: object) -> bytes:
+    body = encode(message)
+    return len(body).to_bytes(4, "big") + body
+
+
+class FrameReader(Generic[T]):
+    """Turns bytes, cut anywhere, back into messages of one type or tagged union."""
+
+    def __init__(self, kind: type[T] | Any, most_bytes: int = MOST_FRAME_BYTES) -> None:
+        self._kind = kind
+        self._most_bytes = most_bytes
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[T]:
+        """The messages that `data` completes. Raises Malformed, after which the stream is lost."""
+        buffer, start = self._buffer, 0
+        buffer += data
+        messages: list[T] = []
+        while len(buffer) - start >= 4:
+            size = int.from_bytes(buffer[start : start + 4], "big")
+            if size > self._most_bytes:
+                raise Malformed(f"a message of {size} bytes is over the limit")
+            if len(buffer) - start - 4 < size:
+                break
+            messages.append(decode(bytes(buffer[start + 4 : start + 4 + size]), self._kind))
+            start += 4 + size
+        del buffer[:start]
+        return messages

@@ -1,0 +1,101 @@
+"""Between clients and the scheduler. A request's class name is its name on the wire."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from maxrm.model.jobs import JobInfo
+from maxrm.model.spec import JobSpec
+
+PROTOCOL = 1
+
+
+class Question(Struct, frozen=True, array_like=True):
+    protocol: int
+    id: bytes  # random; a retry with the same id takes effect once
+    name: str
+    body: bytes
+
+
+class Answer(Struct, frozen=True, array_like=True):
+    """`status` is "ok", "pending" (ask again), "spare" (ask another) or an error's class name."""
+
+    id: bytes
+    status: str
+    body: bytes = b""  # for an error, its message and field
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """Base of all requests. Jobs are named by selectors: `17`, `17.3`, `3-9` or `last`."""
+
+
+class SubmitJob(Request, frozen=True):
+    spec: JobSpec
+
+
+class PreviewJob(Request, frozen=True):
+    spec: JobSpec
+
+
+class ChangeJobs(Request, frozen=True):
+    action: Literal["cancel", "hold", "release"]
+    jobs: tuple[str, ...]
+
+
+class EditJob(Request, frozen=True):
+    job: str
+    changes: dict[str, Any]
+
+
+class RerunJob(Request, frozen=True):
+    job: str
+    failed_only: bool = False
+
+
+class MoveJob(Request, frozen=True):
+    """Checkpoint a job, and with `migrate` move it too."""
+
+    job: str
+    migrate: bool
+    host: str | None = None
+
+
+class AwaitJobs(Request, frozen=True):
+    """Answered, with one row for each job or array, once all are as `until` says or have ended."""
+
+    jobs: tuple[str, ...]
+    until: Literal["ended", "started", "settled"] = "ended"
+    after_attempt: int = 0  # "started" counts only later attempts
+
+
+class ListJobs(Request, frozen=True):
+    jobs: tuple[str, ...] = ()  # empty means all
+    user: str | None = None
+    ended: bool = False
+    fold: bool = False
+    after: tuple[int, int] = (0, -1)  # from the page before
+
+
+class JobPage(Struct, frozen=True):
+    jobs: tuple[JobInfo, ...]
+    next: tuple[int, int] | None
+
+
+class ExplainJob(Request, frozen=True):
+    job: str
+
+
+class ListHosts(Request, frozen=True):
+    pass
+
+
+class ForecastHost(Request, frozen=True):
+    host: str
+
+
+class GetStatus(Request, frozen=True):
+    pass
+
+
+class Watch(Request, frozen=True):
+    """Have Changes pushed, as answers with this id, for as long as the question is repeated."""
