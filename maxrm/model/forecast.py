@@ -52,9 +52,9 @@ def at_horizon(values: Sequence[float], horizon_s: float) -> float:
 
 
 class PastLoad(msgspec.Struct, frozen=True):
-    """The mean load of the step that starts at Unix time `time`, and the fitted curve there."""
+    """The mean load of the step from Unix time `starts_at`, and the fitted curve there."""
 
-    time: float
+    starts_at: float
     cpu_percent: float
     cpu_fitted_percent: float
     memory_percent: float
@@ -62,9 +62,9 @@ class PastLoad(msgspec.Struct, frozen=True):
 
 
 class FutureLoad(msgspec.Struct, frozen=True):
-    """The load expected over the step that starts at Unix time `time`, with its 90% bound."""
+    """The load expected over the step from Unix time `starts_at`, with its 90% bound."""
 
-    time: float
+    starts_at: float
     cpu_percent: float
     cpu_upper_percent: float
     memory_percent: float
@@ -72,7 +72,7 @@ class FutureLoad(msgspec.Struct, frozen=True):
 
 
 class HostForecast(msgspec.Struct, frozen=True):
-    """One host's curves, as of Unix time `time`.
+    """One host's curves, as of Unix time `made_at`.
 
     `recent` and `ahead` go forward in steps of `step_s`; `recent` leaves out steps without samples.
     `observed_s` is how much history the host's own curves rest on. `free_by_hour[day][hour]` is
@@ -81,7 +81,7 @@ class HostForecast(msgspec.Struct, frozen=True):
     """
 
     host: str
-    time: float
+    made_at: float
     observed_s: float
     load_words: str
     step_s: int
@@ -101,3 +101,25 @@ class HostForecast(msgspec.Struct, frozen=True):
             presence_words=None,
             free_by_hour=None,
         )
+
+
+class LoadScore(msgspec.Struct, frozen=True):
+    """How well a replay forecast load, after its warm-up.
+
+    `error_ratio` is the RMSE over that of "same as the last sample", as a geometric mean over
+    hosts. `coverage` is the share of outcomes that were at or under the 90% bound.
+    """
+
+    hosts: int
+    forecasts: int
+    error_ratio: float
+    coverage: float
+
+
+class PresenceScore(msgspec.Struct, frozen=True):
+    """The Brier score for absent owners, and its skill over the running base rate; host means."""
+
+    hosts: int
+    forecasts: int
+    brier: float
+    skill: float

@@ -1,0 +1,141 @@
+"""When owners come and go: a hazard rate for each, given the time of week and the time so far.
+
+The logarithm of a rate is a sum of step functions, each the class's plus the host's own. They are
+fitted online by a Kalman filter with a diagonal covariance, so a new host is its class's average
+until it shows otherwise, and old habits fade. Integrating a rate gives the chance for any duration.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maxrm.monitor_master.curves.calendar import BIN_S, HOUR_S, WEEK_S, Calendar, Floats
+
+_SPELL_EDGES_S = 60.0 * np.array([2, 5, 10, 20, 35, 60, 90, 150, 240, 480, 1200, 2160, 4500, 10080])
+_SPELL_KINDS = np.searchsorted([1200, 2 * HOUR_S, 8 * HOUR_S], [0, *_SPELL_EDGES_S], side="right")
+_HALF_HOURS = WEEK_S // 1800
+_SPELL_MINUTES = np.concatenate([[1], _SPELL_EDGES_S / 60 * 1.3])
+_DRIFT_S = 5 * WEEK_S
+_CLASS_VARIANCE = 1.0
+_HOST_VARIANCE = 0.3
+
+
+def _steps(detailed: bool) -> NDArray[np.intp]:
+    """For each half hour of the week and length of spell, the step of each function there."""
+    half_hour, spell = np.meshgrid(
+        np.arange(_HALF_HOURS), np.arange(len(_SPELL_KINDS)), indexing="ij"
+    )
+    day, hour, kind = half_hour // 48, half_hour % 48 // 2, _SPELL_KINDS[spell]
+    functions = [0 * day, spell, hour, day, (hour + 1) % 24 // 3 * 4 + kind]
+    if detailed:
+        functions += [
+            half_hour % 48,
+            (day >= 5) * 4 + kind,
+            day * 8 + hour // 3,
+            hour // 2 * 4 + kind,
+        ]
+    firsts = np.cumsum([0] + [function.max() + 1 for function in functions[:-1]])
+    return np.stack(functions, axis=-1) + firsts
+
+
+class Hazard:
+    """The rate at which one kind of spell, an absence or a stay, ends for the hosts of a class."""
+
+    def __init__(self, detailed: bool, per_hour: Floats) -> None:
+        self._steps = _steps(detailed)
+        self._prior = np.log(per_hour / HOUR_S)
+        self.size = int(self._steps.max()) + 1
+        self.shared = self._blank(_CLASS_VARIANCE)
+        self.by_host: dict[str, NDArray[np.float32]] = {}
+
+    def _blank(self, variance: float) -> NDArray[np.float32]:
+        return np.array([[0.0] * self.size, [variance] * self.size], dtype=np.float32)
+
+    def learn(self, host: str, local_s: float, spell_s: float, span_s: float, ended: bool) -> None:
+        """Take a span centred on `local_s`, `spell_s` into a spell that `ended` in it or not."""
+        own = self.by_host.get(host)
+        if own is None:
+            own = self.by_host[host] = self._blank(_HOST_VARIANCE)
+        spell = _SPELL_EDGES_S.searchsorted(spell_s)
+        steps = self._steps[int(local_s % WEEK_S // 1800), spell]
+        state = np.concatenate([self.shared.take(steps, axis=1), own.take(steps, axis=1)], axis=1)
+        log_rate, variance = state.sum(axis=1).tolist()
+        log_mean = log_rate + float(self._prior[spell]) + math.log(span_s)
+        shift, information = _evidence(log_mean, variance, ended)
+        heights, variances = state
+        heights += shift / variance * variances
+        variances -= information / (1 + information * variance) * variances * variances
+        count = len(steps)
+        # Doubt creeps back, so habits can change. A class changes more slowly than its hosts.
+        drift = min(span_s, HOUR_S) / _DRIFT_S
+        variances[count:] += drift * (_HOST_VARIANCE - variances[count:])
+        variances[:count] += drift / 10 / len(self.by_host) * (_CLASS_VARIANCE - variances[:count])
+        self.shared[:, steps], own[:, steps] = state[:, :count], state[:, count:]
+
+    def rates(self, host: str, local_s: Floats, spell_s: Floats) -> Floats:
+        """Endings per second at these local times and lengths of spell."""
+        own = self.by_host.get(host)
+        heights = self.shared[0] if own is None else self.shared[0] + own[0]
+        spell = _SPELL_EDGES_S.searchsorted(spell_s)
+        steps = self._steps[(local_s / 1800).astype(np.intp) % _HALF_HOURS, spell]
+        rates: Floats = np.exp(heights.take(steps).sum(axis=1) + self._prior[spell])
+        return rates
+
+    def chance(
+        self,
+        host: str,
+        calendar: Calendar,
+        now: float,
+        spell_s: float,
+        horizons_s: tuple[float, ...],
+        period_s: float,
+    ) -> Floats:
+        """The chance that a spell, now `spell_s` old, ends within each horizon."""
+        middles_s, overlaps_s = _grid(horizons_s, round(period_s / 60) * 60)
+        rates = self.rates(host, calendar.local_ahead(now, middles_s), spell_s + middles_s)
+        return -np.expm1(-(overlaps_s @ rates))
+
+
+def _evidence(log_mean: float, variance: float, ended: bool) -> tuple[float, float]:
+    """How far one span moves the log rate, and how much it tells. The move is bounded."""
+    mean = math.exp(min(max(log_mean, -30), 3))
+    share = mean / math.expm1(mean)
+    slope = share if ended else -mean
+    information = mean * share
+    shift = max(-2.0, min(2.0, slope * variance / (1 + information * variance)))
+    mean = math.exp(min(max(log_mean + shift, -30), 3))
+    return shift, mean * mean / math.expm1(mean)
+
+
+@lru_cache(maxsize=64)
+def _grid(horizons_s: tuple[float, ...], period_s: int) -> tuple[Floats, Floats]:
+    """The middles of the pieces to integrate over, and each horizon's overlap with each piece.
+
+    No piece is shorter than the sampling period, as the rates were fitted on such pieces.
+    """
+    longest_s = max(horizons_s)
+    edges_s = np.concatenate(
+        [
+            np.arange(0, BIN_S, 60),
+            np.arange(BIN_S, HOUR_S, BIN_S),
+            np.arange(HOUR_S, 4 * HOUR_S, 900),
+            np.arange(4 * HOUR_S, longest_s, max(1800, longest_s // 2000)),
+        ]
+    )
+    edges_s = np.append(edges_s[edges_s < longest_s], longest_s)
+    if period_s:
+        edges_s = np.unique(np.ceil(edges_s / period_s)) * period_s
+    widths_s = np.diff(edges_s)
+    overlaps_s = np.clip(np.array(horizons_s)[:, None] - edges_s[:-1], 0, widths_s)
+    return edges_s[:-1] + widths_s / 2, overlaps_s
+
+
+def returning() -> Hazard:
+    """With no history: the longer someone has been away, the less likely they are back soon."""
+    return Hazard(detailed=True, per_hour=np.maximum(20 / (_SPELL_MINUTES + 20), 0.03))
+
+
+def leaving() -> Hazard:
+    return Hazard(detailed=False, per_hour=np.full(len(_SPELL_MINUTES), 0.7))

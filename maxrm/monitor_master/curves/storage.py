@@ -1,0 +1,97 @@
+"""The stored form of a class's curves. A change to any record's layout needs a new VERSION."""
+
+import zlib
+
+import msgspec
+import numpy as np
+
+from maxrm.model.errors import InvalidInput, NewerFormat
+from maxrm.monitor_master.curves.bins import OpenBin
+from maxrm.monitor_master.curves.fits import Fits
+from maxrm.monitor_master.curves.presence import Hazard
+from maxrm.monitor_master.curves.records import Records
+
+VERSION = 1
+
+
+class _Header(msgspec.Struct):
+    version: int
+
+
+class _Envelope(_Header):
+    crc32: int
+    body: bytes
+
+
+class _Part(msgspec.Struct):
+    shared: bytes
+    by_host: dict[str, bytes]
+
+
+class _Body(msgspec.Struct):
+    pooled_hour: int
+    bins: dict[str, OpenBin]
+    parts: dict[str, _Part]
+
+
+def parts(fits: Fits) -> dict[str, Records | Hazard]:
+    """Everything that holds parameters by host, under its stored name."""
+    return {
+        "cpu": fits.cpu.records,
+        "memory": fits.memory.records,
+        "cpu_recent": fits.cpu_recent.records,
+        "memory_recent": fits.memory_recent.records,
+        "occupancy": fits.occupancy,
+        "returning": fits.returning,
+        "leaving": fits.leaving,
+    }
+
+
+def dump(fits: Fits) -> bytes:
+    fits.settle()
+    stored = {name: _pack(part) for name, part in parts(fits).items()}
+    body = msgspec.msgpack.encode(_Body(fits.pooled_hour, fits.bins, stored))
+    return msgspec.msgpack.encode(_Envelope(VERSION, zlib.crc32(body), body))
+
+
+def restore(fits: Fits, data: bytes) -> None:
+    """Fill a new `fits` from what `dump` gave."""
+    try:
+        version = msgspec.msgpack.decode(data, type=_Header).version
+        if version > VERSION:
+            raise NewerFormat(
+                f"the saved curves have format {version}, and this maxrm reads up to {VERSION}; "
+                "upgrade maxrm"
+            )
+        envelope = msgspec.msgpack.decode(data, type=_Envelope)
+        if zlib.crc32(envelope.body) != envelope.crc32:
+            raise ValueError("wrong checksum")
+        body = msgspec.msgpack.decode(envelope.body, type=_Body)
+        fits.pooled_hour, fits.bins = body.pooled_hour, body.bins
+        for name, part in parts(fits).items():
+            _unpack(part, body.parts[name])
+    except (msgspec.DecodeError, ValueError, KeyError) as error:
+        raise InvalidInput(
+            f"the saved curves are damaged ({error}); remove them, and they are learned again"
+        ) from None
+
+
+def _pack(part: Records | Hazard) -> _Part:
+    if isinstance(part, Records):
+        return _Part(part.template, part.by_host)
+    by_host = {host: own.astype("<f4").tobytes() for host, own in part.by_host.items()}
+    return _Part(part.shared.astype("<f4").tobytes(), by_host)
+
+
+def _unpack(part: Records | Hazard, stored: _Part) -> None:
+    size = part.layout.itemsize if isinstance(part, Records) else part.shared.nbytes
+    if any(len(record) != size for record in (stored.shared, *stored.by_host.values())):
+        raise ValueError("a record has the wrong size")
+    if isinstance(part, Records):
+        part.template, part.by_host = stored.shared, stored.by_host
+        return
+    part.shared, *own = (
+        np.frombuffer(record, "<f4").astype(np.float32).reshape(2, -1)
+        for record in (stored.shared, *stored.by_host.values())
+    )
+    part.by_host = dict(zip(stored.by_host, own, strict=True))
