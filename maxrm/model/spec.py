@@ -1,7 +1,6 @@
 """What a user asks for: one job, or an array of them."""
 
-import math
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -116,10 +115,8 @@ def check_spec(spec: JobSpec) -> None:
     """Raise InvalidInput, naming the field, if no pool could make sense of the job."""
     if not spec.command or not spec.command[0]:
         raise InvalidInput("the job has no command", "command")
-    for field, (least, most) in _RANGES.items():
-        value = getattr(spec, field)
-        if value is not None and not (math.isfinite(value) and least <= value <= most):
-            raise InvalidInput(f"{field} is {value}, but must be from {least} to {most:.0f}", field)
+    for field in _RANGES:
+        check_range(field, getattr(spec, field))
     if spec.interactive:
         for field in _NOT_INTERACTIVE:
             if getattr(spec, field):
@@ -131,6 +128,15 @@ def check_spec(spec: JobSpec) -> None:
         raise InvalidInput(f"the script is over the limit of {MOST_SCRIPT_BYTES} bytes", "script")
     _check_text(spec)
     _check_array(spec)
+
+
+def check_range(field: str, value: Any) -> None:
+    """Raise InvalidInput if the field is a number that has a range, and this is outside it."""
+    if value is None or field not in _RANGES:
+        return
+    least, most = _RANGES[field]
+    if not least <= value <= most:
+        raise InvalidInput(f"{field} is {value}, but must be from {least} to {most:.0f}", field)
 
 
 def _check_text(spec: JobSpec) -> None:
