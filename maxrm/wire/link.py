@@ -32,6 +32,10 @@ class Ping(_Message, frozen=True):
     """Answered by Pong."""
 
 
+class Recount(_Message, frozen=True):
+    """Answered by a Roster."""
+
+
 class Pong(_Message, frozen=True):
     pass
 
@@ -83,7 +87,7 @@ class CloseChannel(_Message, frozen=True):
 
 
 ChannelMessage = OpenChannel | ChannelData | CloseChannel
-ToRunner = Ordered | Ping | ChannelMessage
+ToRunner = Ordered | Ping | Recount | ChannelMessage
 FromRunner = Report | Pong | Goodbye | ChannelData | CloseChannel
 
 

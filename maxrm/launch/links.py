@@ -1,0 +1,194 @@
+"""The launcher's links, one to each runner, and the channels on them."""
+
+import logging
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import Protocol
+
+from maxrm.launch.carrier import Carrier, Dial
+from maxrm.model.errors import MaxrmError
+from maxrm.wire import link as wire
+from maxrm.wire.codec import Malformed
+from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.launcher import FromLauncher, LinkDown, Reported
+from maxrm.wire.loop import Loop
+from maxrm.wire.orders import Roster
+
+log = logging.getLogger(__name__)
+
+_OPENING_S = 120.0
+_MOST_BACKLOG_BYTES = 256 * 1024 * 1024
+
+
+class ChannelEnd(Protocol):
+    def received(self, data: bytes) -> None: ...
+
+    def closed(self, reason: str) -> None:
+        """By the runner, or with the link."""
+
+
+class Link:
+    """Open from the runner's first Roster until it is dropped, and never again."""
+
+    def __init__(
+        self,
+        user: str,
+        host: str,
+        tell: Callable[[FromLauncher], None],
+        forget: Callable[["Link"], None],
+    ) -> None:
+        self.user, self.host = user, host
+        self.open = False
+        self.carrier: Carrier | None = None
+        self._tell, self._forget = tell, forget
+        self._dropped = False
+        self._greeting: wire.GreetingFinder | None = wire.GreetingFinder()
+        self._reader: FrameReader[wire.FromRunner] = FrameReader(wire.FromRunner)
+        self._early: list[bytes] = []  # channel messages that wait for the link to open
+        self._channels: dict[int, ChannelEnd] = {}
+        self._numbers = count(1)
+        self._heard_at = time.monotonic()
+        self._pinged_at: float | None = None
+
+    def send(self, message: wire.ToRunner) -> None:
+        if self.open and self.carrier:
+            self.carrier.send(frame(message))
+        elif not self._dropped:
+            self._early.append(frame(message))
+
+    def open_channel(self, service: wire.Service, end: ChannelEnd) -> int:
+        number = next(self._numbers)
+        self._channels[number] = end
+        self.send(wire.OpenChannel(number, service))
+        return number
+
+    def close_channel(self, number: int, *, deserted: bool = False) -> None:
+        if self._channels.pop(number, None):
+            self.send(wire.CloseChannel(number, deserted=deserted))
+
+    def received(self, data: bytes) -> None:
+        if self._dropped:
+            return
+        if self._greeting:
+            if not (found := self._greeting.feed(data)):
+                return
+            self._greeting = None
+            version, data = found
+            if version != wire.VERSION:
+                self.failed(
+                    f"maxrm on {self.host} speaks version {version} of the link, and the "
+                    f"scheduler version {wire.VERSION}; install the same release on both"
+                )
+                return
+        self._heard_at, self._pinged_at = time.monotonic(), None
+        try:
+            messages = self._reader.feed(data)
+        except Malformed as error:
+            self.failed(
+                f"the runner on {self.host} cannot be understood ({error}); see that {self.user}'s "
+                "login scripts leave nothing printing in the background"
+            )
+            return
+        for message in messages:
+            if not self._dropped:
+                self._handle(message)
+
+    def ended(self, said: str) -> None:
+        chatter = self._greeting.chatter.decode(errors="replace") if self._greeting else ""
+        lines = (said.strip() or chatter.strip()).splitlines()
+        last_words = f": {lines[-1][:300]}" if lines else ""
+        if self.open:
+            self.failed(f"{self.user}'s runner on {self.host} ended unexpectedly")
+        else:
+            self.failed(
+                f"{self.user}'s runner did not start on {self.host}{last_words}; "
+                "'maxrm doctor' tests the host"
+            )
+
+    def failed(self, reason: str) -> None:
+        if self._dropped:
+            return
+        self._dropped, self.open = True, False
+        if reason:
+            log.info("no link to %s@%s: %s", self.user, self.host, reason)
+        if self.carrier:
+            self.carrier.close()
+        self._forget(self)
+        self._tell(LinkDown(self.user, self.host, reason))
+        channels, self._channels = self._channels, {}
+        for end in channels.values():
+            end.closed(reason)
+
+    def check(self, now: float) -> None:
+        """Ping a quiet runner, and drop one that is silent or does not read."""
+        if not self.carrier:
+            return
+        if not self.open:
+            if now - self._heard_at > _OPENING_S:
+                self.failed(
+                    f"{self.user}'s login on {self.host} hangs; see whether the home folder is "
+                    "mounted there, and that login scripts wait for no input"
+                )
+        elif self.carrier.backlog > _MOST_BACKLOG_BYTES:
+            self.failed(f"the runner on {self.host} stopped reading")
+        elif self._pinged_at is None:
+            if now - self._heard_at > self.carrier.patience_s / 3:
+                self._pinged_at = now
+                self.send(wire.Ping())
+        elif now - self._pinged_at > self.carrier.patience_s:
+            self.failed(f"{self.host} stopped answering; it may be off, asleep or cut off")
+
+    def _handle(self, message: wire.FromRunner) -> None:
+        match message:
+            case wire.ChannelData():
+                if end := self._channels.get(message.channel):
+                    end.received(message.data)
+            case wire.CloseChannel():
+                if end := self._channels.pop(message.channel, None):
+                    end.closed(message.reason)
+            case wire.Goodbye():
+                self.failed(message.reason)
+            case wire.Pong():
+                pass
+            case _:
+                if not self.open and isinstance(message, Roster) and self.carrier:
+                    self.open = True
+                    self.carrier.send(b"".join(self._early))
+                    self._early.clear()
+                self._tell(Reported(self.user, self.host, message))
+
+
+class Links:
+    def __init__(self, loop: Loop, dial: Dial, tell: Callable[[FromLauncher], None]) -> None:
+        self._loop = loop
+        self._dial = dial
+        self._tell = tell
+        self._links: dict[tuple[str, str], Link] = {}
+        self._check()
+
+    def find(self, user: str, host: str) -> Link | None:
+        """The link, if it is open."""
+        link = self._links.get((user, host))
+        return link if link and link.open else None
+
+    def reach(self, user: str, host: str) -> Link:
+        """The link, which is open or being opened. A failure is told later, from the loop."""
+        if link := self._links.get((user, host)):
+            return link
+        new = self._links[user, host] = Link(user, host, self._tell, self._forget)
+        try:
+            new.carrier = self._dial(user, host, new)
+        except (MaxrmError, OSError, RuntimeError) as error:  # the last if threads run out
+            reason = f"cannot reach {user}@{host}: {error}"
+            self._loop.call_later(0, lambda: new.failed(reason))
+        return new
+
+    def _forget(self, link: Link) -> None:
+        del self._links[link.user, link.host]
+
+    def _check(self) -> None:
+        now = time.monotonic()
+        for link in list(self._links.values()):
+            link.check(now)
+        self._loop.call_later(1.0, self._check)

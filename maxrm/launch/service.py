@@ -1,0 +1,82 @@
+"""The launcher: takes the scheduler's messages to the runners, and brings theirs back."""
+
+import os
+import signal
+from typing import TYPE_CHECKING
+
+from maxrm.launch.carrier import Carrier, Listener, LocalCarrier, runner_command
+from maxrm.launch.copying import ImageCopy
+from maxrm.launch.links import Links
+from maxrm.launch.relay import Relay
+from maxrm.model.deployment import Deployment
+from maxrm.model.errors import Refused
+from maxrm.wire import launcher as wire
+from maxrm.wire.duplex import Duplex
+from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.link import Ordered, Recount
+from maxrm.wire.loop import Loop
+from maxrm.wire.stored import DEPLOYMENT_FILE, load
+
+if TYPE_CHECKING:
+    from maxrm.launch.ssh.carrier import SshDialler
+
+
+class Launcher:
+    """One thread does all this, and never waits for a host, a client or the scheduler."""
+
+    def __init__(self, state_dir: str, epoch: int, scheduler_fd: int) -> None:
+        self._path = os.path.join(state_dir, DEPLOYMENT_FILE)
+        self._epoch = epoch
+        self._deployment: Deployment = load(self._path, Deployment)
+        self._stale = False
+        self._loop = Loop()
+        self._reader: FrameReader[wire.ToLauncher] = FrameReader(wire.ToLauncher)
+        self._untold: list[bytes] = []
+        fd = os.dup(scheduler_fd)
+        self._scheduler = Duplex(self._loop, fd, fd, self._received, lambda: None)
+        self._links = Links(self._loop, self._dial, self._tell)
+        self._relay = Relay(self._loop, self._deployment, self._links)
+        self._ssh: SshDialler | None = None
+        signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_stale", True))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
+        if not self._deployment.address.embedded:
+            from maxrm.launch.ssh import carrier
+
+            self._ssh = carrier.SshDialler(self._loop)
+
+    def run(self) -> None:
+        """Until the scheduler has gone."""
+        while not self._scheduler.closed:
+            self._loop.run_once()
+            self._relay.drain()
+            if self._untold:
+                self._scheduler.send(b"".join(self._untold))
+                self._untold.clear()
+
+    def _tell(self, message: wire.FromLauncher) -> None:
+        self._untold.append(frame(message))
+
+    def _received(self, data: bytes) -> None:
+        for message in self._reader.feed(data):
+            match message:
+                case wire.Deliver():
+                    if link := self._links.find(message.user, message.host):
+                        link.send(Ordered(self._epoch, message.order))
+                case wire.Connect():
+                    link = self._links.reach(message.user, message.host)
+                    if link.open:
+                        link.send(Recount())
+                case wire.CopyImage():
+                    ImageCopy(self._links, message, self._tell)
+                case wire.Admit():
+                    self._relay.admit(message.keys)
+
+    def _dial(self, user: str, host: str, listener: Listener) -> Carrier:
+        if self._stale:
+            self._stale = False
+            self._deployment = load(self._path, Deployment)
+        if self._ssh:
+            return self._ssh.dial(self._deployment, user, host, listener)
+        if (user, host) != (self._deployment.account, self._deployment.host):
+            raise Refused("this pool is of one account on one machine; 'maxrm up' makes others")
+        return LocalCarrier(self._loop, runner_command(self._deployment), listener)

@@ -1,0 +1,71 @@
+"""Between a client and the launcher, and what the two ends of each kind of channel say.
+
+A client's socket carries one channel, to a service of its own user's runner on one host. The
+launcher and the runner pass its bytes on unread, and keep nothing that a restart could lose.
+"""
+
+from msgspec import Struct
+
+from maxrm.wire.link import Files, Terminal
+
+PROTOCOL = 1
+
+
+class _Message(Struct, frozen=True, tag=True, array_like=True, gc=False):
+    pass
+
+
+class Dial(_Message, frozen=True):
+    protocol: int
+    host: str
+    service: Terminal | Files
+
+
+class Carry(_Message, frozen=True):
+    """Bytes of the channel. Both sides send empty ones to learn whether the other is there."""
+
+    data: bytes = b""
+
+
+class Hangup(_Message, frozen=True):
+    """The channel is closed. With no `reason`, dialling again is likely to work."""
+
+    reason: str = ""
+
+
+FromClient = Dial | Carry | Hangup
+ToClient = Carry | Hangup
+
+
+class Failed(_Message, frozen=True):
+    """A service could not do what it was asked."""
+
+    reason: str
+    errno: int = 0
+
+
+class ReadRange(_Message, frozen=True):
+    """Asks the Files service. Answered, in order, by a Range or by Failed."""
+
+    path: str
+    offset: int
+    size: int
+
+
+class Range(_Message, frozen=True):
+    data: bytes
+    file_size: int
+
+
+class Piece(_Message, frozen=True):
+    """Part of a bulk transfer, answered by Got. An empty piece ends a sequence of them."""
+
+    data: bytes
+
+
+class Got(_Message, frozen=True):
+    pass
+
+
+class Stored(_Message, frozen=True):
+    """All of a transfer is checked and durable."""
