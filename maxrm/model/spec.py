@@ -171,6 +171,11 @@ def _check_array(spec: JobSpec) -> None:
         raise InvalidInput(
             f"there are {len(spec.tasks)} tasks but {len(spec.lines)} lines", "lines"
         )
+    if spec.dialect == "condor":
+        from maxrm.model.dialects import condor_task
+
+        for line in spec.lines:
+            condor_task(line)
     if len(set(spec.tasks)) != len(spec.tasks):
         raise InvalidInput("the array names a task twice", "tasks")
     if spec.tasks and not 0 <= min(spec.tasks) <= max(spec.tasks) < 2**31:

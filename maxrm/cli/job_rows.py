@@ -1,0 +1,66 @@
+"""Jobs as the verbs print them, for people and for programs."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+import click
+
+from maxrm.cli.output import jsonable, printable
+from maxrm.model.jobs import JobInfo
+from maxrm.model.units import format_duration
+
+
+def complete_job(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    """The caller's unfinished jobs, for the shell. It never starts a pool, or waits long."""
+    from maxrm.client.job_ids import unfinished_ids
+
+    return [id for id in (*unfinished_ids(), "last") if id.startswith(start)]
+
+
+job_argument = click.argument("job", shell_complete=complete_job)
+jobs_argument = click.argument(
+    "jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=complete_job
+)
+
+
+def job_json(job: JobInfo) -> dict[str, Any]:
+    """Every field, less the placement records, which are for `why`."""
+    row: dict[str, Any] = jsonable(job)
+    for attempt in row["attempts"]:
+        del attempt["placement"]
+    return row
+
+
+def state_text(job: JobInfo) -> str:
+    """The state, or for an array how many tasks are in each."""
+    if job.tasks is None:
+        return job.state
+    return ", ".join(f"{count} {state}" for state, count in job.tasks.items() if count)
+
+
+def ending_text(job: JobInfo) -> str:
+    """The reason for the job's state, or else how its program ended."""
+    if job.reason:
+        return job.reason
+    if job.signal is not None:
+        return f"killed by signal {job.signal}"
+    return f"exit status {job.exit_code}" if job.exit_code else ""
+
+
+def elapsed_text(job: JobInfo) -> str | None:
+    if job.started_at is None:
+        return None
+    return format_duration((job.ended_at or time.time()) - job.started_at)
+
+
+def moment_text(at: float | None) -> str | None:
+    return None if at is None else f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
+
+
+def print_facts(facts: dict[str, object]) -> None:
+    """A name and a value on each line, leaving out what is unknown or empty."""
+    known = {name: value for name, value in facts.items() if value not in (None, "")}
+    width = max(map(len, known)) + 1
+    for name, value in known.items():
+        print(f"{name + ':':{width}}  {printable(str(value))}")

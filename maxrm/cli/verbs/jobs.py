@@ -1,0 +1,54 @@
+from typing import get_args
+
+import click
+
+from maxrm.cli.job_rows import complete_job, elapsed_text, ending_text, job_json, state_text
+from maxrm.cli.output import json_option, print_json, print_table
+from maxrm.client import Client, JobInfo
+from maxrm.model.jobs import ENDED, JobState
+
+
+@click.command("jobs")
+@click.option("-a", "--all", "everything", is_flag=True, help="Add ended and other users' jobs.")
+@click.option("--user", metavar="NAME", help="Only this user's jobs.")
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice(get_args(JobState), case_sensitive=False),
+    multiple=True,
+    metavar="STATE",
+    help="Only jobs in this state, such as running or failed. May be repeated.",
+)
+@click.option("--tasks", is_flag=True, help="List arrays task by task, as JSON always does.")
+@json_option
+@click.argument("jobs", nargs=-1, metavar="[JOB]...", shell_complete=complete_job)
+def command(
+    jobs: tuple[str, ...],
+    everything: bool,
+    user: str | None,
+    states: tuple[JobState, ...],
+    tasks: bool,
+    as_json: bool,
+) -> None:
+    """List your unfinished jobs, or the jobs named."""
+    with Client() as client:
+        if user is None and not everything and not jobs:
+            user = client.status().user
+        ended = everything or not ENDED.isdisjoint(states)
+        found = client.jobs(*jobs, user=user, ended=ended, fold=not (as_json or tasks))
+    if states:
+        found = [job for job in found if _is_in(job, states)]
+    if as_json:
+        print_json([job_json(job) for job in found])
+    else:
+        headings = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "TIME", "REASON")
+        print_table(headings, map(_row, found))
+
+
+def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:
+    return job.state in states if job.tasks is None else any(map(job.tasks.get, states))
+
+
+def _row(job: JobInfo) -> tuple[object, ...]:
+    state, elapsed = state_text(job), elapsed_text(job)
+    return job.id, job.name, job.user, state, job.host, job.cpus, elapsed, ending_text(job)

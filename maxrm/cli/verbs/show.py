@@ -1,0 +1,72 @@
+import shlex
+
+import click
+
+from maxrm.cli.job_rows import job_argument, job_json, moment_text, print_facts, state_text
+from maxrm.cli.output import json_option, print_json, print_table
+from maxrm.client import Attempt, Client, JobInfo
+from maxrm.model.flag_values import format_signal
+from maxrm.model.units import format_duration, format_size
+
+
+@click.command("show")
+@json_option
+@click.option("--state", "only_state", is_flag=True, help="Print only the job's state.")
+@job_argument
+def command(job: str, as_json: bool, only_state: bool) -> None:
+    """Show one job, with the history of its attempts."""
+    with Client() as client:
+        found = client.job(job)
+    if only_state:
+        print(found.state)
+    elif as_json:
+        print_json(job_json(found))
+    else:
+        print_facts(_facts(found))
+        if found.attempts:
+            print()
+            headings = ("ATTEMPT", "HOST", "STARTED", "RAN", "CPU", "MEMORY", "OUTCOME", "DETAIL")
+            print_table(headings, map(_row, found.attempts))
+
+
+def _facts(job: JobInfo) -> dict[str, object]:
+    return {
+        "Job": job.id,
+        "Name": job.name,
+        "User": job.user,
+        "State": job.state,
+        "Tasks": job.tasks and state_text(job),
+        "Reason": job.reason,
+        "Exit status": job.exit_code,
+        "Signal": job.signal and f"{job.signal} ({format_signal(job.signal)})",
+        "Command": shlex.join(job.command),
+        "Folder": job.folder,
+        "Output": job.output,
+        "Errors": job.error,
+        "Host": job.host,
+        "CPUs": job.cpus,
+        "GPUs": job.gpus or None,
+        "Memory": job.memory_mib and format_size(job.memory_mib),
+        "Time limit": job.time_limit_s and format_duration(job.time_limit_s),
+        "Queue": job.queue,
+        "Account": job.account,
+        "Priority": job.priority or None,
+        "Submitted": moment_text(job.submitted_at),
+        "Started": moment_text(job.started_at),
+        "Ended": moment_text(job.ended_at),
+        "Checkpoint": moment_text(job.checkpoint_at),
+        "Checkpoint problem": job.checkpoint_problem,
+    }
+
+
+def _row(attempt: Attempt) -> tuple[object, ...]:
+    return (
+        attempt.number,
+        attempt.host,
+        moment_text(attempt.started_at),
+        format_duration(attempt.ran_s),
+        format_duration(attempt.cpu_s),
+        format_size(attempt.peak_memory_mib),
+        attempt.outcome,
+        attempt.detail or ("went on from a checkpoint" if attempt.restored else ""),
+    )

@@ -1,0 +1,108 @@
+import os
+import sys
+
+import click
+
+from maxrm.cli.job_flags import COMMAND_SETTINGS, job_flags, job_spec
+from maxrm.cli.output import json_option, print_json, warn
+from maxrm.client import Client, JobSpec
+from maxrm.model.flags import Fields
+
+
+class _Submit(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Note whether `--` came before the words, which click does not tell."""
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        count = len(ctx.params.get("words") or ())
+        ctx.meta["dashed"] = given[: len(given) - count][-1:] == ["--"]
+        return rest
+
+
+@click.command("submit", cls=_Submit, context_settings=COMMAND_SETTINGS)
+@job_flags()
+@click.option("--dry-run", is_flag=True, help="Show the jobs that it would make, and make none.")
+@json_option
+@click.argument(
+    "words", nargs=-1, type=click.Path(readable=False), metavar="-- CMD... | FILE [ARG...]"
+)
+def command(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool) -> None:
+    """Queue a batch job, and print its id.
+
+    FILE is a Slurm or PBS script, an HTCondor submit file, or a script with #MAXRM lines; - reads
+    it from stdin. Flags go before FILE, and override what it says.
+    """
+    if _names_a_file(words):
+        _submit_file(words, fields, dry_run, as_json)
+        return
+    spec = job_spec(words, fields)
+    _warn_if_missing(spec)
+    if dry_run:
+        _print_plan([spec], as_json)
+        return
+    with Client() as client:
+        _submit(client, [spec], as_json)
+
+
+def _names_a_file(words: tuple[str, ...]) -> bool:
+    if not words or click.get_current_context().meta["dashed"]:
+        return False
+    from shutil import which
+
+    return os.path.isfile(words[0]) or "/" in words[0] or which(words[0]) is None
+
+
+def _submit_file(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool) -> None:
+    from maxrm.client.job_files import fit_to_pool, read_job_file
+
+    if "shell" in fields:
+        click.get_current_context().fail("give either --shell or a file, not both")
+    if "--dry-run" in words[1:] and not dry_run:
+        warn("--dry-run follows the file, so it goes to the script; maxrm's own flags go first")
+    read = read_job_file(words[0], words[1:], **fields)
+    for warning in read.warnings:
+        warn(warning)
+    if dry_run:
+        for wish in read.wishes:
+            warn(wish.warning(known=False))
+        _print_plan(list(read.specs), as_json)
+        return
+    with Client() as client:
+        specs, warnings = fit_to_pool(read, client)
+        for warning in warnings:
+            warn(warning)
+        _submit(client, specs, as_json)
+
+
+def _warn_if_missing(spec: JobSpec) -> None:
+    """A program that is missing here is most often a typing error, but another host may have it."""
+    program = spec.command[0]
+    if spec.cluster or spec.host or spec.stage_in or spec.after or "{" in program:
+        return
+    folders = [""] if "/" in program else os.get_exec_path({**os.environ, **spec.env})
+    if not any(os.path.exists(os.path.join(spec.folder or "", at, program)) for at in folders):
+        warn(f"there is no program {program!r} on this machine; the job needs a host that has it")
+
+
+def _submit(client: Client, specs: list[JobSpec], as_json: bool) -> None:
+    if len(specs) > 1:
+        for spec in specs:
+            client.preview(spec)  # so that a refusal leaves none of them queued
+    ids = []
+    try:
+        for spec in specs:
+            submitted = client.submit(spec)
+            ids.append(submitted.id)
+            for warning in submitted.warnings:
+                warn(warning)
+    finally:
+        if not as_json:
+            sys.stdout.writelines(f"{id}\n" for id in ids)
+        elif ids:
+            print_json([{"id": id} for id in ids])
+
+
+def _print_plan(specs: list[JobSpec], as_json: bool) -> None:
+    from maxrm.cli.job_plans import print_plan
+
+    print_plan(specs, as_json)

@@ -1,0 +1,22 @@
+import click
+
+from maxrm.cli.job_rows import ending_text, job_json, jobs_argument, state_text
+from maxrm.cli.output import complain, json_option, print_json
+from maxrm.cli.values import DURATION
+from maxrm.client import Client
+
+
+@click.command("wait")
+@click.option("--timeout", "timeout_s", type=DURATION, help="Fail if they take longer than this.")
+@json_option
+@jobs_argument
+def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> int:
+    """Block until jobs end. Exit 0 only if all completed."""
+    with Client() as client:
+        ended = client.wait(*jobs, timeout_s=timeout_s)
+        if as_json:
+            print_json([job_json(job) for job in client.jobs(*(job.id for job in ended))])
+    unhappy = [job for job in ended if job.state != "completed"]
+    for job in unhappy:
+        complain(f"job {job.id}: " + ": ".join(filter(None, (state_text(job), ending_text(job)))))
+    return 1 if unhappy else 0
