@@ -49,6 +49,7 @@ class SchedulerSecrets(Struct, frozen=True, kw_only=True):
     job_key_file: str = ""  # the SSH key for users' forced-command lines
     service_key_file: str = ""  # the SSH key that starts services
     known_hosts_file: str = ""
+    ssh_config_file: str = ""  # for `ssh -F`: every host's address, port and jump host
 
 
 class Deployment(Struct, frozen=True, kw_only=True):
@@ -62,3 +63,4 @@ class Deployment(Struct, frozen=True, kw_only=True):
     os_class: str  # this host's
     os_classes: tuple[str, ...]  # all of the pool's; only ever appended to
     secrets: SchedulerSecrets | None = None
+    generation: int = 0  # raised by every `up`; a host never goes back to a lower one

@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 MOST_HOSTS = 10_000
+EMBEDDED_NAME = "local"  # the pool of this machine alone, which needs no pool file
+NAME_PATTERN = r"\w[\w .+-]{0,63}"  # of a pool
 
 
 class HostConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):

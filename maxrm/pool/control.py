@@ -1,0 +1,117 @@
+"""Starts, reloads and stops the keeper of a state folder on this host."""
+
+import fcntl
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from maxrm.model.errors import Unavailable
+
+_PASSED_ON = frozenset(
+    {
+        "HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "TZ", "XDG_CONFIG_HOME",
+        "PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "DBUS_SYSTEM_BUS_ADDRESS",
+    }
+)  # fmt: skip
+_OF_A_JOB = frozenset({"MAXRM_JOB_ID", "MAXRM_TASK_ID", "MAXRM_CPUS", "MAXRM_HOST"})
+
+
+def module_command(module: str, *words: str) -> list[str]:
+    """Runs a module with this Python. With -P, nothing in the current folder can shadow it."""
+    return [sys.executable, "-P", "-m", module, *words]
+
+
+def service_environment() -> dict[str, str]:
+    """The caller's environment, less all that belongs to a login session or a job."""
+    return {
+        key: value
+        for key, value in os.environ.items()
+        if key in _PASSED_ON or (key.startswith(("LC_", "MAXRM_")) and key not in _OF_A_JOB)
+    }
+
+
+def keeper_pid(folder: str) -> int | None:
+    """The id of the keeper that runs here, if one does. It costs a few system calls."""
+    try:
+        lock = os.open(os.path.join(folder, "keeper.lock"), os.O_RDWR | os.O_NOFOLLOW)
+    except OSError:
+        return None
+    try:
+        os.lockf(lock, os.F_TEST, 0)
+    except OSError:
+        return int(os.pread(lock, 20, 0).strip() or 0) or None
+    else:
+        return None
+    finally:
+        os.close(lock)
+
+
+@contextmanager
+def exclusively(folder: str) -> Iterator[None]:
+    """Wait until nobody else starts or stops what is in this folder."""
+    lock = os.open(os.path.join(folder, "change.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+def start_keeper(folder: str) -> None:
+    """Start a keeper with none of the caller's descriptors, folder or terminal."""
+    import subprocess
+
+    path = os.path.join(folder, "keeper.log")
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
+        subprocess.run(
+            module_command("maxrm.pool.keeper", folder),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env=service_environment(),
+            start_new_session=True,
+        )
+    if keeper_pid(folder) is None:
+        raise Unavailable(f"the services did not start ({last_words(path)}); see {path}")
+
+
+def keeper_appears(folder: str) -> bool:
+    """Wait a little for a keeper that somebody else is starting."""
+    deadline = time.monotonic() + 5
+    while keeper_pid(folder) is None and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return keeper_pid(folder) is not None
+
+
+def reload_keeper(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGHUP)
+
+
+def stop_keeper(folder: str) -> None:
+    """Return once the keeper and its services have ended."""
+    from maxrm.pool.keeper import end_strays
+
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if pid := keeper_pid(folder):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+                os.kill(pid, signal.SIGCONT)
+        deadline = time.monotonic() + 20
+        while keeper_pid(folder) and time.monotonic() < deadline:
+            time.sleep(0.01)
+    end_strays(folder)
+
+
+def last_words(log: str) -> str:
+    """The last line of a log."""
+    try:
+        with open(log, "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - 1000, 0))
+            return file.read().decode(errors="replace").strip().splitlines()[-1]
+    except (OSError, IndexError):
+        return "it logged nothing"

@@ -1,0 +1,71 @@
+"""Pools of this machine alone, which start when a command needs them."""
+
+import os
+import pwd
+
+from msgspec.structs import replace
+
+from maxrm import __version__
+from maxrm.model.errors import Refused
+from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
+from maxrm.pool import host_setup, memberships
+from maxrm.pool.control import exclusively
+from maxrm.pool.record import RECORD_FILE, Record, new_record, parcel_for, revised
+from maxrm.wire import stored
+
+
+def account_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+def find_record(name: str) -> Record | None:
+    """The record of a pool that this user runs."""
+    try:
+        return stored.load(os.path.join(memberships.folder_of(name), RECORD_FILE), Record)
+    except FileNotFoundError:
+        return None
+
+
+def save_record(record: Record) -> memberships.Entry:
+    """Keep the record, and the way into its pool."""
+    name = record.config.name
+    stored.save(os.path.join(memberships.made_folder_of(name), RECORD_FILE), record)
+    entry = memberships.Entry(
+        membership=record.membership, state_dir=record.config.state_dir, version=__version__
+    )
+    memberships.save_entry(name, entry)
+    return entry
+
+
+def start_here(name: str) -> memberships.Entry:
+    """Start the pool, and make it first if it is the embedded one. Any number may call at once."""
+    try:
+        folder = memberships.made_folder_of(name)
+    except OSError as error:
+        raise Refused(
+            f"cannot keep settings in {error.filename}: {error.strerror}; "
+            "set XDG_CONFIG_HOME to a folder that you can write"
+        ) from None
+    with exclusively(folder):
+        record = find_record(name) or _new_embedded()
+        entry = memberships.find_entry(name)
+        if entry is None or entry.down or entry.version != __version__:
+            entry = save_record(record)
+        host_setup.start(parcel_for(record, record.config.schedulers[0]))
+    return entry
+
+
+def _new_embedded() -> Record:
+    system = os.uname()
+    host = system.nodename.partition(".")[0] or "localhost"
+    config = PoolConfig(
+        name=EMBEDDED_NAME,
+        hosts=(HostConfig(name=host, dedicated=True),),
+        schedulers=(host,),
+        state_dir=memberships.embedded_state_root(),
+    )
+    record = replace(new_record(config, account_name()), boot=False)
+    return revised(record, config, {host: system.sysname}, None)

@@ -1,0 +1,137 @@
+"""Puts a pool on this host, and takes it away again."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from maxrm.model.deployment import Deployment
+from maxrm.model.errors import InvalidInput
+from maxrm.pool import authorized_keys, boot, control, ssh_files
+from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
+from maxrm.pool.record import RECORD_FILE, Parcel, Record
+from maxrm.pool.services import plan_of
+from maxrm.wire import stored
+from maxrm.wire.joining import INVITATION_FILE, Invitation
+from maxrm.wire.places import state_folder, state_path
+
+_SCHEDULERS_FILES = (RECORD_FILE, INVITATION_FILE, ssh_files.FOLDER)
+_KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    changes: tuple[str, ...] = ()  # what was added to the account, or removed from it
+    warnings: tuple[str, ...] = ()
+
+
+def start(parcel: Parcel) -> Outcome:
+    """Make this host's services those of the parcel, unless it has had a later one."""
+    deployment = parcel.deployment
+    pool_id = deployment.address.pool_id
+    folder = state_folder(pool_id, deployment.config.state_dir)
+    changes, warnings = [], []
+    with control.exclusively(folder):
+        before = _deployed(folder)
+        changed = False
+        if before is None or before.generation <= deployment.generation:
+            changed = _write_files(parcel, folder, before)
+            if before is None:
+                changes.append(f"the state folder {folder}")
+            if authorized_keys.set_lines(pool_id, parcel.key_lines):
+                changes.append(f"{len(parcel.key_lines)} restricted keys in {authorized_keys.NAME}")
+            if parcel.record and parcel.record.boot:
+                added, problem = boot.arrange(pool_id, folder)
+                changes += added
+                warnings += [problem] if problem else []
+            else:
+                boot.cancel(pool_id, folder)
+        pid = control.keeper_pid(folder)
+        if pid is None:
+            if not (boot.start_unit(pool_id, folder) and control.keeper_appears(folder)):
+                control.start_keeper(folder)
+        elif changed:
+            control.reload_keeper(pid)
+    return Outcome(changes=tuple(changes), warnings=tuple(warnings))
+
+
+def stop(pool_id: str, root: str | None, *, keep_lines: bool = False) -> Outcome:
+    """End the services and this account's jobs, and remove all but the history."""
+    changes = []
+    if os.path.lexists(state_path(pool_id, root)):
+        folder = state_folder(pool_id, root)
+        with control.exclusively(folder):
+            changes += boot.cancel(pool_id, folder)
+            control.stop_keeper(folder)
+            stop_runner(pool_id, root)
+            logs = [name for name in os.listdir(folder) if name.endswith(".log")]
+            _remove(folder, *_SCHEDULERS_FILES, *logs, *_KEEPERS_FILES)
+        _remove_if_empty(folder)
+    if not keep_lines and authorized_keys.set_lines(pool_id, ()):
+        changes.append(f"the pool's keys in {authorized_keys.NAME}")
+    return Outcome(changes=tuple(changes))
+
+
+def stop_runner(pool_id: str, root: str | None) -> None:
+    subprocess.run(
+        control.module_command("maxrm.runner", "--stop", pool_id, *([root] if root else [])),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+
+
+def _deployed(folder: str) -> Deployment | None:
+    try:
+        return stored.load(os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment)
+    except (FileNotFoundError, InvalidInput):
+        return None
+
+
+def _write_files(parcel: Parcel, folder: str, before: Deployment | None) -> bool:
+    """Whether anything changed. The deployment goes last, so it vouches for the rest."""
+    deployment, record = parcel.deployment, parcel.record
+    if record and record.ssh and deployment.secrets:
+        deployment = replace(deployment, secrets=ssh_files.named_in(deployment.secrets, folder))
+    plan, plan_path = plan_of(deployment, folder), os.path.join(folder, PLAN_FILE)
+    with suppress(FileNotFoundError), open(plan_path, "rb") as file:
+        if deployment == before and file.read() == plan:
+            return False
+    if record and record.ssh:
+        ssh_files.write(record.ssh, folder)
+        stored.save(os.path.join(folder, RECORD_FILE), record)
+        stored.save(os.path.join(folder, INVITATION_FILE), _invitation(record))
+    else:
+        _remove(folder, *_SCHEDULERS_FILES)
+    stored.write_atomically(plan_path, plan)
+    stored.save(os.path.join(folder, stored.DEPLOYMENT_FILE), deployment)
+    return True
+
+
+def _invitation(record: Record) -> Invitation:
+    assert record.ssh is not None
+    return Invitation(
+        address=record.address,
+        account=record.account,
+        job_key=record.ssh.job_key.public,
+        pythons=record.ssh.pythons,
+        state_dir=record.config.state_dir,
+        routes=tuple(route for route in record.ssh.routes if not route.is_jump),
+        known_hosts=record.ssh.known_hosts,
+    )
+
+
+def _remove(folder: str, *names: str) -> None:
+    for path in (os.path.join(folder, name) for name in names):
+        if os.path.isdir(path):
+            shutil.rmtree(path)
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+def _remove_if_empty(folder: str) -> None:
+    for path in [*(path for path, _, _ in os.walk(folder, topdown=False)), os.path.dirname(folder)]:
+        with suppress(OSError):
+            os.rmdir(path)
