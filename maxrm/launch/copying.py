@@ -2,62 +2,87 @@
 
 from collections.abc import Callable
 
-from maxrm.launch.links import Link, Links
+from maxrm.launch.links import Links, Tap
 from maxrm.wire.codec import Malformed
 from maxrm.wire.frames import FrameReader
 from maxrm.wire.launcher import CopyImage, ImageCopied
-from maxrm.wire.link import ChannelData, ImageSink, ImageSource, Service
-from maxrm.wire.streams import Failed, Got, Stored
+from maxrm.wire.link import ImageSink, ImageSource
+from maxrm.wire.loop import Loop
+from maxrm.wire.streams import Failed, Spoken, Stored
 
-
-class _End:
-    def __init__(
-        self,
-        link: Link,
-        service: Service,
-        received: Callable[[bytes], None],
-        finish: Callable[[str], None],
-    ) -> None:
-        self.link = link
-        self._received, self._finish = received, finish
-        self.channel = link.open_channel(service, self)
-
-    def send(self, data: bytes) -> None:
-        self.link.send(ChannelData(self.channel, data))
-
-    def received(self, data: bytes) -> None:
-        self._received(data)
-
-    def closed(self, reason: str) -> None:
-        self._finish(reason or f"the transfer broke off on {self.link.host}")
+_STALLED_S = 300.0
+_TRIES = 3
 
 
 class ImageCopy:
     """Wires two channels together. The sink paces the source, and has the last word."""
 
-    def __init__(self, links: Links, order: CopyImage, tell: Callable[[ImageCopied], None]) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        links: Links,
+        order: CopyImage,
+        cap_mib: int,
+        tell: Callable[[ImageCopied], None],
+    ) -> None:
+        self._loop, self._links = loop, links
         self._order = order
+        self._cap_mib = cap_mib
         self._tell = tell
+        self._tries = 0
         self._done = False
-        self._answers: FrameReader[Got | Stored | Failed] = FrameReader(Got | Stored | Failed)
-        source, target = (links.reach(order.user, host) for host in (order.source, order.target))
-        self._sink = _End(target, ImageSink(order.image), self._from_sink, self._finish)
-        self._source = _End(source, ImageSource(order.image), self._sink.send, self._finish)
+        self._start()
+        self._watch()
 
-    def _from_sink(self, data: bytes) -> None:
+    def _start(self) -> None:
+        order = self._order
+        self._tries += 1
+        self._moved = True
+        self._answers: FrameReader[Spoken] = FrameReader(Spoken)
+        source, target = (self._links.reach(order.user, h) for h in (order.source, order.target))
+        self._sink = Tap(target, ImageSink(order.image, self._cap_mib), self._answered, self._broke)
+        self._source = Tap(source, ImageSource(order.image), self._sink.send, self._source_closed)
+
+    def _answered(self, data: bytes) -> None:
+        self._moved = True
         self._source.send(data)
         try:
             for answer in self._answers.feed(data):
-                if not isinstance(answer, Got):
+                if isinstance(answer, Failed | Stored):
                     self._finish(answer.reason if isinstance(answer, Failed) else "")
         except Malformed as error:
             self._finish(str(error))
 
-    def _finish(self, problem: str) -> None:
+    def _source_closed(self, reason: str) -> None:
+        """If the source said why it gives up, the sink repeats that, and ends the copy."""
+        if reason:
+            self._finish(reason)
+        else:
+            tries = self._tries
+            self._loop.call_later(2.0, lambda: tries == self._tries and self._broke(""))
+
+    def _broke(self, reason: str) -> None:
         if self._done:
             return
-        self._done = True
-        for end in (self._source, self._sink):
-            end.link.close_channel(end.channel)
-        order = self._order
-        self._tell(ImageCopied(order.image, order.source, order.target, problem))
+        if reason or self._tries == _TRIES:
+            self._finish(reason or "the transfer kept breaking off")
+        else:  # an idle runner may have been leaving just then
+            self._source.close()
+            self._sink.close()
+            self._start()
+
+    def _watch(self) -> None:
+        if self._moved:
+            self._moved = False
+            self._timer = self._loop.call_later(_STALLED_S, self._watch)
+        else:
+            self._finish("the transfer stalled; a disk may be hung")
+
+    def _finish(self, problem: str) -> None:
+        if not self._done:
+            self._done = True
+            self._timer.cancel()
+            self._source.close()
+            self._sink.close()
+            order = self._order
+            self._tell(ImageCopied(order.image, order.source, order.target, problem))

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 from itertools import count
-from typing import Protocol
 
 from maxrm.launch.carrier import Carrier, Dial
 from maxrm.model.errors import MaxrmError
@@ -21,11 +20,28 @@ _OPENING_S = 120.0
 _MOST_BACKLOG_BYTES = 256 * 1024 * 1024
 
 
-class ChannelEnd(Protocol):
-    def received(self, data: bytes) -> None: ...
+class Tap:
+    """A channel to a service of a runner.
 
-    def closed(self, reason: str) -> None:
-        """By the runner, or with the link."""
+    `closed` is told the reason if the runner closes it or the link breaks, but not after `close`.
+    """
+
+    def __init__(
+        self,
+        link: "Link",
+        service: wire.Service,
+        received: Callable[[bytes], object],
+        closed: Callable[[str], object],
+    ) -> None:
+        self.link = link
+        self.received, self.closed = received, closed
+        self._number = link.open_channel(service, self)
+
+    def send(self, data: bytes) -> None:
+        self.link.send(wire.ChannelData(self._number, data))
+
+    def close(self, *, deserted: bool = False) -> None:
+        self.link.close_channel(self._number, deserted=deserted)
 
 
 class Link:
@@ -46,7 +62,7 @@ class Link:
         self._greeting: wire.GreetingFinder | None = wire.GreetingFinder()
         self._reader: FrameReader[wire.FromRunner] = FrameReader(wire.FromRunner)
         self._early: list[bytes] = []  # channel messages that wait for the link to open
-        self._channels: dict[int, ChannelEnd] = {}
+        self._channels: dict[int, Tap] = {}
         self._numbers = count(1)
         self._heard_at = time.monotonic()
         self._pinged_at: float | None = None
@@ -57,7 +73,7 @@ class Link:
         elif not self._dropped:
             self._early.append(frame(message))
 
-    def open_channel(self, service: wire.Service, end: ChannelEnd) -> int:
+    def open_channel(self, service: wire.Service, end: Tap) -> int:
         number = next(self._numbers)
         self._channels[number] = end
         self.send(wire.OpenChannel(number, service))
@@ -116,9 +132,8 @@ class Link:
             self.carrier.close()
         self._forget(self)
         self._tell(LinkDown(self.user, self.host, reason))
-        channels, self._channels = self._channels, {}
-        for end in channels.values():
-            end.closed(reason)
+        while self._channels:
+            self._channels.popitem()[1].closed(reason)
 
     def check(self, now: float) -> None:
         """Ping a quiet runner, and drop one that is silent or does not read."""

@@ -2,14 +2,15 @@
 
 import logging
 import time
+from functools import partial
+from typing import NamedTuple
 
 import zmq
 
-from maxrm.launch.links import Link, Links
+from maxrm.launch.links import Links, Tap
 from maxrm.model.deployment import LAUNCHER_PORT, Deployment
 from maxrm.model.errors import InvalidInput
 from maxrm.wire.codec import Malformed, decode, encode
-from maxrm.wire.link import ChannelData
 from maxrm.wire.loop import Loop
 from maxrm.wire.sockets import Context, Doorkeeper, receive_signed, server_socket
 from maxrm.wire.streams import PROTOCOL, Carry, Dial, FromClient, Hangup, ToClient
@@ -21,20 +22,9 @@ _VANISHED_CLIENT_MS = 120_000
 _BATCH = 256
 
 
-class _Call:
-    """One client's channel."""
-
-    def __init__(self, relay: "Relay", peer: bytes, key: str, link: Link, dial: Dial) -> None:
-        self.key = key
-        self.link = link
-        self._relay, self._peer = relay, peer
-        self.channel = link.open_channel(dial.service, self)
-
-    def received(self, data: bytes) -> None:
-        self._relay.send(self._peer, Carry(data))
-
-    def closed(self, reason: str) -> None:
-        self._relay.hang_up(self._peer, reason)
+class _Call(NamedTuple):
+    key: str
+    tap: Tap
 
 
 class Relay:
@@ -64,7 +54,7 @@ class Relay:
         """Let in these keys alone. Nobody is heard before the first call."""
         self._users = keys
         for peer, call in list(self._calls.items()):
-            if keys.get(call.key) != call.link.user:
+            if keys.get(call.key) != call.tap.link.user:
                 self.hang_up(peer, "you are no longer a user of this pool")
         if not self._listening:
             self._listening = True
@@ -106,7 +96,7 @@ class Relay:
         elif isinstance(message, Hangup):
             self._end(peer)
         elif message.data:
-            call.link.send(ChannelData(call.channel, message.data))
+            call.tap.send(message.data)
 
     def _open(self, peer: bytes, key: str, dial: Dial) -> None:
         user = self._users.get(key)
@@ -117,11 +107,17 @@ class Relay:
         elif sum(call.key == key for call in self._calls.values()) >= MOST_CHANNELS_PER_USER:
             self.hang_up(peer, f"you have {MOST_CHANNELS_PER_USER} streams open, the limit")
         else:
-            self._calls[peer] = _Call(self, peer, key, self._links.reach(user, dial.host), dial)
+            tap = Tap(
+                self._links.reach(user, dial.host),
+                dial.service,
+                lambda data: self.send(peer, Carry(data)),
+                partial(self.hang_up, peer),
+            )
+            self._calls[peer] = _Call(key, tap)
 
     def _end(self, peer: bytes, *, deserted: bool = False) -> None:
         if call := self._calls.pop(peer, None):
-            call.link.close_channel(call.channel, deserted=deserted)
+            call.tap.close(deserted=deserted)
 
     def _listen(self) -> None:
         """Jobs do not need the port, so they go on while a predecessor still holds it."""

@@ -1,5 +1,6 @@
 """The launcher: takes the scheduler's messages to the runners, and brings theirs back."""
 
+import logging
 import os
 import signal
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from maxrm.launch.copying import ImageCopy
 from maxrm.launch.links import Links
 from maxrm.launch.relay import Relay
 from maxrm.model.deployment import Deployment
-from maxrm.model.errors import Refused
+from maxrm.model.errors import MaxrmError, Refused
 from maxrm.wire import launcher as wire
 from maxrm.wire.duplex import Duplex
 from maxrm.wire.frames import FrameReader, frame
@@ -67,16 +68,23 @@ class Launcher:
                     if link.open:
                         link.send(Recount())
                 case wire.CopyImage():
-                    ImageCopy(self._links, message, self._tell)
+                    cap_mib = self._current().config.image_cap_mib
+                    ImageCopy(self._loop, self._links, message, cap_mib, self._tell)
                 case wire.Admit():
                     self._relay.admit(message.keys)
 
-    def _dial(self, user: str, host: str, listener: Listener) -> Carrier:
+    def _current(self) -> Deployment:
         if self._stale:
             self._stale = False
-            self._deployment = load(self._path, Deployment)
+            try:
+                self._deployment = load(self._path, Deployment)
+            except (MaxrmError, OSError) as error:
+                logging.warning("keeping the old settings: %s", error)
+        return self._deployment
+
+    def _dial(self, user: str, host: str, listener: Listener) -> Carrier:
         if self._ssh:
-            return self._ssh.dial(self._deployment, user, host, listener)
+            return self._ssh.dial(self._current(), user, host, listener)
         if (user, host) != (self._deployment.account, self._deployment.host):
             raise Refused("this pool is of one account on one machine; 'maxrm up' makes others")
         return LocalCarrier(self._loop, runner_command(self._deployment), listener)

@@ -63,6 +63,7 @@ class ImageSource(_Message, frozen=True):
 
 class ImageSink(_Message, frozen=True):
     image: Image
+    cap_mib: int
 
 
 Service = Terminal | Files | ImageSource | ImageSink

@@ -9,6 +9,7 @@ from msgspec import Struct
 from maxrm.wire.link import Files, Terminal
 
 PROTOCOL = 1
+NO_SUCH_ATTEMPT = "the attempt is not on this host"  # a reason for hanging up
 
 
 class _Message(Struct, frozen=True, tag=True, array_like=True, gc=False):
@@ -42,6 +43,7 @@ class Failed(_Message, frozen=True):
 
     reason: str
     errno: int = 0
+    passing: bool = False  # it could not be reached, and may be later
 
 
 class ReadRange(_Message, frozen=True):
@@ -69,3 +71,6 @@ class Got(_Message, frozen=True):
 
 class Stored(_Message, frozen=True):
     """All of a transfer is checked and durable."""
+
+
+Spoken = Failed | ReadRange | Range | Piece | Got | Stored

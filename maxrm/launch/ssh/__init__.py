@@ -1,0 +1,1 @@
+"""Links over SSH: OpenSSH resolves the settings, and paramiko holds the connections."""

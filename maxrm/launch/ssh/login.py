@@ -1,0 +1,190 @@
+"""Opens one SSH session. Everything here blocks, and runs in the thread of its link."""
+
+import random
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import ExitStack, suppress
+
+import paramiko
+
+from maxrm.launch.ssh.host_keys import KnownKeys, look_up
+from maxrm.launch.ssh.settings import SshSettings, resolve
+from maxrm.launch.ssh.turnstile import Turnstile
+from maxrm.model.deployment import SchedulerSecrets
+from maxrm.model.errors import Refused, Unavailable
+
+_CONNECTING_S = 6.0
+_BANNER_S = 15.0
+_HANDSHAKE_S = 30.0
+_TRIES = 4
+_WINDOW_BYTES = 16 * 1024 * 1024
+_PACKET_BYTES = 128 * 1024
+# The kernel finds a dead host in about 7 s, at no cost to this process.
+_TCP_OPTIONS = {
+    "TCP_NODELAY": 1,
+    "TCP_KEEPIDLE": 2,
+    "TCP_KEEPINTVL": 1,
+    "TCP_KEEPCNT": 5,
+    "TCP_USER_TIMEOUT": 7000,
+}
+
+
+class _TurnedAway(Unavailable):
+    """sshd hung up before its banner, as it does at random beyond MaxStartups."""
+
+
+class Gates:
+    """What all logins of one launcher share."""
+
+    def __init__(self) -> None:
+        self.processor = Turnstile(8, stuck_s=2.0)
+        self._lock = threading.Lock()
+        self._servers: dict[str, Turnstile] = defaultdict(lambda: Turnstile(4, stuck_s=5.0))
+
+    def server(self, settings: SshSettings) -> Turnstile:
+        """Keeps well under a stock sshd's ten unauthenticated connections."""
+        with self._lock:
+            return self._servers[settings.gateway or f"{settings.hostname}:{settings.port}"]
+
+
+class Login:
+    """`close` releases whatever `open` has made, even if that failed."""
+
+    def __init__(self, user: str, host: str, secrets: SchedulerSecrets, gates: Gates) -> None:
+        self._user, self._host = user, host
+        self._secrets = secrets
+        self._gates = gates
+        self._held = ExitStack()
+        self._socket: socket.socket | None = None
+        self.tunnelled = False
+
+    def open(self, ip: str | None, command: str) -> paramiko.Channel:
+        """Raises a MaxrmError, or what paramiko and sockets do when a connection breaks."""
+        with self._gates.processor.passage():
+            settings = resolve(self._host, ip)
+            known = look_up(settings, self._secrets.known_hosts_file)
+        with self._gates.server(settings).passage():
+            connection = self._greeted(settings)
+            with self._gates.processor.passage():
+                transport = self._authenticate(connection, known)
+        # paramiko's thread would otherwise wake ten times a second; `interrupt` wakes it instead.
+        connection.settimeout(60.0)
+        channel = transport.open_session(timeout=_HANDSHAKE_S)
+        channel.exec_command(command.encode("utf-8", "surrogateescape"))
+        return channel
+
+    def interrupt(self) -> None:
+        """Make whatever waits on the connection fail. Any thread may call this."""
+        if connection := self._socket:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.interrupt()
+        self._held.close()
+
+    def _greeted(self, settings: SshSettings) -> socket.socket:
+        for pause_s in range(1, _TRIES):
+            try:
+                return self._connect(settings)
+            except _TurnedAway:
+                self.close()
+                time.sleep(random.uniform(0.1, 0.5) * pause_s)
+        return self._connect(settings)
+
+    def _connect(self, settings: SshSettings) -> socket.socket:
+        """A connection on which sshd has begun to speak."""
+        command = settings.tunnel_command(self._user, self._secrets)
+        self.tunnelled = command is not None
+        with tempfile.TemporaryFile() as said:
+            connection = self._tunnel(command, said.fileno()) if command else _dial(settings)
+            self._socket = self._held.enter_context(connection)
+            connection.settimeout(_BANNER_S)
+            try:
+                with suppress(ConnectionError):
+                    if connection.recv(7, socket.MSG_PEEK) not in (b"", b"Exceede"):
+                        return connection
+            except TimeoutError:
+                raise Unavailable(
+                    f"sshd on {self._host} says nothing; the host may be overloaded or hung"
+                ) from None
+            if not command:
+                raise _TurnedAway(
+                    f"sshd on {self._host} keeps hanging up; see its MaxStartups and hosts.deny"
+                )
+            said.seek(0)
+            words = " ".join(said.read(2000).decode(errors="replace").split())
+        kind = _TurnedAway if "kex_exchange_identification" in words or not words else Unavailable
+        raise kind(
+            f"cannot reach {self._host} through {settings.gateway} ({words or 'it hung up'}); "
+            f"'ssh {self._host}' must work on the scheduler's host with no agent or password"
+        )
+
+    def _tunnel(self, command: list[str], stderr: int) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            fd = theirs.fileno()
+            child = subprocess.Popen(
+                command, stdin=fd, stdout=fd, stderr=stderr, start_new_session=True
+            )
+        self._held.callback(child.wait)
+        self._held.callback(child.kill)
+        return ours
+
+    def _authenticate(self, connection: socket.socket, known: KnownKeys) -> paramiko.Transport:
+        transport = paramiko.Transport(
+            connection, default_window_size=_WINDOW_BYTES, default_max_packet_size=_PACKET_BYTES
+        )
+        self._held.callback(transport.close)
+        transport.handshake_timeout = transport.auth_timeout = _HANDSHAKE_S
+        options = transport.get_security_options()
+        options.key_types = known.ranked(tuple(options.key_types))
+        options.ciphers = sorted(options.ciphers, key=lambda name: "gcm" not in name)
+        transport.start_client(timeout=_HANDSHAKE_S)
+        shown = transport.get_remote_server_key()
+        known.verify((shown.get_name(), shown.get_base64()))
+        try:
+            transport.auth_publickey(self._user, self._key())
+        except paramiko.AuthenticationException:
+            if not transport.is_active():
+                raise
+        if not transport.is_authenticated():
+            raise Refused(
+                f"{self._host} does not let the pool log in as {self._user}; run 'maxrm join' "
+                "again (or 'maxrm up'), and see that ~/.ssh/authorized_keys there can be read "
+                "by sshd and written by nobody else"
+            )
+        return transport
+
+    def _key(self) -> paramiko.PKey:
+        try:
+            return paramiko.PKey.from_path(self._secrets.job_key_file)
+        except (OSError, ValueError, TypeError, paramiko.SSHException) as error:
+            raise Refused(f"the pool's SSH key is unusable ({error}); run 'maxrm up'") from None
+
+
+def _dial(settings: SshSettings) -> socket.socket:
+    host, place = settings.alias, f"{settings.hostname} port {settings.port}"
+    try:
+        connection = socket.create_connection((settings.hostname, settings.port), _CONNECTING_S)
+    except (socket.gaierror, UnicodeError):
+        raise Unavailable(
+            f'the name {settings.hostname} does not resolve; give {host} an IP="..." in the '
+            "pool file"
+        ) from None
+    except ConnectionRefusedError:
+        raise Unavailable(f"nothing listens on {place}; start sshd on {host}") from None
+    except OSError as error:
+        raise Unavailable(
+            f"cannot connect to {place} ({error.strerror or error}); {host} may be off, asleep "
+            "or behind a firewall"
+        ) from None
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _TCP_OPTIONS.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return connection

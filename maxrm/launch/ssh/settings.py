@@ -1,0 +1,93 @@
+"""What OpenSSH would use to reach a host. paramiko's own reader misses Include and more."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+
+from maxrm.model.deployment import SchedulerSecrets
+from maxrm.model.errors import Unavailable
+
+_RESOLVING_S = 30.0
+
+
+@dataclass(frozen=True)
+class SshSettings:
+    alias: str
+    hostname: str
+    port: int
+    key_alias: str | None
+    known_hosts_files: tuple[str, ...]
+    strictness: str  # StrictHostKeyChecking, as `ssh -G` spells it
+    proxy_jump: str | None
+    proxy_command: str | None
+
+    @property
+    def gateway(self) -> str | None:
+        """Names what many connections may have to pass through."""
+        return self.proxy_jump.split(",")[0] if self.proxy_jump else self.proxy_command
+
+    def tunnel_command(self, user: str, secrets: SchedulerSecrets) -> list[str] | None:
+        """A program whose stdin and stdout lead to the host's sshd, unless it is direct."""
+        if self.proxy_command:
+            tokens = {"%": "%", "h": self.hostname, "n": self.alias, "p": str(self.port), "r": user}
+            line = re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), self.proxy_command)
+            return ["/bin/sh", "-c", f"exec {line}"]
+        if not self.proxy_jump:
+            return None
+        *earlier, last = self.proxy_jump.split(",")
+        known = (secrets.known_hosts_file, *self.known_hosts_files)
+        command = ["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"]
+        command += ["-o", "ControlPath=none"]  # a shared connection would end at logout
+        command += ["-o", "UserKnownHostsFile=" + " ".join(f'"{file}"' for file in known if file)]
+        for key in (*_usual_identities(), secrets.service_key_file):
+            if key:
+                command += ["-i", key]
+        if earlier:
+            command += ["-J", ",".join(earlier)]
+        return [*command, "-W", f"[{self.hostname}]:{self.port}", "--", _as_uri(last)]
+
+
+def _as_uri(jump: str) -> str:
+    """ssh takes a port in its destination only in this form."""
+    return f"ssh://{jump}" if ":" in jump and not jump.startswith("ssh://") else jump
+
+
+def _usual_identities() -> list[str]:
+    """Naming any identity stops ssh from trying these by itself."""
+    files = (os.path.expanduser(f"~/.ssh/id_{kind}") for kind in ("ed25519", "ecdsa", "rsa"))
+    return [file for file in files if os.path.exists(file)]
+
+
+def resolve(host: str, ip: str | None = None) -> SshSettings:
+    """Asks `ssh -G`. A declared `ip` replaces the name's address. Raises Unavailable."""
+    command = ["ssh", "-G", *(["-o", f"HostName={ip}"] if ip else []), "--", host]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_RESOLVING_S
+        )
+    except FileNotFoundError:
+        raise Unavailable("the scheduler's host has no ssh; install OpenSSH's client") from None
+    except subprocess.TimeoutExpired:
+        raise Unavailable(f"'ssh -G {host}' hangs; see whether ~/.ssh can be read") from None
+    if done.returncode:
+        said = " ".join(os.fsdecode(done.stderr).split())
+        raise Unavailable(f"ssh refuses its settings for {host} ({said}); mend ~/.ssh/config")
+    return parse(host, os.fsdecode(done.stdout))
+
+
+def parse(host: str, text: str) -> SshSettings:
+    pairs = (line.partition(" ") for line in text.splitlines())
+    values = {key: value for key, _, value in pairs if value != "none"}
+    files = f"{values.get('userknownhostsfile', '')} {values.get('globalknownhostsfile', '')}"
+    return SshSettings(
+        alias=host,
+        hostname=values["hostname"],
+        port=int(values["port"]),
+        key_alias=values.get("hostkeyalias"),
+        # Names are printed unquoted, so only the start of the next tells where one ends.
+        known_hosts_files=tuple(map(os.path.expanduser, re.split(r" +(?=[/~])", files.strip()))),
+        strictness=values.get("stricthostkeychecking", "ask"),
+        proxy_jump=values.get("proxyjump"),
+        proxy_command=values.get("proxycommand"),
+    )

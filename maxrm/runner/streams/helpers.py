@@ -1,0 +1,57 @@
+"""Serves a channel in a process of its own, so that a slow disk never stalls the runner."""
+
+import gc
+import os
+import signal
+import socket
+from contextlib import suppress
+
+from maxrm.model.errors import MaxrmError
+from maxrm.wire.conversation import Broken, Conversation
+from maxrm.wire.link import Service
+from maxrm.wire.streams import Failed
+
+
+def start_helper(service: Service, user_folder: str) -> socket.socket:
+    """The runner's end of the channel. The helper ends when that is closed."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        if (child := os.fork()) == 0:
+            try:
+                if os.fork() == 0:  # nobody has to reap an orphan
+                    _leave_the_runner(keep=theirs.fileno())
+                    theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
+                    _serve(Conversation.on_socket(theirs), service, user_folder)
+            finally:
+                os._exit(0)
+        with suppress(ChildProcessError):
+            os.waitpid(child, 0)
+        return ours.dup()
+
+
+def _leave_the_runner(keep: int) -> None:
+    gc.freeze()  # collecting the runner's objects would close descriptors that are reused here
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    os.closerange(3, keep)
+    os.closerange(keep + 1, os.sysconf("SC_OPEN_MAX"))
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in {0, 1} - {keep}:
+        os.dup2(nothing, fd)
+
+
+def _serve(talk: Conversation, service: Service, user_folder: str) -> None:
+    try:
+        from maxrm.runner.streams.services import serve
+
+        serve(talk, service, user_folder)
+    except Broken:
+        pass
+    except MaxrmError as error:
+        talk.say(Failed(str(error)))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        talk.say(Failed(f"{place}{error.strerror or error}", error.errno or 0))
+    except Exception as error:
+        talk.say(Failed(f"the runner's helper failed: {error!r}"))

@@ -1,0 +1,99 @@
+"""The runner's end of a link's channels. Each leads to a supervisor, or to a helper process."""
+
+import socket
+from collections.abc import Callable
+from functools import partial
+
+from maxrm.runner.streams import rendezvous
+from maxrm.runner.streams.helpers import start_helper
+from maxrm.wire.duplex import Duplex
+from maxrm.wire.frames import frame
+from maxrm.wire.link import (
+    ChannelData,
+    ChannelMessage,
+    CloseChannel,
+    FromRunner,
+    OpenChannel,
+    Service,
+    Terminal,
+)
+from maxrm.wire.loop import Loop
+from maxrm.wire.streams import NO_SUCH_ATTEMPT
+from maxrm.wire.terminal import Deserted
+
+_MOST_BACKLOG_BYTES = 64 * 1024 * 1024
+
+
+class ChannelHub:
+    def __init__(
+        self,
+        loop: Loop,
+        send: Callable[[FromRunner], object],
+        user_folder: str,
+        attempt_folder: Callable[[str, int], str],
+    ) -> None:
+        self._loop = loop
+        self._send = send
+        self._user_folder = user_folder
+        self._attempt_folder = attempt_folder
+        self._channels: dict[int, Duplex] = {}
+        self._terminals: set[int] = set()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._channels)
+
+    def handle(self, message: ChannelMessage) -> None:
+        number = message.channel
+        if isinstance(message, OpenChannel):
+            self._open(number, message.service)
+        elif not (channel := self._channels.get(number)):
+            return
+        elif isinstance(message, CloseChannel):
+            if message.deserted and number in self._terminals:
+                channel.send(frame(Deserted()))
+            self._drop(number)
+        elif channel.backlog > _MOST_BACKLOG_BYTES:
+            self._close(number, "the sender ignored flow control")
+        else:
+            channel.send(message.data)
+
+    def reset(self) -> None:
+        """The link is gone, and its channels with it."""
+        for number in list(self._channels):
+            self._drop(number)
+
+    def _open(self, number: int, service: Service) -> None:
+        self._drop(number)
+        try:
+            if isinstance(service, Terminal):
+                end = rendezvous.connect(self._attempt_folder(service.job, service.attempt))
+                self._terminals.add(number)
+            else:
+                end = start_helper(service, self._user_folder)
+        except (FileNotFoundError, ConnectionRefusedError):
+            self._send(CloseChannel(number, NO_SUCH_ATTEMPT))
+        except OSError as error:
+            self._send(CloseChannel(number, f"cannot open a stream: {error.strerror}"))
+        else:
+            self._adopt(number, end)
+
+    def _adopt(self, number: int, end: socket.socket) -> None:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
+        fd = end.detach()
+        self._channels[number] = Duplex(
+            self._loop,
+            fd,
+            fd,
+            lambda data: self._send(ChannelData(number, data)),
+            partial(self._close, number),
+        )
+
+    def _close(self, number: int, reason: str = "") -> None:
+        self._drop(number)
+        self._send(CloseChannel(number, reason))
+
+    def _drop(self, number: int) -> None:
+        self._terminals.discard(number)
+        if channel := self._channels.pop(number, None):
+            channel.close()
