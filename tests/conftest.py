@@ -1,0 +1,71 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig import Embedded, Rig, why_no_rig
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile("long", deadline=None, max_examples=5000)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for place in (*Rig.open, *Embedded.open):
+            with contextlib.suppress(OSError):
+                report.sections.extend(place.logs().items())
+    return report
+
+
+@pytest.fixture(scope="session")
+def require():
+    """`require(condition, reason)` skips a test that this machine cannot run, but never in CI."""
+
+    def check(condition, reason):
+        if not condition:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+    return check
+
+
+def _rigs(require):
+    require(why_no_rig() is None, why_no_rig())
+    with contextlib.ExitStack() as stack:
+        yield lambda *names, **options: stack.enter_context(Rig(*names, **options))
+
+
+@pytest.fixture
+def make_rig(require):
+    """`make_rig("ws1", "ws2", **host_options)` boots hosts that last for one test."""
+    yield from _rigs(require)
+
+
+@pytest.fixture(scope="module")
+def make_module_rig(require):
+    """As `make_rig`, for a whole file of tests."""
+    yield from _rigs(require)
+
+
+@pytest.fixture
+def embedded():
+    """A new account for one test. This process has its variables and folder too."""
+    with Embedded() as account, account.current():
+        yield account
+
+
+@pytest.fixture(scope="module")
+def module_embedded():
+    """As `embedded`, for a whole file of tests."""
+    with Embedded() as account, account.current():
+        yield account
