@@ -1,0 +1,84 @@
+"""Running CRIU from a supervisor."""
+
+import os
+import subprocess
+from collections.abc import Callable, Collection, Sequence
+
+from maxrm.migrate import linux, programs
+from maxrm.migrate.errors import CheckpointError
+
+NOT_INSTALLED = "CRIU is not installed on this host"
+
+_OPTIONS = (
+    "--no-default-config",
+    "--unprivileged",
+    "--file-locks",
+    "--leave-stopped",
+    "--manage-cgroups=ignore",
+    "--cpu-cap=fpu,ins",
+)
+
+
+class CriuFailed(CheckpointError):
+    """CRIU gave up. The message is its own first complaint that is likely to be the cause."""
+
+    def __init__(self, log: str) -> None:
+        self.log = log
+        lines = [line for line in log.splitlines() if "Error (" in line and not _harmless(line)]
+        said = lines[0].partition("): ")[2] if lines else log.strip().rpartition("\n")[2]
+        super().__init__(f"CRIU failed: {said.strip() or 'it was killed'}")
+
+
+def _harmless(line: str) -> bool:
+    """CRIU tries features that need root, and logs errors for them even in good runs."""
+    return any(source in line for source in ("kerndat.c", "/util.c", "/net.c", "libnetlink.c"))
+
+
+def find() -> str | None:
+    return programs.find("criu", "MAXRM_CRIU")
+
+
+def run(
+    action: str,
+    folder: str,
+    options: Sequence[str],
+    *,
+    prepare: Callable[[], None],
+    fds: Collection[int] = (),
+    timeout_s: float | None = None,
+) -> None:
+    """`prepare` is called in CRIU's process, before it is executed."""
+    program = find()
+    if program is None:
+        raise CheckpointError(NOT_INSTALLED)
+
+    # The log is kept in memory, so that it can tell of a full disk.
+    with open(os.memfd_create("criu-log"), "r+b", buffering=0) as log:
+
+        def before_exec() -> None:
+            try:
+                prepare()
+                if os.geteuid():
+                    # With CAP_SETUID, CRIU would want more ids than the one that is mapped.
+                    linux.bequeath_capabilities(linux.capabilities() & ~(1 << linux.CAP_SETUID))
+            except OSError as error:
+                log.write(f"its namespaces cannot be entered ({error.strerror})".encode())
+                os._exit(1)
+
+        try:
+            status = subprocess.call(
+                [program, action, f"--images-dir={folder}", *_OPTIONS, *options],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=fds,
+                env={"PATH": os.defpath},
+                umask=0o077,
+                preexec_fn=before_exec,
+                timeout=timeout_s,
+            )
+        except subprocess.TimeoutExpired:
+            raise CheckpointError(f"CRIU did not finish within {timeout_s:.0f} s") from None
+        if status:
+            log.seek(0)
+            raise CriuFailed(log.read().decode(errors="replace"))

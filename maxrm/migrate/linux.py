@@ -1,0 +1,101 @@
+"""The Linux system calls that Python 3.11 lacks. Each raises OSError."""
+
+import ctypes
+import os
+import signal
+from ctypes import byref, c_int, c_long, c_uint32, c_uint64, c_ulong
+
+CLONE_NEWTIME = 0x80
+CLONE_NEWNS = 0x20000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
+MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REC, MS_SLAVE = 2, 4, 8, 0x4000, 0x80000
+CAP_SETUID = 7
+CAP_CHECKPOINT_RESTORE = 40
+
+_SYS_CLONE3 = 435  # the same on every architecture
+_CLONE_CHILD_CLEARTID, _CLONE_CHILD_SETTID = 0x200000, 0x1000000
+_PR_GET_TID_ADDRESS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 40, 47, 2
+_CAPABILITY_VERSION_3 = 0x20080522
+_SYNC_FILE_RANGE_WRITE = 2
+
+# PyDLL keeps the interpreter's lock during a call, as a fork needs.
+_libc = ctypes.PyDLL(None, use_errno=True)
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return result
+
+
+def _prctl(option: int, second: object, third: int = 0) -> None:
+    _checked(_libc.prctl(c_int(option), second, c_ulong(third), c_ulong(0), c_ulong(0)))
+
+
+def fork_with(flags: int) -> int:
+    """`os.fork` into new namespaces. The caller must have one thread, as libc is not told."""
+    # libc caches its thread id at this address; its own fork has the kernel renew it likewise.
+    tid_address = c_ulong()
+    _prctl(_PR_GET_TID_ADDRESS, byref(tid_address))
+    if tid_address.value:
+        flags |= _CLONE_CHILD_SETTID | _CLONE_CHILD_CLEARTID
+    arguments = (c_uint64 * 8)(flags, 0, tid_address.value, 0, signal.SIGCHLD)
+    _libc.PyOS_BeforeFork()
+    pid: int = _libc.syscall(c_long(_SYS_CLONE3), arguments, c_ulong(ctypes.sizeof(arguments)))
+    number = ctypes.get_errno()
+    if pid == 0:
+        _libc.PyOS_AfterFork_Child()
+    else:
+        _libc.PyOS_AfterFork_Parent()
+    if pid < 0:
+        raise OSError(number, os.strerror(number))
+    return pid
+
+
+def unshare(flags: int) -> None:
+    _checked(_libc.unshare(c_int(flags)))
+
+
+def enter_namespace(path: str) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        _checked(_libc.setns(fd, 0))
+    finally:
+        os.close(fd)
+
+
+def mount(kind: bytes | None, target: bytes, flags: int) -> None:
+    _checked(_libc.mount(kind, target, kind, c_ulong(flags), None))
+
+
+def write_setting(path: str, text: str) -> None:
+    """Write a file of /proc, which wants its value in one call."""
+    fd = os.open(path, os.O_WRONLY)
+    try:
+        os.write(fd, text.encode())
+    finally:
+        os.close(fd)
+
+
+def start_writeback(fd: int) -> None:
+    """Have the disk start on a file's dirty pages, so that a later fsync has little to wait for."""
+    _libc.sync_file_range(fd, c_uint64(0), c_uint64(0), _SYNC_FILE_RANGE_WRITE)
+
+
+def capabilities() -> int:
+    """The permitted set, as a mask."""
+    sets = (c_uint32 * 6)()
+    _checked(_libc.capget((c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), sets))
+    return int(sets[1] | sets[4] << 32)
+
+
+def bequeath_capabilities(mask: int) -> None:
+    """Keep only these capabilities, and keep them across the next exec."""
+    low, high = mask & 0xFFFFFFFF, mask >> 32
+    sets = (c_uint32 * 6)(low, low, low, high, high, high)
+    _checked(_libc.capset((c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), sets))
+    for capability in range(mask.bit_length()):
+        if mask >> capability & 1:
+            _prctl(_PR_CAP_AMBIENT, c_ulong(_PR_CAP_AMBIENT_RAISE), capability)

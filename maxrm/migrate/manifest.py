@@ -1,0 +1,82 @@
+"""What an image records beside CRIU's own files."""
+
+import zlib
+
+from msgspec import Struct
+
+from maxrm.migrate.errors import CheckpointError
+from maxrm.wire.codec import Malformed, decode, encode
+from maxrm.wire.stored import refuse_newer
+
+VERSION = 1
+
+
+class Part(Struct, frozen=True, array_like=True):
+    """One file of an image."""
+
+    name: str
+    size: int
+    crc: int
+
+
+class HeldFile(Struct, frozen=True, array_like=True):
+    """A file that the job had open or mapped. Inode and device numbers differ between hosts."""
+
+    path: str
+    size: int
+    crc: int | None = None
+    mtime_ns: int | None = None
+    code: bool = False  # a program or a library
+    locks: tuple[tuple[str, bool, int, int], ...] = ()  # kind, exclusive, start, length
+
+
+class Frozen(Struct, frozen=True, kw_only=True):
+    """The job's surroundings at the moment of the dump."""
+
+    pid: int
+    last_pid: int
+    uid: int
+    gid: int
+    clocks: tuple[int, int]
+    streams: tuple[str | None, ...]  # CRIU's names for stdin, stdout and stderr; None for a file
+    terminal_modes: tuple[int | tuple[int, ...], ...] = ()
+    log_sizes: tuple[int, ...] = ()
+    files: tuple[HeldFile, ...] = ()
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    job: str
+    parts: tuple[Part, ...]
+    frozen: Frozen
+    notes: bytes = b""  # the supervisor's own
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+
+def damaged(detail: str) -> CheckpointError:
+    return CheckpointError(f"the checkpoint is damaged ({detail})")
+
+
+def pack(manifest: Manifest) -> bytes:
+    body = VERSION.to_bytes(2, "big") + encode(manifest)
+    return zlib.crc32(body).to_bytes(4, "big") + body
+
+
+def unpack(data: bytes) -> Manifest:
+    """Raises CheckpointError, or NewerFormat."""
+    if len(data) < 6 or zlib.crc32(data[4:]) != int.from_bytes(data[:4], "big"):
+        raise damaged("its manifest fails its checksum")
+    refuse_newer("the checkpoint", int.from_bytes(data[4:6], "big"), VERSION)
+    try:
+        manifest = decode(data[6:], Manifest)
+    except Malformed as error:
+        raise damaged(str(error)) from None
+    if not all(is_plain_name(part.name) and part.size >= 0 for part in manifest.parts):
+        raise damaged("its manifest lists an impossible file")
+    return manifest
+
+
+def is_plain_name(name: str) -> bool:
+    return name.isprintable() and name[:1] not in ("", ".") and "/" not in name

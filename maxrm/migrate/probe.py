@@ -1,0 +1,138 @@
+"""Finds out whether this host can checkpoint, by moving a small job between two namespaces.
+
+`python -m maxrm.migrate.probe` prints {"problem": null or text, "remedy": text}. With no problem,
+the remedy is empty, or says how an admin can make `multiprocessing` jobs movable too.
+"""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+
+from maxrm.migrate import criu, grant, reasons
+from maxrm.migrate.dump import dump
+from maxrm.migrate.errors import CheckpointError, explained
+from maxrm.migrate.namespaces import fork_init
+from maxrm.migrate.restore import restore
+from maxrm.migrate.store import ImageStore
+from maxrm.migrate.wiring import Wiring
+
+_PATIENCE_S = 25
+_JOB = ["/bin/sh", "-c", "kept=42; echo; read more; exit $((kept + more))"]
+_MULTIPROCESSING_HINT = (
+    f"jobs that use multiprocessing can move too once an admin has run: {grant.REMEDY}"
+)
+_BUILD_CRIU = (
+    "install CRIU 4.2 or later in /usr/local/bin or ~/.local/bin; "
+    "scripts/build-criu in maxrm's source builds it in a minute"
+)
+_SWITCHES = (
+    ("kernel/unprivileged_userns_clone", "1"),
+    ("user/max_user_namespaces", "15000"),
+)
+
+
+def probe() -> tuple[str | None, str]:
+    """The problem, if there is one, and the remedy."""
+    if sys.platform != "linux":
+        return "checkpoints need Linux", ""
+    try:
+        _in_namespaces(lambda: None)
+    except CheckpointError as error:
+        problem, remedy = namespace_advice(str(error))
+        return problem, remedy if criu.find() else f"{remedy}\nThen {criu_advice()}"
+    if criu.find() is None:
+        return criu.NOT_INSTALLED, criu_advice()
+    try:
+        with explained("try a checkpoint"), tempfile.TemporaryDirectory(prefix="maxrm-") as folder:
+            store = ImageStore(folder)
+            _in_namespaces(lambda: _start_and_dump(store))
+            _in_namespaces(lambda: _restore_and_finish(store))
+    except CheckpointError as error:
+        by_criu = str(error).startswith(("CRIU", reasons.TOO_OLD))
+        return str(error), criu_advice() if by_criu else ""
+    return None, "" if os.geteuid() == 0 or grant.start_broker() else _MULTIPROCESSING_HINT
+
+
+def namespace_advice(problem: str, settings: str = "/proc/sys") -> tuple[str, str]:
+    """Which of the system's switches refuses namespaces, and how an admin turns it."""
+    if _setting(f"{settings}/kernel/apparmor_restrict_unprivileged_userns") == "1":
+        return (
+            "AppArmor withholds user namespaces on this host, as Ubuntu does since 24.04",
+            _sysctl_remedy("kernel/apparmor_restrict_unprivileged_userns", "0"),
+        )
+    for name, value in _SWITCHES:
+        if _setting(f"{settings}/{name}") == "0":
+            return "user namespaces are switched off on this host", _sysctl_remedy(name, value)
+    return problem, "an admin must allow user namespaces; containers usually forbid them"
+
+
+def criu_advice() -> str:
+    with suppress(OSError):
+        if platform.freedesktop_os_release().get("ID") == "ubuntu":
+            return "an admin can run: sudo add-apt-repository ppa:criu/ppa && sudo apt install criu"
+    return _BUILD_CRIU
+
+
+def _setting(path: str) -> str | None:
+    with suppress(OSError), open(path) as file:
+        return file.read().strip()
+    return None
+
+
+def _sysctl_remedy(name: str, value: str) -> str:
+    return (
+        f"an admin can allow them, for every program, with: echo {name.replace('/', '.')}={value}"
+        " | sudo tee /etc/sysctl.d/60-maxrm.conf && sudo sysctl --system"
+    )
+
+
+def _in_namespaces(step: Callable[[], None]) -> None:
+    """Run a step as a supervisor would, and raise its failure here."""
+    reader, writer = os.pipe()
+    pid = fork_init()
+    if pid == 0:
+        try:
+            signal.signal(signal.SIGALRM, _give_up)
+            signal.alarm(_PATIENCE_S)
+            step()
+        except Exception as error:
+            os.write(writer, (str(error) or repr(error)).encode(errors="replace"))
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        problem = pipe.read().decode()
+    if os.waitpid(pid, 0)[1] or problem:
+        raise CheckpointError(problem or "the trial of a checkpoint was killed")
+
+
+def _give_up(*_: object) -> None:
+    raise CheckpointError(f"CRIU did not finish within {_PATIENCE_S} s")
+
+
+def _start_and_dump(store: ImageStore) -> None:
+    (stdin, _), (output, stdout) = os.pipe(), os.pipe()
+    job = subprocess.Popen(
+        _JOB, stdin=stdin, stdout=stdout, stderr=stdout, cwd="/", env={}, start_new_session=True
+    )
+    os.read(output, 1)
+    dump(job.pid, Wiring((stdin, stdout, stdout)), store, "trial", "trial")
+
+
+def _restore_and_finish(store: ImageStore) -> None:
+    (stdin, feed), (_, stdout) = os.pipe(), os.pipe()
+    pid = restore(store, "trial", Wiring((stdin, stdout, stdout))).pid
+    os.write(feed, b"5\n")
+    os.kill(pid, signal.SIGCONT)
+    if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != 47:
+        raise CheckpointError("CRIU restored a trial job that then gave a wrong answer")
+
+
+if __name__ == "__main__":
+    print(json.dumps(dict(zip(("problem", "remedy"), probe(), strict=True))))

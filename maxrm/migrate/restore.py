@@ -1,0 +1,69 @@
+"""Bringing a job back from an image."""
+
+import os
+import signal
+from contextlib import suppress
+from typing import NamedTuple
+
+from maxrm.migrate import criu, files, namespaces, processes, reasons
+from maxrm.migrate.errors import CheckpointError, explained
+from maxrm.migrate.manifest import Manifest
+from maxrm.migrate.store import MIB, ImageStore
+from maxrm.migrate.wiring import Wiring
+
+_LEAST_PATIENCE_S = 60
+_SLOWEST_DISK_MIB_PER_S = 5
+
+
+class Restored(NamedTuple):
+    pid: int
+    notes: bytes
+
+
+def restore(store: ImageStore, image: str, wiring: Wiring) -> Restored:
+    """Restore a job as the caller's child, with every process stopped, and roll its logs back.
+
+    Call it in a fresh child of `fork_init`. The job's clocks go on from where they were; its
+    autogroup, I/O priority and CPU affinity are not restored. If it raises CheckpointError, no
+    process is left and no file has been changed.
+    """
+    if os.getpid() != 1:
+        raise CheckpointError("this host does not allow the namespaces that a restore needs")
+    with explained("restore the checkpoint"):
+        manifest = store.verify(image)
+        frozen = manifest.frozen
+        if (frozen.uid, frozen.gid) != (os.geteuid(), os.getegid()):
+            raise CheckpointError("your account has another user or group id on this host")
+        files.require_unchanged(frozen.files)
+        try:
+            namespaces.set_last_pid(1)
+            _run_criu(store.path(image), manifest, wiring)
+            namespaces.set_last_pid(max(frozen.last_pid, namespaces.LAST_RESERVED_PID))
+            processes.stop_all()
+            wiring.set_terminal_modes(frozen.terminal_modes)
+            wiring.roll_back_logs(frozen.log_sizes)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.kill(-1, signal.SIGKILL)  # as PID 1, this reaches the namespace and no further
+            raise
+    return Restored(frozen.pid, manifest.notes)
+
+
+def _run_criu(folder: str, manifest: Manifest, wiring: Wiring) -> None:
+    streams = {n: os.dup(fd) for n, fd in wiring.replacements(manifest.frozen.streams).items()}
+    options = ["--restore-detached", "--skip-file-rwx-check"]
+    options += [f"--inherit-fd=fd[{fd}]:{name}" for name, fd in streams.items()]
+    try:
+        criu.run(
+            "restore",
+            folder,
+            options,
+            prepare=lambda: namespaces.resume_clocks(manifest.frozen.clocks),
+            fds=list(streams.values()),
+            timeout_s=_LEAST_PATIENCE_S + manifest.size / MIB / _SLOWEST_DISK_MIB_PER_S,
+        )
+    except criu.CriuFailed as failure:
+        raise CheckpointError(reasons.restore_failure(failure)) from failure
+    finally:
+        for fd in streams.values():
+            os.close(fd)
