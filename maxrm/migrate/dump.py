@@ -4,6 +4,7 @@ import os
 
 from maxrm.migrate import criu, files, namespaces, processes, reasons
 from maxrm.migrate.errors import CheckpointError, explained
+from maxrm.migrate.groups import forget_groups
 from maxrm.migrate.manifest import Frozen
 from maxrm.migrate.store import DEFAULT_CAP_MIB, MIB, ImageStore
 from maxrm.migrate.wiring import Wiring
@@ -37,6 +38,7 @@ def dump(
         with store.draft(processes.memory_bytes(stopped), cap_mib) as draft:
             with files.deleted_mappings_reachable(held):
                 _run_criu(pid, wiring, draft, held)
+            forget_groups(draft)
             frozen = Frozen(
                 pid=pid,
                 last_pid=namespaces.last_pid(),

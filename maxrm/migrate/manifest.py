@@ -70,7 +70,7 @@ def unpack(data: bytes) -> Manifest:
         raise damaged("its manifest fails its checksum")
     refuse_newer("the checkpoint", int.from_bytes(data[4:6], "big"), VERSION)
     try:
-        manifest = decode(data[6:], Manifest)
+        manifest: Manifest = decode(data[6:], Manifest)
     except Malformed as error:
         raise damaged(str(error)) from None
     if not all(is_plain_name(part.name) and part.size >= 0 for part in manifest.parts):

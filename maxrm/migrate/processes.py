@@ -66,13 +66,15 @@ def stop_all() -> list[Process]:
             raise CheckpointError(
                 f"its process {moving[0].name} does not stop; it waits for a disk or a debugger"
             )
-        _signal(moving, signal.SIGSTOP)
+        # Parents stop first, or a shell would see its command stop and take the terminal back.
+        pids = {process.pid for process in moving}
+        _signal([process for process in moving if process.parent not in pids], signal.SIGSTOP)
         if now - nudged > _VFORK_PATIENCE_S:
             # The parent of a vfork cannot stop until its child has gone on to exec.
             waiting = {process.pid for process in moving if process.state == "D"}
             _signal([child for child in processes if child.parent in waiting], signal.SIGCONT)
             nudged = now
-        time.sleep(0.002)
+        time.sleep(0.001)
 
 
 def _signal(processes: list[Process], number: int) -> None:

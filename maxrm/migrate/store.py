@@ -70,7 +70,7 @@ class ImageStore:
                 yield from pieces(os.path.join(self.path(image), part.name))
 
     def receive(self, image: str, chunks: Iterable[bytes], cap_mib: int = DEFAULT_CAP_MIB) -> None:
-        """Check a stream from `read`, cut anywhere, and store it durably. It may be here already."""
+        """Check a stream from `read`, cut anywhere, and store it durably, if not yet held."""
         stream = _Stream(chunks)
         with explained("store the checkpoint"):
             if self._holds_intact(image):

@@ -64,7 +64,7 @@ class Wiring:
         if modes and fd is not None:
             values = [mode if isinstance(mode, int) else list(mode) for mode in modes]
             with suppress(termios.error):
-                termios.tcsetattr(fd, termios.TCSANOW, values)  # type: ignore[arg-type]
+                termios.tcsetattr(fd, termios.TCSANOW, values)
 
 
 def _criu_name(fd: int) -> str | None:

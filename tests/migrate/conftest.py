@@ -1,0 +1,146 @@
+"""Real supervisors and a real CRIU, run by an unprivileged user."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from maxrm.migrate.errors import CheckpointError
+
+UID = 4242 if os.geteuid() == 0 else os.geteuid()
+
+
+class Supervisor:
+    """The other end of supervisor.py."""
+
+    def __init__(self, desk, prefix=(), **how):
+        self.process = subprocess.Popen(
+            [*prefix, *desk.as_user(**how), sys.executable, desk.program, desk.folder],
+            cwd=desk.folder,
+            env=desk.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def call(self, *request):
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        answer = json.loads(self.process.stdout.readline())
+        if "error" in answer:
+            print(answer["log"])
+            raise CheckpointError(answer["error"])
+        return answer["result"]
+
+    def dump(self, image="one", cap_mib=1000):
+        return self.call("dump", image, cap_mib)
+
+    def refusal(self, image="one", cap_mib=1000):
+        with pytest.raises(CheckpointError) as caught:
+            self.dump(image, cap_mib)
+        return str(caught.value)
+
+    def finish(self, text="\n"):
+        """Thaw the job, give it a line, and return its exit status."""
+        self.call("thaw")
+        self.call("type", text)
+        return self.call("wait")
+
+    def end(self):
+        if self.process.returncode is None:
+            self.process.communicate(timeout=60)
+
+
+class Desk:
+    """A folder of the user's, and the supervisors that run in it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.images = folder / "images"
+        self.program = shutil.copy(Path(__file__).with_name("supervisor.py"), folder)
+        self.environment = {"PATH": os.defpath, "HOME": str(folder), "PS1": "$ ", "TERM": "dumb"}
+        self.supervisors = []
+        self.moves = 0
+
+    def as_user(self, uid=UID, groups=()):
+        if os.geteuid():
+            return []
+        joined = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
+        return ["setpriv", f"--reuid={uid}", f"--regid={uid}", joined]
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        os.chown(self.folder / name, UID, -1)
+
+    def supervisor(self, **how):
+        self.supervisors.append(Supervisor(self, **how))
+        return self.supervisors[-1]
+
+    def start(self, *command, terminal=False, ready="ready", **how):
+        supervisor = self.supervisor(**how)
+        supervisor.call("start", command, terminal)
+        self.expect(ready)
+        return supervisor
+
+    def python(self, code, **how):
+        return self.start(sys.executable, "-uc", code, **how)
+
+    def restore(self, image="one", terminal=False, **how):
+        supervisor = self.supervisor(**how)
+        assert supervisor.call("restore", image, terminal) == "hi"
+        return supervisor
+
+    def refusal(self, image="one", **how):
+        with pytest.raises(CheckpointError) as caught:
+            self.restore(image, **how)
+        assert self.supervisors[-1].call("states") == []
+        return str(caught.value)
+
+    def move(self, source, terminal=False, **how):
+        self.moves += 1
+        source.dump(f"move-{self.moves}")
+        target = self.restore(f"move-{self.moves}", terminal, **how)
+        assert set(source.call("states")) == set(target.call("states")) == {"T"}
+        source.end()
+        target.call("thaw")
+        return target
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def expect(self, text):
+        deadline = time.monotonic() + 60
+        while text not in self.log:
+            assert time.monotonic() < deadline, f"no {text!r} in {self.log!r}"
+            time.sleep(0.01)
+
+
+@pytest.fixture(scope="session")
+def checkpoints_work():
+    command = [sys.executable, "-m", "maxrm.migrate.probe"]
+    problem = json.loads(subprocess.check_output(command))["problem"]
+    if problem:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(problem)
+
+
+@pytest.fixture
+def desk(checkpoints_work):
+    folder = Path(tempfile.mkdtemp(prefix="maxrm-desk-"))
+    os.chown(folder, UID, -1)
+    desk = Desk(folder)
+    yield desk
+    for supervisor in desk.supervisors:
+        supervisor.end()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def root():
+    if os.geteuid():
+        pytest.skip("setting the scene needs root")

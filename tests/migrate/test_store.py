@@ -1,0 +1,105 @@
+import os
+import random
+import zlib
+
+import pytest
+
+from maxrm.migrate.errors import CheckpointError
+from maxrm.migrate.manifest import Frozen, Manifest, Part, pack
+from maxrm.migrate.store import ImageStore
+
+FROZEN = Frozen(pid=1001, last_pid=1001, uid=1, gid=1, clocks=(0, 0), streams=())
+
+
+def make(store, image, job="7", size=3000):
+    with store.draft(size, 100) as draft:
+        for name, length in (("empty.img", 0), ("pages-1.img", size), ("tree.img", 9)):
+            with open(os.path.join(draft, name), "wb") as file:
+                file.write(random.Random(length).randbytes(length))
+        store.commit(draft, image, job, FROZEN, b"notes", 100)
+    return b"".join(store.read(image))
+
+
+@pytest.fixture
+def source(tmp_path):
+    return ImageStore(tmp_path / "source")
+
+
+@pytest.fixture
+def target(tmp_path):
+    return ImageStore(tmp_path / "target")
+
+
+@pytest.mark.parametrize("step", [1, 7, 4096, 1 << 20])
+def test_a_copy_arrives_whole_however_it_is_cut(source, target, step):
+    data = make(source, "a")
+    target.receive("a", (data[at : at + step] for at in range(0, len(data), step)))
+    assert target.list() == [("7", "a")]
+    assert target.verify("a").notes == b"notes"
+    assert b"".join(target.read("a")) == data
+
+
+def test_a_change_to_any_byte_or_to_the_length_of_a_copy_is_refused(source, target, tmp_path):
+    data = make(source, "a", size=20)
+    changed = [data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :] for at in range(len(data))]
+    for stream in (*changed, *(data[:at] for at in range(len(data))), data + b"x"):
+        with pytest.raises(CheckpointError, match=r"damaged|cut short"):
+            target.receive("a", [stream])
+    assert os.listdir(tmp_path / "target") == []
+
+
+def test_a_second_copy_is_harmless_and_mends_a_damaged_one(source, target):
+    data = make(source, "a")
+    target.receive("a", [data])
+    target.receive("a", [data], cap_mib=0)
+    os.truncate(os.path.join(target.path("a"), "pages-1.img"), 10)
+    target.receive("a", [data])
+    assert b"".join(target.read("a")) == data
+
+
+def test_the_cap_counts_every_image_on_the_host(source, target):
+    data = make(source, "a", size=700_000)
+    target.receive("a", [data], cap_mib=1)
+    with pytest.raises(CheckpointError, match="would take 2 MiB, over the pool's cap of 1 MiB"):
+        target.receive("b", [data], cap_mib=1)
+    target.drop("a")
+    target.receive("b", [data], cap_mib=1)
+
+
+def test_dropping_a_job_spares_the_others(source):
+    for image, job in (("a", "7"), ("b", "7"), ("c", "7.1")):
+        make(source, image, job)
+    source.drop_job("7")
+    source.drop("a")
+    assert source.list() == [("7.1", "c")]
+    with pytest.raises(CheckpointError, match="no longer on this host"):
+        list(source.read("a"))
+
+
+def test_a_sweep_takes_the_drafts_of_the_dead_alone(source, tmp_path):
+    with source.draft(0, 1) as live:
+        (tmp_path / "source/.dead").mkdir()
+        source.sweep()
+        assert os.listdir(tmp_path / "source") == [os.path.basename(live)]
+        assert source.list() == []
+
+
+@pytest.mark.parametrize("name", ["", ".", "..", "../x", "/etc", "a\0"])
+def test_no_name_leads_out_of_the_store(target, name):
+    with pytest.raises(CheckpointError, match="not the id"):
+        target.drop(name)
+    packed = pack(Manifest(job="7", parts=(Part(name, 0, 0),), frozen=FROZEN))
+    with pytest.raises(CheckpointError, match="impossible file"):
+        target.receive("a", [len(packed).to_bytes(4, "big"), packed])
+
+
+def test_an_image_of_a_later_release_is_refused_and_left(source, tmp_path):
+    make(source, "a")
+    later = b"\0\2anything"
+    manifest = tmp_path / "source/a/manifest"
+    manifest.write_bytes(zlib.crc32(later).to_bytes(4, "big") + later)
+    with pytest.raises(CheckpointError, match="upgrade maxrm"):
+        source.verify("a")
+    source.sweep()
+    source.drop_job("7")
+    assert manifest.read_bytes().endswith(later)
