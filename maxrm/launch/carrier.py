@@ -1,4 +1,4 @@
-"""What carries a link's bytes, and the carrier of a pool of one machine."""
+"""What carries a link's bytes, and the carrier that needs no SSH."""
 
 import os
 import socket

@@ -1,6 +1,7 @@
 """Copies an image from one of a user's runners to another."""
 
 from collections.abc import Callable
+from functools import partial
 
 from maxrm.launch.links import Links, Tap
 from maxrm.wire.codec import Malformed
@@ -58,8 +59,11 @@ class ImageCopy:
         if reason:
             self._finish(reason)
         else:
-            tries = self._tries
-            self._loop.call_later(2.0, lambda: tries == self._tries and self._broke(""))
+            self._loop.call_later(2.0, partial(self._still_unanswered, self._tries))
+
+    def _still_unanswered(self, tries: int) -> None:
+        if tries == self._tries:
+            self._broke("")
 
     def _broke(self, reason: str) -> None:
         if self._done:

@@ -40,10 +40,6 @@ class Launcher:
         self._ssh: SshDialler | None = None
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_stale", True))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
-        if not self._deployment.address.embedded:
-            from maxrm.launch.ssh import carrier
-
-            self._ssh = carrier.SshDialler(self._loop)
 
     def run(self) -> None:
         """Until the scheduler has gone."""
@@ -83,8 +79,13 @@ class Launcher:
         return self._deployment
 
     def _dial(self, user: str, host: str, listener: Listener) -> Carrier:
-        if self._ssh:
-            return self._ssh.dial(self._current(), user, host, listener)
-        if (user, host) != (self._deployment.account, self._deployment.host):
+        deployment = self._current()
+        if (user, host) == (deployment.account, deployment.host):
+            return LocalCarrier(self._loop, runner_command(deployment), listener)
+        if deployment.address.embedded:
             raise Refused("this pool is of one account on one machine; 'maxrm up' makes others")
-        return LocalCarrier(self._loop, runner_command(self._deployment), listener)
+        if not self._ssh:
+            from maxrm.launch.ssh import carrier
+
+            self._ssh = carrier.SshDialler(self._loop)
+        return self._ssh.dial(deployment, user, host, listener)

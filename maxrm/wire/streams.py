@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from maxrm.wire.link import Files, Terminal
 
+ClientService = Terminal | Files
+
 PROTOCOL = 1
 NO_SUCH_ATTEMPT = "the attempt is not on this host"  # a reason for hanging up
 
@@ -19,7 +21,7 @@ class _Message(Struct, frozen=True, tag=True, array_like=True, gc=False):
 class Dial(_Message, frozen=True):
     protocol: int
     host: str
-    service: Terminal | Files
+    service: ClientService
 
 
 class Carry(_Message, frozen=True):

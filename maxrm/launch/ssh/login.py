@@ -65,7 +65,7 @@ class Login:
     def open(self, ip: str | None, command: str) -> paramiko.Channel:
         """Raises a MaxrmError, or what paramiko and sockets do when a connection breaks."""
         with self._gates.processor.passage():
-            settings = resolve(self._host, ip)
+            settings = resolve(self._host, ip, self._secrets.ssh_config_file)
             known = look_up(settings, self._secrets.known_hosts_file)
         with self._gates.server(settings).passage():
             connection = self._greeted(settings)
@@ -98,7 +98,7 @@ class Login:
 
     def _connect(self, settings: SshSettings) -> socket.socket:
         """A connection on which sshd has begun to speak."""
-        command = settings.tunnel_command(self._user, self._secrets)
+        command = settings.tunnel_command(self._user, self._secrets.ssh_config_file)
         self.tunnelled = command is not None
         with tempfile.TemporaryFile() as said:
             connection = self._tunnel(command, said.fileno()) if command else _dial(settings)

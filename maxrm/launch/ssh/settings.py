@@ -5,7 +5,6 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from maxrm.model.deployment import SchedulerSecrets
 from maxrm.model.errors import Unavailable
 
 _RESOLVING_S = 30.0
@@ -27,7 +26,7 @@ class SshSettings:
         """Names what many connections may have to pass through."""
         return self.proxy_jump.split(",")[0] if self.proxy_jump else self.proxy_command
 
-    def tunnel_command(self, user: str, secrets: SchedulerSecrets) -> list[str] | None:
+    def tunnel_command(self, user: str, config_file: str) -> list[str] | None:
         """A program whose stdin and stdout lead to the host's sshd, unless it is direct."""
         if self.proxy_command:
             tokens = {"%": "%", "h": self.hostname, "n": self.alias, "p": str(self.port), "r": user}
@@ -36,13 +35,7 @@ class SshSettings:
         if not self.proxy_jump:
             return None
         *earlier, last = self.proxy_jump.split(",")
-        known = (secrets.known_hosts_file, *self.known_hosts_files)
-        command = ["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"]
-        command += ["-o", "ControlPath=none"]  # a shared connection would end at logout
-        command += ["-o", "UserKnownHostsFile=" + " ".join(f'"{file}"' for file in known if file)]
-        for key in (*_usual_identities(), secrets.service_key_file):
-            if key:
-                command += ["-i", key]
+        command = [*_ssh(config_file), "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"]
         if earlier:
             command += ["-J", ",".join(earlier)]
         return [*command, "-W", f"[{self.hostname}]:{self.port}", "--", _as_uri(last)]
@@ -53,15 +46,13 @@ def _as_uri(jump: str) -> str:
     return f"ssh://{jump}" if ":" in jump and not jump.startswith("ssh://") else jump
 
 
-def _usual_identities() -> list[str]:
-    """Naming any identity stops ssh from trying these by itself."""
-    files = (os.path.expanduser(f"~/.ssh/id_{kind}") for kind in ("ed25519", "ecdsa", "rsa"))
-    return [file for file in files if os.path.exists(file)]
+def _ssh(config_file: str) -> list[str]:
+    return ["ssh", "-F", config_file] if config_file else ["ssh"]
 
 
-def resolve(host: str, ip: str | None = None) -> SshSettings:
+def resolve(host: str, ip: str | None, config_file: str) -> SshSettings:
     """Asks `ssh -G`. A declared `ip` replaces the name's address. Raises Unavailable."""
-    command = ["ssh", "-G", *(["-o", f"HostName={ip}"] if ip else []), "--", host]
+    command = [*_ssh(config_file), "-G", *(["-o", f"HostName={ip}"] if ip else []), "--", host]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_RESOLVING_S
@@ -72,7 +63,9 @@ def resolve(host: str, ip: str | None = None) -> SshSettings:
         raise Unavailable(f"'ssh -G {host}' hangs; see whether ~/.ssh can be read") from None
     if done.returncode:
         said = " ".join(os.fsdecode(done.stderr).split())
-        raise Unavailable(f"ssh refuses its settings for {host} ({said}); mend ~/.ssh/config")
+        raise Unavailable(
+            f"ssh refuses its settings for {host} ({said}); mend ~/.ssh/config and run 'maxrm up'"
+        )
     return parse(host, os.fsdecode(done.stdout))
 
 

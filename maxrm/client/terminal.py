@@ -1,0 +1,178 @@
+"""Runs a job as if it were here, following it through moves, restarts and take-overs."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from maxrm.client.channel import Channel, HungUp
+from maxrm.client.connection import Connection
+from maxrm.client.terminal_local import Console, Signals
+from maxrm.client.terminal_streams import ClientStreams
+from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.model.jobs import Attempt, JobInfo
+from maxrm.model.spec import JobSpec
+from maxrm.wire.link import Terminal
+from maxrm.wire.streams import NO_SUCH_ATTEMPT
+
+if TYPE_CHECKING:
+    from maxrm.client.api import Client
+
+_HICCUP_S = 3.0  # a break that is mended sooner is not mentioned
+_PATIENCE_S = 600.0  # as long as the supervisor's
+_FAREWELL_S = 2.0
+
+
+def run(
+    client: "Client",
+    connection: Connection,
+    spec: JobSpec,
+    *,
+    stdin: int | None = 0,
+    stdout: int = 1,
+    stderr: int = 2,
+    pty: bool | None = None,
+    x11: bool = False,
+) -> JobInfo:
+    """Run a job now on these descriptors, and return it once it has ended.
+
+    It gets a terminal if `pty`, or by default if stdin and stdout are terminals. In the main
+    thread, signals go to the job. Whatever is raised here also cancels it.
+    """
+    console, signals = Console(stdin, stdout, stderr, pty), Signals()
+    with ExitStack() as stack:
+        display = None
+        if x11:
+            from maxrm.client.terminal_x11 import LocalDisplay
+
+            display = LocalDisplay()
+            stack.callback(display.close)
+        stack.enter_context(signals.caught())
+        stack.callback(console.release)
+        streams = ClientStreams(console, signals, display)
+        follower = _Follower(client, connection, console, signals, streams)
+        stack.callback(follower.close)
+        submitted = client.submit(replace(spec, interactive=console.wiring(x11)))
+        try:
+            for warning in submitted.warnings:
+                console.notify(f"warning: {warning}")
+            job = follower.follow(submitted.id)
+        except BaseException:
+            console.release()
+            _cancel(client, connection, submitted.id)
+            raise
+    if failure := streams.failure:
+        raise MaxrmError(f"cannot write the output of job {job.id}: {failure.strerror}")
+    return job
+
+
+def _cancel(client: "Client", connection: Connection, job: str) -> None:
+    """Briefly: if the pool is away, the job's host gives it up by itself."""
+    usual_s, connection.timeout_s = connection.timeout_s, _FAREWELL_S
+    try:
+        with suppress(MaxrmError):
+            client.cancel(job)
+    finally:
+        connection.timeout_s = usual_s
+
+
+def _next_attempt(job: JobInfo, after: int) -> Attempt | None:
+    ran = (each for each in job.attempts if each.outcome not in ("not_started", "restore_failed"))
+    return next((each for each in ran if each.number > after and each.started_at), None)
+
+
+class _Follower:
+    def __init__(
+        self,
+        client: "Client",
+        connection: Connection,
+        console: Console,
+        signals: Signals,
+        streams: ClientStreams,
+    ) -> None:
+        self._client, self._connection = client, connection
+        self._console, self._signals, self._streams = console, signals, streams
+        self._channel = Channel(connection)
+        self._channel_used = False
+        self._complained = False
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def follow(self, id: str) -> JobInfo:
+        attended = seen = 0
+        while True:
+            job = self._ask(partial(self._client.wait_started, id, after_attempt=seen))
+            if job.ended:
+                return job
+            if not (attempt := _next_attempt(job, attended)):
+                seen = job.attempts[-1].number
+                continue
+            if attended:
+                self._console.notify(f"job {id} moved to {attempt.host}")
+            attended = seen = attempt.number
+            self._streams.begin_attempt()
+            self._attend(id, attempt)
+            self._signals.forwarding = False
+            self._streams.end_attempt()
+
+    def _attend(self, id: str, attempt: Attempt) -> None:
+        """Relay until the attempt has finished, or its streams are known to be lost."""
+        broke_at = time.monotonic()
+        while True:
+            self._dial(attempt.host, Terminal(id, attempt.number))
+            dialled_at = time.monotonic()
+            try:
+                self._streams.relay(self._channel)
+                self._complained = False
+                return
+            except HungUp as error:
+                trouble = error
+            if self._streams.heard_at > dialled_at:
+                broke_at, self._complained = time.monotonic(), False
+            else:
+                time.sleep(min(0.05 + time.monotonic() - broke_at, 1.0))
+            away_s = time.monotonic() - broke_at
+            if away_s > _HICCUP_S:
+                self._complain(str(trouble))
+            job = self._ask(lambda: self._client.job(id))
+            if job.ended:
+                return
+            hopeless = trouble.reason == NO_SUCH_ATTEMPT or away_s > _HICCUP_S
+            if hopeless and _next_attempt(job, attempt.number):
+                self._console.notify(f"the last output on {attempt.host} may be lost")
+                return
+            if away_s > _PATIENCE_S:
+                raise Unavailable(f"gave up on job {id}: {trouble}")
+
+    def _dial(self, host: str, service: Terminal) -> None:
+        if self._channel_used or self._channel.master != self._connection.master:
+            self._channel.close()
+            self._channel = Channel(self._connection)
+        self._channel_used = True
+        self._channel.dial(host, service)
+
+    def _ask(self, question: Callable[[], JobInfo]) -> JobInfo:
+        """Outwaits the absence of any scheduler, while Ctrl-C still works."""
+        deadline = time.monotonic() + _PATIENCE_S
+        usual_s, self._connection.timeout_s = self._connection.timeout_s, _HICCUP_S
+        try:
+            while True:
+                try:
+                    return question()
+                except Unavailable:
+                    if time.monotonic() > deadline:
+                        raise
+                    self._complain("no scheduler answers")
+        finally:
+            self._connection.timeout_s = usual_s
+
+    def _complain(self, trouble: str) -> None:
+        self._signals.forwarding = False
+        if not self._complained:
+            self._complained = True
+            self._console.notify(f"reconnecting ({trouble}); Ctrl-C gives up")
+        self._console.release()
