@@ -1,14 +1,57 @@
 """The terms on which an owner lends a host, and the host as its owner sees it."""
 
+import re
+import time
 from typing import Literal
 
 from msgspec import Struct
+
+from maxrm.model.errors import InvalidInput
 
 OwnerState = Literal["absent", "present", "claimed", "unknown", "asleep"]
 
 OPT_OUT_FILE = "/var/tmp/maxrm-opt-out"
 SYSTEM_OPT_OUT_FILE = "/etc/maxrm-opt-out"
 HOME_OPT_OUT_FILE = ".maxrm-opt-out"  # in the home of a host's named owner
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_WORDS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
+_DAY_MINUTES = 24 * 60
+_WEEK_MINUTES = 7 * _DAY_MINUTES
+_MOST_RULES = 50
+
+
+def parse_hours(text: str) -> list[tuple[int, int]]:
+    """The spans in `mon-fri 09:00-18:00`, `sat,sun` or `22:00-06:00`.
+
+    Each is its start, in minutes after Monday's midnight, and its length. One that ends before it
+    starts goes on into the next day.
+    """
+    words = re.sub(r"\s*([-,])\s*", r"\1", text.strip().lower().replace("\N{EN DASH}", "-"))
+    clock = r"([0-9]{1,2})(?::([0-5][0-9]))?"
+    found = re.fullmatch(rf"([a-z,-]+)?\s*(?:{clock}-{clock})?", words)
+    if not words or not found:
+        raise InvalidInput(
+            f"{text!r} are not weekly hours; write them like 'mon-fri 09:00-18:00' or 'sat,sun'"
+        )
+    start, end = 0, _DAY_MINUTES
+    if found[2]:
+        start, end = (60 * int(found[at]) + int(found[at + 1] or 0) for at in (2, 4))
+    if start >= _DAY_MINUTES or end > _DAY_MINUTES or start == end:
+        raise InvalidInput(f"the times in {text!r} must differ, and lie between 00:00 and 24:00")
+    length = (end - start) % _DAY_MINUTES or _DAY_MINUTES
+    days = {day for part in (found[1] or "daily").split(",") for day in _day_range(part)}
+    return [(day * _DAY_MINUTES + start, length) for day in sorted(days)]
+
+
+def _day_range(text: str) -> list[int]:
+    ends = []
+    for word in _DAY_WORDS.get(text, text).split("-", 1):
+        named = [day for day, name in enumerate(_DAYS) if len(word) > 1 and name.startswith(word)]
+        if not named:
+            raise InvalidInput(f"{word!r} is not a day; write mon, tue, wed, thu, fri, sat or sun")
+        ends.append(named[0])
+    return [(ends[0] + step) % 7 for step in range((ends[-1] - ends[0]) % 7 + 1)]
 
 
 class Lending(Struct, frozen=True, kw_only=True):
@@ -17,6 +60,25 @@ class Lending(Struct, frozen=True, kw_only=True):
     keep_hours: tuple[str, ...] = ()  # such as "mon-fri 09:00-18:00"; nothing is lent in them
     cpus: int | None = None
     memory_mib: int | None = None
+
+    def check(self) -> None:
+        """Raises InvalidInput unless the terms make sense."""
+        if len(self.keep_hours) > _MOST_RULES:
+            raise InvalidInput(f"give at most {_MOST_RULES} sets of hours")
+        for hours in self.keep_hours:
+            parse_hours(hours)
+        for limit in (self.cpus, self.memory_mib):
+            if limit is not None and not 1 <= limit <= 2**40:
+                raise InvalidInput(f"cannot lend {limit}; to lend nothing, use maxrm owner claim")
+
+    def kept_at(self, unix_time: float) -> str | None:
+        """The hours that the moment falls in, by the local clock."""
+        local = time.localtime(unix_time)
+        minute = local.tm_wday * _DAY_MINUTES + local.tm_hour * 60 + local.tm_min
+        for hours in self.keep_hours:
+            if any((minute - at) % _WEEK_MINUTES < length for at, length in parse_hours(hours)):
+                return hours
+        return None
 
 
 class Guest(Struct, frozen=True, kw_only=True):

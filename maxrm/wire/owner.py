@@ -38,6 +38,7 @@ class RegisterGuest(_Message, frozen=True):
     name: str = ""
     pid: int = 0
     interactive: bool = False
+    cpus: int = 1
 
 
 class Verdict(_Message, frozen=True):
@@ -61,10 +62,15 @@ class Ready(_Message, frozen=True):
 
 
 class Activity(_Message, frozen=True):
-    """From a watcher, on input and as a heartbeat: how long its desktop has been idle."""
+    """From a watcher, on input and as a heartbeat: how long its desktop has been idle.
+
+    0 means that input goes on until the next message. `display` is an X display such as ":0",
+    or the path of a Wayland socket.
+    """
 
     sensor: str
     idle_s: float
+    display: str = ""
 
 
 class GetStatus(_Message, frozen=True):

@@ -1,0 +1,153 @@
+"""A scheduler's link to every monitor master. Nothing here blocks, or imports numpy."""
+
+import itertools
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import zmq
+
+from maxrm.model.deployment import Deployment
+from maxrm.model.errors import InvalidInput, MaxrmError
+from maxrm.model.forecast import HostForecast
+from maxrm.model.hosts import HostReport
+from maxrm.model.status import MonitorHealth
+from maxrm.monitor_master.merge import NO_REPORTS, Merger
+from maxrm.wire import monitoring
+from maxrm.wire.codec import decode, encode
+from maxrm.wire.sockets import Context, Socket, client_socket
+from maxrm.wire.stored import refuse_newer
+
+_FOLLOW_S = 1.0
+_MASTER_GONE_S = 5.0
+_FORECAST_PATIENCE_S = 15.0
+_MOST_MESSAGES = 4  # from one master at a time; each holds up to 200 hosts
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Master:
+    host: str
+    os_class: str
+    socket: Socket
+    heard_at: float = float("-inf")
+    pulse: monitoring.Pulse | None = None
+
+    def alive(self) -> bool:
+        return time.monotonic() - self.heard_at < _MASTER_GONE_S
+
+    def send(self, message: monitoring.FromService) -> None:
+        with suppress(zmq.Again):
+            self.socket.send(encode(message), zmq.NOBLOCK)
+
+
+@dataclass(slots=True)
+class _Question:
+    reply: Callable[[HostForecast | None], None]
+    deadline: float
+    unanswered: int
+
+
+class MonitorFeed:
+    """Poll `sockets`, call `receive` when one is readable, and `tick` a few times a second."""
+
+    def __init__(self, context: Context, deployment: Deployment) -> None:
+        if deployment.secrets is None:
+            raise InvalidInput(f"{deployment.host} is not a scheduler host; run maxrm up again")
+        key, address = deployment.secrets.server, deployment.address
+        self._masters: list[_Master] = []
+        for os_class in deployment.os_classes:
+            for host in address.schedulers or [deployment.host]:
+                socket = client_socket(context, key, address.server_key)
+                socket.sndhwm = 100
+                if address.embedded:
+                    socket.reconnect_ivl, socket.reconnect_ivl_max = 10, 0
+                socket.connect(monitoring.endpoint(deployment, os_class, host))
+                self._masters.append(_Master(host, os_class, socket))
+        self._merger = Merger()
+        self._questions: dict[int, _Question] = {}
+        self._ids = itertools.count()
+        self._ticked_at = self._follow_at = self._trust_at = time.monotonic()
+        self.tick()
+
+    def sockets(self) -> list[Socket]:
+        return [master.socket for master in self._masters]
+
+    def receive(self) -> list[HostReport]:
+        """Some of the waiting reports; a socket stays readable while it has more."""
+        reports: list[HostReport] = []
+        for master in self._masters:
+            for _ in range(_MOST_MESSAGES):
+                try:
+                    body = master.socket.recv(zmq.NOBLOCK)
+                    message: monitoring.ToFollower = decode(body, monitoring.ToFollower)
+                    refuse_newer("its message", message.version, monitoring.VERSION)
+                except zmq.Again:
+                    break
+                except MaxrmError as error:
+                    log.warning("ignoring the monitor master on %s: %s", master.host, error)
+                else:
+                    reports += self._take(master, message)
+        return reports
+
+    def tick(self) -> list[HostReport]:
+        """Upkeep. Returns a report for each host that has fallen silent."""
+        now = time.monotonic()
+        if now - self._ticked_at > _MASTER_GONE_S:
+            # The caller stood still, so the silence may be its own.
+            self._trust_at = now + _MASTER_GONE_S
+        self._ticked_at = now
+        if now < self._follow_at:
+            return []
+        self._follow_at = now + _FOLLOW_S
+        for master in self._masters:
+            master.send(monitoring.Follow())
+        for id in [id for id, question in self._questions.items() if now > question.deadline]:
+            self._questions.pop(id).reply(None)
+        if now < self._trust_at:
+            return []
+        heard = any(master.alive() for master in self._masters)
+        return self._merger.expire(now, NO_REPORTS if heard else "no monitor master answers")
+
+    def health(self) -> list[MonitorHealth]:
+        return [MonitorHealth(each.host, each.os_class, each.alive()) for each in self._masters]
+
+    @property
+    def quiet_start_at(self) -> float | None:
+        """When the quiet hours next begin, by the largest class that has any; now, within them."""
+        found = [
+            (master.alive(), master.pulse.hosts, master.pulse.quiet_start_at)
+            for master in self._masters
+            if master.pulse and master.pulse.quiet_start_at is not None
+        ]
+        return max(max(found)[2], time.time()) if found else None
+
+    def ask_forecast(self, host: str, reply: Callable[[HostForecast | None], None]) -> None:
+        """`reply` is called once: with None if no master knows the host, or none answers."""
+        asked = [master for master in self._masters if master.alive()] or self._masters
+        id = next(self._ids)
+        deadline = time.monotonic() + _FORECAST_PATIENCE_S
+        self._questions[id] = _Question(reply, deadline, len(asked))
+        for master in asked:
+            master.send(monitoring.AskForecast(id, host))
+
+    def close(self) -> None:
+        for master in self._masters:
+            master.socket.close()
+        while self._questions:
+            self._questions.popitem()[1].reply(None)
+
+    def _take(self, master: _Master, message: monitoring.ToFollower) -> list[HostReport]:
+        now = master.heard_at = time.monotonic()
+        if isinstance(message, monitoring.Entries):
+            return [new for entry in message.entries if (new := self._merger.take(entry, now))]
+        if isinstance(message, monitoring.Pulse):
+            master.pulse = message
+        elif question := self._questions.get(message.id):
+            question.unanswered -= 1
+            if message.forecast is not None or not question.unanswered:
+                self._questions.pop(message.id).reply(message.forecast)
+        return []

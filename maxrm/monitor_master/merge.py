@@ -1,0 +1,60 @@
+"""One account of each host, from masters that repeat each other and may lag or vanish."""
+
+from dataclasses import dataclass
+
+from maxrm.model.hosts import HostFacts, HostReport, HostSample
+from maxrm.wire.monitoring import SILENT_S, Entry
+
+NO_REPORTS = "it has stopped reporting"
+
+
+@dataclass(slots=True)
+class _Known:
+    run: int
+    number: int
+    heard_at: float
+    sample: HostSample
+    facts: HostFacts | None = None
+
+
+class Merger:
+    """`now` is monotonic time. A host that said it was going to sleep never falls silent."""
+
+    def __init__(self) -> None:
+        self._hosts: dict[str, _Known] = {}
+
+    def take(self, entry: Entry, now: float) -> HostReport | None:
+        """What is new in the entry, if anything."""
+        heard_at = now - entry.age_s
+        known = self._hosts.get(entry.host)
+        fresh = (
+            known is None
+            or (entry.run == known.run and entry.number > known.number)
+            or (entry.run != known.run and heard_at > known.heard_at)
+        )
+        if known is None or fresh:
+            earlier_facts = known.facts if known else None
+            known = _Known(entry.run, entry.number, heard_at, entry.sample, earlier_facts)
+            self._hosts[entry.host] = known
+            if _overdue(known, now):
+                known.sample = HostSample(reason=NO_REPORTS)
+        current = (entry.run, entry.number) == (known.run, known.number)
+        facts = entry.facts if entry.facts != known.facts and current else None
+        known.facts = facts or known.facts
+        if fresh or facts or entry.outlook:
+            return HostReport(entry.host, known.sample, facts, entry.outlook)
+        return None
+
+    def expire(self, now: float, reason: str) -> list[HostReport]:
+        """A report for each host that has just fallen silent."""
+        silent = HostSample(reason=reason)
+        reports = []
+        for host, known in self._hosts.items():
+            if _overdue(known, now):
+                known.sample = silent
+                reports.append(HostReport(host, silent))
+        return reports
+
+
+def _overdue(known: _Known, now: float) -> bool:
+    return now - known.heard_at > SILENT_S and known.sample.owner not in ("silent", "asleep")

@@ -1,0 +1,121 @@
+"""Weighs everything that is known of the owner into one finding."""
+
+import math
+import time
+from typing import NamedTuple
+
+from maxrm.model.deployment import Deployment
+from maxrm.monitor_slave.host import Host, own_config
+from maxrm.monitor_slave.inputs import Inputs
+from maxrm.monitor_slave.load import Reading
+from maxrm.monitor_slave.logind import Logind
+from maxrm.monitor_slave.presence import ABSENT, Finding, Sustained, judge_desktops
+from maxrm.monitor_slave.probes import Mailbox
+from maxrm.monitor_slave.surroundings import Surroundings
+from maxrm.monitor_slave.terminals import ACCESS_STEP_S
+from maxrm.monitor_slave.terms import Terms
+
+_LINGER_S = 60.0  # after load or a shortage, so that guests do not come straight back into it
+_LEAST_LINGER_S = 7.5  # longer than from one sample to the next
+_GPU_BUSY_PERCENT = 30.0
+_STUCK_S = 20.0
+_ENDINGS = {"sleep": "it went to sleep", "shutdown": "it was shut down"}
+
+
+class View(NamedTuple):
+    finding: Finding
+    sensor: str = ""
+    idle_s: float | None = None
+    changes_at: float = math.inf  # by the boot clock, if nothing else happens
+
+
+class Desk:
+    def __init__(self, mailbox: Mailbox, folder: str, deployment: Deployment, host: Host) -> None:
+        self.terms = Terms(folder)
+        self.inputs = Inputs(mailbox, deployment.config.owner.idle_s)
+        self.logind = None if deployment.address.embedded else Logind(mailbox)
+        self._host = host
+        self._cpu, self._gpu = Sustained(), Sustained()
+        self._load_at = 0.0
+        self._shortage = (-math.inf, "")
+        self.reconfigure(deployment)
+
+    def reconfigure(self, deployment: Deployment) -> None:
+        self.config, self._rules = own_config(deployment), deployment.config.owner
+        self.inputs.idle_s = self._rules.idle_s
+
+    @property
+    def informed(self) -> bool:
+        """Whether every sense has had its first word."""
+        probes = (self._host.readings, self._host.surroundings)
+        asked = self.config.dedicated or self.logind is None or self.logind.asked
+        return asked and all(probe.value is not None for probe in probes)
+
+    def view(self, now: float) -> View:
+        reading = self._host.readings.value
+        sessions = self.logind.sessions if self.logind else ()
+        if reading:
+            seated = [each.uid for each in sessions if each.graphical and not each.greeter]
+            self._host.surveyor.uids = seated + [terminal.uid for terminal in reading.terminals]
+        if self.logind and (ending := self.logind.ending):
+            return View(Finding("asleep", ending.kind, _ENDINGS[ending.kind]), "logind")
+        if self.config.dedicated:
+            return View(ABSENT)
+        if reading is None or self._host.readings.stuck(_STUCK_S):
+            stuck = Finding("unknown", "unknown", "its terminals and processes cannot be read")
+            return View(self._kept() or stuck, "none")
+        self._learn(reading, now)
+        desktops, sensor = judge_desktops(sessions, reading.displays, self.inputs.watches(now))
+        present, idle_s, until = self._input(reading, now)
+        finding = self._kept() or self._short(now) or present or self._busy(now) or desktops
+        return View(finding, sensor, idle_s, until if until > now else math.inf)
+
+    def _learn(self, reading: Reading, now: float) -> None:
+        self.inputs.reach(reading.displays, now)
+        if reading.memory_shortage:
+            self._shortage = (now, reading.memory_shortage)
+        load, most = reading.load, self._rules.cpu_percent
+        if load.at == self._load_at:
+            return
+        self._load_at = load.at
+        self._cpu.note(most is not None and (load.owner_cpu_percent or 0.0) > most, now)
+        cards = self._host.gpus.value if self._host.gpus else None
+        busy = cards is not None and cards.foreign_percent > _GPU_BUSY_PERCENT
+        self._gpu.note(most is not None and busy, now)
+
+    def _kept(self) -> Finding | None:
+        path = (self._host.surroundings.value or Surroundings()).opted_out
+        reason = f"its owner opted out with {path}" if path else self.terms.why_kept(time.time())
+        return Finding("claimed", "claim", reason) if reason else None
+
+    def _short(self, now: float) -> Finding | None:
+        at, reason = self._shortage
+        return Finding("present", "memory", reason) if now - at < self._linger_s else None
+
+    def _input(self, reading: Reading, now: float) -> tuple[Finding | None, float | None, float]:
+        """Whether there was input lately, how long ago, and until when it counts."""
+        last, until = self.inputs.last_at(now), self.inputs.present_until(now)
+        reason = "input on the desktop"
+        offset = now - time.time()
+        for terminal in reading.terminals:
+            at = terminal.input_at + offset
+            # A time in the future is from before the clock was set back, and tells nothing.
+            if at <= now + 1:
+                last = max(last, min(at, now))
+                unseen_s = ACCESS_STEP_S - terminal.input_at % ACCESS_STEP_S
+                if (ends := at + unseen_s + self._rules.idle_s) > until:
+                    until, reason = ends, f"input on the terminal {terminal.name}"
+        finding = Finding("present", "owner", reason) if now < until else None
+        return finding, round(now - last, 1) if last > -math.inf else None, until
+
+    def _busy(self, now: float) -> Finding | None:
+        if (self._host.surroundings.value or Surroundings()).on_battery:
+            return Finding("present", "owner", "it is running on battery")
+        for load, part in ((self._cpu, "CPU"), (self._gpu, "GPU")):
+            if load.counts(now, self._linger_s):
+                return Finding("present", "owner", f"work that is not a guest's uses the {part}")
+        return None
+
+    @property
+    def _linger_s(self) -> float:
+        return min(max(self._rules.idle_s, _LEAST_LINGER_S), _LINGER_S)

@@ -1,0 +1,1 @@
+"""Senses that there was input on a desktop, never what it was."""

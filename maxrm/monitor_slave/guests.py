@@ -1,0 +1,136 @@
+"""The jobs that are registered here, and what each is told to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from maxrm.model.lending import Guest, Lending
+from maxrm.model.units import format_size
+from maxrm.monitor_slave.door import Link
+from maxrm.monitor_slave.load import Share
+from maxrm.monitor_slave.presence import Finding
+from maxrm.monitor_slave.surroundings import user_name
+from maxrm.wire.owner import HEARTBEAT_S, RegisterGuest, Verdict
+
+_NOTHING = Share(0.0, 0)
+_LONGEST_TEXT = 200
+
+
+@dataclass(slots=True)
+class _Guest:
+    hello: RegisterGuest
+    pid: int
+    user: str
+    started_at: float
+    told: Verdict | None = None
+    ready: bool = False
+    excess: Verdict | None = None  # once over the owner's limits, it stays told to leave
+
+
+def verdict_for(finding: Finding, own: bool, deadline_s: float | None) -> Verdict:
+    if finding.state == "asleep":
+        return Verdict("leave", finding.cause, finding.reason, deadline_s, own)
+    if own or finding.state == "absent":
+        return Verdict("run", own=own)
+    leaves = finding.cause in ("claim", "memory")
+    return Verdict("leave" if leaves else "freeze", finding.cause, finding.reason)
+
+
+class Guests:
+    def __init__(self) -> None:
+        self._guests: dict[Link, _Guest] = {}  # the oldest first
+        self._runners: set[Link] = set()
+        self._heartbeat_at = 0.0
+
+    def __len__(self) -> int:
+        return len(self._guests)
+
+    @property
+    def roots(self) -> frozenset[int]:
+        """The processes at and below which nothing is the owner's."""
+        pids = [link.pid for link in self._runners] + [each.pid for each in self._guests.values()]
+        return frozenset(pid for pid in pids if pid > 1)
+
+    @property
+    def all_ready(self) -> bool:
+        return all(guest.ready for guest in self._guests.values())
+
+    def add_runner(self, link: Link) -> None:
+        self._runners.add(link)
+
+    def add(self, link: Link, hello: RegisterGuest, unix_time: float) -> None:
+        """A pid of another account is not believed, or a job could hide the owner's work."""
+        pid = hello.pid if hello.pid and _may_be_of(hello.pid, link.uid) else link.pid
+        self._guests[link] = _Guest(hello, pid, user_name(link.uid), unix_time)
+
+    def mark_ready(self, link: Link) -> None:
+        if guest := self._guests.get(link):
+            guest.ready = True
+
+    def remove(self, link: Link) -> None:
+        self._guests.pop(link, None)
+        self._runners.discard(link)
+
+    def limit(self, lending: Lending, owner: str | None, shares: dict[int, Share]) -> None:
+        """Single out the newest guests that do not fit in what the owner lends."""
+        cpus = memory_mib = 0
+        for guest in self._guests.values():
+            if guest.user == owner or guest.excess:
+                continue
+            used_mib = shares.get(guest.pid, _NOTHING).memory_mib
+            if lending.cpus is not None and cpus + guest.hello.cpus > lending.cpus:
+                guest.excess = Verdict("leave", "claim", f"the owner lends {lending.cpus} CPUs")
+            elif lending.memory_mib is not None and memory_mib + used_mib > lending.memory_mib:
+                lent = format_size(lending.memory_mib)
+                guest.excess = Verdict("leave", "memory", f"the owner lends {lent} of memory")
+            else:
+                cpus, memory_mib = cpus + guest.hello.cpus, memory_mib + used_mib
+
+    def tell(
+        self, finding: Finding, owner: str | None, deadline_s: float | None, now: float
+    ) -> None:
+        """Send each guest its verdict, if that is new or a heartbeat is due."""
+        heartbeat = now >= self._heartbeat_at
+        if heartbeat:
+            self._heartbeat_at = now + HEARTBEAT_S / 2 - 0.1
+        verdicts = [verdict_for(finding, own, deadline_s) for own in (False, True)]
+        for link, guest in self._guests.items():
+            verdict = verdicts[guest.user == owner]
+            if guest.excess and verdict.action != "leave":
+                verdict = guest.excess
+            told = guest.told
+            changed = told is None or (told.action, told.cause) != (verdict.action, verdict.cause)
+            if changed or heartbeat:
+                link.send(verdict)
+                guest.told = verdict
+                guest.ready &= not changed
+
+    def listing(self, shares: dict[int, Share]) -> tuple[Guest, ...]:
+        return tuple(
+            Guest(
+                job=guest.hello.job[:_LONGEST_TEXT],
+                name=guest.hello.name[:_LONGEST_TEXT],
+                user=guest.user,
+                state=_state(guest),
+                cpu_percent=round(shares.get(guest.pid, _NOTHING).cpu_percent, 1),
+                memory_mib=shares.get(guest.pid, _NOTHING).memory_mib,
+                started_at=guest.started_at,
+            )
+            for guest in self._guests.values()
+        )
+
+
+def _state(guest: _Guest) -> Literal["running", "frozen", "yielding", "leaving"]:
+    if guest.told is None or guest.told.action == "run":
+        return "running"
+    if guest.told.action == "leave":
+        return "leaving"
+    return "yielding" if guest.hello.interactive else "frozen"
+
+
+def _may_be_of(pid: int, uid: int) -> bool:
+    """True also for a process that /proc hides."""
+    try:
+        with open(f"/proc/{pid}/status", "rb") as file:
+            return int(file.read().partition(b"\nUid:")[2].split()[0]) == uid
+    except (OSError, IndexError):
+        return True

@@ -1,0 +1,157 @@
+"""What logind knows of the sessions, and its delay lock on sleep and shutdown."""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from maxrm.monitor_slave.desktop.sensor import CannotSense
+from maxrm.monitor_slave.probes import Mailbox, boot_clock
+
+if TYPE_CHECKING:
+    from maxrm.monitor_slave.desktop.bus import Bus
+
+_SERVICE, _PATH = "org.freedesktop.login1", "/org/freedesktop/login1"
+_MANAGER, _SESSION = f"{_SERVICE}.Manager", f"{_SERVICE}.Session"
+_SOCKETS = ("/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket")
+_RETRY_S = 5.0
+_REFRESH_S = 60.0
+_MARGIN_S = 0.3
+_ENDINGS: dict[str, Literal["sleep", "shutdown"]] = {
+    "PrepareForSleep": "sleep",
+    "PrepareForShutdown": "shutdown",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Session(NamedTuple):
+    """`hints` is whether the desktop has ever told logind that it was idle or locked."""
+
+    uid: int
+    user: str
+    graphical: bool = True
+    display: str = ""
+    greeter: bool = False
+    active: bool = True
+    locked: bool = False
+    idle: bool = False
+    hints: bool = False
+
+
+class Ending(NamedTuple):
+    kind: Literal["sleep", "shutdown"]
+    deadline: float  # by the boot clock
+
+
+class Logind:
+    """Follows logind in a thread. Its attributes change only in the slave's loop."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self.asked = False
+        self.sessions: tuple[Session, ...] = ()
+        self.ending: Ending | None = None
+        self._mailbox = mailbox
+        self._lock: int | None = None
+        self._hinting: set[str] = set()
+        threading.Thread(target=self._follow_always, daemon=True).start()
+
+    @property
+    def delaying(self) -> bool:
+        return self.ending is not None and self._lock is not None
+
+    def release(self) -> None:
+        """Let the host sleep or shut down."""
+        self._hold(None)
+
+    def _hold(self, lock: int | None) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+        self._lock = lock
+
+    def _set(self, **values: Any) -> None:
+        self._mailbox.post(lambda: vars(self).update(values, asked=True))
+
+    def _follow_always(self) -> None:
+        complaint = None
+        while True:
+            problem = ""
+            if os.environ.get("DBUS_SYSTEM_BUS_ADDRESS") or any(map(os.path.exists, _SOCKETS)):
+                try:
+                    self._follow()
+                except (CannotSense, OSError, LookupError, ValueError) as error:
+                    problem = str(error) or "it does not answer"
+            if problem != complaint or problem:
+                self._set(sessions=())
+            if problem and problem != complaint:
+                log.info("going on without logind: %s", problem)
+            complaint = problem
+            time.sleep(_RETRY_S)
+
+    def _follow(self) -> None:
+        from maxrm.monitor_slave.desktop.bus import Bus
+
+        bus = Bus("SYSTEM", _SERVICE)
+        with bus.link:
+            manager = bus.properties(_PATH, _MANAGER)
+            delay_s = max(manager.get("InhibitDelayMaxUSec", 5e6) / 1e6 - _MARGIN_S, 0.0)
+            if not manager.get("PreparingForSleep") and not manager.get("PreparingForShutdown"):
+                self._wake(bus)
+            while True:
+                self._set(sessions=self._sessions(bus))
+                signal = bus.next_signal(_REFRESH_S)
+                while signal:
+                    name, body = signal
+                    if name in _ENDINGS and body[0]:
+                        self._set(ending=Ending(_ENDINGS[name], boot_clock() + delay_s))
+                    elif name in _ENDINGS:
+                        self._wake(bus)
+                    signal = bus.next_signal(0)
+
+    def _wake(self, bus: "Bus") -> None:
+        from maxrm.monitor_slave.desktop.bus import BusError
+
+        self._mailbox.post(partial(setattr, self, "ending", None))
+        request = ("sleep:shutdown", "maxrm", "Saving guest jobs", "delay")
+        try:
+            (lock,) = bus.call(_PATH, _MANAGER, "Inhibit", "ssss", *request)
+        except BusError as error:
+            log.warning("guests get no time before sleep or shutdown: %s", error)
+        else:
+            self._mailbox.post(partial(self._hold, lock.to_raw_fd()))
+
+    def _sessions(self, bus: "Bus") -> tuple[Session, ...]:
+        from maxrm.monitor_slave.desktop.bus import BusError
+
+        found = {}
+        for *_, path in bus.call(_PATH, _MANAGER, "ListSessions")[0]:
+            with suppress(BusError):  # it has just ended
+                found[path] = bus.properties(path, _SESSION)
+        hinting = {path for path, facts in found.items() if _gives_hints(facts)}
+        self._hinting = hinting | self._hinting & found.keys()
+        return tuple(
+            _session(facts, path in self._hinting)
+            for path, facts in found.items()
+            if facts["State"] != "closing"
+        )
+
+
+def _gives_hints(facts: dict[str, Any]) -> bool:
+    return bool(facts["IdleHint"] or facts["IdleSinceHint"] or facts.get("LockedHint"))
+
+
+def _session(facts: dict[str, Any], hints: bool) -> Session:
+    return Session(
+        uid=facts["User"][0],
+        user=facts["Name"],
+        graphical=facts["Type"] in ("x11", "wayland", "mir"),
+        display=facts["Display"],
+        greeter=facts["Class"] in ("greeter", "lock-screen"),
+        active=facts["Active"],
+        locked=facts.get("LockedHint", False),
+        idle=facts["IdleHint"],
+        hints=hints,
+    )

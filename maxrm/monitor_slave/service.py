@@ -1,0 +1,146 @@
+"""The monitor slave's loop: tells the guests first, and then the masters."""
+
+import logging
+import math
+import os
+
+import zmq
+from msgspec.structs import replace
+
+from maxrm.model.deployment import Deployment
+from maxrm.model.errors import MaxrmError
+from maxrm.monitor_slave.desk import Desk, View
+from maxrm.monitor_slave.door import Door
+from maxrm.monitor_slave.guests import Guests
+from maxrm.monitor_slave.host import Host
+from maxrm.monitor_slave.probes import Mailbox, boot_clock
+from maxrm.monitor_slave.reception import Reception
+from maxrm.monitor_slave.uplink import Uplink
+from maxrm.wire import stored
+from maxrm.wire.monitoring import REPORT_S
+from maxrm.wire.owner import HEARTBEAT_S
+from maxrm.wire.serving import Signals
+from maxrm.wire.sockets import Context
+
+_SETTLING_S = 3.0  # for the senses to start and the watchers to return, before "unknown" is said
+_LAST_WORDS_S = 0.2  # for the report to leave before the network does
+_LATE_S = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Slave:
+    def __init__(self, folder: str) -> None:
+        self._path = os.path.join(folder, stored.DEPLOYMENT_FILE)
+        self._deployment = deployment = stored.load(self._path, Deployment)
+        self._door = Door(deployment.address.pool_id)
+        self._context, self._poller = Context(), zmq.Poller()
+        self._uplink = Uplink(self._context, self._poller, deployment)
+        self._mailbox = Mailbox()
+        self._guests = Guests()
+        self._host = Host(self._mailbox, folder, deployment)
+        self._desk = Desk(self._mailbox, folder, deployment, self._host)
+        self._reception = Reception(deployment, self._host, self._desk, self._guests)
+        self._settled_at = boot_clock() + _SETTLING_S
+        self._reported: tuple[object, ...] = ()
+        self._reported_at = self._asleep_since = -math.inf
+
+    def run(self, signals: Signals) -> None:
+        for fd in (signals.fd, self._mailbox.fd, self._door.fd):
+            self._poller.register(fd, zmq.POLLIN)
+        wait_s = 0.0
+        while True:
+            ready = dict(self._poller.poll(math.ceil(1000 * wait_s)))
+            if self._mailbox.fd in ready:
+                self._mailbox.deliver()
+            if self._door.fd in ready:
+                for link, message in self._door.events():
+                    self._reception.take(link, message)
+                self._host.sampler.roots = self._guests.roots
+            self._uplink.attend(ready)
+            if signals.fd in ready:
+                if not signals.only_reload():
+                    return
+                self._reload()
+            now = boot_clock()
+            wait_s = max(self._decide(now) - now, 0.0)
+
+    def _decide(self, now: float) -> float:
+        """Act on the present state, and return when to look again."""
+        desk, guests = self._desk, self._guests
+        view = desk.view(now)
+        if now < self._settled_at and (view.finding.state == "unknown" or not desk.informed):
+            return self._settled_at
+        reading = self._host.readings.value
+        if not desk.config.dedicated:
+            shares = reading.load.by_root if reading else {}
+            guests.limit(desk.terms.lending, desk.config.owner, shares)
+        ending = desk.logind.ending if desk.logind else None
+        deadline_s = max(ending.deadline - now, 0.0) if ending else None
+        guests.tell(view.finding, desk.config.owner, deadline_s, now)
+        self._report(view, now)
+        self._pace()
+        heartbeat_at = now + HEARTBEAT_S / 2 if guests else math.inf
+        report_at = self._reported_at + REPORT_S + _LATE_S
+        return min(view.changes_at, heartbeat_at, report_at, self._let_go(now))
+
+    def _report(self, view: View, now: float) -> None:
+        """With each new measurement, at once on a change, and by the clock if the probes hang."""
+        reading, lending = self._host.readings.value, self._desk.terms.lending
+        facts = self._host.facts()
+        news = (view.finding, view.sensor, lending, facts, reading and reading.load.at)
+        if news == self._reported and now < self._reported_at + REPORT_S + _LATE_S:
+            return
+        if news[:1] != self._reported[:1]:
+            log.info("owner %s: %s", view.finding.state, view.finding.reason or "no sign of one")
+        self._reported, self._reported_at = news, now
+        sample = replace(
+            self._host.sample(),
+            owner=view.finding.state,
+            reason=view.finding.reason,
+            sensor=view.sensor,
+            idle_s=view.idle_s,
+            latency_ms=self._uplink.latency_ms,
+            lend_cpus=lending.cpus,
+            lend_memory_mib=lending.memory_mib,
+        )
+        self._uplink.report(sample, facts)
+
+    def _pace(self) -> None:
+        """Terminals and memory are read every second, but only while there are guests to stop."""
+        probe, reading = self._host.readings, self._host.readings.value
+        starting = reading is None or reading.load.first
+        watchful = len(self._guests) > 0 and not self._desk.config.dedicated
+        period_s = 1.0 if starting or watchful else REPORT_S
+        if period_s < probe.period_s:
+            probe.again()
+        probe.period_s = period_s
+
+    def _let_go(self, now: float) -> float:
+        """Release the delay lock once the guests are ready; returns when to look again."""
+        logind = self._desk.logind
+        if logind is None or logind.ending is None or not logind.delaying:
+            self._asleep_since = -math.inf
+            return math.inf
+        if self._asleep_since == -math.inf:
+            self._asleep_since = now
+        ready_at = self._asleep_since + _LAST_WORDS_S if self._guests.all_ready else math.inf
+        if now < (release_at := min(ready_at, logind.ending.deadline)):
+            return release_at
+        logind.release()
+        return math.inf
+
+    def _reload(self) -> None:
+        try:
+            new = stored.load(self._path, Deployment)
+        except (MaxrmError, OSError) as error:
+            log.error("keeping the old deployment: %s", error)
+            return
+        old, self._deployment = self._deployment, new
+        if (new.address, new.key, new.os_class) != (old.address, old.key, old.os_class):
+            self._uplink.close()
+            self._uplink = Uplink(self._context, self._poller, new)
+        self._reception.deployment = new
+        self._host.reconfigure(new)
+        self._desk.reconfigure(new)
+        self._reported = ()
