@@ -40,7 +40,9 @@ def why_no_rig():
 @functools.cache
 def _compile_maxrm():
     # The hosts' users cannot write bytecode, and would compile every module at every start.
-    compileall.compile_dir(Path(maxrm.__file__).parent, quiet=2)
+    package = Path(maxrm.__file__).parent
+    if package.stat().st_uid == os.geteuid():
+        compileall.compile_dir(package, quiet=2)
 
 
 class Rig:
