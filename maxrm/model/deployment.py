@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from maxrm.model.etcd import EtcdAccess
 from maxrm.model.pool import PoolConfig
 
 # Offsets from the pool's port. Monitor masters take MONITOR_PORT plus their class's index.
@@ -64,3 +65,4 @@ class Deployment(Struct, frozen=True, kw_only=True):
     os_classes: tuple[str, ...]  # all of the pool's; only ever appended to
     secrets: SchedulerSecrets | None = None
     generation: int = 0  # raised by every `up`; a host never goes back to a lower one
+    etcd: EtcdAccess | None = None  # with it, the journal is there

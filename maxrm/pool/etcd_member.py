@@ -1,0 +1,172 @@
+"""Becomes this host's member of the pool's etcd: `python -m maxrm.pool.etcd_member FOLDER`.
+
+A member with data just starts. One without founds the cluster or joins it. If the others remember
+it, it has lost its disk, and it joins under a new id: Raft is unsafe with a voter that forgot.
+"""
+
+import http.client
+import os
+import platform
+import shutil
+import sys
+import time
+from contextlib import closing, suppress
+
+import msgspec
+
+from maxrm.model.deployment import ETCD_CLIENT_PORT, ETCD_PEER_PORT, Deployment
+from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.wire import stored
+from maxrm.wire.etcd import Etcd, Rejected, connect, endpoints_of, get, member_url, write_tls_files
+
+DATA_FOLDER = "etcd"
+
+_SETTINGS = {
+    "HEARTBEAT_INTERVAL": "100",
+    "ELECTION_TIMEOUT": "500",
+    "PRE_VOTE": "true",  # a member that comes back from a partition forces no election
+    "STRICT_RECONFIG_CHECK": "false",  # it would refuse to grow from one member to three
+    "AUTO_COMPACTION_MODE": "periodic",
+    "AUTO_COMPACTION_RETENTION": "1m",
+    "SNAPSHOT_COUNT": "5000",
+    "CLIENT_CERT_AUTH": "true",
+    "PEER_CLIENT_CERT_AUTH": "true",
+    # Hosts are known by key; one may well call from another address than it listens on.
+    # The setting lost its prefix in etcd 3.6, and each release ignores the other's name.
+    "EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION": "true",
+    "PEER_SKIP_CLIENT_SAN_VERIFICATION": "true",
+    "LOGGER": "zap",
+    "LOG_LEVEL": "warn",
+    "LOG_OUTPUTS": "stderr",
+}
+
+
+class _Known(msgspec.Struct, rename={"peer_urls": "peerURLs", "client_urls": "clientURLs"}):
+    """A member, as another sees it."""
+
+    id: int
+    peer_urls: list[str]
+    client_urls: list[str] = []  # empty until it has taken part
+
+
+def find_program() -> str | None:
+    """Where etcd is on this host. A login without a terminal often has a short PATH."""
+    usual = [os.path.dirname(sys.executable), os.path.expanduser("~/.local/bin"), "/usr/local/bin"]
+    return shutil.which("etcd") or shutil.which("etcd", path=":".join([*usual, os.defpath]))
+
+
+class Member:
+    def __init__(self, deployment: Deployment, folder: str) -> None:
+        assert deployment.etcd is not None
+        self._deployment, self._access, self._name = deployment, deployment.etcd, deployment.host
+        self._data = os.path.join(folder, DATA_FOLDER)
+        self._files = write_tls_files(self._access, folder)
+        self._tls = self._files.context()
+        port = deployment.address.port + ETCD_PEER_PORT
+        self._peers = {name: member_url(at, port) for name, at in self._access.members.items()}
+
+    def settings(self) -> dict[str, str]:
+        """etcd's environment. Raises Unavailable while it is not safe to start."""
+        port, address = self._deployment.address.port, self._access.members[self._name]
+        settings = _SETTINGS | {
+            "NAME": self._name,
+            "DATA_DIR": self._data,
+            "LISTEN_CLIENT_URLS": member_url("0.0.0.0", port + ETCD_CLIENT_PORT),
+            "LISTEN_PEER_URLS": member_url("0.0.0.0", port + ETCD_PEER_PORT),
+            "ADVERTISE_CLIENT_URLS": member_url(address, port + ETCD_CLIENT_PORT),
+            "INITIAL_ADVERTISE_PEER_URLS": self._peers[self._name],
+            "INITIAL_CLUSTER_TOKEN": self._deployment.address.pool_id,
+        }
+        for name, path in zip(("TRUSTED_CA", "CERT", "KEY"), self._files, strict=True):
+            settings[f"{name}_FILE"] = settings[f"PEER_{name}_FILE"] = str(path)
+        if platform.machine() == "aarch64":
+            settings["UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 asks for this
+        state, cluster = self._cluster()
+        settings["INITIAL_CLUSTER_STATE"] = state
+        settings["INITIAL_CLUSTER"] = ",".join(f"{name}={url}" for name, url in cluster.items())
+        return {f"ETCD_{name}": value for name, value in settings.items()}
+
+    def _cluster(self) -> tuple[str, dict[str, str]]:
+        known, own = self._ask_the_others(), self._peers[self._name]
+        listed = next((member for member in known or () if own in member.peer_urls), None)
+        if os.path.isdir(os.path.join(self._data, "member", "wal")):
+            if known is None or listed or not self._was_replaced():
+                return "existing", self._peers
+            shutil.rmtree(self._data)
+        founders = self._access.founders
+        if known is None:
+            # Only one host may found it unasked, or two that lost their disks would start afresh.
+            if founders != tuple(self._peers) or self._name != founders[0]:
+                raise Unavailable("no other member of etcd answers")
+            return "new", self._peers
+        if listed and not any(member.client_urls for member in known):
+            return "new", self._peers
+        if listed is None or listed.client_urls:
+            known = self._enrol(known)
+        names = {url: name for name, url in self._peers.items()}
+        return "existing", {names.get(m.peer_urls[0], str(m.id)): m.peer_urls[0] for m in known}
+
+    def _was_replaced(self) -> bool:
+        """Whether a majority goes on without this host. One member's word may be stale."""
+        with suppress(Unavailable), closing(self._others()) as etcd:
+            etcd.read(get("/"))
+            members = etcd.call("cluster/member/list", {})["members"]
+            return all(self._peers[self._name] not in member["peerURLs"] for member in members)
+        return False
+
+    def _enrol(self, known: list[_Known]) -> list[_Known]:
+        """Have the cluster forget this host's old self and any that left, and expect it anew."""
+        own = self._peers[self._name]
+        with closing(self._others()) as etcd:
+            for member in known:
+                url = member.peer_urls[0]
+                if url == own or url not in self._peers.values():
+                    with suppress(Rejected):  # it is gone already
+                        etcd.call("cluster/member/remove", {"ID": str(member.id)})
+            members = etcd.call("cluster/member/add", {"peerURLs": [own]})["members"]
+        return [_Known(int(member["ID"]), member["peerURLs"]) for member in members]
+
+    def _others(self) -> Etcd:
+        return Etcd(lambda: endpoints_of(self._deployment)[1:], self._tls)
+
+    def _ask_the_others(self) -> list[_Known] | None:
+        """The peer port lists the members even before there is a quorum."""
+        views = []
+        for name, url in self._peers.items():
+            if name != self._name:
+                with (
+                    suppress(OSError, http.client.HTTPException, msgspec.DecodeError),
+                    closing(connect(url, self._tls, 1.0)) as connection,
+                ):
+                    connection.request("GET", "/members")
+                    listing = connection.getresponse().read()
+                    views.append(msgspec.json.decode(listing, type=list[_Known]))
+        return max(views, key=lambda view: sum(len(m.client_urls) for m in view), default=None)
+
+
+def main(folder: str) -> None:
+    said = ""
+    while True:
+        deployment: Deployment = stored.load(
+            os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment
+        )
+        assert deployment.etcd is not None
+        try:
+            settings = Member(deployment, folder).settings()
+            break
+        except Unavailable as error:
+            if str(error) != said:
+                print(f"waiting: {error}", file=sys.stderr)
+            time.sleep(0.5 if said else 0.1)
+            said = str(error)
+    program = shutil.which(deployment.etcd.program) or find_program()
+    if program is None:
+        sys.exit("etcd is no longer installed on this host; install it again")
+    os.execve(program, [program], settings)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    except MaxrmError as error:
+        sys.exit(str(error))

@@ -1,0 +1,215 @@
+"""The journal in etcd, beside the key that says who may write to it.
+
+Under `/maxrm/POOL_ID/`:
+
+    format          the version of this layout; it appears with the first snapshot
+    leader          the master's host, on its lease
+    epoch           the last epoch that was given out
+    position        that of the last entry
+    log/POSITION    an entry
+    snapshot        the newest snapshot
+    covered         the position that it covers
+    parts/...       the pieces of entries and snapshots that are too large for one request
+"""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from maxrm.model.errors import Unavailable
+from maxrm.scheduler.store.journal import Deposed
+from maxrm.wire.codec import decode, encode
+from maxrm.wire.etcd import (
+    Etcd,
+    Json,
+    NoQuorum,
+    Pair,
+    Rejected,
+    created_at,
+    delete,
+    get,
+    put,
+)
+from maxrm.wire.stored import refuse_newer
+
+FORMAT = 1
+PART_BYTES = 512 * 1024  # etcd takes 1.5 MiB in a request
+_PAGE = 64  # entries
+_WRITE_PATIENCE_S = 15.0
+
+
+class Compacted(Unavailable):
+    """What was to be read has given way to a newer snapshot."""
+
+
+class _Stored(Struct, frozen=True, array_like=True):
+    position: int
+    data: bytes
+    parts: str = ""  # the prefix of their keys, if the data is there instead
+    count: int = 0
+
+
+class Seat(NamedTuple):
+    """Who leads."""
+
+    host: str
+    lease: int
+    since: int  # etcd's revision
+
+
+class Outlook(NamedTuple):
+    seeded: bool
+    leader: Seat | None
+    epoch: int
+    position: int  # of the last entry
+
+
+class EtcdJournal:
+    """Anyone may read. Writing needs `campaign` to have succeeded, and ends with that lease."""
+
+    def __init__(self, etcd: Etcd, pool_id: str) -> None:
+        self.etcd = etcd
+        self.prefix = f"/maxrm/{pool_id}/"
+        self._epoch = 0
+        self._since = -1
+
+    def look(self, patience_s: float = 5.0) -> Outlook:
+        """Raises NewerFormat if a later release has written here."""
+        names = ("format", "leader", "epoch", "position")
+        format, leader, epoch, position = self.etcd.read(
+            *(get(self._key(name)) for name in names), patience_s=patience_s
+        )
+        refuse_newer("the journal in etcd", _number(format), FORMAT)
+        seat = (
+            Seat(leader[0].value.decode(), leader[0].lease, leader[0].created) if leader else None
+        )
+        return Outlook(bool(format), seat, _number(epoch), _number(position))
+
+    def campaign(self, host: str, lease: int, above: int = 0) -> int | None:
+        """Take the seat if it is free, and return an epoch above all earlier ones and `above`."""
+        leader, counter = self._key("leader"), self._key("epoch")
+        take = [put(leader, host.encode(), lease), get(leader), get(counter)]
+        _, (*_, (seat,), last) = self.etcd.transact([created_at(leader, 0)], take, take[1:])
+        if seat.lease != lease:
+            return None
+        self._since = seat.created
+        self._epoch = max(_number(last), above) + 1
+        self._write(self._epoch, put(counter, b"%d" % self._epoch))
+        return self._epoch
+
+    def latest_snapshot(self) -> tuple[int, bytes] | None:
+        (found,) = self.etcd.read(get(self._key("snapshot")))
+        return self._whole(found[0]) if found else None
+
+    def read(self, after: int) -> Iterator[tuple[int, bytes]]:
+        """Raises Compacted if the next entry is no longer kept."""
+        while True:
+            page, last = self.etcd.read(
+                get(self._at("log", after + 1), self._at("log", after + 1 + _PAGE)),
+                get(self._key("position")),
+            )
+            if after >= _number(last):
+                return
+            if not page or page[0].key != self._at("log", after + 1):
+                raise Compacted(f"entry {after + 1} of the journal has been compacted")
+            for pair in page:
+                after, entry = self._whole(pair)
+                yield after, entry
+            if after >= _number(last):
+                return
+
+    def append(self, entry: bytes, position: int, epoch: int) -> None:
+        key, counter = self._at("log", position), self._key("position")
+        value = self._stage(entry, "log", position, epoch)
+        # The second condition makes a repeat harmless, however late it arrives.
+        follows = {"key": counter.encode(), "target": "VALUE", "value": b"%d" % (position - 1)}
+        writes = [put(key, value), put(counter, b"%d" % position)]
+        done, found = self._transact(epoch, [follows], writes, [get(key)])
+        if not done and [pair.value for pair in found[0]] != [value]:
+            raise Deposed(f"epoch {epoch} may no longer write to the journal")
+
+    def confirm(self, epoch: int) -> None:
+        self._write(epoch)
+
+    def save_snapshot(self, snapshot: bytes, position: int, epoch: int) -> None:
+        """The first snapshot also begins the journal, whose next entry follows `position`."""
+        value = self._stage(snapshot, "snapshot", position, epoch)
+        counter, marker = self._key("position"), self._key("covered")
+        begin = [put(self._key("format"), b"%d" % FORMAT), put(counter, b"%d" % position)]
+        (before,) = self.etcd.read(get(marker))
+        # Entries since the snapshot before stay, for a spare that is only a moment behind.
+        kept = _number(before) + 1
+        replace = [
+            put(self._key("snapshot"), value),
+            put(marker, b"%d" % position),
+            delete(self._key("log/"), self._at("log", kept)),
+            delete(self._key("parts/log/"), self._at("parts/log", kept)),
+            delete(self._key("parts/snapshot/"), self._at("parts/snapshot", position)),
+        ]
+        unchanged = {"key": marker.encode(), "target": "VALUE", "value": b"%d" % (kept - 1)}
+        condition = unchanged if before else created_at(marker, 0)
+        if not self._transact(epoch, [condition], replace + ([] if before else begin))[0]:
+            self.confirm(epoch)
+
+    def close(self) -> None:
+        self.etcd.close()
+
+    def _key(self, name: str) -> str:
+        return self.prefix + name
+
+    def _at(self, kind: str, position: int) -> str:
+        return f"{self.prefix}{kind}/{position:020}"
+
+    def _stage(self, data: bytes, kind: str, position: int, epoch: int) -> bytes:
+        """The value to commit. Parts count for nothing until then, and go with their position."""
+        if len(data) <= PART_BYTES:
+            return encode(_Stored(position, data))
+        parts = f"{self._at(f'parts/{kind}', position)}/{os.urandom(8).hex()}/"
+        starts = range(0, len(data), PART_BYTES)
+        for index, start in enumerate(starts):
+            self._write(epoch, put(f"{parts}{index}", data[start : start + PART_BYTES]))
+        return encode(_Stored(position, b"", parts, len(starts)))
+
+    def _whole(self, pair: Pair) -> tuple[int, bytes]:
+        stored: _Stored = decode(pair.value, _Stored)
+        pieces = [stored.data]
+        for index in range(stored.count):
+            (part,) = self.etcd.read(get(f"{stored.parts}{index}"))
+            if not part:
+                raise Compacted(f"position {stored.position} of the journal has been compacted")
+            pieces.append(part[0].value)
+        return stored.position, b"".join(pieces)
+
+    def _write(self, epoch: int, *writes: Json) -> None:
+        if not self._transact(epoch, [], list(writes))[0]:
+            raise Deposed(f"epoch {epoch} no longer holds the lease")
+
+    def _fence(self) -> list[Json]:
+        return [created_at(self._key("leader"), self._since)]
+
+    def _transact(
+        self,
+        epoch: int,
+        conditions: list[Json],
+        writes: list[Json],
+        reads: list[Json] | None = None,
+    ) -> tuple[bool, list[list[Pair]]]:
+        """A write whose fate is unknown deposes the writer: only a fresh read can settle it."""
+        if epoch != self._epoch:
+            raise Deposed(f"epoch {epoch} is not the one that was elected")
+        try:
+            return self.etcd.transact(
+                self._fence() + conditions, writes, reads or (), patience_s=_WRITE_PATIENCE_S
+            )
+        except NoQuorum as error:
+            raise Deposed(str(error)) from None
+        except Rejected as error:
+            if error.repeated:
+                raise Deposed(str(error)) from None
+            raise
+
+
+def _number(found: list[Pair]) -> int:
+    return int(found[0].value) if found else 0
