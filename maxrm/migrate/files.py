@@ -16,8 +16,8 @@ from maxrm.migrate.processes import DELETED, Holdings, Mapping
 # Files are compared by content, smallest first, until this is spent; the rest by size and date.
 _CHECKSUM_BUDGET_BYTES = 64 << 20
 _NOT_ON_DISK = ("/proc/", "/sys/")
-# Shared memory that was never a file, which CRIU saves by itself.
-_ANONYMOUS = ("/dev/zero", "/SYSV", "/anon_hugepage", "/[aio]")
+# Shared memory that was never on a disk, which CRIU saves by itself.
+_ANONYMOUS = ("/dev/zero", "/memfd:", "/SYSV", "/anon_hugepage", "/[aio]")
 
 Lock = tuple[str, bool, int, int]
 
@@ -155,8 +155,6 @@ def deleted_mappings_reachable(held: Holdings) -> Iterator[None]:
 
 def _descriptor_for(mapping: Mapping, held: Holdings, cleanup: ExitStack) -> str:
     path = mapping.path.removesuffix(DELETED)
-    if path.startswith("/memfd:"):
-        raise CheckpointError(f"it has mapped a memory file ({path[1:]}), which only root can save")
     if not os.access(os.path.dirname(path), os.W_OK):
         raise CheckpointError(f"{path}, which it uses, has been replaced since it started")
     for descriptor in held.descriptors:

@@ -98,6 +98,8 @@ def require_one_tree(processes: list[Process], root: int) -> None:
 def holdings(processes: list[Process]) -> Holdings:
     held = Holdings([], [])
     for process in processes:
+        if not os.access(f"/proc/{process.pid}/fd", os.R_OK, effective_ids=True):
+            raise CheckpointError(f"its process {process.name} forbids reading its memory")
         for fd in os.listdir(f"/proc/{process.pid}/fd"):
             link = f"/proc/{process.pid}/fd/{fd}"
             held.descriptors.append(Descriptor(link, os.readlink(link)))

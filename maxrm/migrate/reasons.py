@@ -6,7 +6,7 @@ import re
 from maxrm.migrate import files
 from maxrm.migrate.criu import CriuFailed
 from maxrm.migrate.errors import DISK_FULL
-from maxrm.migrate.processes import Holdings
+from maxrm.migrate.processes import DELETED, Holdings
 
 TOO_OLD = "this host's CRIU is too old for its kernel"
 
@@ -22,6 +22,7 @@ _SIGNS = {
     "FPU feature": "this host's CPU lacks registers that the job may be using",
     "Address already in use": "a port on which the job listens is taken on this host",
     "Cannot allocate memory": "this host has too little free memory",
+    "fsnotify": "it watches files for changes (inotify), which cannot be saved",
     "io_uring": "it uses io_uring, which cannot be saved",
     "SysVIPC": "it uses System V shared memory, which cannot be saved",
     "ghost file": "it holds a deleted file that is too big to save",
@@ -29,7 +30,7 @@ _SIGNS = {
 
 
 def obstacle(held: Holdings) -> str | None:
-    """What is certain to defeat a dump, so that CRIU need not touch the job."""
+    """What is certain to defeat a move, so that CRIU need not touch the job."""
     targets = {descriptor.target for descriptor in held.descriptors}
     for path in targets | {mapping.path for mapping in held.mappings}:
         if path.startswith(_GPU_DEVICES):
@@ -37,6 +38,18 @@ def obstacle(held: Holdings) -> str | None:
     sockets = {target[8:-1] for target in targets if target.startswith("socket:[")}
     if sockets and (port := _connected_port(sockets)):
         return _display(held) or f"it has a network socket open (TCP, to port {port})"
+    return _unrestorable_without_root(held, targets) if os.geteuid() else None
+
+
+def _unrestorable_without_root(held: Holdings, targets: set[str]) -> str | None:
+    """CRIU would dump these without complaint, and then fail to restore them, or do so wrongly."""
+    if targets & {"/dev/ptmx", "/dev/pts/ptmx"}:
+        return "it has opened a terminal of its own, as tmux and script do"
+    for mapping in held.mappings:
+        # CRIU takes any such mapping for plain shared memory, and so parts it from its file.
+        private = mapping.permissions.endswith("p")
+        if mapping.path.startswith("/memfd:") and (private or mapping.path in targets):
+            return f"it has mapped a memory file ({mapping.path[1:].removesuffix(DELETED)})"
     return None
 
 

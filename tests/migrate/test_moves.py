@@ -114,6 +114,20 @@ view[:1] = b"w"; file.seek(0); print(file.read().decode())
     assert not list(desk.folder.glob("*deleted*"))
 
 
+def test_memory_shared_with_a_child_is_still_shared_after_two_moves(desk):
+    code = """
+import mmap, os
+shared = mmap.mmap(-1, 4096)
+shared[0] = 40
+if os.fork():
+    os.wait()
+    exit(shared[0])
+print("ready"); input()
+shared[0] += 2
+"""
+    assert desk.move(desk.move(desk.python(code))).finish() == 42
+
+
 def test_multiprocessing_is_refused_without_the_capability_and_goes_on(desk):
     desk.environment["MAXRM_SETPRIV"] = ""
     job = desk.python(MULTIPROCESSING)

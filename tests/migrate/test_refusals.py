@@ -26,6 +26,21 @@ def test_a_process_that_outlived_its_parent_is_not_left_behind(desk):
     goes_on_unharmed(desk, job)
 
 
+@pytest.mark.parametrize(
+    ("setup", "reason"),
+    [
+        ("import os; os.openpty()", "a terminal of its own"),
+        ("f = libc.inotify_init(); libc.inotify_add_watch(f, b'.', 2)", "inotify"),
+        ("libc.prctl(4, 0, 0, 0, 0)", "forbids reading its memory"),
+        ("f = os.memfd_create('x'); os.write(f, b'1'); m = mmap.mmap(f, 1)", "memory file"),
+    ],
+)
+def test_what_only_root_could_move_is_named(desk, setup, reason):
+    job = desk.python(f"import ctypes, mmap, os; libc = ctypes.CDLL(None); {setup}; {WAIT}")
+    assert reason in job.refusal()
+    goes_on_unharmed(desk, job)
+
+
 def test_a_tcp_connection_is_named(desk):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = server.getsockname()
