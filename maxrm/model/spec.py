@@ -21,6 +21,8 @@ class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):
     modes: bytes = b""  # the client's terminal settings
     pipes: tuple[int, ...] = ()  # with a pty, those of fds 0 to 2 that are pipes all the same
     x11: bool = False
+    merged: bool = False  # stdout and stderr are one pipe, so they keep their order
+    inside: str | None = None  # the job that runs the client, which must not be preempted for it
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
