@@ -158,7 +158,8 @@ def _line_as_data(script: str) -> str:
     if script.strip() == "{line}":
         return script
     forms = {'"': "${MAXRM_LINE}", "'": "'\"$MAXRM_LINE\"'", "(": '"$MAXRM_LINE"'}
-    within, parts = ["("], []
+    within = ["("]
+    parts: list[str] = []
     for part in re.findall(r"\{line\}|\$\(|\\[\"$\\()]|.", script, re.DOTALL):
         escaped = parts[-1:] == ["\\"] and within[-1] == "("
         parts.append(forms[within[-1]] if part == "{line}" else part)

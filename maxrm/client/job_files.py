@@ -1,0 +1,84 @@
+"""Jobs from files: Slurm, PBS and #MAXRM scripts, and HTCondor submit files."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from maxrm.client.api import Client
+from maxrm.client.submitter import complete
+from maxrm.formats.jobs import condor
+from maxrm.formats.jobs.reading import Reading, Wish
+from maxrm.formats.jobs.scripts import read_script
+from maxrm.formats.jobs.text import decode, read_lines, read_start
+from maxrm.model.errors import InvalidInput
+from maxrm.model.spec import MOST_LINES_BYTES, MOST_SCRIPT_BYTES, JobSpec, check_spec
+
+__all__ = ["JobFile", "fit_to_pool", "read_job_file", "read_lines"]
+
+
+class JobFile(NamedTuple):
+    """The jobs of a file. Only an HTCondor file makes several."""
+
+    specs: tuple[JobSpec, ...]
+    warnings: tuple[str, ...] = ()  # each names its line
+    wishes: tuple[Wish, ...] = ()  # partitions and features, for `fit_to_pool`
+
+
+def read_job_file(
+    path: str | os.PathLike[str], arguments: Sequence[str] = (), **fields: Any
+) -> JobFile:
+    """Recognise and read a job file, with no pool. `fields` of JobSpec override what it says.
+
+    A compiled program becomes a job that runs it. Raises InvalidInput, naming the line.
+    """
+    path = os.fspath(path)
+    if path != "-" and not os.path.lexists(path):
+        raise InvalidInput(f"there is no file or program {path!r}", "command")
+    name = "stdin" if path == "-" else path
+    data = read_start(path, MOST_LINES_BYTES)
+    text = decode(data, name)
+    if "\0" in text and not text.startswith("#!"):
+        if not os.access(path, os.X_OK):
+            raise InvalidInput(f"{name} is neither a job file nor a program", "command")
+        return JobFile((JobSpec(command=(os.path.abspath(path), *arguments), **fields),))
+    reading = Reading(name)
+    folder = complete(JobSpec(command=(name,), environment={})).folder or "/"
+    if len(data) <= MOST_LINES_BYTES and condor.is_submit_file(name, text):
+        specs = condor.read_submit_file(reading, text, tuple(arguments), fields, folder)
+    elif len(data) > MOST_SCRIPT_BYTES:
+        raise InvalidInput(
+            f"{name} is over the limit of {MOST_SCRIPT_BYTES >> 10} KiB for a script that is "
+            "copied; to run it where it lies, put -- before it",
+            "script",
+        )
+    else:
+        specs = [read_script(reading, text, arguments, fields, folder)]
+    for spec in specs:
+        check_spec(spec)
+    wishes = (wish for wish in reading.wishes if wish.kind != "queue" or not specs[0].queue)
+    return JobFile(tuple(specs), reading.warnings, tuple(wishes))
+
+
+def fit_to_pool(file: JobFile, client: Client) -> tuple[list[JobSpec], list[str]]:
+    """The jobs with those partitions and features that the pool has, and a warning for the rest."""
+    specs, warnings = list(file.specs), []
+    offers: dict[str, dict[str, str]] = {}
+    for wish in file.wishes:
+        if wish.kind not in offers:
+            offers[wish.kind] = {name.lower(): name for name in _on_offer(client, wish)}
+        found = next(filter(None, (offers[wish.kind].get(n.lower()) for n in wish.names)), None)
+        if found is None:
+            warnings.append(wish.warning())
+        elif wish.kind == "queue":
+            specs = [replace(spec, queue=found) for spec in specs]
+        else:
+            specs = [replace(spec, tags=(*spec.tags, found)) for spec in specs]
+    return specs, warnings
+
+
+def _on_offer(client: Client, wish: Wish) -> Sequence[str]:
+    if wish.kind == "queue":
+        return client.status().queues
+    return [tag for host in client.hosts() for tag in host.tags]

@@ -1,0 +1,133 @@
+"""The resource lists (-l) of Torque and PBS Pro. The rules are those of pbs_resources(7)."""
+
+import math
+import re
+
+from maxrm.formats.jobs.reading import Reading, suggestion
+from maxrm.formats.jobs.slurm_values import parse_count
+from maxrm.model.errors import InvalidInput
+from maxrm.model.flag_values import parse_word
+
+_SYSTEMS = ("linux", "darwin", "freebsd", "solaris")
+_KNOWN = ("walltime", "nodes", "select", "ncpus", "ngpus", "mem", "pmem", "vmem", "arch", "host")
+
+
+def parse_walltime(text: str) -> float | None:
+    """Seconds in [[[DD:]HH:]MM:]SS[.ms]; None for no limit."""
+    if not re.fullmatch(r"([0-9]{1,9}:){0,3}[0-9]{1,12}(\.[0-9]+)?", text):
+        raise InvalidInput(f"{text!r} is not a PBS time; write seconds, or HH:MM:SS")
+    parts = reversed(text.split(":"))
+    return sum(float(n) * s for n, s in zip(parts, (1, 60, 3600, 86_400), strict=False)) or None
+
+
+def parse_size(text: str) -> int:
+    """MiB, rounded up, in `8gb`, `512MB` or `2kw`. A bare number is bytes; a word has 8."""
+    size = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?)([kmgtp]?)(i?b|w|)", text.lower())
+    if not size:
+        raise InvalidInput(f"{text!r} is not a PBS size; write it like 500mb or 8gb")
+    unit = 1024.0 ** (" kmgtp".index(size[2] or " ") - 2)
+    return math.ceil(float(size[1]) * unit * (8 if size[3] == "w" else 1))
+
+
+class Resources:
+    """Gathers the lists of a script, in which memory per process may come before the CPUs."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self._sizes: dict[str, tuple[int, int]] = {}  # MiB and line
+        self._packed = False
+        self._spread: tuple[int, int] | None = None  # chunks and line
+
+    def read(self, text: str) -> None:
+        for item in filter(None, text.split(",")):
+            name, _, value = item.strip().partition("=")
+            name = name.lower()
+            if name == "nodes":
+                self._nodes(value)
+            elif name == "select":
+                self._select(value)
+            elif name == "place" and "pack" in value.split(":"):
+                self._packed = True
+            else:
+                self._resource(name, value)
+
+    def finish(self) -> None:
+        reading = self.reading
+        if self._spread and not self._packed:
+            with reading.at(self._spread[1]):
+                raise _several_hosts(self._spread[0])
+        cpus = reading.fields.get("cpus", 1)
+        for name in ("mem", "pmem", "vmem", "pvmem"):
+            if name in self._sizes:
+                mib, line = self._sizes[name]
+                with reading.at(line):
+                    reading.set(memory_mib=mib * (cpus if name[0] == "p" else 1) or None)
+                return
+
+    def _resource(self, name: str, value: str, chunks: int = 1) -> None:
+        reading = self.reading
+        if name == "walltime":
+            reading.set(time_limit_s=parse_walltime(value))
+        elif name in ("ncpus", "ppn", "procs"):
+            reading.set(cpus=chunks * parse_count(value))
+        elif name in ("ngpus", "gpus"):
+            reading.set(gpus=chunks * parse_count(value, least=0))
+        elif name in ("mem", "pmem", "vmem", "pvmem"):
+            self._sizes[name] = (chunks * parse_size(value), reading.line)
+            if value.isdecimal() and 0 < int(value) < 2**20:
+                raise InvalidInput(f"{name}={value} means {value} bytes; add a unit, such as mb")
+        elif name in ("host", "vnode"):
+            reading.set(host=parse_word(value))
+        elif name == "arch":
+            self._arch(parse_word(value))
+        elif name == "ompthreads":
+            reading.set(env={"OMP_NUM_THREADS": str(parse_count(value))})
+        elif name == "feature":
+            for feature in value.split(":"):
+                reading.wish("tag", feature.split("|"))
+        else:
+            hint = suggestion(name, _KNOWN) if len(name) > 5 else ""
+            reading.ignore(f"the resource {name}", f"a pool has no such resource{hint}")
+
+    def _arch(self, value: str) -> None:
+        """A site defines these names. By default they are those of operating systems."""
+        for system in _SYSTEMS:
+            if value.lower().startswith(system):
+                self.reading.set(os=system)
+                if machine := value[len(system) :].lstrip("-_0123456789."):
+                    self.reading.set(arch=machine)
+                return
+        self.reading.set(arch=value)
+
+    def _nodes(self, value: str) -> None:
+        if "+" in value:
+            raise _several_hosts(value.count("+") + 1)
+        first, *properties = parse_word(value).split(":")
+        if not first[:1].isdecimal():
+            self.reading.set(host=parse_word(first))
+        elif parse_count(first) > 1:
+            raise _several_hosts(int(first))
+        for item in filter(None, properties):
+            name, equals, amount = item.partition("=")
+            if equals:
+                self._resource(name.lower(), amount)
+            else:
+                self.reading.wish("tag", [item])
+
+    def _select(self, value: str) -> None:
+        if "+" in value:
+            raise _several_hosts(value.count("+") + 1)
+        items = parse_word(value).split(":")
+        chunks = parse_count(items.pop(0)) if "=" not in items[0] else 1
+        self._spread = (chunks, self.reading.line) if chunks > 1 else None
+        self.reading.set(cpus=chunks)
+        for item in filter(None, items):
+            name, _, amount = item.partition("=")
+            self._resource(name.lower(), amount, chunks)
+
+
+def _several_hosts(count: int) -> InvalidInput:
+    return InvalidInput(
+        f"the job needs {count} hosts at once, and a pool gives a job one; "
+        "ask for one node with more CPUs, or run it on a cluster"
+    )

@@ -1,0 +1,86 @@
+"""What every reader gathers: job fields, and warnings and refusals that name their line."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, Literal, NamedTuple
+
+from maxrm.model.errors import InvalidInput
+from maxrm.model.flags import Fields, merge
+from maxrm.model.spec import check_range
+
+
+class Wish(NamedTuple):
+    """Something of a cluster that a file names, which applies only if the pool has its like."""
+
+    kind: Literal["queue", "tag"]
+    names: tuple[str, ...]  # any one will do
+    place: str
+
+    def warning(self, known: bool = True) -> str:
+        wanted = f"{self.kind} {' or '.join(self.names)}"
+        if known:
+            return f"{self.place}: ignored, for the pool has no {wanted}"
+        return f"{self.place}: ignored, unless the pool has a {wanted}"
+
+
+class Reading:
+    """One file, as far as it has been read. `line` is the line at hand."""
+
+    def __init__(self, name: str, for_cluster: bool = False) -> None:
+        self.name = name
+        self.for_cluster = for_cluster  # a Slurm will get the script, and read it for itself
+        self.line = 0
+        self.fields: Fields = {}
+        self.wishes: list[Wish] = []
+        self._warnings: dict[int, dict[str, None]] = {}
+
+    @property
+    def place(self) -> str:
+        return f"{self.name}, line {self.line}"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """One for each line that has any, in the file's order."""
+        return tuple(
+            f"{self.name}, line {line}: {'; '.join(messages)}"
+            for line, messages in sorted(self._warnings.items())
+        )
+
+    @contextmanager
+    def at(self, line: int) -> Iterator[None]:
+        """Make this the line at hand, and put its place on an InvalidInput."""
+        self.line = line
+        try:
+            yield
+        except InvalidInput as error:
+            raise InvalidInput(f"{self.place}: {error}", error.field) from None
+
+    def set(self, **fields: Any) -> None:
+        for field, value in fields.items():
+            check_range(field, value)
+        merge(self.fields, fields)
+
+    def warn(self, message: str) -> None:
+        self._warnings.setdefault(self.line, {})[message] = None
+
+    def ignore(self, what: str, why: str = "it does not apply to a pool of workstations") -> None:
+        if not self.for_cluster:
+            self.warn(f"{what} is ignored, for {why}")
+
+    def wish(self, kind: Literal["queue", "tag"], names: Iterable[str]) -> None:
+        if kind == "queue":
+            self.wishes = [wish for wish in self.wishes if wish.kind != "queue"]
+        if not self.for_cluster:
+            self.wishes.append(Wish(kind, tuple(names), self.place))
+
+    def set_priority(self, priority: int) -> None:
+        within = max(-1000, min(priority, 1000))
+        if within != priority:
+            self.warn(f"the priority {priority} is taken as {within}, the most that maxrm has")
+        self.set(priority=within)
+
+
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
+    near = get_close_matches(word.lower(), list(known), n=1)
+    return f"; did you mean {prefix}{near[0]}?" if near else ""

@@ -1,0 +1,132 @@
+"""A script with #SBATCH, #PBS or #MAXRM lines, or with none, as a job."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from maxrm.formats.jobs.directives import Directive, find_directives, options_of, split_words
+from maxrm.formats.jobs.pbs import PbsScript
+from maxrm.formats.jobs.reading import Reading
+from maxrm.formats.jobs.slurm import read_slurm, submission_variables
+from maxrm.formats.jobs.text import read_lines
+from maxrm.model.errors import InvalidInput
+from maxrm.model.flags import FLAGS, Fields, merge
+from maxrm.model.spec import JobSpec
+
+_FLAGS = {flag.name: flag for flag in FLAGS if flag.name != "shell"}
+_FLAG_VALUES = {name: "" if isinstance(flag.kind, bool) else "=" for name, flag in _FLAGS.items()}
+_DIALECTS = {"SBATCH": "slurm", "PBS": "pbs"}
+_ENDINGS = {".sbatch": "SBATCH", ".slurm": "SBATCH", ".pbs": "PBS"}
+_OTHER_SYSTEMS = {"BSUB": "LSF", "$": "Grid Engine"}
+_SHELLS = ("sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh")
+_INTERPRETERS = {
+    ".py": "/usr/bin/env python3",
+    ".r": "/usr/bin/env Rscript",
+    ".pl": "/usr/bin/env perl",
+}
+
+
+def read_script(
+    reading: Reading, text: str, arguments: Sequence[str], flags: Fields, folder: str
+) -> JobSpec:
+    """The script's job. #MAXRM lines override other directives, and `flags` override all."""
+    lines = text.split("\n")
+    mark, directives = _sort_out(reading, find_directives(lines))
+    own = read_own_directives(reading, directives["MAXRM"])
+    merge(own, flags)
+    reading.for_cluster = bool(own.get("cluster")) and mark == "SBATCH"
+    pbs = PbsScript(reading, directives["PBS"], folder) if mark == "PBS" else None
+    if mark == "SBATCH":
+        read_slurm(reading, directives["SBATCH"], lines)
+    if mark and not own.get("cluster"):
+        _warn_of_modules(reading, lines)
+    fields = dict(reading.fields)
+    if "at_night" in own:
+        fields.pop("start_at", None)
+    merge(fields, own)
+    if pbs:
+        pbs.finish(fields)
+    elif mark == "SBATCH" and not reading.for_cluster:
+        tasks = fields.get("tasks") or tuple(range(1, len(fields.get("lines", ())) + 1))
+        fields["env"] = submission_variables(tasks, folder) | fields.get("env", {})
+    text = _with_interpreter(text, reading.name, pbs.shell if pbs else None)
+    _find_neighbours(text, reading.name, fields)
+    command = (reading.name, *(arguments or (pbs.arguments if pbs else ())))
+    return JobSpec(command=command, script=os.fsencode(text), **_dialect(mark), **fields)
+
+
+def _dialect(mark: str | None) -> Fields:
+    return {"dialect": _DIALECTS[mark]} if mark else {}
+
+
+def read_own_directives(reading: Reading, directives: list[Directive]) -> Fields:
+    """What the #MAXRM lines set."""
+    fields: Fields = {}
+    for directive in directives:
+        with reading.at(directive.line):
+            words = split_words(directive.text)
+            for name, value in options_of(words, _FLAG_VALUES, {}, abbreviated=False):
+                merge(fields, _FLAGS[name].read(value))
+            if "each_line" in fields:
+                fields["lines"] = read_lines(fields.pop("each_line"))
+    return fields
+
+
+def _sort_out(
+    reading: Reading, found: list[Directive]
+) -> tuple[str | None, dict[str, list[Directive]]]:
+    """Whose script this is, and the directives to read, by mark. The rest get a warning."""
+    marks = [
+        *(mark for mark in _DIALECTS if any(d.mark == mark and not d.unread for d in found)),
+        _ENDINGS.get(os.path.splitext(reading.name)[1].lower()),
+        *(directive.mark for directive in found if directive.mark in _DIALECTS),
+    ]
+    mark = next(filter(None, marks), None)
+    kept: dict[str, list[Directive]] = {"SBATCH": [], "PBS": [], "MAXRM": []}
+    for directive in found:
+        reading.line = directive.line
+        if directive.mark in _OTHER_SYSTEMS:
+            why = f"maxrm does not read {_OTHER_SYSTEMS[directive.mark]} directives"
+        elif directive.mark not in (mark, "MAXRM"):
+            why = f"this is read as a script with #{mark} lines"
+        else:
+            why = directive.unread
+        if why:
+            reading.ignore(f"this #{directive.mark} line", why)
+        else:
+            kept[directive.mark].append(directive)
+    return mark, kept
+
+
+def _warn_of_modules(reading: Reading, lines: list[str]) -> None:
+    if "MODULESHOME" in os.environ:
+        return
+    for number, line in enumerate(lines, 1):
+        if re.match(r"\s*module\s+(load|add|swap|switch|restore)\b", line):
+            reading.line = number
+            reading.warn("there are no environment modules here, so this module line loads nothing")
+
+
+def _with_interpreter(text: str, name: str, shell: str | None) -> str:
+    """The script, starting with #!. Without one it is for the login shell, as it is in PBS."""
+    if text.startswith("#!"):
+        return text
+    if not text.strip():
+        raise InvalidInput(f"{name} is empty", "script")
+    if buried := re.match(r"(?:\s*#(?!!).*\n)*\s*(#!\s*/.*)", text):
+        return f"{buried[1]}\n{text}"
+    shell = shell or _INTERPRETERS.get(os.path.splitext(name)[1].lower())
+    if shell is None:
+        shell = os.environ.get("SHELL", "")
+        if os.path.basename(shell) not in _SHELLS:
+            shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    return f"#!{shell if os.path.isabs(shell) else '/usr/bin/env ' + shell}\n{text}"
+
+
+def _find_neighbours(text: str, name: str, fields: Fields) -> None:
+    """Python imports from beside a script, but what runs is a copy that lies elsewhere."""
+    if "python" in text.partition("\n")[0] and not fields.get("cluster"):
+        variables = fields.get("env", {})
+        rest = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        path = os.pathsep.join(filter(None, (os.path.dirname(os.path.abspath(name)), rest)))
+        fields["env"] = variables | {"PYTHONPATH": path}

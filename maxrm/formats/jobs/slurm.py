@@ -1,0 +1,168 @@
+"""The #SBATCH lines of a script. The rules are those of sbatch(1)."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+
+from maxrm.formats.jobs import slurm_values as values
+from maxrm.formats.jobs.directives import Directive, options_of, split_words
+from maxrm.formats.jobs.reading import Reading
+from maxrm.formats.jobs.slurm_shape import SHAPE_OPTIONS, TO_A_CLUSTER, read_shape
+from maxrm.model.errors import InvalidInput
+from maxrm.model.flag_values import parse_array, parse_hosts, parse_integer, parse_word
+from maxrm.model.flags import Fields
+from maxrm.model.slurm_options import SBATCH, SBATCH_LETTERS
+
+_CANNOT = {
+    "bb": "burst buffers", "bbf": "burst buffers", "container": "containers",
+    "container-id": "containers", "export-file": "variables from a file", "nodefile": "node files",
+    "gid": "jobs under another group", "uid": "jobs as another user",
+    "wrap": "a command beside the script", "test-only": "test runs other than --dry-run",
+    "tres-per-task": "trackable resources",
+}  # fmt: skip
+_WHY_IGNORED = {
+    "mail-type": "maxrm sends no mail",
+    "mail-user": "maxrm sends no mail",
+    "exclusive": "the job gets the CPUs that it asks for",
+    "signal": "maxrm gives no notice of the time limit",
+    "wait": "submit returns at once; use 'maxrm wait'",
+    "clusters": "a job goes to a cluster only with --cluster",
+    "reservation": "it names one of a cluster; use --reservation for one of the pool",
+}
+_ALREADY_SO = ("parsable", "quiet", "ignore-pbs", "comment", "use-min-nodes")
+_SYNONYMS = {"workdir": "chdir", "tasks-per-node": "ntasks-per-node"}
+# What maxrm itself must know of a script that a real Slurm is going to read.
+_READ_FOR_CLUSTER = ("job-name", "array", "chdir", "input", "output", "error", "time", "hold")
+
+
+def read_slurm(reading: Reading, directives: list[Directive], lines: list[str]) -> None:
+    """Read the directives, and check the script's `srun` lines against them."""
+    shape: dict[str, tuple[int, str]] = {}
+    for directive in directives:
+        with reading.at(directive.line):
+            for given, value in _options(reading, directive.text):
+                name = _SYNONYMS.get(given, given)
+                if name in SHAPE_OPTIONS:
+                    shape[name] = (directive.line, value)
+                else:
+                    _read_option(reading, name, value)
+    if not reading.for_cluster:
+        read_shape(reading, shape, lines)
+
+
+def _options(reading: Reading, text: str) -> list[tuple[str, str]]:
+    words = split_words(text, comment_anywhere=True)
+    if not reading.for_cluster:
+        if words[:1] in (["hetjob"], ["packjob"]):
+            raise InvalidInput(f"a heterogeneous job needs several hosts at once; {TO_A_CLUSTER}")
+        return options_of(words, SBATCH, SBATCH_LETTERS)
+    try:
+        options = options_of(words, SBATCH, SBATCH_LETTERS)
+    except InvalidInput:
+        return []  # plug-ins give a cluster options of its own, and it will judge them
+    return [option for option in options if option[0] in _READ_FOR_CLUSTER]
+
+
+def _read_option(reading: Reading, name: str, value: str) -> None:
+    if name in _FIELDS:
+        reading.set(**_FIELDS[name](value))
+    elif name in _READERS:
+        _READERS[name](reading, value)
+    elif name in ("input", "output", "error"):
+        reading.set(**{name: os.devnull if value.lower() == "none" else parse_word(value)})
+        if re.search(r"%\d*N", value.replace("%%", "")) and not reading.for_cluster:
+            reading.warn("%N becomes 'pool', for a job keeps its files when it changes host")
+    elif name in _CANNOT:
+        raise InvalidInput(f"a pool has no {_CANNOT[name]}, so no --{name}; {TO_A_CLUSTER}")
+    elif name in _WHY_IGNORED:
+        reading.ignore(f"--{name}", _WHY_IGNORED[name])
+    elif name not in _ALREADY_SO:
+        reading.ignore(f"--{name}")
+
+
+def _open_mode(value: str) -> Fields:
+    if value.lower()[:1] not in ("a", "t"):
+        raise InvalidInput(f"--open-mode is append or truncate, not {value!r}")
+    return {"append": value.lower().startswith("a")}
+
+
+def _nodelist(reading: Reading, value: str) -> None:
+    hosts = parse_hosts(value)
+    if len(set(hosts)) != 1 or "/" in value:
+        raise InvalidInput(f"--nodelist={value} needs several hosts at once; {TO_A_CLUSTER}")
+    reading.set(host=hosts[0])
+
+
+def _constraint(reading: Reading, value: str) -> None:
+    if re.fullmatch(r"[\w.-]+([&,][\w.-]+)*", value):
+        for feature in re.split("[&,]", value):
+            reading.wish("tag", [feature])
+    elif re.fullmatch(r"\[?[\w.-]+(\|[\w.-]+)*\]?", value):
+        reading.wish("tag", value.strip("[]").split("|"))
+    else:
+        reading.ignore(f"--constraint={value}", "only a list of features can become tags")
+
+
+def _export(reading: Reading, value: str) -> None:
+    """Sets what is listed. The rest of the environment comes too, as a login would give one."""
+    variables = {}
+    for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", value):
+        key, equals, text = item.partition("=")
+        if equals:
+            variables[parse_word(key)] = re.sub(r"""^(["'])(.*)\1$""", r"\2", text)
+    reading.set(env=variables)
+    if not re.search(r"(^|,)ALL(,|$)", value, re.IGNORECASE):
+        reading.warn("the job gets all of your environment, not only what --export lists")
+
+
+def _dependency(reading: Reading, value: str) -> None:
+    reading.fields |= values.parse_dependencies(value)
+
+
+def _exclude(reading: Reading, value: str) -> None:
+    reading.fields["exclude"] = parse_hosts(value) if value else ()
+
+
+def _nice(reading: Reading, value: str) -> None:
+    reading.set_priority(-parse_integer(value or "100"))
+
+
+_FIELDS: dict[str, Callable[[str], Fields]] = {
+    "job-name": lambda value: {"name": parse_word(value)},
+    "account": lambda value: {"account": parse_word(value)},
+    "array": lambda value: _array(value.strip("[]")),
+    "time": lambda value: {"time_limit_s": values.parse_time_limit(value)},
+    "begin": lambda value: {"start_at": values.parse_moment(value, time.time())},
+    "deadline": lambda value: {"deadline": values.parse_moment(value, time.time())},
+    "chdir": lambda value: {"folder": parse_word(value)},
+    "hold": lambda value: {"hold": True},
+    "requeue": lambda value: {"restart": True},
+    "no-requeue": lambda value: {"restart": False},
+    "open-mode": _open_mode,
+}
+_READERS: dict[str, Callable[[Reading, str], None]] = {
+    "partition": lambda reading, value: reading.wish("queue", parse_word(value).split(",")),
+    "constraint": _constraint,
+    "dependency": _dependency,
+    "exclude": _exclude,
+    "export": _export,
+    "nice": _nice,
+    "nodelist": _nodelist,
+}
+
+
+def _array(value: str) -> Fields:
+    fields = parse_array(value)
+    return fields | {"max_running": fields.get("max_running") or None}
+
+
+def submission_variables(tasks: tuple[int, ...], folder: str) -> dict[str, str]:
+    """The variables that tell a script of its submission."""
+    variables = {"SLURM_SUBMIT_DIR": folder, "SLURM_SUBMIT_HOST": os.uname().nodename}
+    if tasks:
+        steps = {tasks[index] - tasks[index - 1] for index in range(1, len(tasks))}
+        step = steps.pop() if len(steps) == 1 else 1
+        array = {"COUNT": len(tasks), "MIN": min(tasks), "MAX": max(tasks), "STEP": step}
+        variables |= {f"SLURM_ARRAY_TASK_{key}": str(value) for key, value in array.items()}
+    return variables
