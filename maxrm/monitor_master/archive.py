@@ -110,7 +110,7 @@ class Archive:
             socket.connect(monitoring.endpoint(self._deployment, self._os_class, host))
             socket.send(encode(monitoring.AskCurves()))
             while socket.poll(_PEER_PATIENCE_MS):
-                part = decode(socket.recv(), monitoring.CurvesPart)
+                part: monitoring.CurvesPart = decode(socket.recv(), monitoring.CurvesPart)
                 parts.append(part.data)
                 if part.last:
                     return b"".join(parts)

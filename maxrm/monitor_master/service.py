@@ -53,7 +53,7 @@ class Master:
         for source in (self._socket, self._doorkeeper.socket, signals.fd):
             poller.register(source, zmq.POLLIN)
         while True:
-            ready = dict(poller.poll(1000 * self._wait_s()))
+            ready = dict(poller.poll(round(1000 * self._wait_s())))
             if signals.fd in ready:
                 if not signals.only_reload():
                     break
@@ -72,7 +72,7 @@ class Master:
 
     def _read_deployment(self) -> tuple[Deployment, SchedulerSecrets]:
         path = os.path.join(self._folder, stored.DEPLOYMENT_FILE)
-        deployment = stored.load(path, Deployment)
+        deployment: Deployment = stored.load(path, Deployment)
         if deployment.secrets is None:
             raise InvalidInput(f"{deployment.host} is not a scheduler host; run maxrm up again")
         if self._os_class not in deployment.os_classes:
@@ -98,7 +98,7 @@ class Master:
             host = self._secrets.slave_keys.get(key)
             try:
                 if host is not None:
-                    report = decode(body, Report)
+                    report: Report = decode(body, Report)
                     stored.refuse_newer("its report", report.version, monitoring.VERSION)
                     self._take_report(peer, host, report)
                 elif key == self._secrets.server.public:

@@ -125,8 +125,8 @@ class SpeedIndex:
         self._may_write = True
         self.best: float | None = None
         try:
-            model, best = stored.load(self._path, tuple[str, float])
-            self.best = best if model == self._model else None
+            kept: tuple[str, float] = stored.load(self._path, tuple[str, float])
+            self.best = kept[1] if kept[0] == self._model else None
         except NewerFormat:
             self._may_write = False
         except (OSError, InvalidInput):

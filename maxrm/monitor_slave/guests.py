@@ -8,8 +8,7 @@ from maxrm.model.units import format_size
 from maxrm.monitor_slave.door import Link
 from maxrm.monitor_slave.load import Share
 from maxrm.monitor_slave.presence import Finding
-from maxrm.monitor_slave.surroundings import user_name
-from maxrm.wire.owner import HEARTBEAT_S, RegisterGuest, Verdict
+from maxrm.wire.owner import HEARTBEAT_S, RegisterGuest, Verdict, user_name
 
 _NOTHING = Share(0.0, 0)
 _LONGEST_TEXT = 200

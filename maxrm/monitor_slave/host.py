@@ -21,7 +21,9 @@ from maxrm.monitor_slave.processes import descends_from
 from maxrm.monitor_slave.surroundings import Surroundings, Surveyor
 from maxrm.wire.monitoring import REPORT_S
 
-_HOUR_S = 3600.0
+_DAY_S = 86_400.0
+_CHECKPOINT_PROBE_S = 6 * 3600.0
+_FIRST_SPEED_S = 60.0  # the host may be busy at the start, sharing its cores' caches
 _GPU_S = 15.0
 _EMBEDDED_DELAY_S = 2.0  # the pool's first job is waiting for the CPU
 
@@ -45,8 +47,8 @@ class Host:
         self.gpus = Probe(mailbox, self._read_gpus, _GPU_S) if shutil.which(gpu.PROGRAM) else None
         delay_s = _EMBEDDED_DELAY_S if embedded else 0.0
         self._interface = Probe(mailbox, self._find_interface, 60.0)
-        self._checkpointing = Probe(mailbox, probe_checkpointing, 6 * _HOUR_S, delay_s)
-        self._speeds = Probe(mailbox, self._speed.measure, 6 * _HOUR_S, delay_s)
+        self._checkpointing = Probe(mailbox, probe_checkpointing, _CHECKPOINT_PROBE_S, delay_s)
+        self._speeds = Probe(mailbox, self._speed.measure, _FIRST_SPEED_S, delay_s, _DAY_S)
 
     def reconfigure(self, deployment: Deployment) -> None:
         config = own_config(deployment)

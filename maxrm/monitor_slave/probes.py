@@ -39,14 +39,20 @@ class Mailbox:
 class Probe(Generic[T]):
     """Measures again and again. `value` is the newest result, or None before the first.
 
-    The loop is woken only if the result differs. `period_s` may be changed at any time.
+    The loop is woken only if the result differs. `period_s` may be changed at any time; with
+    `slowest_s` it grows fourfold each time, up to that.
     """
 
     def __init__(
-        self, mailbox: Mailbox, measure: Callable[[], T], period_s: float, delay_s: float = 0.0
+        self,
+        mailbox: Mailbox,
+        measure: Callable[[], T],
+        period_s: float,
+        delay_s: float = 0.0,
+        slowest_s: float | None = None,
     ) -> None:
         self.value: T | None = None
-        self.period_s = period_s
+        self.period_s, self._slowest_s = period_s, slowest_s
         self._mailbox, self._measure = mailbox, measure
         self._succeeded_at = time.monotonic()
         self._wanted = threading.Event()
@@ -75,3 +81,5 @@ class Probe(Generic[T]):
                 if value != self.value:
                     self._mailbox.post(partial(setattr, self, "value", value))
             self._wanted.wait(self.period_s)
+            if self._slowest_s is not None:
+                self.period_s = min(4 * self.period_s, self._slowest_s)

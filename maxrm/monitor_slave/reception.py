@@ -4,7 +4,7 @@ import os
 import time
 
 from maxrm.model.deployment import Deployment
-from maxrm.model.errors import InvalidInput, MaxrmError, NewerFormat, NotAllowed, Refused
+from maxrm.model.errors import MaxrmError, NotAllowed
 from maxrm.model.lending import OwnerStatus
 from maxrm.monitor_slave.desk import Desk
 from maxrm.monitor_slave.door import Link
@@ -13,7 +13,6 @@ from maxrm.monitor_slave.host import Host
 from maxrm.monitor_slave.presence import Watch
 from maxrm.monitor_slave.probes import boot_clock
 from maxrm.monitor_slave.processes import descends_from
-from maxrm.monitor_slave.surroundings import user_name
 from maxrm.monitor_slave.terms import Caller
 from maxrm.wire import owner
 from maxrm.wire.stored import refuse_newer
@@ -36,7 +35,7 @@ class Reception:
                 refuse_newer("the request", message.version, owner.VERSION)
             self._act(link, message)
         except MaxrmError as error:
-            link.send(_refusal(error))
+            link.send(owner.Refusal.of(error))
 
     def _act(self, link: Link, message: owner.ToSlave | None) -> None:
         match message:
@@ -63,7 +62,7 @@ class Reception:
                 link.send(owner.Status(self._status(caller)))
 
     def _caller(self, link: Link) -> Caller:
-        user = user_name(link.uid)
+        user = owner.user_name(link.uid)
         return Caller(
             user=user,
             admin=link.uid in (0, os.getuid()) or user in self.deployment.config.admins,
@@ -75,7 +74,7 @@ class Reception:
         if isinstance(request, owner.GetStatus):
             return
         if self._desk.config.dedicated:
-            raise Refused(
+            raise NotAllowed(
                 f"{self.deployment.host} is dedicated to the pool {self.deployment.address.name}, "
                 f"so it has no owner; ask {self.deployment.account} to change that"
             )
@@ -106,13 +105,3 @@ class Reception:
             lending=desk.terms.lending,
             guests=self._guests.listing(reading.load.by_root if reading else {}),
         )
-
-
-def _refusal(error: MaxrmError) -> owner.Refusal:
-    if isinstance(error, NotAllowed | Refused):
-        return owner.Refusal("not_allowed", str(error))
-    if isinstance(error, NewerFormat):
-        return owner.Refusal("newer", str(error))
-    return owner.Refusal(
-        "invalid" if isinstance(error, InvalidInput) else "unavailable", str(error)
-    )

@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 class Slave:
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, stored.DEPLOYMENT_FILE)
-        self._deployment = deployment = stored.load(self._path, Deployment)
+        deployment: Deployment = stored.load(self._path, Deployment)
+        self._deployment = deployment
         self._door = Door(deployment.address.pool_id)
         self._context, self._poller = Context(), zmq.Poller()
         self._uplink = Uplink(self._context, self._poller, deployment)
@@ -132,7 +133,7 @@ class Slave:
 
     def _reload(self) -> None:
         try:
-            new = stored.load(self._path, Deployment)
+            new: Deployment = stored.load(self._path, Deployment)
         except (MaxrmError, OSError) as error:
             log.error("keeping the old deployment: %s", error)
             return

@@ -5,12 +5,12 @@ import os
 import pwd
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 import psutil
 
 from maxrm.model import lending
+from maxrm.wire.owner import user_name
 
 POWER_SUPPLIES = "/sys/class/power_supply"
 
@@ -20,14 +20,6 @@ class Surroundings(NamedTuple):
     users: tuple[str, ...] = ()
     on_battery: bool = False
     opted_out: str = ""  # the file that says so
-
-
-@lru_cache(maxsize=1024)
-def user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
 
 
 def account(name: str | None) -> pwd.struct_passwd | None:

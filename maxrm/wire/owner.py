@@ -4,13 +4,19 @@ It is an abstract Unix stream socket that carries frames. The slave learns who c
 credentials, and callers check the slave's in the same way.
 """
 
+import pwd
 import socket
 import struct
+from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from maxrm.model.errors import InvalidInput, MaxrmError, NewerFormat, NotAllowed, Unavailable
 from maxrm.model.lending import Lending, OwnerStatus
+from maxrm.wire.frames import FrameReader, frame
 
 VERSION = 1
 HEARTBEAT_S = 2.0  # a guest hears its Verdict again at least this often
@@ -18,6 +24,11 @@ SILENT_S = 10.0  # with no Verdict for this long, the slave is silent
 WATCHER_HEARTBEAT_S = 10.0
 
 _PREFIX = "maxrm-slave-"
+_ERRORS: dict[str, type[MaxrmError]] = {
+    "not_allowed": NotAllowed,
+    "invalid": InvalidInput,
+    "newer": NewerFormat,
+}
 
 
 class _Message(Struct, frozen=True, tag=True, kw_only=True, gc=False):
@@ -96,8 +107,16 @@ class Status(_Message, frozen=True):
 
 
 class Refusal(_Message, frozen=True):
-    kind: Literal["not_allowed", "invalid", "unavailable", "newer"]
+    kind: str
     reason: str
+
+    @classmethod
+    def of(cls, error: MaxrmError) -> "Refusal":
+        kinds = (kind for kind, raised in _ERRORS.items() if isinstance(error, raised))
+        return cls(next(kinds, "unavailable"), str(error))
+
+    def error(self) -> MaxrmError:
+        return _ERRORS.get(self.kind, Unavailable)(self.reason)
 
 
 OwnerRequest = GetStatus | Claim | Release | SetLending
@@ -129,6 +148,14 @@ def peer(link: socket.socket) -> tuple[int, int]:
     return pid, uid
 
 
+@lru_cache(maxsize=1024)
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
 def dial(name: str, uid: int | None = None) -> socket.socket | None:
     """A non-blocking link to the socket, if it listens, and as `uid` where that is given."""
     link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
@@ -143,3 +170,20 @@ def connect(pool_id: str, uid: int) -> socket.socket | None:
     if link := dial(socket_name(pool_id), uid):
         return link
     return next(filter(None, (dial(name, uid) for name in listening(pool_id))), None)
+
+
+def ask(link: socket.socket, request: OwnerRequest) -> OwnerStatus:
+    """Wait for the slave's answer, in which `account` is the one that it truly runs as."""
+    reader: FrameReader[Status | Refusal] = FrameReader(Status | Refusal)
+    answers: list[Status | Refusal] = []
+    link.settimeout(SILENT_S)
+    with suppress(OSError):
+        link.sendall(frame(request), socket.MSG_NOSIGNAL)
+        while not answers and (data := link.recv(65_536)):
+            answers = reader.feed(data)
+    account = user_name(peer(link)[1])
+    if not answers:
+        raise Unavailable(f"the monitor of {account}'s pool does not answer; try again")
+    if isinstance(answers[0], Refusal):
+        raise answers[0].error()
+    return replace(answers[0].status, account=account)

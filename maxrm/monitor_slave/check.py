@@ -1,0 +1,43 @@
+"""python -m maxrm.monitor_slave.check POOL_ID: how this host senses its owner, as JSON."""
+
+import json
+import os
+import sys
+
+from maxrm.model.errors import MaxrmError
+from maxrm.monitor_slave.presence import REMEDY
+from maxrm.monitor_slave.processes import others_are_hidden
+from maxrm.wire import owner
+
+_RESTART = "run maxrm up again"
+
+
+def check_sensing(pool_id: str) -> dict[str, str | None]:
+    """The sensor in use, and a problem and its remedy or None. Call it as the pool's account."""
+    link = owner.connect(pool_id, os.getuid())
+    if link is None:
+        return {"sensor": "none", "problem": "its monitor is not running", "remedy": _RESTART}
+    try:
+        with link:
+            status = owner.ask(link, owner.GetStatus())
+    except MaxrmError as error:
+        return {"sensor": "none", "problem": str(error), "remedy": _RESTART}
+    problem = remedy = None
+    if status.state == "unknown":
+        problem, _, remedy = status.reason.partition("; ")
+    elif status.sensor == "none":
+        problem, remedy = "it has a desktop that cannot be sensed", REMEDY
+    elif not status.dedicated and others_are_hidden():
+        problem = "/proc hides other accounts, so guests' load cannot be told from the owner's"
+        remedy = "add the pool's account to the group in the gid= option of /proc"
+    return {
+        "sensor": "dedicated" if status.dedicated else status.sensor,
+        "problem": problem,
+        "remedy": (remedy or _RESTART) if problem else None,
+    }
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit("usage: python -m maxrm.monitor_slave.check POOL_ID")
+    print(json.dumps(check_sensing(sys.argv[1])))

@@ -1,0 +1,156 @@
+"""Runs in a desktop session, and tells the host's slaves when there is input."""
+
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from maxrm.model.errors import NotAllowed, Unavailable
+from maxrm.monitor_slave.desktop.sensor import CannotSense, Sensor, interrupt
+from maxrm.monitor_slave.desktop.wayland import WaylandSensor
+from maxrm.monitor_slave.desktop.x11 import X11Sensor, display_number, own_authorities
+from maxrm.wire import owner
+from maxrm.wire.codec import Malformed
+from maxrm.wire.frames import FrameReader, frame
+
+_SEARCH_S, _LONE_SEARCH_S = 10.0, 2.0  # for new slaves, with and without one
+_EAGER_SEARCH_S, _EAGER_FOR_S = 0.5, 10.0  # after losing one, which will restart
+_REOPEN_PAUSE_S = 1.0
+
+
+def open_sensor() -> tuple[Sensor, str]:
+    """The best sensor that this session offers, and its display. Raises Unavailable if none."""
+    wayland, x11 = os.environ.get("WAYLAND_DISPLAY", ""), os.environ.get("DISPLAY", "")
+    path = os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/"), wayland or "wayland-0")
+    problems = []
+    for kind in ("wayland", "gnome") if wayland else ("x11", "wayland", "gnome"):
+        try:
+            if kind == "x11" and x11:
+                return X11Sensor(x11, own_authorities()), f":{display_number(x11)}"
+            if kind == "wayland" and (wayland or os.path.exists(path)):
+                return WaylandSensor(path), path
+            if kind == "gnome" and os.environ.get("DBUS_SESSION_BUS_ADDRESS"):
+                from maxrm.monitor_slave.desktop.gnome import GnomeSensor
+
+                return GnomeSensor(), path
+        except (CannotSense, OSError) as error:
+            problems.append(f"{kind}: {getattr(error, 'strerror', None) or error}")
+    if not problems:
+        raise Unavailable("there is no desktop here; run this inside your desktop session")
+    raise Unavailable(
+        f"cannot sense this desktop ({'; '.join(problems)}); "
+        "lock the screen when you leave, which the pool learns from logind"
+    )
+
+
+class Watcher:
+    """Raises Unavailable if the session cannot be sensed.
+
+    It reports to the slaves that run as one of `uids`, or without them to all. `say` gets a line
+    whenever it finds a slave.
+    """
+
+    def __init__(
+        self, uids: Collection[int] = (), say: Callable[[str], None] | None = None
+    ) -> None:
+        self._sensor, self._display = open_sensor()
+        self._uids, self._say = uids, say or (lambda _: None)
+        self._links: dict[str, socket.socket] = {}
+        self._refused: dict[str, str] = {}
+        self._newest: tuple[float, float] | None = None  # the idle time, and when it was read
+        self._lock = threading.Lock()
+        self._ended = threading.Event()
+        self._bell, self._clapper = socket.socketpair()
+
+    @property
+    def sensor(self) -> str:
+        return self._sensor.name
+
+    def run(self) -> None:
+        """Until `stop`, or the desktop's end. Raises NotAllowed if every slave refuses."""
+        sensing = threading.Thread(target=self._sense, daemon=True)
+        sensing.start()
+        try:
+            self._keep_links()
+        finally:
+            self.stop()
+            sensing.join()
+            for link in (*self._links.values(), self._bell, self._clapper):
+                link.close()
+
+    def stop(self) -> None:
+        self._ended.set()
+        interrupt(self._sensor)
+        with suppress(OSError):
+            self._clapper.shutdown(socket.SHUT_WR)
+
+    def _sense(self) -> None:
+        try:
+            while not self._ended.is_set():
+                timeout_s = 0.0
+                with self._sensor.link, suppress(CannotSense, OSError):
+                    while not self._ended.is_set():
+                        self._publish(self._sensor.wait(timeout_s))
+                        timeout_s = owner.WATCHER_HEARTBEAT_S
+                self._publish(None)
+                if not self._ended.wait(_REOPEN_PAUSE_S):
+                    self._sensor, self._display = open_sensor()
+        except Unavailable:
+            self._say("the desktop has gone")
+        finally:
+            self.stop()
+
+    def _publish(self, idle_s: float | None) -> None:
+        """None hangs up on the slaves, so that none takes a blind watcher for an idle desk."""
+        with self._lock:
+            self._newest = None if idle_s is None else (idle_s, time.monotonic())
+            for link in self._links.values():
+                self._send(link)
+
+    def _send(self, link: socket.socket) -> None:
+        with suppress(OSError):
+            if self._newest is not None:
+                idle_s, at = self._newest
+                idle_s = idle_s and idle_s + time.monotonic() - at
+                data = frame(owner.Activity(self.sensor, idle_s, self._display))
+                if link.send(data, socket.MSG_NOSIGNAL) == len(data):
+                    return
+        with suppress(OSError):
+            link.shutdown(socket.SHUT_RDWR)
+
+    def _keep_links(self) -> None:
+        eager_until = 0.0
+        while not self._ended.is_set():
+            self._find_slaves()
+            eager = time.monotonic() < eager_until
+            pause_s = _EAGER_SEARCH_S if eager else _SEARCH_S if self._links else _LONE_SEARCH_S
+            ready, _, _ = select.select([self._bell, *self._links.values()], [], [], pause_s)
+            for name in [name for name, link in self._links.items() if link in ready]:
+                self._lose(name)
+                eager_until = time.monotonic() + _EAGER_FOR_S
+                self._ended.wait(0.1)
+            if self._refused and not self._links:
+                raise NotAllowed(next(iter(self._refused.values())))
+
+    def _find_slaves(self) -> None:
+        for name in set(owner.listening()) - self._links.keys() - self._refused.keys():
+            if (link := owner.dial(name)) is None:
+                continue
+            uid = owner.peer(link)[1]
+            if self._uids and uid not in self._uids:
+                link.close()
+                continue
+            with self._lock:
+                self._links[name] = link
+                if self._newest is not None:
+                    self._send(link)
+            self._say(f"reporting {self.sensor} input to the pool of {owner.user_name(uid)}")
+
+    def _lose(self, name: str) -> None:
+        """A slave speaks to a watcher only to refuse it."""
+        with self._lock, self._links.pop(name) as link, suppress(OSError, Malformed):
+            for refusal in FrameReader[owner.Refusal](owner.Refusal).feed(link.recv(4096)):
+                self._refused[name] = refusal.reason
