@@ -49,6 +49,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     time_limit_s: float | None = None
     ran_s: float = 0.0  # of the time limit, already used
     guest: bool = False  # it yields to the host's owner
+    pool_account: str = ""  # who runs the monitor slave; empty means the job's own user
     movable: bool = False  # it runs in namespaces, and can be checkpointed
     restart: bool = True  # if not, its record is made durable before it starts
     leased: bool = True  # if not, it could never start elsewhere, and a lapse does not freeze it

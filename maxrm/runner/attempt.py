@@ -1,0 +1,297 @@
+"""One attempt inside its supervisor: hears events, asks `conduct`, and acts on the job."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+
+from maxrm.runner import conduct
+from maxrm.runner.conduct import Departure, Situation
+from maxrm.runner.job import Job, Place
+from maxrm.runner.messages import AttemptOrder, FromSupervisor
+from maxrm.runner.program import CannotStart
+from maxrm.runner.slave_link import SlaveLink
+from maxrm.wire import orders
+from maxrm.wire.loop import Timer, boot_clock
+from maxrm.wire.owner import Verdict
+
+_SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
+_STATUS_S = 5.0
+_KILL_AGAIN_S = 0.05
+_LEFTOVERS_S = 0.5  # for the likes of `> >(tee log)` to end after the job's first process
+
+
+class Attempt:
+    """Tells `report` of each change. The last report is AttemptEnded."""
+
+    def __init__(
+        self, order: orders.StartAttempt, place: Place, report: Callable[[FromSupervisor], object]
+    ) -> None:
+        self.order = order
+        self._key = order.job, order.attempt
+        self._place = place
+        self._report = report
+        self._job = Job(order, place, self._abandon)
+        self._situation = Situation(
+            launch=order.launch,
+            movable=not place.unmovable,
+            lease_until=order.clock + order.lease_s,
+            closed=order.closed,
+            paused=order.paused,
+        )
+        self.slave = SlaveLink(place.loop, place.pool_id, order, self._hear, place.ask_for_slave)
+        self._timer: Timer | None = None
+        self._told: tuple[str, bool] = "", False
+        self._sampled_at = self._told_at = boot_clock()
+        self._image: orders.Image | None = None
+        self._saved_at_ran_s = 0.0
+        self._asked_until = 0.0  # an exit before this answers the checkpoint signal
+        self._leaving: Departure | None = None
+        self._ending: conduct.Ending | None = None
+        self._kill_at = math.inf
+        self._sleep_pending = False
+        self._busy = False
+        self._finished = False
+
+    def status(self) -> orders.AttemptChanged:
+        return orders.AttemptChanged(
+            *self._key,
+            started=self._job.started,
+            frozen=conduct.frozen_for(self._situation),
+            wanted_away=conduct.wanted_away(self._situation),
+            ran_s=self._job.ran_s,
+            cpu_s=self._job.cpu_s,
+            memory_mib=math.ceil(self._job.memory_mib),
+            image=self._image,
+        )
+
+    def obey(self, order: AttemptOrder) -> None:
+        situation = self._situation
+        self._observe()
+        match order:
+            case orders.Renew():
+                situation.lease_until = order.clock + order.lease_s
+                situation.closed = order.closed
+                situation.paused = order.attempts[0][2]
+            case orders.SetPaused():
+                situation.paused = order.paused
+            case orders.CheckpointAttempt():
+                situation.paused |= order.pause
+                self._checkpoint_and_tell()
+            case orders.StopAttempt():
+                self._leave(conduct.stop(order.outcome))
+        self.review()
+
+    def end(self, departure: Departure) -> None:
+        self._leave(departure)
+        self.review()
+
+    def review(self) -> None:
+        """Bring the job into line with the situation, and plan the next review."""
+        if self._finished:
+            return
+        self._observe()
+        if not (self._leaving or self._ending):
+            self._steer()
+        if (self._leaving or self._ending) and self._wind_down():
+            return
+        self._tell_changes()
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._place.loop.call_later(self._next_review_s(), self.review)
+
+    def _observe(self) -> None:
+        job, situation = self._job, self._situation
+        situation.now, situation.wall = boot_clock(), time.time()
+        if job.started and not self._finished:
+            job.tree.reap()
+            if job.tree.status is not None and not self._ending:
+                self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
+        situation.ran_s, situation.memory_mib = job.ran_s, job.memory_mib
+
+    def _steer(self) -> None:
+        job, situation = self._job, self._situation
+        if not job.started and not conduct.departure(situation) and self._may_start():
+            self._start()
+        if job.started:
+            if not self._may_run():
+                job.freeze()  # before anything slow
+            if conduct.wanted_away(situation):
+                job.give_way()
+            if situation.now - self._sampled_at >= self._sample_s():
+                self._sampled_at = situation.now
+                job.sample()
+                situation.memory_mib = job.memory_mib
+        if job.logs and job.logs.problem:
+            self._leave(Departure(*job.logs.problem))
+        elif departure := conduct.departure(situation):
+            self._leave(departure)
+        elif job.started:
+            self._save_if_due()
+            if self._may_run() and not self._ending:
+                job.thaw()
+
+    def _may_start(self) -> bool:
+        """A restored job stays frozen until it may run, but a fresh one would run at once."""
+        return self.order.image is not None or self._may_run()
+
+    def _may_run(self) -> bool:
+        return not self._situation.paused and not conduct.frozen_for(self._situation)
+
+    def _start(self) -> None:
+        try:
+            self._job.start()
+        except CannotStart as refusal:
+            self._ending = conduct.Ending(refusal.outcome, str(refusal), refusal.exit_code)
+            return
+        self._report(orders.AttemptStarted(*self._key))
+        if self.order.image:
+            self._catch_up()
+
+    def _save_if_due(self) -> None:
+        launch, situation = self.order.launch, self._situation
+        before_sleep, self._sleep_pending = self._sleep_pending, False
+        every_s = launch.checkpoint_every_s or math.inf
+        periodic = situation.ran_s - self._saved_at_ran_s >= every_s and self._may_run()
+        if (periodic or before_sleep) and not launch.interactive:
+            saved = situation.movable and self._checkpoint_and_tell()
+            self._saved_at_ran_s = situation.ran_s
+            if periodic and not saved and not situation.movable:
+                self._ask_to_save(conduct.SAVING_S)
+        if before_sleep:
+            self.slave.say_ready()
+
+    def _checkpoint_and_tell(self) -> bool:
+        image = "it is ending" if self._leaving or self._ending else self._checkpoint()
+        if isinstance(image, str):
+            self._report(orders.CheckpointFailed(*self._key, image))
+            return False
+        self._report(orders.Checkpointed(*self._key, image, self._situation.paused))
+        return True
+
+    def _checkpoint(self) -> orders.Image | str:
+        image = self._job.checkpoint()
+        if not isinstance(image, str):
+            self._image, self._saved_at_ran_s = image, self._job.ran_s
+        self._catch_up()
+        return image
+
+    def _catch_up(self) -> None:
+        """After something slow, learn what happened meanwhile before the job runs again."""
+        self._busy = True
+        self.slave.catch_up()
+        self._busy = False
+        self._observe()
+
+    def _ask_to_save(self, within_s: float) -> bool:
+        if number := self.order.launch.checkpoint_signal:
+            self._job.tree.ask(number)
+            self._asked_until = self._situation.now + within_s
+        return bool(number)
+
+    def _leave(self, departure: Departure) -> None:
+        job, situation = self._job, self._situation
+        if self._leaving or self._ending:
+            # The first reason stands, but a later one may be more urgent.
+            if not departure.save:
+                self._kill_at = min(self._kill_at, situation.now + departure.warning_s)
+            return
+        dumpable = situation.movable and job.started and not situation.launch.interactive
+        if departure.save and dumpable:
+            image = self._checkpoint()
+            if isinstance(image, str):
+                detail = f"{departure.detail}, and it could not be checkpointed: {image}"
+                departure = conduct.eviction(detail, departure.saving_s)
+            else:
+                departure = Departure("checkpointed", departure.detail)
+            if self._ending:
+                return
+        self._leaving, self._kill_at = departure, situation.now
+        if departure.warning_s and job.started and conduct.may_execute(situation):
+            if departure.save and self._ask_to_save(departure.saving_s):
+                self._kill_at += departure.saving_s
+            else:
+                job.tree.warn()
+                self._kill_at += departure.warning_s
+            job.thaw()
+
+    def _note_exit(self, exit_code: int | None) -> None:
+        now, limit_mib = self._situation.now, self.order.launch.memory_mib
+        if not self._leaving:
+            self._kill_at = now + (_LEFTOVERS_S if self._job.running else 0.0)
+            if exit_code and self._place.cgroup.ran_out_of_memory():
+                self._leaving = Departure("memory_limit", f"it passed its limit of {limit_mib} MiB")
+        asked = now < self._asked_until
+        self._ending = conduct.ending(self.order.launch, exit_code, self._leaving, asked)
+
+    def _wind_down(self) -> bool:
+        """True once no process is left."""
+        job, situation = self._job, self._situation
+        if not job.tree.reap():
+            if situation.now >= self._kill_at or not conduct.may_execute(situation):
+                job.tree.kill()
+            return False
+        if not self._ending:
+            status = job.tree.status
+            self._note_exit(None if status is None else os.waitstatus_to_exitcode(status))
+        self._finished = True
+        if self._timer:
+            self._timer.cancel()
+        self.slave.close()
+        assert self._ending
+        job.finish(self._ending.outcome not in ("cancelled", "lost", "abandoned"), self._tell_end)
+        return True
+
+    def _tell_end(self) -> None:
+        job, ending = self._job, self._ending
+        assert ending
+        if job.logs and job.logs.problem and ending.outcome in ("completed", "failed"):
+            ending = conduct.Ending(*job.logs.problem, ending.exit_code, ending.signal)
+        self._report(
+            orders.AttemptEnded(
+                *self._key,
+                outcome=ending.outcome,
+                exit_code=ending.exit_code,
+                signal=ending.signal,
+                detail=ending.detail,
+                ran_s=job.ran_s,
+                cpu_s=job.cpu_s,
+                peak_memory_mib=math.ceil(job.peak_memory_mib),
+                ended_at=time.time(),
+                image=self._image,
+            )
+        )
+
+    def _tell_changes(self) -> None:
+        situation = self._situation
+        reasons = conduct.frozen_for(situation), conduct.wanted_away(situation)
+        if reasons != self._told or situation.now - self._told_at >= _STATUS_S:
+            self._told, self._told_at = reasons, situation.now
+            self._report(self.status())
+
+    def _sample_s(self) -> float:
+        watched = self.order.launch.memory_mib is not None and self._job.running
+        return _FAST_SAMPLE_S if watched or self._job.priority_pending else _SAMPLE_S
+
+    def _next_review_s(self) -> float:
+        situation = self._situation
+        if self._leaving or self._ending:
+            lease_s = conduct.next_deadline_s(situation, running=False)
+            return max(min(self._kill_at - situation.now, lease_s), _KILL_AGAIN_S)
+        sample_s = self._sampled_at + self._sample_s() - situation.now
+        deadline_s = conduct.next_deadline_s(situation, self._job.running)
+        return min(sample_s if self._job.started else _SAMPLE_S, deadline_s)
+
+    def _hear(self, verdict: Verdict | None) -> None:
+        situation, before = self._situation, self._situation.verdict
+        if verdict and (before is None or before.cause != verdict.cause):
+            self._sleep_pending = verdict.cause in ("sleep", "shutdown")
+        if verdict and (before is None or before.action != verdict.action):
+            situation.verdict_since = boot_clock()
+        situation.verdict = verdict
+        situation.own = verdict.own if verdict else situation.own
+        if not self._busy:
+            self.review()
+
+    def _abandon(self) -> None:
+        self.end(Departure("abandoned", "its client is gone", conduct.WARNING_S))

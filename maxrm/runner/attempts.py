@@ -1,0 +1,134 @@
+"""All of one user's attempts on this host: the scheduler's orders in, and reports out."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from maxrm.model.jobs import Outcome
+from maxrm.runner import records
+from maxrm.runner.supervisor import Site
+from maxrm.runner.supervisors import Supervisor, Supervisors
+from maxrm.wire import orders
+from maxrm.wire.loop import Loop
+from maxrm.wire.orders import AttemptChanged, AttemptEnded, AttemptKey, Report
+
+
+class Attempts:
+    def __init__(self, site: Site, loop: Loop, report: Callable[[Report], object]) -> None:
+        self.live: dict[AttemptKey, AttemptChanged] = {}
+        self.ended: dict[AttemptKey, AttemptEnded] = {}
+        self.unheard: set[AttemptKey] = set()  # inherited, and yet to say how they are
+        self.supervisors = Supervisors(site, loop, self._hear, self._conclude_from_record)
+        self._layout = site.layout
+        self._report = report
+        self._supervisor_of: dict[AttemptKey, Supervisor] = {}
+        self._bare: set[AttemptKey] = set()  # known to have no files but their record
+
+    def recover(self) -> None:
+        """Pick up what earlier runners left. Raises NewerFormat, having touched nothing."""
+        found = {key: records.read(self._layout, key) for key in records.keys(self._layout)}
+        for key, record in found.items():
+            self.live[key] = AttemptChanged(*key, started=False)
+            self.unheard.add(key)
+            if record.end or record.supervisor is None:
+                self._conclude_from_record(key)
+            elif supervisor := self.supervisors.find(record.supervisor, key):
+                self._supervisor_of[key] = supervisor
+        self.supervisors.remove_sockets_except({s.mark for s in self._supervisor_of.values()})
+
+    def start(self, order: orders.StartAttempt) -> None:
+        key, launch = (order.job, order.attempt), order.launch
+        if key in self.live or key in self.ended:
+            return
+        if not order.job.replace(".", "").isalnum():
+            self._conclude(key, "not_started", f"{order.job!r} is not the id of a job")
+            return
+        supervisor = None
+        try:
+            supervisor = self.supervisors.take(launch, key)
+            records.begin(self._layout, key, supervisor.mark, sync=not launch.restart)
+        except OSError as error:
+            if supervisor:
+                self.supervisors.release(supervisor)
+            problem = f"cannot record or supervise it in {self._layout.state}: {error.strerror}"
+            self._conclude(key, "not_started", problem)
+            return
+        supervisor.channel.send(order)
+        self.live[key] = AttemptChanged(*key, started=False)
+        self._supervisor_of[key] = supervisor
+        if launch.script is None and not (launch.dialect or launch.interactive or launch.spool):
+            self._bare.add(key)
+
+    def pass_on(
+        self, order: orders.StopAttempt | orders.SetPaused | orders.CheckpointAttempt
+    ) -> None:
+        key = order.job, order.attempt
+        if supervisor := self._supervisor_of.get(key):
+            supervisor.channel.send(order)
+        elif isinstance(order, orders.CheckpointAttempt):
+            self._report(orders.CheckpointFailed(*key, "it is not running on this host"))
+        elif key in self.ended:
+            self._report(self.ended[key])
+        elif isinstance(order, orders.StopAttempt) and key not in self.live:
+            self._conclude(key, "lost", "this host has no record of it")
+
+    def renew(self, order: orders.Renew) -> None:
+        for entry in order.attempts:
+            if supervisor := self._supervisor_of.get(entry[:2]):
+                renewal = orders.Renew(order.clock, order.lease_s, (entry,), order.closed)
+                supervisor.channel.send(renewal)
+
+    def forget(self, key: AttemptKey) -> None:
+        if self.ended.pop(key, None) is None or not key[0].replace(".", "").isalnum():
+            return
+        if key in self._bare:
+            self._bare.remove(key)
+        else:
+            shutil.rmtree(self._layout.attempt_folder(*key), ignore_errors=True)
+            if all(job != key[0] for job, _ in self.live):
+                shutil.rmtree(self._layout.script_folder(key[0]), ignore_errors=True)
+        with suppress(OSError):
+            os.unlink(self._layout.record(*key))
+
+    def _hear(self, report: Report) -> None:
+        assert not isinstance(report, orders.Roster)
+        key = report.job, report.attempt
+        before = self.live[key]
+        self.unheard.discard(key)
+        if isinstance(report, AttemptEnded):
+            del self.live[key]
+            self._supervisor_of.pop(key, None)
+            self.ended[key] = report
+        elif isinstance(report, orders.AttemptStarted):
+            self.live[key] = replace(before, started=True)
+        elif isinstance(report, orders.Checkpointed):
+            self.live[key] = replace(before, image=report.image)
+        elif isinstance(report, AttemptChanged):
+            self.live[key] = report
+            if _reasons(report) == _reasons(before):
+                return
+        self._report(report)
+
+    def _conclude_from_record(self, key: AttemptKey) -> None:
+        last = self.live[key]
+        lost = AttemptEnded(
+            *key,
+            outcome="lost",
+            detail="its supervisor was killed, or its host restarted",
+            ran_s=last.ran_s,
+            cpu_s=last.cpu_s,
+            image=last.image,
+        )
+        self._hear(records.read(self._layout, key).end or lost)
+
+    def _conclude(self, key: AttemptKey, outcome: Outcome, detail: str) -> None:
+        self.ended[key] = AttemptEnded(*key, outcome, detail=detail, ended_at=time.time())
+        self._report(self.ended[key])
+
+
+def _reasons(status: AttemptChanged) -> tuple[bool, str, bool]:
+    return status.started, status.frozen, status.wanted_away

@@ -1,0 +1,181 @@
+"""What an attempt must do, given its situation. No I/O and no clock: only decisions."""
+
+import math
+import signal
+from typing import Literal
+
+from msgspec import Struct
+
+from maxrm.model.jobs import Outcome
+from maxrm.model.units import format_duration
+from maxrm.wire.orders import Launch
+from maxrm.wire.owner import Verdict
+
+WARNING_S = 3.0  # from TERM to KILL
+SAVING_S = 30.0  # for a program to save its own state
+URGENT_SAVING_S = 5.0  # the same, when the owner lacks memory or a GPU
+GPU_PATIENCE_S = 2.0  # frozen, in case the owner only brushed the mouse
+MOVING_S = 15.0  # for the scheduler to move an interactive job that must go
+_DUMP_S, _DUMP_MIB_PER_S = 10.0, 25.0  # what a checkpoint may take on a slow disk
+_MARGIN_S = 2.0
+
+FrozenFor = Literal["", "owner", "lease", "slave_silent"]
+RUN = Verdict("run")
+
+
+class Situation(Struct, kw_only=True):
+    """All that the decisions rest on. Moments are on the boot clock, but `wall` and `closed`."""
+
+    launch: Launch
+    movable: bool
+    lease_until: float
+    closed: tuple[tuple[float, float], ...] = ()
+    paused: bool = False
+    verdict: Verdict | None = RUN  # None while the slave is silent
+    verdict_since: float = 0.0
+    own: bool = False  # it is the job of the host's named owner
+    now: float = 0.0
+    wall: float = 0.0
+    ran_s: float = 0.0  # of this attempt
+    memory_mib: float = 0.0
+
+
+class Departure(Struct, frozen=True):
+    """An attempt must end. With `save`, its work is kept if that can be done."""
+
+    outcome: Outcome
+    detail: str = ""
+    warning_s: float = 0.0
+    save: bool = False
+    saving_s: float = SAVING_S
+
+
+class Ending(Struct, frozen=True):
+    outcome: Outcome
+    detail: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
+
+
+def may_execute(s: Situation) -> bool:
+    """False if another attempt of the job may be running, so that even a warning is ruled out."""
+    return not s.paused and not (s.launch.leased and s.now >= s.lease_until)
+
+
+def frozen_for(s: Situation) -> FrozenFor:
+    """The host's own reason for the job not to run now."""
+    # A job that was frozen before the host slept cannot run on waking before its lease is checked.
+    if s.launch.leased and (s.now >= s.lease_until or _cause(s) == "sleep"):
+        return "lease"
+    if not _yields(s) or s.launch.interactive:
+        return ""
+    if s.verdict is None:
+        return "slave_silent"
+    return "owner" if _owner_wants_host(s) else ""
+
+
+def wanted_away(s: Situation) -> bool:
+    """An interactive job should give way, and move if it can."""
+    if not s.launch.interactive:
+        return False
+    return _owner_wants_host(s) or (s.movable and _closes_within(s, _time_to_leave_s(s) + MOVING_S))
+
+
+def departure(s: Situation) -> Departure | None:
+    launch = s.launch
+    if launch.memory_mib is not None and s.memory_mib > launch.memory_mib:
+        used = f"it used {math.ceil(s.memory_mib)} MiB, over its limit of {launch.memory_mib} MiB"
+        return Departure("memory_limit", used)
+    if _time_left_s(s) <= 0:
+        limit = format_duration(launch.time_limit_s or 0)
+        return Departure("time_limit", f"it reached its time limit of {limit}", WARNING_S)
+    if _closes_within(s, _time_to_leave_s(s)):
+        return eviction("the host is closed for maintenance or a reservation")
+    return _departure_for_owner(s)
+
+
+def eviction(detail: str, saving_s: float = SAVING_S) -> Departure:
+    return Departure("evicted", detail, WARNING_S, save=True, saving_s=saving_s)
+
+
+def stop(outcome: Outcome) -> Departure:
+    """What a StopAttempt asks for."""
+    if outcome == "evicted":
+        return eviction("it had to leave the host")
+    return Departure(outcome, warning_s=WARNING_S if outcome == "cancelled" else 0.0)
+
+
+def next_deadline_s(s: Situation, running: bool) -> float:
+    """How soon a decision changes by the passing of time alone, where precision matters."""
+    lease_s = s.lease_until - s.now if s.launch.leased and s.lease_until > s.now else math.inf
+    return min(lease_s, _time_left_s(s)) if running else lease_s
+
+
+def ending(
+    launch: Launch, exit_code: int | None, leaving: Departure | None, asked_to_save: bool
+) -> Ending:
+    """What to report. `exit_code` is negative for a signal, and None if the job never started."""
+    code = None if exit_code is None or exit_code < 0 else exit_code
+    number = -exit_code if exit_code is not None and exit_code < 0 else None
+    if leaving and not (leaving.save and code is not None):
+        return Ending(leaving.outcome, leaving.detail, code, number)
+    saved = code is not None and code == launch.checkpoint_exit_code
+    if saved or (asked_to_save and code is not None and launch.checkpoint_exit_code is None):
+        return Ending("checkpointed", "the program saved its own state", code)
+    if leaving and not (asked_to_save and code == 0):
+        return Ending(leaving.outcome, leaving.detail, code)
+    if number is not None:
+        detail = f"killed by signal {number} ({signal.strsignal(number)})"
+        return Ending("failed", detail, None, number)
+    return Ending("completed" if code == 0 else "failed", "", code)
+
+
+def _departure_for_owner(s: Situation) -> Departure | None:
+    verdict, waited_s = s.verdict, s.now - s.verdict_since
+    if verdict is None:
+        return None
+    if verdict.cause == "shutdown" and not s.launch.interactive:
+        return eviction("the host is shutting down")
+    if not _owner_wants_host(s):
+        return None
+    if verdict.action == "freeze":
+        if s.launch.gpus and waited_s >= GPU_PATIENCE_S:
+            return eviction("the owner needs the GPU", URGENT_SAVING_S)
+        return None
+    if s.launch.interactive and s.movable and (s.paused or waited_s < MOVING_S):
+        return None
+    if verdict.cause == "memory":
+        return eviction("the host is short of memory", URGENT_SAVING_S)
+    saving_s = URGENT_SAVING_S if s.launch.gpus else SAVING_S
+    return eviction(verdict.reason or "the owner claimed the host", saving_s)
+
+
+def _cause(s: Situation) -> str:
+    return s.verdict.cause if s.verdict else ""
+
+
+def _yields(s: Situation) -> bool:
+    return s.launch.guest and not s.own
+
+
+def _owner_wants_host(s: Situation) -> bool:
+    if not _yields(s) or s.verdict is None or s.verdict.action == "run":
+        return False
+    return s.verdict.cause not in ("sleep", "shutdown")
+
+
+def _time_left_s(s: Situation) -> float:
+    limit_s = s.launch.time_limit_s
+    return math.inf if limit_s is None else limit_s - s.launch.ran_s - s.ran_s
+
+
+def _time_to_leave_s(s: Situation) -> float:
+    dumps = s.movable and not s.launch.interactive
+    dump_s = _DUMP_S + s.memory_mib / _DUMP_MIB_PER_S if dumps else 0.0
+    return dump_s + (SAVING_S if s.launch.checkpoint_signal else WARNING_S) + _MARGIN_S
+
+
+def _closes_within(s: Situation, within_s: float) -> bool:
+    """A job that is sure to end before a window opens is left to do so."""
+    horizon_s = min(within_s, _time_left_s(s))
+    return any(start <= s.wall + horizon_s and s.wall < end for start, end in s.closed)

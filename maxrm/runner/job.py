@@ -1,0 +1,212 @@
+"""The job itself, as its supervisor handles it: started or restored, frozen, measured, saved."""
+
+import fcntl
+import os
+import resource
+import termios
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from maxrm.runner import linux, priority
+from maxrm.runner.cgroups import Cgroup
+from maxrm.runner.layout import Layout
+from maxrm.runner.logs import Logs
+from maxrm.runner.program import CannotStart, Program
+from maxrm.runner.tree import Process, ProcessTree, fair_memory_mib
+from maxrm.wire.loop import Callback, Loop
+from maxrm.wire.orders import Image, StartAttempt
+
+if TYPE_CHECKING:
+    from maxrm.runner.checkpoints import Checkpoints
+    from maxrm.runner.streams.job import JobStreams
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    """What a supervisor offers each attempt that it runs."""
+
+    pool_id: str
+    layout: Layout
+    loop: Loop
+    cgroup: Cgroup
+    tether: linux.Tether
+    unmovable: str  # why nothing can be checkpointed here; empty inside namespaces
+    ask_for_slave: Callable[[int], bool] | None
+
+
+class Job:
+    """Effects only: the Attempt decides when."""
+
+    def __init__(self, order: StartAttempt, place: Place, on_abandoned: Callback) -> None:
+        self.tree = ProcessTree()
+        self.running = False
+        self.cpu_s = 0.0
+        self.memory_mib = 0.0
+        self._peak_mib = 0.0
+        self._ran_s = 0.0
+        self._running_since = 0.0
+        self._order, self._launch, self._place = order, order.launch, place
+        self._on_abandoned = on_abandoned
+        self._idle = self._launch.guest and not self._launch.interactive
+        self._sessions = priority.Sessions()
+        self._sessions_pending = False
+        self._logs: Logs | None = None
+        self._streams: JobStreams | None = None
+        self._checkpoints: Checkpoints | None = None
+
+    @property
+    def started(self) -> bool:
+        return bool(self.tree.leader)
+
+    @property
+    def ran_s(self) -> float:
+        return self._ran_s + (time.monotonic() - self._running_since if self.running else 0.0)
+
+    @property
+    def peak_memory_mib(self) -> float:
+        # The kernel's figure for a child starts at the size of the process that forked it.
+        own_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        reaped_mib = self.tree.reaped_peak_mib
+        return max(self._peak_mib, reaped_mib if reaped_mib > own_mib + 1 else 0.0)
+
+    @property
+    def logs(self) -> Logs | None:
+        return self._logs
+
+    @property
+    def priority_pending(self) -> bool:
+        """The kernel has asked for patience; `sample` tries again."""
+        return self._sessions_pending
+
+    def start(self) -> None:
+        """A fresh job is left running and a restored one frozen. Raises CannotStart."""
+        launch, place, image = self._launch, self._place, self._order.image
+        if image and place.unmovable:
+            raise CannotStart(place.unmovable, outcome="restore_failed")
+        program = Program(launch, place.layout.script_folder(self._order.job))
+        stdio = self._open_streams()
+        if not place.unmovable:
+            from maxrm.runner.checkpoints import Checkpoints
+
+            self._checkpoints = Checkpoints(self._order, place.layout, stdio, self._logs)
+        if self._idle:
+            place.cgroup.make_idle()
+        if launch.memory_mib is not None:
+            place.cgroup.limit_memory(launch.memory_mib)
+        if image and self._checkpoints:
+            self.tree.leader = self._checkpoints.restore(image)
+            self._settle_restored()
+        else:
+            needs_setup = launch.guest or self._streams or place.cgroup.in_use
+            variables = self._streams.variables if self._streams else {}
+            self.tree.leader = program.start(stdio, variables, self._setup if needs_setup else None)
+            self.running, self._running_since = True, time.monotonic()
+        place.tether.tie(self.tree.leader)
+        if self._idle:
+            self._sessions_pending = not self._sessions.lower(self.tree.leader, self.tree.leader)
+        if self._logs:
+            self._logs.follow()
+
+    def freeze(self) -> None:
+        if self.running:
+            (self.tree.freeze_unnoticed if self._streams else self.tree.freeze)()
+            self.stop_clock()
+
+    def thaw(self) -> None:
+        if not self.running:
+            self.tree.thaw()
+            self.running, self._running_since = True, time.monotonic()
+
+    def stop_clock(self) -> None:
+        self._ran_s, self.running = self.ran_s, False
+
+    def give_way(self) -> None:
+        """Drop to idle priority. Without root there is no way back up."""
+        if not self._idle:
+            self._idle = True
+            members = self.tree.members()
+            priority.make_all_idle(members)
+            self._sessions_pending = not self._sessions.lower_all(members)
+            self._place.cgroup.make_idle()
+            self._admit(members)
+            priority.make_all_idle(self.tree.members())  # those forked meanwhile
+
+    def sample(self) -> None:
+        members = self.tree.members()
+        self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s + sum(p.cpu_s for p in members))
+        self.memory_mib = sum(process.resident_mib for process in members)
+        limit_mib = self._launch.memory_mib
+        if limit_mib is not None and self.memory_mib > limit_mib:
+            self.memory_mib = fair_memory_mib(members)
+        self._peak_mib = max(self._peak_mib, self.memory_mib)
+        if self._idle:
+            self._sessions_pending = not self._sessions.lower_all(members)
+        if not self.running and any(process.state in b"RS" for process in members):
+            self.tree.freeze()  # somebody sent it SIGCONT
+
+    def checkpoint(self) -> Image | str:
+        """An image of the job, or why there can be none. A movable job is left frozen."""
+        if self._checkpoints is None:
+            return self._place.unmovable or "it has not started"
+        self.freeze()
+        return self._checkpoints.make(self.tree.leader, self.ran_s)
+
+    def finish(self, patient: bool, on_done: Callback) -> None:
+        """No process is left: deliver the last output, and release everything."""
+        self.stop_clock()
+        self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
+        self._place.cgroup.remove()
+        if self._logs:
+            self._logs.close()
+        if self._streams and self.started:
+            self._streams.finish(patient, on_done)
+            return
+        if self._streams:
+            self._streams.close()
+        on_done()
+
+    def _open_streams(self) -> tuple[int, int, int]:
+        order, launch, place = self._order, self._launch, self._place
+        if launch.interactive is None:
+            self._logs = Logs(launch, place.loop, restoring=order.image is not None)
+            return self._logs.fds
+        from maxrm.runner.streams.job import JobStreams
+
+        folder = place.layout.attempt_folder(order.job, order.attempt)
+        try:
+            os.makedirs(folder, 0o700, exist_ok=True)
+            self._streams = JobStreams(
+                place.loop, launch.interactive, folder, self.tree.signal_group, self._on_abandoned
+            )
+        except OSError as error:
+            raise CannotStart(f"cannot open the job's streams: {error.strerror}") from None
+        return self._streams.fds
+
+    def _setup(self) -> None:
+        """Runs in the job's process, between fork and exec."""
+        self._place.cgroup.admit(os.getpid())
+        if self._streams and self._streams.tty is not None:
+            with suppress(OSError):
+                fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
+        if self._launch.guest:
+            priority.volunteer_for_oom()
+        if self._idle:
+            priority.make_idle()
+
+    def _settle_restored(self) -> None:
+        members = self.tree.members()
+        self._admit(members)
+        if self._launch.guest:
+            for process in members:
+                priority.volunteer_for_oom(process.pid)
+        if self._idle:
+            priority.make_all_idle(members)
+        else:
+            priority.try_to_make_normal(members)
+
+    def _admit(self, members: list[Process]) -> None:
+        for process in members:
+            self._place.cgroup.admit(process.pid)

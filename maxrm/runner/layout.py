@@ -1,0 +1,72 @@
+"""Where a runner keeps things, inside its user's state folder for the pool."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Layout:
+    def __init__(self, state: str) -> None:
+        self.state = state
+        self.images = f"{state}/images"
+        self.root = f"{state}/runner"
+        self.lock = f"{self.root}/lock"
+        self.log = f"{self.root}/runner.log"
+        self.epoch = f"{self.root}/epoch"
+        self.socket = f"{self.root}/socket"
+        self.records = f"{self.root}/records"
+        self.supervisors = f"{self.root}/supervisors"
+        self.scripts = f"{self.root}/scripts"
+        self.attempts = f"{self.root}/attempts"
+
+    def make(self) -> None:
+        for folder in (self.root, self.records, self.supervisors, self.scripts, self.attempts):
+            os.makedirs(folder, 0o700, exist_ok=True)
+
+    def record(self, job: str, attempt: int) -> str:
+        return f"{self.records}/{job}@{attempt}"
+
+    def attempt_folder(self, job: str, attempt: int) -> str:
+        return f"{self.attempts}/{job}@{attempt}"
+
+    def script_folder(self, job: str) -> str:
+        """The same for every attempt, since a restored shell reopens its script by name."""
+        return f"{self.scripts}/{job}"
+
+    def supervisor_socket(self, supervisor: int) -> str:
+        return f"{self.supervisors}/{supervisor:x}"
+
+
+def listen(path: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    try:
+        with _short(path) as address:
+            listener.bind(address)
+        listener.listen(128)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def dial(path: str) -> socket.socket | None:
+    """A link to whoever listens at the path, or None if nobody does."""
+    link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+    try:
+        with _short(path) as address:
+            link.connect(address)
+    except (ConnectionError, FileNotFoundError):
+        link.close()
+        return None
+    return link
+
+
+@contextmanager
+def _short(path: str) -> Iterator[str]:
+    """A socket's address holds 107 bytes, and a state folder's name may be longer."""
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}"
+    finally:
+        os.close(folder)

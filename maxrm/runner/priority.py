@@ -1,0 +1,75 @@
+"""Keeps a guest out of the owner's way: idle CPU and disk priority, and first to go for memory."""
+
+import os
+from contextlib import suppress
+
+from maxrm.runner import linux
+from maxrm.runner.tree import Process
+
+
+def volunteer_for_oom(pid: int | str = "self") -> None:
+    with suppress(OSError):
+        _write(f"/proc/{pid}/oom_score_adj", b"1000")
+
+
+def make_idle(thread: int = 0) -> None:
+    """Lower one thread, the caller by default. What it starts inherits this."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, thread, 19)
+        os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+    linux.set_idle_io(thread)
+
+
+def make_all_idle(members: list[Process]) -> None:
+    for thread in _threads(members):
+        make_idle(thread)
+
+
+def try_to_make_normal(members: list[Process]) -> None:
+    """For a guest restored where it is none. It takes root, or a limit that allows nice 0."""
+    for thread in _threads(members):
+        with suppress(OSError):
+            if os.sched_getscheduler(thread) == os.SCHED_IDLE:
+                os.setpriority(os.PRIO_PROCESS, thread, 0)
+                os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
+
+
+def _threads(members: list[Process]) -> list[int]:
+    threads: list[int] = []
+    for process in members:
+        with suppress(OSError):
+            threads += map(int, os.listdir(f"/proc/{process.pid}/task"))
+    return threads
+
+
+class Sessions:
+    """Lowers the share of each session, since Linux divides the CPU among sessions first."""
+
+    def __init__(self) -> None:
+        self._lowered: set[int] = set()
+
+    def lower(self, pid: int, session: int) -> bool:
+        """False if it must be tried again: without root, a host allows ten changes a second."""
+        if session not in self._lowered:
+            try:
+                _write(f"/proc/{pid}/autogroup", b"19")
+            except BlockingIOError:
+                return False
+            except OSError:
+                return True  # the process is gone, or the kernel has no autogroups
+            self._lowered.add(session)
+        return True
+
+    def lower_all(self, members: list[Process]) -> bool:
+        self._lowered &= {process.session for process in members}
+        # A child that has not yet been moved would take the supervisor's own session down.
+        own = os.getsid(0)
+        return all(self.lower(p.pid, p.session) for p in members if p.session != own)
+
+
+def _write(path: str, value: bytes) -> None:
+    fd = os.open(path, os.O_WRONLY)
+    try:
+        os.write(fd, value)
+    finally:
+        os.close(fd)

@@ -1,0 +1,142 @@
+"""The supervisor's process. It outlives its runner, and listens for the next one.
+
+One that ran a batch job without namespaces waits for another, which saves a fork for each job.
+"""
+
+import gc
+import os
+import signal
+import socket
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NoReturn
+
+from msgspec import Struct
+
+from maxrm.runner import linux, records
+from maxrm.runner.attempt import Attempt
+from maxrm.runner.cgroups import Cgroup, Homes
+from maxrm.runner.channel import SocketChannel
+from maxrm.runner.conduct import Departure
+from maxrm.runner.job import Place
+from maxrm.runner.layout import Layout
+from maxrm.runner.messages import FromSupervisor, SlaveOffered, SlaveWanted, ToSupervisor
+from maxrm.runner.tree import ProcessTree
+from maxrm.wire.loop import Loop
+from maxrm.wire.orders import AttemptEnded, StartAttempt
+from maxrm.wire.places import hold_against_cleaning
+
+
+class Site(Struct, frozen=True):
+    """What a runner and all its supervisors share."""
+
+    pool_id: str
+    layout: Layout
+    homes: Homes
+
+
+def supervise(
+    site: Site,
+    mark: int,
+    sockets: tuple[socket.socket, socket.socket],
+    unmovable: str,
+    kept_fds: Iterable[int],
+) -> NoReturn:
+    """Turn a process just forked from the runner into a supervisor.
+
+    `sockets` are its link to the runner and its listener. `mark` identifies it.
+    """
+    status = 1
+    try:
+        gc.freeze()  # the runner's objects must not be collected: their descriptors are gone
+        signal.set_wakeup_fd(-1)
+        linux.close_all_but([*(each.fileno() for each in sockets), *kept_fds])
+        os.setsid()
+        sockets[1].listen()  # again, so that a later runner's peer credentials name this process
+        linux.name_process(b"maxrm-super")
+        linux.adopt_orphans()
+        if unmovable:
+            linux.mark_descendants(mark)
+        hold_against_cleaning(site.layout.state)
+        _Supervisor(site, mark, *sockets, unmovable).run()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+        ProcessTree().kill()
+    finally:
+        os._exit(status)
+
+
+class _Supervisor:
+    def __init__(
+        self, site: Site, mark: int, link: socket.socket, listener: socket.socket, unmovable: str
+    ) -> None:
+        self._loop = Loop()
+        self._listener = listener
+        self._attempt: Attempt | None = None
+        self._told_to_end = False
+        self._channel = self._open(link)
+        self._place = Place(
+            pool_id=site.pool_id,
+            layout=site.layout,
+            loop=self._loop,
+            cgroup=Cgroup(site.homes, mark),
+            tether=linux.Tether(),
+            unmovable=unmovable,
+            ask_for_slave=None if unmovable else self._ask_for_slave,
+        )
+        self._signals = linux.signals_as_bytes(signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP)
+        self._loop.add_reader(self._signals, self._on_signals)
+        self._loop.add_reader(listener.fileno(), self._on_new_runner)
+
+    def run(self) -> None:
+        while self._attempt or (self._channel.is_open and not self._told_to_end):
+            self._loop.run_once()
+
+    def _open(self, link: socket.socket) -> SocketChannel[ToSupervisor]:
+        return SocketChannel(self._loop, link, ToSupervisor, self._on_message, lambda: None)
+
+    def _on_message(self, message: ToSupervisor) -> None:
+        if isinstance(message, StartAttempt):
+            self._attempt = Attempt(message, self._place, self._report)
+            self._attempt.review()
+        elif isinstance(message, SlaveOffered):
+            link = self._channel.take_enclosure()
+            if self._attempt:
+                self._attempt.slave.offer(link, message.pid)
+        elif self._attempt:
+            self._attempt.obey(message)
+
+    def _on_signals(self) -> None:
+        with suppress(BlockingIOError):
+            self._told_to_end |= signal.SIGTERM in os.read(self._signals, 4096)
+        if self._attempt and self._told_to_end:
+            self._attempt.end(Departure("lost", "its supervisor was terminated"))
+        elif self._attempt:
+            self._attempt.review()
+
+    def _on_new_runner(self) -> None:
+        try:
+            link, _ = self._listener.accept()
+        except OSError:
+            return
+        while self._channel.receive():  # the last orders of the runner before
+            pass
+        self._channel.close()
+        if self._attempt is None:
+            link.close()
+            return
+        self._channel = self._open(link)
+        self._channel.send(self._attempt.status())
+
+    def _report(self, report: FromSupervisor) -> None:
+        if isinstance(report, AttemptEnded) and self._attempt:
+            records.finish(self._place.layout, report, sync=not self._attempt.order.launch.restart)
+            self._attempt = None
+        if self._channel.is_open:
+            self._channel.send(report)
+
+    def _ask_for_slave(self, uid: int) -> bool:
+        self._report(SlaveWanted(uid))
+        return self._channel.is_open

@@ -1,0 +1,165 @@
+"""The runner's side of its supervisors: forking them, finding them again, and burying them."""
+
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from maxrm.model.errors import MaxrmError
+from maxrm.runner import layout
+from maxrm.runner.cgroups import Cgroup
+from maxrm.runner.channel import SocketChannel
+from maxrm.runner.messages import FromSupervisor, SlaveOffered, SlaveWanted
+from maxrm.runner.supervisor import Site, supervise
+from maxrm.runner.tree import kill_marked
+from maxrm.wire import owner
+from maxrm.wire.loop import Loop
+from maxrm.wire.orders import AttemptEnded, AttemptKey, Launch, Report
+
+_MOST_SPARES = 32
+_SWEEP_AGAIN_S = 0.05
+_NOT_MOVABLE = "it was not started as a movable job"
+
+
+class Supervisor:
+    """One supervisor process, as its runner knows it."""
+
+    channel: SocketChannel[FromSupervisor]
+
+    def __init__(self, mark: int, pid: int, reusable: bool) -> None:
+        self.mark = mark
+        self.pid = pid
+        self.reusable = reusable
+        self.key: AttemptKey | None = None
+
+
+class Supervisors:
+    """`on_gone` hears of an attempt whose supervisor vanished, once nothing of it is left."""
+
+    def __init__(
+        self,
+        site: Site,
+        loop: Loop,
+        on_report: Callable[[Report], object],
+        on_gone: Callable[[AttemptKey], object],
+    ) -> None:
+        self._site = site
+        self._loop = loop
+        self._on_report = on_report
+        self._on_gone = on_gone
+        self._spares: list[Supervisor] = []
+
+    def take(self, launch: Launch, key: AttemptKey) -> Supervisor:
+        """A supervisor that waits for this attempt's StartAttempt. Raises OSError."""
+        plain = not (launch.movable or launch.interactive)
+        supervisor = self._spare() if plain else None
+        supervisor = supervisor or self._fork(launch.movable, plain)
+        supervisor.key = key
+        return supervisor
+
+    def release(self, supervisor: Supervisor) -> None:
+        supervisor.key = None
+        if supervisor.reusable and len(self._spares) < _MOST_SPARES:
+            self._spares.append(supervisor)
+        else:
+            supervisor.channel.close()
+            self._remove_socket(supervisor.mark)
+
+    def find(self, mark: int, key: AttemptKey) -> Supervisor | None:
+        """Take over from an earlier runner. If the supervisor is dead, `on_gone` follows."""
+        link = layout.dial(self._site.layout.supervisor_socket(mark))
+        if link is None:
+            self._bury(mark, key)
+            return None
+        supervisor = Supervisor(mark, owner.peer(link)[0], reusable=False)
+        supervisor.key = key
+        self._attach(supervisor, link)
+        return supervisor
+
+    def remove_sockets_except(self, marks: set[int]) -> None:
+        for name in os.listdir(self._site.layout.supervisors):
+            with suppress(ValueError):
+                if int(name, 16) not in marks:
+                    self._remove_socket(int(name, 16))
+
+    def dismiss_spares(self) -> None:
+        while self._spares:
+            supervisor = self._spares.pop()
+            supervisor.reusable = False
+            self.release(supervisor)
+
+    def _spare(self) -> Supervisor | None:
+        return self._spares.pop() if self._spares else None
+
+    def _fork(self, movable: bool, reusable: bool) -> Supervisor:
+        mark = 2**60 | int.from_bytes(os.urandom(7), "big")
+        listener = layout.listen(self._site.layout.supervisor_socket(mark))
+        try:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                pid, unmovable, kept_fds = _fork_process(movable)
+                if pid == 0:
+                    supervise(self._site, mark, (theirs, listener), unmovable, kept_fds)
+        except OSError:
+            self._remove_socket(mark)
+            raise
+        finally:
+            listener.close()
+        supervisor = Supervisor(mark, pid, reusable)
+        self._attach(supervisor, ours)
+        return supervisor
+
+    def _attach(self, supervisor: Supervisor, link: socket.socket) -> None:
+        supervisor.channel = SocketChannel(
+            self._loop,
+            link,
+            FromSupervisor,
+            lambda message: self._hear(supervisor, message),
+            lambda: self._lose(supervisor),
+        )
+
+    def _hear(self, supervisor: Supervisor, message: FromSupervisor) -> None:
+        if isinstance(message, SlaveWanted):
+            offer = SlaveOffered(supervisor.pid)
+            if link := owner.connect(self._site.pool_id, message.uid):
+                with link:
+                    supervisor.channel.send_enclosing(offer, link)
+            else:
+                supervisor.channel.send(offer)
+            return
+        if isinstance(message, AttemptEnded):
+            self.release(supervisor)
+        self._on_report(message)
+
+    def _lose(self, supervisor: Supervisor) -> None:
+        if supervisor in self._spares:
+            self._spares.remove(supervisor)
+        self._bury(supervisor.mark, supervisor.key)
+
+    def _bury(self, mark: int, key: AttemptKey | None) -> None:
+        if key and not kill_marked(mark):
+            self._loop.call_later(_SWEEP_AGAIN_S, lambda: self._bury(mark, key))
+            return
+        self._remove_socket(mark)
+        Cgroup(self._site.homes, mark).remove()
+        if key:
+            self._on_gone(key)
+
+    def _remove_socket(self, mark: int) -> None:
+        with suppress(OSError):
+            os.unlink(self._site.layout.supervisor_socket(mark))
+
+
+def _fork_process(movable: bool) -> tuple[int, str, list[int]]:
+    """As `os.fork`, with why the child has no namespaces, and the descriptors that it needs."""
+    unmovable = _NOT_MOVABLE
+    if movable:
+        # Imported before the fork, so that all movable supervisors share one copy.
+        import maxrm.runner.checkpoints  # noqa: F401
+        from maxrm.migrate import namespaces
+
+        try:
+            return namespaces.fork_init(), "", list(namespaces.kept_fds())
+        except MaxrmError as error:
+            unmovable = str(error)
+    return os.fork(), unmovable, []

@@ -1,0 +1,39 @@
+import functools
+
+import pytest
+
+from tests.runner.harness import ScriptedSlave, Station
+
+
+@pytest.fixture(scope="module")
+def station(tmp_path_factory):
+    """A runner on this machine, for a whole file of tests."""
+    with Station(tmp_path_factory.mktemp("station")) as station:
+        yield station
+
+
+@pytest.fixture
+def own_station(tmp_path):
+    """A runner that a test may harm."""
+    with Station(tmp_path) as station:
+        yield station
+
+
+@pytest.fixture
+def slave(station):
+    with ScriptedSlave(station.pool_id) as slave:
+        yield slave
+
+
+@pytest.fixture(scope="module")
+def host(make_module_rig):
+    return make_module_rig("ws1")["ws1"]
+
+
+@pytest.fixture(scope="module")
+def alice(host):
+    """The runner of an unprivileged user."""
+    spawn = functools.partial(host.spawn, user="alice")
+    outside = host.rig.home("alice")
+    with Station("/home/alice", spawn=spawn, outside=outside, root="/var/tmp") as station:
+        yield station
