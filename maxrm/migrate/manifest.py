@@ -54,6 +54,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def size(self) -> int:
         return sum(part.size for part in self.parts)
 
+    @property
+    def holds_locks(self) -> bool:
+        """If so, it can be restored only once the job that was dumped has been killed."""
+        return any(file.locks for file in self.frozen.files)
+
 
 def damaged(detail: str) -> CheckpointError:
     return CheckpointError(f"the checkpoint is damaged ({detail})")
