@@ -22,7 +22,13 @@ def attend(
     os.close(fd)
     try:
         with Client() as client:
-            return exit_status(client.run(spec, stdin=None if no_input else 0, pty=pty, x11=x11))
+            job = client.run(spec, stdin=None if no_input else 0, pty=pty, x11=x11)
+            status = exit_status(job)
+            if job.spool:
+                from maxrm.cli.verbs.fetch import bring_back
+
+                return status if bring_back(client, job.id) else MAXRM_FAILED
+            return status
     except Interrupted as interruption:
         return 128 + interruption.number
 

@@ -1,6 +1,7 @@
 """A batch job's output, read on the job's host, so that no folder has to be shared."""
 
 import errno
+import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,6 +11,7 @@ from maxrm.client.channel import Channel
 from maxrm.client.connection import Connection
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
+from maxrm.staging import names
 from maxrm.wire.conversation import Broken, Conversation, Declined
 from maxrm.wire.link import Files
 from maxrm.wire.ranges import MOST_RANGE_BYTES, read_range
@@ -88,6 +90,7 @@ class _Log:
         self._talk: Conversation | None = None
         self._host: str | None = None
         self._unreachable: str | None = None
+        self._spooled: dict[str, tuple[str, str]] | None = None  # each log's keeper and content
 
     @property
     def starts(self) -> int:
@@ -105,6 +108,8 @@ class _Log:
         if not hosts or not path:
             return Range(b"", 0)
         try:
+            if job.spool and path != os.devnull:
+                return self._read_staged(hosts[-1], path, offset, size)
             return self._read(hosts[-1], ReadRange(path, offset, size))
         except (OSError, Declined) as error:
             if error.errno == errno.ENOENT and not job.ended:
@@ -123,8 +128,28 @@ class _Log:
             self._channel.close()
         self._channel = self._talk = None
 
+    def _read_staged(self, host: str, path: str, offset: int, size: int) -> Range:
+        """It is in the scratch folder, then in the spool, and once fetched at its own path."""
+        job = self.job
+        name = "stdout" if path == job.output else "stderr"
+        if not job.ended:
+            return self._read(host, ReadRange(f"{names.scratch_path(job.id)}/{name}", offset, size))
+        if self._spooled is None:
+            from maxrm.client.staging import Keepers
+
+            with closing(Keepers(self._connection)) as keepers:
+                found = keepers.results_of(job)
+            self._spooled = {e.path: (found[0], e.content) for e in found[1].logs} if found else {}
+        if name not in self._spooled:
+            return read_range(path, offset, size)
+        keeper, content = self._spooled[name]
+        return self._read(keeper, ReadRange(names.content_path(content), offset, size))
+
     def _read(self, host: str, wanted: ReadRange) -> Range:
-        if self._connection.membership.address.embedded or host == self._unreachable:
+        maybe_here = os.path.isabs(wanted.path)
+        if maybe_here and (
+            self._connection.membership.address.embedded or host == self._unreachable
+        ):
             return read_range(wanted.path, wanted.offset, wanted.size)
         for tries_left in (2, 1, 0):
             try:
@@ -133,6 +158,8 @@ class _Log:
                 self.close()
                 if tries_left and not getattr(error, "reason", ""):
                     continue
+                if not maybe_here:
+                    raise
                 try:  # the folder may be shared
                     piece = read_range(wanted.path, wanted.offset, wanted.size)
                 except OSError:

@@ -1,10 +1,9 @@
 """Runs a job as if it were here, following it through moves, restarts and take-overs."""
 
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
-from typing import TYPE_CHECKING
+from copy import copy
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,6 +15,7 @@ from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.model.jobs import Attempt, JobInfo
 from maxrm.model.spec import JobSpec
 from maxrm.wire.link import Terminal
+from maxrm.wire.requests import AwaitJobs, ChangeJobs, JobPage, ListJobs, Request
 from maxrm.wire.streams import NO_SUCH_ATTEMPT
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 _HICCUP_S = 3.0  # a break that is mended sooner is not mentioned
 _PATIENCE_S = 600.0  # as long as the supervisor's
-_FAREWELL_S = 2.0
 
 
 def run(
@@ -53,7 +52,7 @@ def run(
         stack.enter_context(signals.caught())
         stack.callback(console.release)
         streams = ClientStreams(console, signals, display)
-        follower = _Follower(client, connection, console, signals, streams)
+        follower = _Follower(connection, console, signals, streams)
         stack.callback(follower.close)
         submitted = client.submit(replace(spec, interactive=console.wiring(x11)))
         try:
@@ -62,21 +61,21 @@ def run(
             job = follower.follow(submitted.id)
         except BaseException:
             console.release()
-            _cancel(client, connection, submitted.id)
+            with suppress(MaxrmError):  # then the job's host gives it up by itself
+                _briefly(connection, ChangeJobs("cancel", (submitted.id,)), None)
             raise
     if failure := streams.failure:
         raise MaxrmError(f"cannot write the output of job {job.id}: {failure.strerror}")
     return job
 
 
-def _cancel(client: "Client", connection: Connection, job: str) -> None:
-    """Briefly: if the pool is away, the job's host gives it up by itself."""
-    usual_s, connection.timeout_s = connection.timeout_s, _FAREWELL_S
-    try:
-        with suppress(MaxrmError):
-            client.cancel(job)
-    finally:
-        connection.timeout_s = usual_s
+def _briefly(connection: Connection, request: Request, reply: Any) -> Any:
+    """Raises Unavailable soon. The connection's own timeout belongs to all of its threads."""
+    brief = copy(connection)
+    brief.timeout_s = _HICCUP_S
+    answer: Any = brief.call(request, reply)
+    connection.master = brief.master
+    return answer
 
 
 def _next_attempt(job: JobInfo, after: int) -> Attempt | None:
@@ -87,13 +86,12 @@ def _next_attempt(job: JobInfo, after: int) -> Attempt | None:
 class _Follower:
     def __init__(
         self,
-        client: "Client",
         connection: Connection,
         console: Console,
         signals: Signals,
         streams: ClientStreams,
     ) -> None:
-        self._client, self._connection = client, connection
+        self._connection = connection
         self._console, self._signals, self._streams = console, signals, streams
         self._channel = Channel(connection)
         self._channel_used = False
@@ -105,7 +103,7 @@ class _Follower:
     def follow(self, id: str) -> JobInfo:
         attended = seen = 0
         while True:
-            job = self._ask(partial(self._client.wait_started, id, after_attempt=seen))
+            job: JobInfo = self._ask(AwaitJobs((id,), "started", seen), list[JobInfo])[0]
             if job.ended:
                 return job
             if not (attempt := _next_attempt(job, attended)):
@@ -131,6 +129,8 @@ class _Follower:
                 return
             except HungUp as error:
                 trouble = error
+            if self._streams.finished and trouble.reason == NO_SUCH_ATTEMPT:
+                return
             if self._streams.heard_at > dialled_at:
                 broke_at, self._complained = time.monotonic(), False
             else:
@@ -138,12 +138,13 @@ class _Follower:
             away_s = time.monotonic() - broke_at
             if away_s > _HICCUP_S:
                 self._complain(str(trouble))
-            job = self._ask(lambda: self._client.job(id))
+            job = self._ask(ListJobs((id,), ended=True), JobPage).jobs[0]
             if job.ended:
                 return
             hopeless = trouble.reason == NO_SUCH_ATTEMPT or away_s > _HICCUP_S
             if hopeless and _next_attempt(job, attempt.number):
-                self._console.notify(f"the last output on {attempt.host} may be lost")
+                if not self._streams.finished:
+                    self._console.notify(f"the last output on {attempt.host} may be lost")
                 return
             if away_s > _PATIENCE_S:
                 raise Unavailable(f"gave up on job {id}: {trouble}")
@@ -155,20 +156,16 @@ class _Follower:
         self._channel_used = True
         self._channel.dial(host, service)
 
-    def _ask(self, question: Callable[[], JobInfo]) -> JobInfo:
+    def _ask(self, request: Request, reply: Any) -> Any:
         """Outwaits the absence of any scheduler, while Ctrl-C still works."""
-        deadline = time.monotonic() + _PATIENCE_S
-        usual_s, self._connection.timeout_s = self._connection.timeout_s, _HICCUP_S
-        try:
-            while True:
-                try:
-                    return question()
-                except Unavailable:
-                    if time.monotonic() > deadline:
-                        raise
-                    self._complain("no scheduler answers")
-        finally:
-            self._connection.timeout_s = usual_s
+        heard_at = time.monotonic()
+        while True:
+            try:
+                return _briefly(self._connection, request, reply)
+            except Unavailable:
+                if time.monotonic() - heard_at > _PATIENCE_S:
+                    raise
+                self._complain("no scheduler answers")
 
     def _complain(self, trouble: str) -> None:
         self._signals.forwarding = False

@@ -38,8 +38,9 @@ class Console:
 
     def wiring(self, x11: bool) -> Interactive:
         merged = os.path.sameopenfile(self.stdout, self.stderr)
+        inside = os.environ.get("MAXRM_JOB_ID")
         if not self.pty:
-            return Interactive(merged=merged, x11=x11)
+            return Interactive(merged=merged, x11=x11, inside=inside)
         rows, columns = self.size()
         return Interactive(
             pty=True,
@@ -48,6 +49,7 @@ class Console:
             modes=b"" if self._keyboard is None else read_modes(self._keyboard),
             pipes=() if merged or os.isatty(self.stderr) else (STDERR,),
             x11=x11,
+            inside=inside,
         )
 
     def size(self) -> tuple[int, int]:

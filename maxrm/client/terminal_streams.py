@@ -27,7 +27,7 @@ class ClientStreams:
         self._session = wire.Session()
         self._bridges: DisplayBridges | None = None
         self._untaken = bytearray()
-        self._finished = False
+        self.finished = self._parted = False
         self.heard_at = 0.0  # from the supervisor
         self._input = None
         if console.stdin is not None:
@@ -45,7 +45,8 @@ class ClientStreams:
         return next((e for e in errors if e.errno not in (errno.EPIPE, errno.EIO)), None)
 
     def begin_attempt(self) -> None:
-        self._session, self._finished = wire.Session(), False
+        self._session = wire.Session()
+        self.finished = self._parted = False
         if self._console.pty:
             self._say(wire.Resize(*self._console.size()))
         if self._untaken:
@@ -66,7 +67,7 @@ class ClientStreams:
         self._session.resume(channel.send)
         self._loop.add_reader(channel.fileno(), lambda: None)
         try:
-            while not self._finished:
+            while not self._parted:
                 data = channel.receive()
                 if data:
                     self.heard_at = time.monotonic()
@@ -107,8 +108,10 @@ class ClientStreams:
                 self._input.taken(message.count)
             case wire.DisplayOpened() if self._bridges:
                 self._bridges.open(message.stream)
+            case wire.Bye():
+                self._parted = True
             case wire.Finished():
-                self._finished = True
+                self.finished = True
                 self._say(wire.Bye())
                 if self._input:
                     self._untaken[:0] = message.unread

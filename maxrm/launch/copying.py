@@ -9,7 +9,7 @@ from maxrm.wire.frames import FrameReader
 from maxrm.wire.launcher import CopyImage, ImageCopied
 from maxrm.wire.link import ImageSink, ImageSource
 from maxrm.wire.loop import Loop
-from maxrm.wire.streams import Failed, Spoken, Stored
+from maxrm.wire.streams import Failed, ImageStored, Spoken
 
 _STALLED_S = 300.0
 _TRIES = 3
@@ -49,7 +49,7 @@ class ImageCopy:
         self._source.send(data)
         try:
             for answer in self._answers.feed(data):
-                if isinstance(answer, Failed | Stored):
+                if isinstance(answer, Failed | ImageStored):
                     self._finish(answer.reason if isinstance(answer, Failed) else "")
         except Malformed as error:
             self._finish(str(error))

@@ -21,7 +21,7 @@ _MOST_BACKLOG_BYTES = 256 * 1024 * 1024
 
 
 class Tap:
-    """A channel to a service of a runner.
+    """A channel to a service of a runner, or the one with this number that it has opened.
 
     `closed` is told the reason if the runner closes it or the link breaks, but not after `close`.
     """
@@ -29,12 +29,13 @@ class Tap:
     def __init__(
         self,
         link: "Link",
-        service: wire.Service,
+        service: wire.Service | int,
         received: Callable[[bytes], object],
         closed: Callable[[str], object],
     ) -> None:
         self.link = link
         self.received, self.closed = received, closed
+        self.heard = False
         self._number = link.open_channel(service, self)
 
     def send(self, data: bytes) -> None:
@@ -47,17 +48,11 @@ class Tap:
 class Link:
     """Open from the runner's first Roster until it is dropped, and never again."""
 
-    def __init__(
-        self,
-        user: str,
-        host: str,
-        tell: Callable[[FromLauncher], None],
-        forget: Callable[["Link"], None],
-    ) -> None:
+    def __init__(self, user: str, host: str, links: "Links") -> None:
         self.user, self.host = user, host
         self.open = False
         self.carrier: Carrier | None = None
-        self._tell, self._forget = tell, forget
+        self._links = links
         self._dropped = False
         self._greeting: wire.GreetingFinder | None = wire.GreetingFinder()
         self._reader: FrameReader[wire.FromRunner] = FrameReader(wire.FromRunner)
@@ -73,10 +68,11 @@ class Link:
         elif not self._dropped:
             self._early.append(frame(message))
 
-    def open_channel(self, service: wire.Service, end: Tap) -> int:
-        number = next(self._numbers)
+    def open_channel(self, service: wire.Service | int, end: Tap) -> int:
+        number = service if isinstance(service, int) else next(self._numbers)
         self._channels[number] = end
-        self.send(wire.OpenChannel(number, service))
+        if not isinstance(service, int):
+            self.send(wire.OpenChannel(number, service))
         return number
 
     def close_channel(self, number: int, *, deserted: bool = False) -> None:
@@ -130,8 +126,8 @@ class Link:
             log.info("no link to %s@%s: %s", self.user, self.host, reason)
         if self.carrier:
             self.carrier.close()
-        self._forget(self)
-        self._tell(LinkDown(self.user, self.host, reason))
+        self._links.forget(self)
+        self._links.tell(LinkDown(self.user, self.host, reason))
         while self._channels:
             self._channels.popitem()[1].closed(reason)
 
@@ -158,7 +154,11 @@ class Link:
         match message:
             case wire.ChannelData():
                 if end := self._channels.get(message.channel):
+                    end.heard = True
                     end.received(message.data)
+            case wire.Calling():
+                if message.channel < 0:
+                    self._links.answer(self, message.channel)
             case wire.CloseChannel():
                 if end := self._channels.pop(message.channel, None):
                     end.closed(message.reason)
@@ -171,14 +171,22 @@ class Link:
                     self.open = True
                     self.carrier.send(b"".join(self._early))
                     self._early.clear()
-                self._tell(Reported(self.user, self.host, message))
+                self._links.tell(Reported(self.user, self.host, message))
 
 
 class Links:
-    def __init__(self, loop: Loop, dial: Dial, tell: Callable[[FromLauncher], None]) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        dial: Dial,
+        tell: Callable[[FromLauncher], None],
+        answer: Callable[[Link, int], None],
+    ) -> None:
+        """`tell` reaches the scheduler. `answer` takes the channels that runners open."""
         self._loop = loop
         self._dial = dial
-        self._tell = tell
+        self.tell = tell
+        self.answer = answer
         self._links: dict[tuple[str, str], Link] = {}
         self._check()
 
@@ -191,7 +199,7 @@ class Links:
         """The link, which is open or being opened. A failure is told later, from the loop."""
         if link := self._links.get((user, host)):
             return link
-        new = self._links[user, host] = Link(user, host, self._tell, self._forget)
+        new = self._links[user, host] = Link(user, host, self)
         try:
             new.carrier = self._dial(user, host, new)
         except (MaxrmError, OSError, RuntimeError) as error:  # the last if threads run out
@@ -199,7 +207,7 @@ class Links:
             self._loop.call_later(0, lambda: new.failed(reason))
         return new
 
-    def _forget(self, link: Link) -> None:
+    def forget(self, link: Link) -> None:
         del self._links[link.user, link.host]
 
     def _check(self) -> None:

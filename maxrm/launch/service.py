@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from maxrm.launch.carrier import Carrier, Listener, LocalCarrier, runner_command
 from maxrm.launch.copying import ImageCopy
-from maxrm.launch.links import Links
+from maxrm.launch.links import Link, Links
 from maxrm.launch.relay import Relay
+from maxrm.launch.spools import Spools
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.wire import launcher as wire
@@ -35,7 +36,8 @@ class Launcher:
         self._untold: list[bytes] = []
         fd = os.dup(scheduler_fd)
         self._scheduler = Duplex(self._loop, fd, fd, self._received, lambda: None)
-        self._links = Links(self._loop, self._dial, self._tell)
+        self._links = Links(self._loop, self._dial, self._tell, self._answer)
+        self._spools = Spools(self._loop, self._links, self._keepers)
         self._relay = Relay(self._loop, self._deployment, self._links)
         self._ssh: SshDialler | None = None
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_stale", True))
@@ -66,8 +68,17 @@ class Launcher:
                 case wire.CopyImage():
                     cap_mib = self._current().config.image_cap_mib
                     ImageCopy(self._loop, self._links, message, cap_mib, self._tell)
+                case wire.KeepSpools():
+                    self._spools.keep(message.user, message.spools)
                 case wire.Admit():
                     self._relay.admit(message.keys)
+
+    def _answer(self, link: Link, channel: int) -> None:
+        self._spools.answer(link, channel)
+
+    def _keepers(self) -> list[str]:
+        deployment = self._current()
+        return sorted(deployment.address.schedulers, key=lambda host: host != deployment.host)
 
     def _current(self) -> Deployment:
         if self._stale:

@@ -39,6 +39,13 @@ class Admit(_Message, frozen=True):
     keys: dict[str, str]
 
 
+class KeepSpools(_Message, frozen=True):
+    """A staged job has ended. The user's spools other than these are no longer needed."""
+
+    user: str
+    spools: tuple[str, ...]
+
+
 class Reported(_Message, frozen=True):
     user: str
     host: str
@@ -62,5 +69,5 @@ class ImageCopied(_Message, frozen=True):
     problem: str = ""
 
 
-ToLauncher = Connect | Deliver | CopyImage | Admit
+ToLauncher = Connect | Deliver | CopyImage | Admit | KeepSpools
 FromLauncher = Reported | LinkDown | ImageCopied

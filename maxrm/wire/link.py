@@ -2,8 +2,8 @@
 
 The runner writes GREETING, and from then on both sides write frames. The launcher writes nothing
 until it has read the greeting, so a login script can neither eat nor forge a message by accident.
-Besides orders and reports, a link carries channels: byte streams that the launcher opens and
-numbers, and whose two ends do their own flow control.
+Besides orders and reports, a link carries channels: byte streams with a number each,
+whose two ends do their own flow control.
 """
 
 import re
@@ -57,6 +57,10 @@ class Files(_Message, frozen=True):
     """Reading the user's files by range."""
 
 
+class Spool(_Message, frozen=True):
+    """The user's staged files on the host."""
+
+
 class ImageSource(_Message, frozen=True):
     image: Image
 
@@ -66,12 +70,18 @@ class ImageSink(_Message, frozen=True):
     cap_mib: int
 
 
-Service = Terminal | Files | ImageSource | ImageSink
+Service = Terminal | Files | Spool | ImageSource | ImageSink
 
 
 class OpenChannel(_Message, frozen=True):
     channel: int
     service: Service
+
+
+class Calling(_Message, frozen=True):
+    """The runner opens a channel, with a negative number, to reach the spool."""
+
+    channel: int
 
 
 class ChannelData(_Message, frozen=True):
@@ -89,7 +99,7 @@ class CloseChannel(_Message, frozen=True):
 
 ChannelMessage = OpenChannel | ChannelData | CloseChannel
 ToRunner = Ordered | Ping | Recount | ChannelMessage
-FromRunner = Report | Pong | Goodbye | ChannelData | CloseChannel
+FromRunner = Report | Pong | Goodbye | Calling | ChannelData | CloseChannel
 
 
 class GreetingFinder:

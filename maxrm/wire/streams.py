@@ -6,9 +6,10 @@ launcher and the runner pass its bytes on unread, and keep nothing that a restar
 
 from msgspec import Struct
 
-from maxrm.wire.link import Files, Terminal
+from maxrm.wire.link import Files, Spool, Terminal
+from maxrm.wire.staging import StagingMessage
 
-ClientService = Terminal | Files
+ClientService = Terminal | Files | Spool
 
 PROTOCOL = 1
 NO_SUCH_ATTEMPT = "the attempt is not on this host"  # a reason for hanging up
@@ -51,7 +52,7 @@ class Failed(_Message, frozen=True):
 class ReadRange(_Message, frozen=True):
     """Asks the Files service. Answered, in order, by a Range or by Failed."""
 
-    path: str
+    path: str  # absolute, or else within the user's state folder
     offset: int
     size: int
 
@@ -75,4 +76,8 @@ class Stored(_Message, frozen=True):
     """All of a transfer is checked and durable."""
 
 
-Spoken = Failed | ReadRange | Range | Piece | Got | Stored
+class ImageStored(_Message, frozen=True):
+    """The last word of an image's copy."""
+
+
+Spoken = ImageStored | Failed | ReadRange | Range | Piece | Got | Stored | StagingMessage

@@ -61,7 +61,7 @@ class Finished(_Message, frozen=True):
 
 
 class Bye(_Message, frozen=True):
-    """Answers Finished."""
+    """Answers Finished, and is answered in kind."""
 
 
 Said = Data | Taken | Shut | DisplayOpened | Resize | Signal | Finished | Bye

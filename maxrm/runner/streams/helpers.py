@@ -19,7 +19,7 @@ def start_helper(service: Service, user_folder: str) -> socket.socket:
         if (child := os.fork()) == 0:
             try:
                 if os.fork() == 0:  # nobody has to reap an orphan
-                    _leave_the_runner(keep=theirs.fileno())
+                    leave_parent(keep=theirs.fileno())
                     theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
                     _serve(Conversation.on_socket(theirs), service, user_folder)
             finally:
@@ -29,8 +29,9 @@ def start_helper(service: Service, user_folder: str) -> socket.socket:
         return ours.dup()
 
 
-def _leave_the_runner(keep: int) -> None:
-    gc.freeze()  # collecting the runner's objects would close descriptors that are reused here
+def leave_parent(keep: int) -> None:
+    """In a forked child: let go of the parent's signal handlers, and its descriptors but one."""
+    gc.freeze()  # collecting the parent's objects would close descriptors that are reused here
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
@@ -48,10 +49,12 @@ def _serve(talk: Conversation, service: Service, user_folder: str) -> None:
         serve(talk, service, user_folder)
     except Broken:
         pass
-    except MaxrmError as error:
-        talk.say(Failed(str(error)))
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        talk.say(Failed(f"{place}{error.strerror or error}", error.errno or 0))
     except Exception as error:
-        talk.say(Failed(f"the runner's helper failed: {error!r}"))
+        talk.say(explain(error))
+
+
+def explain(error: BaseException) -> Failed:
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return Failed(f"{place}{error.strerror or error}", error.errno or 0)
+    return Failed(str(error) if isinstance(error, MaxrmError) else repr(error))

@@ -1,23 +1,31 @@
 """The runner's end of a link's channels. Each leads to a supervisor, or to a helper process."""
 
+import os
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import count
 
+from maxrm.runner.layout import Layout
 from maxrm.runner.streams import rendezvous
 from maxrm.runner.streams.helpers import start_helper
+from maxrm.staging import names
 from maxrm.wire.duplex import Duplex
 from maxrm.wire.frames import frame
 from maxrm.wire.link import (
+    Calling,
     ChannelData,
     ChannelMessage,
     CloseChannel,
     FromRunner,
     OpenChannel,
     Service,
+    Spool,
     Terminal,
 )
 from maxrm.wire.loop import Loop
+from maxrm.wire.staging import Tidy
 from maxrm.wire.streams import NO_SUCH_ATTEMPT
 from maxrm.wire.terminal import Deserted
 
@@ -38,6 +46,12 @@ class ChannelHub:
         self._attempt_folder = attempt_folder
         self._channels: dict[int, Duplex] = {}
         self._terminals: set[int] = set()
+        self._calls = count(-1, -1)
+        self._listener = rendezvous.listen(Layout(user_folder).root)
+        loop.add_reader(self._listener.fileno(), self._accept)
+        if os.path.isdir(os.path.join(user_folder, names.FOLDER)):
+            with suppress(OSError), start_helper(Spool(), user_folder) as end:
+                end.sendall(frame(Tidy()))
 
     @property
     def busy(self) -> bool:
@@ -62,6 +76,13 @@ class ChannelHub:
         """The link is gone, and its channels with it."""
         for number in list(self._channels):
             self._drop(number)
+
+    def _accept(self) -> None:
+        """A supervisor's child wants the spool."""
+        with suppress(OSError):
+            end, number = self._listener.accept()[0], next(self._calls)
+            self._adopt(number, end)
+            self._send(Calling(number))
 
     def _open(self, number: int, service: Service) -> None:
         self._drop(number)

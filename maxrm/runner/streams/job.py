@@ -145,6 +145,7 @@ class JobStreams:
             case wire.Signal() if message.name in signal.Signals.__members__ and not self._on_done:
                 self._signal_job(signal.Signals[message.name])
             case wire.Bye() if self._on_done:
+                self._session.say(wire.Bye())
                 self._give_up()
 
     def _feed(self, data: bytes) -> None:

@@ -1,42 +1,59 @@
 """What a helper does for each kind of channel."""
 
 import os
+from contextlib import ExitStack
 
+from maxrm.migrate.store import ImageStore
+from maxrm.runner.layout import Layout
+from maxrm.staging import names
+from maxrm.staging.spool import accept_tree, serve_spool
+from maxrm.staging.store import Store
+from maxrm.staging.transfer import put_tree
 from maxrm.wire import link
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.ranges import read_range
-from maxrm.wire.streams import Failed, ReadRange, Stored
+from maxrm.wire.staging import FoundTree, PutTree
+from maxrm.wire.streams import Failed, ImageStored, ReadRange
 
 
 def serve(talk: Conversation, service: link.Service, user_folder: str) -> None:
     match service:
         case link.Files():
-            _read_files(talk)
-        case link.ImageSource() | link.ImageSink():
-            _copy_image(talk, service, user_folder)
+            _read_files(talk, user_folder)
+        case link.Spool():
+            serve_spool(talk, Store(user_folder))
+        case link.ImageSource():
+            _send_image(talk, service.image.id, user_folder)
+        case link.ImageSink():
+            _receive_image(talk, service, user_folder)
 
 
-def _read_files(talk: Conversation) -> None:
+def _read_files(talk: Conversation, user_folder: str) -> None:
     while True:
         wanted: ReadRange = talk.hear(ReadRange)
         try:
-            talk.say(read_range(wanted.path, wanted.offset, wanted.size))
+            talk.say(read_range(os.path.join(user_folder, wanted.path), wanted.offset, wanted.size))
         except OSError as error:
             talk.say(Failed(error.strerror or str(error), error.errno or 0))
 
 
-def _copy_image(
-    talk: Conversation, service: link.ImageSource | link.ImageSink, user_folder: str
-) -> None:
-    from maxrm.migrate.store import ImageStore
-
-    store = ImageStore(os.path.join(user_folder, "images"))
-    if isinstance(service, link.ImageSource):
-        talk.pour(store.read(service.image.id))
-        talk.hear(Stored)
+def _send_image(talk: Conversation, image: str, user_folder: str) -> None:
+    """A staged job's scratch folder goes first, so that an image is never without it."""
+    staged = os.path.isdir(os.path.join(user_folder, names.FOLDER))
+    name = names.at_checkpoint(image)
+    if staged and (tree := (store := Store(user_folder)).load(name)):
+        put_tree(talk, name, tree, store.path_of)
     else:
-        chunks = talk.drink()
-        store.receive(service.image.id, chunks, cap_mib=service.cap_mib)
-        for _ in chunks:  # the store had it already
-            pass
-        talk.say(Stored())
+        talk.say(FoundTree(None))
+    talk.pour(ImageStore(Layout(user_folder).images).read(image))
+    talk.hear(ImageStored)
+
+
+def _receive_image(talk: Conversation, sink: link.ImageSink, user_folder: str) -> None:
+    with ExitStack() as stack:
+        if isinstance(scratch := talk.hear(object), PutTree):
+            store = Store(user_folder)
+            stack.enter_context(store.in_use())
+            accept_tree(talk, store, scratch)
+        ImageStore(Layout(user_folder).images).receive(sink.image.id, talk.drink(), sink.cap_mib)
+    talk.say(ImageStored())

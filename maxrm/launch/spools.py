@@ -1,0 +1,82 @@
+"""The launcher's part in staging: it joins hosts to keepers, and has both tidied."""
+
+import time
+from collections.abc import Callable
+
+from maxrm.launch.links import Link, Links, Tap
+from maxrm.wire.codec import Malformed
+from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.link import Spool
+from maxrm.wire.loop import Loop
+from maxrm.wire.staging import ChooseKeeper, Keepers, Tidy
+from maxrm.wire.streams import Failed
+
+_REVISIT_S = 25 * 3600.0  # a little longer than stores keep what is unused
+_GATHERING_S = 1.0
+
+
+class Spools:
+    def __init__(self, loop: Loop, links: Links, keepers: Callable[[], list[str]]) -> None:
+        """`keepers` gives the scheduler hosts, this one first."""
+        self._loop, self._links, self._keepers = loop, links, keepers
+        self._live: dict[str, tuple[str, ...]] = {}  # by user, not yet told to the keepers
+        self._used_at: dict[tuple[str, str], float] = {}  # by user and host
+        self._revisit()
+
+    def answer(self, link: Link, channel: int) -> None:
+        """A runner has opened a channel. It may reach its own user's spool, and nothing else."""
+        self._used_at[link.user, link.host] = time.monotonic()
+        _Visit(self._links, link, channel, self._keepers())
+
+    def keep(self, user: str, spools: tuple[str, ...]) -> None:
+        if not self._live:
+            self._loop.call_later(_GATHERING_S, self._tell_keepers)
+        self._live[user] = spools
+
+    def _tell_keepers(self) -> None:
+        while self._live:
+            user, spools = self._live.popitem()
+            for host in self._keepers():
+                self._used_at[user, host] = time.monotonic()
+                self._tidy(user, host, Tidy(spools))
+
+    def _revisit(self) -> None:
+        for (user, host), used_at in list(self._used_at.items()):
+            if time.monotonic() - used_at > _REVISIT_S:
+                del self._used_at[user, host]
+                self._tidy(user, host, Tidy())
+        self._loop.call_later(3600.0, self._revisit)
+
+    def _tidy(self, user: str, host: str, request: Tidy) -> None:
+        tap: Tap = Tap(self._links.reach(user, host), Spool(), lambda _: tap.close(), bool)
+        tap.send(frame(request))
+
+
+class _Visit:
+    def __init__(self, links: Links, link: Link, channel: int, keepers: list[str]) -> None:
+        self._links, self._keepers = links, keepers
+        self._reader: FrameReader[ChooseKeeper] = FrameReader(ChooseKeeper, most_bytes=256)
+        self._caller = Tap(link, channel, self._from_caller, self._caller_left)
+        self._keeper: Tap | None = None
+
+    def _from_caller(self, data: bytes) -> None:
+        if self._keeper:
+            self._keeper.send(data)
+            return
+        try:
+            for choice in self._reader.feed(data)[:1]:
+                host = self._keepers[choice.index % len(self._keepers)]
+                link = self._links.reach(self._caller.link.user, host)
+                self._keeper = Tap(link, Spool(), self._caller.send, self._keeper_left)
+                self._caller.send(frame(Keepers(len(self._keepers))))
+        except Malformed:
+            self._caller.close()
+
+    def _caller_left(self, _: str) -> None:
+        if self._keeper:
+            self._keeper.close()
+
+    def _keeper_left(self, reason: str) -> None:
+        if reason and self._keeper and not self._keeper.heard:  # else a frame may be half sent
+            self._caller.send(frame(Failed(reason, passing=True)))
+        self._caller.close()

@@ -1,0 +1,173 @@
+"""A staged attempt's scratch folder, as its supervisor handles it. A child does the copying."""
+
+import math
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from maxrm.model.errors import MaxrmError, NotFound
+from maxrm.model.jobs import Outcome
+from maxrm.runner import priority
+from maxrm.runner.streams.helpers import explain, leave_parent
+from maxrm.runner.streams.keepers import visit_keepers
+from maxrm.staging import names
+from maxrm.staging.store import Store
+from maxrm.staging.transfer import get_tree, put_tree
+from maxrm.staging.workspace import Workspace
+from maxrm.wire.conversation import Conversation
+from maxrm.wire.loop import Loop
+from maxrm.wire.orders import StartAttempt
+from maxrm.wire.staging import Tree
+
+Done = Callable[[str], object]  # takes the problem, if there was one
+
+_PATIENCE_S = 120.0
+_HASTY_S = 5.0
+_WITH_RESULTS = ("completed", "failed", "cancelled", "time_limit", "memory_limit")
+
+
+class Scratch:
+    def __init__(self, loop: Loop, order: StartAttempt, state: str) -> None:
+        self._loop, self._order, self._state = loop, order, state
+        self._spool = order.launch.spool or ""
+        self._workspace = Workspace(state, order.job, order.attempt, order.launch)
+        self.launch = self._workspace.moved_launch()
+        self._child: tuple[int, int] | None = None  # its pid, and the pipe that it reports on
+        self._on_done: Done | None = None
+        self._ready = False
+
+    def prepare(self, on_ready: Done) -> None:
+        """Fill the folder: as it was at the image or the saved state, or else with the inputs."""
+
+        def ready(problem: str) -> None:
+            self._ready = not problem
+            on_ready(problem and f"cannot stage its files in: {problem}")
+
+        self._in_child(self._fill, ready)
+
+    def snapshot(self, image: str) -> str:
+        """Keep the folder as it is now with an image. Blocks; returns the problem, if any."""
+        try:
+            store = Store(self._state)
+            with store.in_use():
+                store.save(names.at_checkpoint(image), self._workspace.snapshot(store))
+        except (MaxrmError, OSError) as error:
+            return f"its scratch folder cannot be saved: {explain(error).reason}"
+        return ""
+
+    def conclude(self, outcome: Outcome, has_image: bool, on_done: Done) -> None:
+        """Send the results, or a program's own saved state, to the spool, and remove the folder."""
+        self.hurry()
+        self._on_done = on_done
+        self._in_child(lambda: self._empty(outcome, has_image), self._concluded)
+
+    def hurry(self) -> None:
+        """Give up what is under way."""
+        if self._child:
+            with suppress(ProcessLookupError):
+                os.kill(self._child[0], signal.SIGKILL)
+            self._reap()
+            if self._on_done:
+                self._workspace.remove()
+                self._concluded("")
+
+    def _concluded(self, problem: str) -> None:
+        on_done, self._on_done = self._on_done, None
+        if on_done:
+            kept = f"its results stay in {self._workspace.folder} on its host"
+            on_done(problem and f"cannot stage its files out ({problem}); {kept}")
+
+    def _fill(self) -> None:
+        store, order = Store(self._state), self._order
+        store.tidy_if_short()
+        with store.in_use():
+            inputs, saved = self._from_spool(store)
+            tree = store.load(names.at_checkpoint(order.image.id)) if order.image else saved
+            if order.image and not tree:
+                raise NotFound("the checkpoint came without its scratch folder")
+            self._workspace.fill(store, tree or inputs, inputs)
+
+    def _from_spool(self, store: Store) -> tuple[Tree, Tree | None]:
+        """The inputs and any saved state. What the job will start from is then in the store."""
+        order = self._order
+
+        def errand(talk: Conversation) -> tuple[Tree, Tree | None] | None:
+            spooled = get_tree(talk, names.inputs(self._spool), self._workspace.sources())
+            if spooled is None:
+                return None
+            inputs = self._workspace.arrange(spooled)
+            if order.image:
+                return inputs, None
+            saved = get_tree(talk, names.saved_state(self._spool, order.job))
+            if store.lacking((saved or inputs).contents()):
+                with store.pulling():  # tasks that start together wait for one copy
+                    store.pull(talk, saved or inputs)
+            return inputs, saved
+
+        found = visit_keepers(self._state, errand, every=False, patience_s=_PATIENCE_S)
+        if found is None:
+            raise NotFound("its inputs are no longer spooled; submit it again")
+        return found
+
+    def _empty(self, outcome: Outcome, has_image: bool) -> None:
+        store, job = Store(self._state), self._order.job
+        with store.in_use():
+            if self._ready and outcome in _WITH_RESULTS:
+                tree = self._workspace.results(store)
+                if outcome != "completed":
+                    tree = replace(tree, missing=())
+                self._deposit(store, names.results(self._spool, job), tree, outcome)
+            elif self._ready and outcome == "checkpointed" and not has_image:
+                tree = self._workspace.snapshot(store)
+                self._deposit(store, names.saved_state(self._spool, job), tree, outcome)
+        self._workspace.remove()
+        store.tidy_if_short()
+
+    def _deposit(self, store: Store, name: str, tree: Tree, outcome: Outcome) -> None:
+        def errand(talk: Conversation) -> bool:
+            put_tree(talk, name, tree, store.path_of)
+            return True
+
+        patience_s = _HASTY_S if outcome == "cancelled" else math.inf
+        visit_keepers(self._state, errand, every=True, patience_s=patience_s)
+
+    def _in_child(self, work: Callable[[], None], done: Done) -> None:
+        try:
+            readable, writable = os.pipe()
+            pid = os.fork()
+        except OSError as error:
+            problem = explain(error).reason
+            self._loop.call_later(0, lambda: done(problem))
+            return
+        if pid == 0:
+            try:
+                leave_parent(keep=writable)
+                if self.launch.guest and not self.launch.interactive:
+                    priority.make_idle()
+                os.umask(self.launch.umask & 0o077)
+                work()
+                os.write(writable, b".")
+            except BaseException as error:
+                os.write(writable, b"!" + os.fsencode(explain(error).reason)[:2000])
+            finally:
+                os._exit(0)
+        os.close(writable)
+        self._child = pid, readable
+
+        def reported() -> None:
+            said = os.read(readable, 4096)
+            self._reap()
+            done(os.fsdecode(said[1:]) if said else "the copying process was killed")
+
+        self._loop.add_reader(readable, reported)
+
+    def _reap(self) -> None:
+        if self._child:
+            (pid, readable), self._child = self._child, None
+            self._loop.remove_reader(readable)
+            os.close(readable)
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)

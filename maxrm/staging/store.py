@@ -1,0 +1,206 @@
+"""One user's staged files on one host: contents by hash, and named trees that refer to them.
+
+It is the spool on a scheduler host, and the cache on every other. Any number of processes may
+use it at once.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from maxrm.model.errors import InvalidInput, MaxrmError, Refused
+from maxrm.staging import names
+from maxrm.staging.transfer import Contents, ask_for, read_files
+from maxrm.staging.trees import replace_file
+from maxrm.wire import stored
+from maxrm.wire.conversation import Conversation
+from maxrm.wire.staging import Entry, Tree
+
+UNUSED_S = 86_400.0  # then a content that no tree needs, or the inputs of ended jobs, go
+# Every content has this date. A job that writes to a shared one gives itself away by changing it.
+SEAL_NS = 10**18
+
+_NAME = re.compile(r"\w[\w.@-]*/\w[\w.@-]*", re.ASCII)
+_CONTENT = re.compile(r"[0-9a-f]{64}")
+_RELEASED = ".released"
+_SPARE_BYTES = 16 * 1024 * 1024
+_FICLONE = 0x40049409
+
+
+class Store:
+    def __init__(self, state: str) -> None:
+        self._state = state
+        self._root = os.path.join(state, names.FOLDER)
+        self._contents = os.path.join(state, names.content_path(""))
+        self._trees = os.path.join(self._root, "trees")
+        for folder in (self._root, self._contents, self._trees):
+            os.makedirs(folder, 0o700, exist_ok=True)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Nothing is tidied away meanwhile."""
+        with _locked(self._root, fcntl.LOCK_SH):
+            yield
+
+    @contextmanager
+    def pulling(self) -> Iterator[None]:
+        """One process at a time."""
+        with _locked(self._contents, fcntl.LOCK_EX):
+            yield
+
+    def path_of(self, content: str) -> str:
+        if not _CONTENT.fullmatch(content):
+            raise InvalidInput(f"{content!r} is not the hash of a staged file")
+        return os.path.join(self._contents, content)
+
+    def lacking(self, sizes: dict[str, int]) -> dict[str, int]:
+        """Those contents that are not here intact. The others count as just used."""
+        return {content: size for content, size in sizes.items() if not self._touch(content, size)}
+
+    def pull(self, talk: Conversation, tree: Tree) -> None:
+        """Get what is lacking of a tree's contents from the other end."""
+        sizes = self.lacking(tree.contents())
+        self._require_room(sum(sizes.values()))
+        self._add(sizes, ask_for(talk, sizes))
+
+    def take_in(self, path: str, entry: Entry) -> None:
+        """Copy a file of this host, which `entry` describes."""
+        sizes = self.lacking({entry.content: entry.size})
+        if sizes:
+            self._require_room(entry.size)
+            self._add(sizes, Contents(read_files([path])))
+
+    def copy_out(self, entry: Entry, path: str) -> None:
+        source = self.path_of(entry.content)
+        with suppress(FileNotFoundError):
+            os.unlink(path)  # it may be a link to a shared content
+        if entry.shared:
+            os.link(source, path)
+            return
+        with open(source, "rb") as original, open(path, "wb") as copy:
+            try:
+                fcntl.ioctl(copy.fileno(), _FICLONE, original.fileno())
+            except OSError:
+                shutil.copyfileobj(original, copy, 1024 * 1024)
+        os.chmod(path, entry.mode)
+        os.utime(path, ns=(entry.mtime_ns, entry.mtime_ns))
+
+    def save(self, name: str, tree: Tree) -> None:
+        path = self._tree_path(name)
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        for folder in (self._contents, self._trees, self._root, self._state):
+            with _locked(folder, None) as fd:
+                os.fsync(fd)
+        stored.save(path, tree)
+
+    def load(self, name: str) -> Tree | None:
+        try:
+            return stored.load(self._tree_path(name), Tree)
+        except FileNotFoundError:
+            return None
+
+    def drop(self, name: str) -> None:
+        """Forget a tree. Its contents go at the next `tidy`, unless another needs them."""
+        if tree := self.load(name):
+            os.unlink(self._tree_path(name))
+            for content in tree.contents():
+                with suppress(FileNotFoundError):
+                    if os.stat(self.path_of(content)).st_mtime_ns == SEAL_NS:
+                        os.utime(self.path_of(content), ns=(0, SEAL_NS))
+
+    def release(self, live: Collection[str]) -> None:
+        """Start the countdown of every spool but these."""
+        for group in set(os.listdir(self._trees)) - {"images"}:
+            mark = os.path.join(self._trees, group, _RELEASED)
+            with suppress(FileNotFoundError, FileExistsError):
+                if group in live:
+                    os.unlink(mark)
+                else:
+                    os.close(os.open(mark, os.O_CREAT | os.O_EXCL, 0o600))
+
+    def tidy_if_short(self) -> None:
+        if self._short_bytes() > 0:
+            self.tidy()
+
+    def tidy(self, now: float | None = None) -> None:
+        """Remove what is no longer needed, unless the store is in use. Results always stay."""
+        now = time.time() if now is None else now
+        with suppress(BlockingIOError), _locked(self._root, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            try:
+                needed = {content for tree in self._kept_trees(now) for content in tree.contents()}
+            except MaxrmError:
+                return  # a tree that cannot be read may need anything
+            short_bytes = self._short_bytes()
+            spare = [entry for entry in os.scandir(self._contents) if entry.name not in needed]
+            for entry in sorted(spare, key=lambda entry: entry.stat().st_atime):
+                found = entry.stat()
+                old = now - found.st_atime > UNUSED_S or entry.name.startswith(".")
+                if found.st_nlink == 1 and (old or short_bytes > 0):
+                    os.unlink(entry.path)
+                    short_bytes -= found.st_size
+
+    def _short_bytes(self) -> int:
+        """How far the disk is from having a tenth free."""
+        disk = shutil.disk_usage(self._root)
+        return disk.total // 10 - disk.free
+
+    def _kept_trees(self, now: float) -> Iterable[Tree]:
+        for group in os.listdir(self._trees):
+            folder = os.path.join(self._trees, group)
+            mark = os.path.join(folder, _RELEASED)
+            expired = os.path.exists(mark) and now - os.stat(mark).st_mtime > UNUSED_S
+            for name in set(os.listdir(folder)) - {_RELEASED}:
+                if group == "images":
+                    needed = os.path.exists(os.path.join(self._state, "images", name))
+                else:
+                    needed = not expired or name.startswith("results-")
+                if not needed or name.endswith(".new"):
+                    os.unlink(os.path.join(folder, name))
+                elif tree := self.load(f"{group}/{name}"):
+                    yield tree
+            if expired and os.listdir(folder) == [_RELEASED]:
+                shutil.rmtree(folder)
+
+    def _add(self, sizes: dict[str, int], contents: Contents) -> None:
+        for content, size in sizes.items():
+            write = partial(contents.write_next, content, size)
+            replace_file(self.path_of(content), 0o500, SEAL_NS, write)
+        contents.finish()
+
+    def _touch(self, content: str, size: int) -> bool:
+        path = self.path_of(content)
+        with suppress(FileNotFoundError):
+            found = os.stat(path)
+            if (found.st_size, found.st_mtime_ns) == (size, SEAL_NS):
+                os.utime(path, ns=(time.time_ns(), SEAL_NS))
+                return True
+        return False
+
+    def _require_room(self, size: int) -> None:
+        free = shutil.disk_usage(self._root).free
+        if size and free < size + _SPARE_BYTES:
+            raise Refused(
+                f"{self._root} on {os.uname().nodename} has {free >> 20} MiB free, too little for "
+                f'{(size >> 20) + 1} MiB of staged files; make room, or move <state dir="..."/>'
+            )
+
+    def _tree_path(self, name: str) -> str:
+        if not _NAME.fullmatch(name):
+            raise InvalidInput(f"{name!r} is not the name of staged files")
+        return os.path.join(self._trees, name)
+
+
+@contextmanager
+def _locked(folder: str, how: int | None) -> Iterator[int]:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if how is not None:
+            fcntl.flock(fd, how)
+        yield fd
+    finally:
+        os.close(fd)

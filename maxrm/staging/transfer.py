@@ -1,0 +1,71 @@
+"""Sends trees over a conversation: only the contents that the other end lacks, each checked."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
+
+from maxrm.model.errors import Refused
+from maxrm.wire.conversation import PIECE_BYTES, Conversation
+from maxrm.wire.staging import FoundTree, GetTree, PutTree, Tree, Wanted
+from maxrm.wire.streams import Stored
+
+
+def read_files(paths: Iterable[str]) -> Iterator[bytes]:
+    """The files' bytes on end. Small ones share a piece, as each piece is acknowledged."""
+    piece = b""
+    for path in paths:
+        with open(path, "rb") as file:
+            while data := file.read(PIECE_BYTES - len(piece)):
+                piece += data
+                if len(piece) == PIECE_BYTES:
+                    yield piece
+                    piece = b""
+    yield piece
+
+
+class Contents:
+    """Cuts what `read_files` gave back into files."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._rest = memoryview(b"")
+
+    def write_next(self, content: str, size: int, file: BinaryIO) -> None:
+        """Durably. Raises Refused if the bytes are not those that were announced."""
+        digest = hashlib.sha256()
+        while size and (self._rest or self._refill()):
+            part, self._rest = self._rest[:size], self._rest[size:]
+            digest.update(part)
+            size -= file.write(part)
+        if digest.hexdigest() != content:
+            raise Refused("a staged file changed while it was being copied, or is damaged")
+        file.flush()
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            os.fsync(file.fileno())
+
+    def finish(self) -> None:
+        if self._rest or self._refill():
+            raise Refused("a staged file grew while it was being copied; try again")
+
+    def _refill(self) -> bool:
+        self._rest = memoryview(next(filter(None, self._chunks), b""))
+        return bool(self._rest)
+
+
+def put_tree(talk: Conversation, name: str, tree: Tree, path_of: Callable[[str], str]) -> None:
+    """Have the other end keep a tree. `path_of` finds each of its contents here."""
+    talk.say(PutTree(name, tree))
+    talk.pour(read_files(map(path_of, talk.hear(Wanted).contents)))
+    talk.hear(Stored)
+
+
+def get_tree(talk: Conversation, name: str, under: tuple[str, ...] | None = None) -> Tree | None:
+    talk.say(GetTree(name, under))
+    return talk.hear(FoundTree).tree
+
+
+def ask_for(talk: Conversation, contents: Iterable[str]) -> Contents:
+    talk.say(Wanted(tuple(contents)))
+    return Contents(talk.drink())

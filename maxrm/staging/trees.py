@@ -1,0 +1,102 @@
+"""Between files on disk and the entries that describe them."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from maxrm.model.errors import InvalidInput
+from maxrm.wire.staging import Entry
+
+MOST_FILES = 200_000
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def select(entries: Iterable[Entry], paths: Iterable[str]) -> tuple[Entry, ...]:
+    """The entries at or below any of the paths."""
+    exact = set(paths)
+    prefixes = tuple(path.rstrip("/") + "/" for path in exact)
+    return tuple(e for e in entries if e.path in exact or e.path.startswith(prefixes))
+
+
+def walk(
+    path: str, *, follow: bool, above: frozenset[tuple[int, int]] = frozenset()
+) -> Iterator[tuple[str, os.stat_result]]:
+    """The path and all below it, folders first. Sockets, pipes and devices are left out.
+
+    With `follow`, links stand for their targets, except those that dangle or lead in a circle.
+    """
+    found = os.lstat(path)
+    if follow and stat.S_ISLNK(found.st_mode):
+        with suppress(OSError):
+            target = os.stat(path)
+            found = found if (target.st_dev, target.st_ino) in above else target
+    if stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+        yield path, found
+    if stat.S_ISDIR(found.st_mode):
+        above |= {(found.st_dev, found.st_ino)}
+        for name in sorted(os.listdir(path)):
+            yield from walk(os.path.join(path, name), follow=follow, above=above)
+
+
+def describe(path: str, found: os.stat_result, name: str) -> Entry:
+    """The entry, called `name`, of what `walk` found. A file is read."""
+    mode = stat.S_IMODE(found.st_mode) & 0o777
+    if stat.S_ISDIR(found.st_mode):
+        return Entry(name, "folder", mode)
+    if stat.S_ISLNK(found.st_mode):
+        return Entry(name, "link", content=os.readlink(path))
+    with open(path, "rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+        return Entry(name, "file", mode, found.st_mtime_ns, file.tell(), content)
+
+
+def require_few(count: int) -> None:
+    if count > MOST_FILES:
+        raise InvalidInput(f"staging takes at most {MOST_FILES} files; pack them in an archive")
+
+
+def lay_out(entries: Iterable[Entry], root: str, make_file: Callable[[Entry, str], None]) -> None:
+    """Make the entries below `root`, which none of them may leave."""
+    # Links come last, so that nothing is written through one.
+    for entry in sorted(entries, key=lambda entry: entry.kind == "link"):
+        path = place_of(entry, root)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if entry.kind == "file":
+            make_file(entry, path)
+        elif entry.kind == "folder":
+            if not os.path.isdir(path):
+                os.mkdir(path)
+                os.chmod(path, entry.mode | 0o700)
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+            os.symlink(entry.content, path)
+
+
+def place_of(entry: Entry, root: str) -> str:
+    if "\0" in entry.path or {"", ".", ".."} & set(entry.path.split("/")):
+        raise InvalidInput(f"the staged path {entry.path!r} leads out of its folder")
+    return os.path.join(root, entry.path)
+
+
+def replace_file(path: str, mode: int, mtime_ns: int, write: Callable[[BinaryIO], object]) -> None:
+    """The file is whole, or as it was. `write` syncs it, if that is wanted."""
+    draft = os.path.join(os.path.dirname(path), f".maxrm-{os.urandom(6).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            write(file)
+            os.fchmod(file.fileno(), mode & 0o777)
+        os.utime(draft, ns=(os.stat(draft).st_atime_ns, mtime_ns))
+        os.replace(draft, path)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        if isinstance(error, OSError) and error.filename in (None, draft):
+            error.filename = path
+        raise
