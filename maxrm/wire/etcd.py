@@ -22,6 +22,7 @@ from maxrm.wire.stored import write_atomically
 
 Json = dict[str, Any]
 
+_PATIENCE_S = 5.0
 _FIRST_TIMEOUT_S = 0.6
 _LONGEST_TIMEOUT_S = 8.0
 _SLOWEST_BYTES_S = 2e6
@@ -67,7 +68,7 @@ class Etcd:
             self._connection.close()
             self._connection = None
 
-    def call(self, method: str, request: Json, patience_s: float = 5.0) -> Json:
+    def call(self, method: str, request: Json, patience_s: float = _PATIENCE_S) -> Json:
         """Every request must be safe to repeat. Raises NoQuorum or Rejected."""
         body = msgspec.json.encode(request)
         deadline = time.monotonic() + patience_s
@@ -105,18 +106,18 @@ class Etcd:
         conditions: list[Json],
         then: list[Json],
         otherwise: Sequence[Json] = (),
-        **options: float,
+        patience_s: float = _PATIENCE_S,
     ) -> tuple[bool, list[list[Pair]]]:
         """Whether the conditions held, and what each operation of the branch taken read."""
         request = {"compare": conditions, "success": then, "failure": otherwise}
-        reply = self.call("kv/txn", request, **options)
+        reply = self.call("kv/txn", request, patience_s)
         ranges = [each.get("response_range", {}) for each in reply.get("responses", [])]
         # The gateway leaves out what is false, zero or empty.
         return reply.get("succeeded", False), [list(map(_pair, r.get("kvs", []))) for r in ranges]
 
-    def read(self, *gets: Json, **options: float) -> list[list[Pair]]:
+    def read(self, *gets: Json, patience_s: float = _PATIENCE_S) -> list[list[Pair]]:
         """The results of several `get`s, all as of one moment that a majority vouches for."""
-        return self.transact([], list(gets), **options)[1]
+        return self.transact([], list(gets), (), patience_s)[1]
 
     def _post(self, url: str, method: str, body: bytes, timeout_s: float) -> tuple[int, Json]:
         if self._connection is None or url != self._url:

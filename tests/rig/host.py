@@ -6,6 +6,7 @@ import errno
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import uuid
@@ -58,6 +59,8 @@ class Host(Commands):
             shutil.chown(self.disk / "var/spool/cron/crontabs", group="crontab")
         (self.disk / "var/spool/cron/crontabs").chmod(0o1730)
         (self.disk / "etc/machine-id").write_text(uuid.uuid4().hex + "\n")
+        if rig.clocks:
+            (self.disk / "var/tmp/.clock").write_bytes(bytes(8))
         (self.disk / "etc/hostname").write_text(name + "\n")
         self.public_key = rig.make_key(self.disk / "etc/ssh/ssh_host_ed25519_key")
 
@@ -167,6 +170,14 @@ class Host(Commands):
         process = eventually(lambda: self.processes(words), f"{words!r} on {self.name}")[0]
         process.send_signal(sig)
         return process
+
+    def set_clock(self, offset_s):
+        """Puts the wall clock this far from the true time. The Rig needs `clocks=True`.
+
+        Programs that bypass the C library, such as etcd, do not see it.
+        """
+        with open(self.disk / "var/tmp/.clock", "r+b") as file:
+            file.write(struct.pack("q", offset_s))
 
     def small_disk(self, folder, size="8m"):
         """Mounts an empty, small disk that all may write to. It is gone after a power cut."""

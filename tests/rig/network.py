@@ -53,8 +53,9 @@ class Rig:
 
     open: ClassVar[list["Rig"]] = []
 
-    def __init__(self, *names, **options):
+    def __init__(self, *names, clocks=False, **options):
         _compile_maxrm()
+        self.clocks = clocks
         self.folder = Path(tempfile.mkdtemp(prefix="rig-", dir="/var/tmp"))
         self.hosts = {}
         self._bridges = itertools.count(1)
@@ -71,6 +72,8 @@ class Rig:
             self._switch.stdout.readline()
             self._ip(self._switch.pid, "link add br0 up type bridge")
             self._make_accounts()
+            if clocks:
+                self._make_clocks()
             with ThreadPoolExecutor() as threads:
                 list(threads.map(Host.boot, [self._make_host(name, options) for name in names]))
         except BaseException:
@@ -115,8 +118,10 @@ class Rig:
         moves = [f"link set port{self[name].number} master {bridge}" for name in names]
         self._ip(self._switch.pid, f"link add {bridge} up type bridge", *moves)
 
-    def heal(self):
-        moves = [f"link set port{host.number} master br0" for host in self if host.is_up]
+    def heal(self, *names):
+        """Puts these hosts, or all, back on the main network."""
+        hosts = [self[name] for name in names or self.hosts]
+        moves = [f"link set port{host.number} master br0" for host in hosts if host.is_up]
         self._ip(self._switch.pid, *moves)
 
     def logs(self):
@@ -172,6 +177,13 @@ class Rig:
             with open(self.home(user) / ".ssh/known_hosts", "a") as file:
                 file.write(f"{','.join(known)} {host.public_key}\n")
         return host
+
+    def _make_clocks(self):
+        source, etc = Path(__file__).with_name("clock.c"), self.folder / "etc"
+        subprocess.run(
+            ["gcc", "-O", "-shared", "-fPIC", "-o", etc / "clock.so", source], check=True
+        )
+        (etc / "ld.so.preload").write_text("/etc/clock.so\n")
 
     def _make_accounts(self):
         def system(database):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.rig import eventually
+from tests.rig.commands import PIPES
 
 NAMESPACES = ["unshare", "-Uc", "--keep-caps", "-pfm", "--mount-proc", "--time"]
 SSH = ["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20"]
@@ -63,6 +64,15 @@ def test_a_small_disk_fills_and_empties(rig):
     with host.full("/var/tmp/small"):
         assert host.run("sh", "-c", "echo x >/var/tmp/small/f", check=False).returncode
     host.sh("echo x >/var/tmp/small/f")
+
+
+def test_one_hosts_wall_clock_steps_under_a_running_program(make_rig):
+    host = make_rig("ws1", clocks=True)["ws1"]
+    source = "import time; t = time.time() - time.monotonic(); input('?'); print(t - time.time())"
+    program = host.spawn("python", "-uc", source + "; print(time.monotonic())", **PIPES)
+    program.stdout.read(1)
+    host.set_clock(-86_400)
+    assert round(sum(map(float, program.communicate(b"\n")[0].split())), -2) == 86_400
 
 
 def test_a_process_is_found_and_killed_on_its_own_host_only(rig):
