@@ -61,13 +61,18 @@ _ELEMENTS: dict[str, _Attributes] = {
         "open-patterns": ("open_patterns", read.flag),
     },
     "jobs": {"lease": ("lease_s", read.period)},
-    "state": {"dir": ("state_dir", read.folder), "images": ("image_cap_mib", read.size)},
+    "state": {"dir": ("state_dir", read.path), "images": ("image_cap_mib", read.size)},
     "placement": {"policy": ("policy", read.word)},
     "priority": {"half-life": ("half_life_s", read.period)},
     "monitor": {
         "by": ("monitor_by", lambda v: tuple(map(read.choice("release", "cpus"), read.words(v))))
     },
-    "etcd": {"endpoints": ("etcd_endpoints", read.endpoints)},
+    "etcd": {
+        "endpoints": ("etcd_endpoints", read.endpoints),
+        "ca": ("etcd_ca", read.path),
+        "cert": ("etcd_cert", read.path),
+        "key": ("etcd_key", read.path),
+    },
     "accounting": {"rate": ("rate", read.amount), "currency": ("currency", read.text)},
     "power": {
         "reboot": ("reboot_command", read.command),

@@ -148,7 +148,7 @@ def system(value: str) -> tuple[str, str | None]:
     return _SYSTEMS.get(first.lower(), first), text(value) if rest else None
 
 
-def folder(value: str) -> str:
+def path(value: str) -> str:
     if not value.startswith("/") or not value.isprintable() or re.search(r"""[\\"'$!]""", value):
         raise InvalidInput(f"{value!r} is not a plain absolute path, such as /scratch/maxrm")
     return os.path.normpath(value)

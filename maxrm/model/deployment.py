@@ -64,5 +64,6 @@ class Deployment(Struct, frozen=True, kw_only=True):
     os_class: str  # this host's
     os_classes: tuple[str, ...]  # all of the pool's; only ever appended to
     secrets: SchedulerSecrets | None = None
+    etcd: EtcdAccess | None = None
     generation: int = 0  # raised by every `up`; a host never goes back to a lower one
     etcd: EtcdAccess | None = None  # with it, the journal is there

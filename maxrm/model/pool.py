@@ -91,6 +91,9 @@ class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     half_life_s: float = 7 * 86_400.0  # of past use, for fair share
     monitor_by: tuple[str, ...] = ()  # "release" and "cpus" make OS classes finer
     etcd_endpoints: tuple[str, ...] = ()
+    etcd_ca: str | None = None  # these three are files on the scheduler hosts
+    etcd_cert: str | None = None
+    etcd_key: str | None = None
     admins: tuple[str, ...] = ()
     groups: tuple[GroupConfig, ...] = ()
     queues: tuple[QueueConfig, ...] = ()  # the first is the default

@@ -29,14 +29,17 @@ def find_record(name: str) -> Record | None:
         return None
 
 
+def save_identity(record: Record) -> None:
+    stored.save(os.path.join(memberships.made_folder_of(record.config.name), RECORD_FILE), record)
+
+
 def save_record(record: Record) -> memberships.Entry:
     """Keep the record, and the way into its pool."""
-    name = record.config.name
-    stored.save(os.path.join(memberships.made_folder_of(name), RECORD_FILE), record)
+    save_identity(record)
     entry = memberships.Entry(
         membership=record.membership, state_dir=record.config.state_dir, version=__version__
     )
-    memberships.save_entry(name, entry)
+    memberships.save_entry(record.config.name, entry)
     return entry
 
 
@@ -50,7 +53,7 @@ def start_here(name: str) -> memberships.Entry:
             "set XDG_CONFIG_HOME to a folder that you can write"
         ) from None
     with exclusively(folder):
-        record = find_record(name) or _new_embedded()
+        record = find_record(name) or new_embedded()
         entry = memberships.find_entry(name)
         if entry is None or entry.down or entry.version != __version__:
             entry = save_record(record)
@@ -58,7 +61,7 @@ def start_here(name: str) -> memberships.Entry:
     return entry
 
 
-def _new_embedded() -> Record:
+def new_embedded() -> Record:
     system = os.uname()
     host = system.nodename.partition(".")[0] or "localhost"
     config = PoolConfig(

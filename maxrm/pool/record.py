@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from maxrm.model.deployment import Deployment, KeyPair, Membership, PoolAddress, SchedulerSecrets
 from maxrm.model.pool import PoolConfig
+from maxrm.pool.etcd_plan import EtcdPlan
 from maxrm.wire.joining import Route
 from maxrm.wire.sockets import new_key_pair
 
@@ -43,6 +44,7 @@ class Record(Struct, frozen=True, kw_only=True):
     host_classes: dict[str, str] = {}
     os_classes: tuple[str, ...] = ()
     ssh: SshAccess | None = None
+    etcd: EtcdPlan | None = None
     behind: tuple[str, ...] = ()  # hosts that `up` could not give this generation to
     boot: bool = True  # schedulers come back when their host does
     source: str = ""  # the pool file
@@ -119,6 +121,7 @@ def parcel_for(record: Record, host: str) -> Parcel:
         os_class=record.host_classes[host],
         os_classes=record.os_classes,
         secrets=secrets,
+        etcd=record.etcd.access_for(host) if record.etcd else None,
         generation=record.generation,
     )
     return Parcel(

@@ -20,6 +20,9 @@ class Service(Struct, frozen=True):
 
 def services_of(deployment: Deployment, folder: str) -> list[Service]:
     services = []
+    if deployment.etcd and deployment.host in deployment.etcd.members:
+        command = module_command("maxrm.pool.etcd_member", folder)
+        services.append(Service("etcd", command, reloads=False))
     if deployment.host in deployment.config.schedulers:
         services.append(Service("scheduler", module_command("maxrm.scheduler", folder)))
         services += [

@@ -1,10 +1,24 @@
+import sys
+
 import click
+
+from maxrm.cli import pool_output
 
 
 @click.command("down")
-def command() -> None:
-    """Stop the pool's services and jobs on every host. The history is kept."""
-    from maxrm.pool import embedded, host_setup, memberships
+@pool_output.pool_option
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if jobs are running.")
+def command(pool: str | None, yes: bool) -> int:
+    """Stop the pool's services and running jobs on every host. The queue and history are kept."""
+    from maxrm.client.pool_admin import bring_down
 
-    if record := embedded.find_record(memberships.chosen_name(None)):
-        host_setup.stop(record.address.pool_id, record.config.state_dir)
+    def confirm(running: int) -> bool:
+        return yes or not sys.stdin.isatty() or pool_output.ask(f"End {running} running jobs?")
+
+    report = bring_down(pool, confirm=confirm, progress=pool_output.progress)
+    if report is None:
+        return 1
+    headline = f"Pool {report.pool} is down on {pool_output.counted(report.hosts)}."
+    if not report.hosts and not report.warnings and not report.failures:
+        headline = "No pool was running."
+    return pool_output.print_report(report, headline, "Removed from your account")

@@ -1,0 +1,65 @@
+"""How the verbs that start, stop and join pools ask and report."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from maxrm.cli.output import complain, printable, warn
+from maxrm.model.upkeep import Remark, Report
+
+pool_option = click.option(
+    "--pool", metavar="NAME", help="The pool that is meant, if not the default one."
+)
+host_keys_option = click.option(
+    "--accept-host-keys", is_flag=True, help="Trust SSH host keys that are not known yet."
+)
+
+
+def progress(line: str) -> None:
+    sys.stderr.write(f"{printable(line)}\n")
+
+
+def ask(question: str) -> bool:
+    """No, unless a person at a terminal says yes."""
+    return sys.stdin.isatty() and click.confirm(question, err=True)
+
+
+def confirm_keys(fingerprints: dict[str, str]) -> bool:
+    progress("These hosts' SSH keys are not known yet:")
+    width = max(map(len, fingerprints))
+    for host, fingerprint in fingerprints.items():
+        progress(f"  {host:{width}}  {fingerprint}")
+    return ask("Trust them all?")
+
+
+def few(hosts: Sequence[str]) -> str:
+    more = f" and {len(hosts) - 8} more" if len(hosts) > 10 else ""
+    return ", ".join(hosts[:8] if more else hosts) + more
+
+
+def counted(hosts: Sequence[str]) -> str:
+    return f"{len(hosts)} host{'s' * (len(hosts) != 1)}"
+
+
+def print_report(report: Report, headline: str, changes: str) -> int:
+    """Returns the exit status."""
+    print(printable(headline))
+    for fact in report.facts:
+        print(printable(f"{_sentence(fact)}."))
+    if report.changes:
+        print(f"{changes}:")
+    for change in report.changes:
+        print(printable(f"  {change.text}" + (f" ({few(change.hosts)})" if change.hosts else "")))
+    if report.notice:
+        print(f"\nSend this to the desktops' owners:\n\n{report.notice}")
+    sys.stdout.flush()
+    for warning in report.warnings:
+        warn(_sentence(warning))
+    for failure in report.failures:
+        complain(_sentence(failure))
+    return 1 if report.failures else 0
+
+
+def _sentence(remark: Remark) -> str:
+    return f"{', '.join(remark.hosts)}: {remark.text}" if remark.hosts else remark.text

@@ -1,0 +1,392 @@
+"""`maxrm up`: starts a pool on all its hosts, or applies an edited file to a live one."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from maxrm import __version__
+from maxrm.model.errors import MaxrmError, Refused, Unavailable
+from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.status import PoolStatus
+from maxrm.model.upkeep import Report
+from maxrm.pool import embedded, errands, etcd_plan, memberships, remote, units
+from maxrm.pool.asking import ask_status
+from maxrm.pool.control import exclusively, module_command
+from maxrm.pool.host_keys import known_as
+from maxrm.pool.host_setup import Outcome
+from maxrm.pool.installing import Installer
+from maxrm.pool.jump_hosts import set_jump_lines
+from maxrm.pool.notice import notice_to_owners
+from maxrm.pool.reach import ConfirmKeys, Reach
+from maxrm.pool.record import Record, SshAccess, new_record, parcel_for, revised
+from maxrm.pool.reports import Notes
+from maxrm.pool.settings import check_pool_file
+from maxrm.pool.ssh_files import new_ssh_key
+from maxrm.wire.places import state_path
+
+_SCHEDULER_WAIT_S, _HOSTS_WAIT_S = 60.0, 30.0
+
+
+def bring_up(
+    path: str,
+    *,
+    install: bool = False,
+    boot: bool = True,
+    accept_host_keys: bool = False,
+    confirm_keys: ConfirmKeys = lambda keys: False,
+    progress: Callable[[str], None] = lambda line: None,
+) -> Report:
+    """Start the pool of a file, or apply the file to it, and make it the caller's default.
+
+    Returns once the scheduler answers and the hosts that were reached have reported. Raises, with
+    nothing changed, if the file is invalid or no scheduler host can be used.
+    """
+    config = check_pool_file(path)
+    folder = memberships.made_folder_of(config.name)
+    with exclusively(folder):
+        before = embedded.find_record(config.name)
+        entry = memberships.find_entry(config.name)
+        if before is None:
+            _refuse_a_joined_name(config.name)
+        live = before if entry and not entry.down else None
+        if live and live.config.state_dir != config.state_dir:
+            raise Refused(
+                "the state folder of a running pool cannot move; run 'maxrm down', move the "
+                "folder on the scheduler's host to keep the history, and try again"
+            )
+        record = before or new_record(config, embedded.account_name())
+        record = replace(record, boot=boot, source=os.path.abspath(path))
+        with Reach(f"{folder}/known_hosts", record.ssh.pythons if record.ssh else ()) as reach:
+            confirm = (lambda keys: True) if accept_host_keys else confirm_keys
+            start = _Start(config, record, live, reach, progress)
+            start.survey(confirm, install)
+            return start.carry_out(accept_host_keys)
+
+
+def system_units(path: str) -> str:
+    """The text of the systemd unit that starts the file's pool at boot, with how to install it.
+
+    No host is contacted. A pool that has never been up gets its identity now.
+    """
+    config = check_pool_file(path)
+    with exclusively(memberships.made_folder_of(config.name)):
+        record = embedded.find_record(config.name)
+        if record is None:
+            _refuse_a_joined_name(config.name)
+            record = new_record(config, embedded.account_name())
+            embedded.save_identity(record)
+    pool_id = record.address.pool_id
+    folder, name = state_path(pool_id, config.state_dir), units.unit_name(pool_id)
+    command = module_command("maxrm.pool.keeper", folder, "--foreground")
+    return (
+        f"# On each host of pool {config.name}, save this as /etc/systemd/system/{name}\n"
+        f"# and run: systemctl enable {name}\n"
+        "# It starts the services that 'maxrm up' gave that host, and none after 'maxrm down'.\n"
+    ) + units.system_unit(pool_id, command, record.account, folder)
+
+
+def _refuse_a_joined_name(name: str) -> None:
+    if memberships.find_entry(name):
+        raise Refused(
+            f"you have joined someone else's pool called {name}; give yours another name with "
+            '<pool name="...">, or leave that one'
+        )
+
+
+def os_class_of(host: HostConfig, probed: errands.Probed | None, by: tuple[str, ...]) -> str | None:
+    """None for a host that has neither been reached nor had its OS declared."""
+    parts = [host.os or (probed and probed.os)]
+    if "release" in by:
+        parts.append(host.release or (probed and probed.release))
+    if "cpus" in by:
+        cpus = host.cpus or (probed and probed.cpus)
+        parts.append(f"{cpus}cpus" if cpus else None)
+    return re.sub(r"[^\w.]+", "-", "-".join(map(str, parts))) if all(parts) else None
+
+
+class _Start:
+    def __init__(
+        self,
+        config: PoolConfig,
+        record: Record,
+        live: Record | None,
+        reach: Reach,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._config, self._record, self._live = config, record, live
+        self._reach, self._progress = reach, progress
+        self._hosts = [host.name for host in config.hosts]
+        self._alone = self._hosts == ["localhost"]
+        self._dropped = [h for h in (live.slave_keys if live else ()) if h not in self._hosts]
+        self._probed: dict[str, errands.Probed] = {}
+        self._problems: dict[str, MaxrmError] = {}
+        self._notes = Notes()
+
+    def survey(self, confirm: ConfirmKeys, install: bool) -> None:
+        """Find out what each host is. Only `install` changes anything."""
+        count = len(self._hosts)
+        self._progress(f"Reaching {count} host{'s' * (count != 1)}")
+        self._reach.add({host.name: host.ip for host in self._config.hosts}, confirm)
+        if self._live and self._dropped:
+            hosts = self._live.config.hosts
+            self._reach.add({h.name: h.ip for h in hosts if h.name in self._dropped})
+        self._probe([*self._hosts, *self._dropped])
+        if install:
+            self._install()
+        self._set_aside_misfits()
+        self._need_a_scheduler_host()
+        self._arrange_the_journal()
+        self._need_a_scheduler_host()  # with no etcd, only one of them is left
+
+    def _need_a_scheduler_host(self) -> None:
+        if not any(host in self._probed for host in self._config.schedulers):
+            host = self._config.schedulers[0]
+            raise Refused(f"the scheduler's host {host} cannot be used: {self._explained(host)}")
+
+    def carry_out(self, accept_new_keys: bool) -> Report:
+        config = self._config
+        record = self._record = self._next_record(accept_new_keys)
+        embedded.save_record(record)
+        memberships.make_default(config.name)
+        started = self._start([host for host in self._hosts if host in self._probed])
+        if not any(host in started for host in config.schedulers):
+            host = config.schedulers[0]
+            raise Refused(f"the scheduler did not start on {host}: {self._explained(host)}")
+        if record.ssh:
+            jump_key = record.ssh.jump_key.public
+            self._notes.take(set_jump_lines(self._reach, record.address.pool_id, jump_key))
+        self._stop_dropped()
+        self._await_reports(started)
+        self._note_problems()
+        old = {h.name for h in self._live.config.hosts if not h.dedicated} if self._live else set()
+        news = any(not host.dedicated and host.name not in old for host in config.hosts)
+        notice = notice_to_owners(config, record.account) if news else ""
+        return self._notes.report(config.name, started, notice)
+
+    def _probe(self, hosts: list[str]) -> None:
+        def probe(host: str) -> errands.Probed:
+            listens = host in self._config.schedulers and not self._alone
+            port = self._config.port if listens else 0
+            errand = errands.Probe(self._record.address.pool_id, self._config.state_dir, port)
+            return self._reach.call(host, errand, errands.Probed)
+
+        probed, problems = self._reach.each(probe, hosts)
+        self._probed |= probed
+        self._problems = {h: e for h, e in (self._problems | problems).items() if h not in probed}
+
+    def _lacking(self) -> list[str]:
+        return [
+            host
+            for host in self._hosts
+            if isinstance(self._problems.get(host), remote.NotInstalled)
+            or (host in self._probed and self._probed[host].version != __version__)
+        ]
+
+    def _install(self) -> None:
+        installer = Installer(self._reach)
+
+        def install(host: str) -> str:
+            self._progress(f"{host}: installing maxrm")
+            return installer.install(host)
+
+        # One host goes first, as that serves all which share its home.
+        tried: set[str] = set()
+        for most in (1, None):
+            if hosts := [host for host in self._lacking() if host not in tried][:most]:
+                folders, problems = self._reach.each(install, hosts)
+                tried.update(hosts)
+                self._notes.changes += [(host, f"maxrm in {at}") for host, at in folders.items()]
+                self._problems |= problems
+                self._probe([host for host in self._lacking() if host not in problems])
+
+    def _set_aside_misfits(self) -> None:
+        order = dict.fromkeys([*self._config.schedulers, *self._hosts])
+        reached = [host for host in order if host in self._probed]
+        names: dict[str, str] = {}
+        for host in reached:
+            probed, account = self._probed[host], self._probed[reached[0]].user
+            ours = probed.running and self._live and self._live.address.port == self._config.port
+            problem = None
+            if names.setdefault(probed.machine, host) != host:
+                problem = f"it is the same machine as {names[probed.machine]}; name it once"
+            elif probed.user != account:
+                problem = f"you are {probed.user} there, and the pool needs {account} everywhere"
+            elif probed.port_taken and not ours:
+                problem = (
+                    f"port {self._config.port} is in use there, perhaps by another pool; join "
+                    f"that with 'maxrm join {host}', or choose another with <pool port=\"...\">"
+                )
+            if problem:
+                del self._probed[host]
+                self._problems[host] = Refused(problem)
+            elif probed.version != __version__:
+                self._notes.warnings.append(
+                    (host, f"has maxrm {probed.version}, not {__version__}; pass --install")
+                )
+
+    def _arrange_the_journal(self) -> None:
+        """Settle which hosts schedule, and where etcd runs. Raises if the queue would be lost."""
+        record, led_by = self._record, None
+        if record.generation:
+            old = record.config.schedulers[0]
+            # The host may have been given another name, as localhost is when the pool grows.
+            machine = self._marks([old], "machine")
+            same = [h for h in self._hosts if h == old or self._marks([h], "machine") & machine]
+            led_by = same[0] if same else old
+        if led_by not in self._config.schedulers and record.etcd is None:
+            if self._live:
+                raise Refused(
+                    f"the queue and the history are on {led_by}; keep it as a <scheduler> while "
+                    "you add the others, or start afresh after 'maxrm down'"
+                )
+            if led_by:
+                self._notes.warnings.append(("", f"the earlier history stays behind on {led_by}"))
+            led_by = None
+        programs = {h: p.etcd for h, p in self._probed.items() if p.etcd and h in self._hosts}
+        arranged = etcd_plan.arrange(
+            self._config,
+            before=record.etcd,
+            led_by=led_by,
+            addresses=self._addresses(self._hosts),
+            programs=programs,
+        )
+        self._config, self._record = arranged.config, replace(record, etcd=arranged.plan)
+        self._notes.facts += [("", note) for note in arranged.notes]
+
+    def _marks(self, hosts: Sequence[str], kind: str) -> set[str]:
+        return {getattr(self._probed[host], kind) for host in hosts if host in self._probed}
+
+    def _next_record(self, accept_new_keys: bool) -> Record:
+        config, record = self._config, self._record
+        measured = {
+            host.name: os_class_of(host, self._probed.get(host.name), config.monitor_by)
+            or record.host_classes.get(host.name)
+            for host in config.hosts
+        }
+        first = next(host for host in config.schedulers if host in self._probed)
+        classes = {name: str(found or measured[first]) for name, found in measured.items()}
+        record = replace(
+            record,
+            account=self._probed[first].user,
+            behind=tuple(host for host in self._hosts if host not in self._probed),
+            boot=record.boot and not self._alone,
+            ssh=None if self._alone else self._ssh_access(accept_new_keys),
+        )
+        addresses = None if self._alone else self._addresses(config.schedulers)
+        return revised(record, config, classes, addresses)
+
+    def _addresses(self, hosts: Sequence[str]) -> dict[str, str]:
+        resolved = {
+            route.name: route.address
+            for route in self._reach.routes()
+            if not re.fullmatch(r"localhost|127\..*|::1", route.address)
+        }
+        declared = {host.name: host.ip for host in self._config.hosts}
+        return {h: declared[h] or resolved.get(h, h) for h in hosts}
+
+    def _ssh_access(self, accept_new_keys: bool) -> SshAccess:
+        old = self._record.ssh or SshAccess(
+            job_key=new_ssh_key(), service_key=new_ssh_key(), jump_key=new_ssh_key()
+        )
+        pythons = {self._probed[host].python for host in self._hosts if host in self._probed}
+        if any(host not in self._probed for host in self._hosts):
+            pythons.update(old.pythons or [sys.executable])
+        routes = tuple(route for route in self._reach.routes() if route.name not in self._dropped)
+        known = self._reach.known_hosts()
+        # The launcher reads no certificates, so a host that has one tells its plain keys.
+        for route in routes:
+            if f"@cert-authority {known_as(route)} " in known and route.name in self._probed:
+                keys = self._probed[route.name].host_keys
+                known += "".join(f"{known_as(route)} {key}\n" for key in keys if key)
+        return replace(
+            old,
+            routes=routes,
+            known_hosts=known,
+            pythons=tuple(sorted(pythons, key=lambda path: ("/share/maxrm/" not in path, path))),
+            accept_new_keys=accept_new_keys,
+        )
+
+    def _start(self, hosts: list[str]) -> dict[str, Outcome]:
+        done: list[str] = []
+
+        def start(host: str) -> Outcome:
+            errand = errands.Start(parcel_for(self._record, host))
+            outcome: Outcome = self._reach.call(host, errand, Outcome, self._probed[host].python)
+            done.append(host)
+            self._progress(f"[{len(done)}/{len(hosts)}] {host}: services started")
+            return outcome
+
+        started, problems = self._reach.each(start, hosts)
+        self._problems |= problems
+        self._notes.take(started)
+        return started
+
+    def _stop_dropped(self) -> None:
+        machines, homes = self._marks(self._hosts, "machine"), self._marks(self._hosts, "home")
+
+        def stop(host: str) -> None:
+            if host not in self._probed:
+                raise self._problems[host]
+            probed, pool_id = self._probed[host], self._record.address.pool_id
+            if probed.machine not in machines:
+                errand = errands.Stop(pool_id, self._config.state_dir, probed.home in homes)
+                self._reach.call(host, errand, Outcome, probed.python)
+                self._progress(f"{host}: taken out of the pool")
+
+        for host, error in self._reach.each(stop, self._dropped)[1].items():
+            self._notes.warnings.append((host, f"is out of the pool, but was not cleaned: {error}"))
+
+    def _await_reports(self, started: dict[str, Outcome]) -> None:
+        self._progress("Waiting for the scheduler and the hosts' first reports")
+        deadline, heard = time.monotonic() + _SCHEDULER_WAIT_S, False
+        silent = list(started)
+        while silent and time.monotonic() < deadline:
+            status = ask_status(self._record.membership, 1.0)
+            if status and self._is_applied(status):
+                if not heard:
+                    deadline, heard = time.monotonic() + _HOSTS_WAIT_S, True
+                silent = [h.name for h in status.hosts if h.state == "down" and h.name in started]
+            if status and silent:
+                time.sleep(0.1)
+        if not heard:
+            raise self._no_scheduler(next(h for h in self._config.schedulers if h in started))
+        advice = "has not reported; 'maxrm doctor' finds out why, such as a firewall"
+        self._notes.warnings += [(host, advice) for host in silent]
+
+    def _is_applied(self, status: PoolStatus) -> bool:
+        return {host.name for host in status.hosts} >= set(self._hosts)
+
+    def _no_scheduler(self, host: str) -> Unavailable:
+        self._probe([host])
+        probed = self._probed[host]
+        if probed.port_taken:
+            why = f"it listens, so let port {self._config.port} through the firewalls on the way"
+        else:
+            why = f"{probed.folder}/scheduler.log there ends with: {probed.last_words}"
+        return Unavailable(f"the scheduler on {host} does not answer; {why}")
+
+    def _explained(self, host: str) -> str:
+        error = self._problems[host]
+        if isinstance(error, remote.NotInstalled):
+            return (
+                f"{error}; 'maxrm up --install' copies it into your home there, or install it "
+                f"at {sys.prefix} or on the PATH"
+            )
+        return str(error)
+
+    def _note_problems(self) -> None:
+        ssh = self._record.ssh
+        routes = {route.name: route for route in self._reach.routes()}
+        for host in (host for host in self._hosts if host in self._problems):
+            if isinstance(self._problems[host], remote.Unreachable) and ssh:
+                known = ssh.accept_new_keys or f"{known_as(routes[host])} " in ssh.known_hosts
+                then = "it joins by itself" if known else "run 'maxrm up' to confirm its host key"
+                self._notes.warnings.append(
+                    (host, f"{self._problems[host]}; {then} when it is back")
+                )
+            else:
+                self._notes.failures.append((host, self._explained(host)))

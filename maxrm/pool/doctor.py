@@ -1,0 +1,194 @@
+"""`maxrm doctor`: tests each host of a pool, and gives remedies."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from maxrm import __version__
+from maxrm.model.deployment import (
+    ETCD_CLIENT_PORT,
+    ETCD_PEER_PORT,
+    LAUNCHER_PORT,
+    MONITOR_PORT,
+    SCHEDULER_PORT,
+    PoolAddress,
+)
+from maxrm.model.errors import MaxrmError
+from maxrm.model.upkeep import Finding
+from maxrm.pool import embedded, errands, members, memberships, remote
+from maxrm.pool.reach import Reach
+from maxrm.pool.record import Record, new_record
+from maxrm.pool.settings import check_pool_file
+from maxrm.pool.system_checks import fine
+from maxrm.pool.taking_down import own_record, reach_of
+
+_CLOCK_TOLERANCE_S = 2.0
+
+
+@dataclass
+class _Patient:
+    address: PoolAddress
+    root: str | None
+    hosts: dict[str, bool]  # whether each is dedicated
+    schedulers: tuple[str, ...]
+    shared: bool
+    record: Record | None  # if the pool is the caller's own
+
+
+def diagnose(
+    pool: str | None = None,
+    file: str | None = None,
+    progress: Callable[[str], None] = lambda line: None,
+) -> list[Finding]:
+    """Every check on every host: of a pool, or of a pool file, which need not be up."""
+    patient, reach = _admitted(pool, file)
+    with reach:
+        progress(f"Examining {len(patient.hosts)} host{'s' * (len(patient.hosts) != 1)}")
+        visits, problems = reach.each(lambda host: _visit(patient, reach, host), patient.hosts)
+    listening = {host: examined.listening for host, (examined, _) in visits.items()}
+    findings: list[Finding] = []
+    for host in patient.hosts:
+        if host in problems:
+            own = [_unusable(problems[host])]
+        else:
+            examined, own = visits[host]
+            own += [*_ports(patient, host, examined.closed, listening), *examined.findings]
+        findings += [replace(finding, host=host) for finding in own]
+    return findings
+
+
+def _admitted(pool: str | None, file: str | None) -> tuple[_Patient, Reach]:
+    if file:
+        config = check_pool_file(file)
+        record = embedded.find_record(config.name) or new_record(config, embedded.account_name())
+        alone = [host.name for host in config.hosts] == ["localhost"]
+        record = replace(record, config=config, address=replace(record.address, embedded=alone))
+    elif invitation := members.invitation_to(name := memberships.chosen_name(pool)):
+        address, hosts = invitation.address, {route.name: False for route in invitation.routes}
+        patient = _Patient(address, invitation.state_dir, hosts, (*address.schedulers,), True, None)
+        return patient, members.reach_by(invitation)
+    else:
+        record = own_record(name) or embedded.new_embedded()
+    config, hosts = record.config, {host.name: host.dedicated for host in record.config.hosts}
+    shared = not record.address.embedded
+    patient = _Patient(record.address, config.state_dir, hosts, config.schedulers, shared, record)
+    return patient, reach_of(record)
+
+
+def _ports_of(patient: _Patient, host: str) -> Iterator[tuple[str, str, int]]:
+    """The scheduler hosts, their addresses and the ports that users and the slave there need."""
+    offsets, record = [SCHEDULER_PORT, LAUNCHER_PORT], patient.record
+    if record and host in record.host_classes:
+        offsets.append(MONITOR_PORT + record.os_classes.index(record.host_classes[host]))
+    for scheduler, address in patient.address.schedulers.items() if patient.shared else ():
+        yield from ((scheduler, address, patient.address.port + offset) for offset in offsets)
+    etcd = record.etcd.shared.members if record and record.etcd else {}
+    offsets = [ETCD_CLIENT_PORT] * (host in patient.schedulers) + [ETCD_PEER_PORT] * (host in etcd)
+    for member, address in etcd.items():
+        yield from ((member, address, patient.address.port + offset) for offset in offsets)
+
+
+def _visit(patient: _Patient, reach: Reach, host: str) -> tuple[errands.Examined, list[Finding]]:
+    folder, entries = os.path.expanduser("~"), []
+    with suppress(OSError):
+        folder, entries = os.getcwd(), sorted(os.listdir(), reverse=True)[:20]
+    port_count = MONITOR_PORT + len(patient.record.os_classes if patient.record else ())
+    errand = errands.Examine(
+        pool_id=patient.address.pool_id,
+        root=patient.root,
+        own=patient.record is not None,
+        schedules=host in patient.schedulers,
+        dedicated=patient.hosts[host],
+        shared=patient.shared,
+        ports=tuple((to, port) for _, to, port in _ports_of(patient, host)),
+        own_ports=tuple(range(patient.address.port, patient.address.port + port_count)),
+        folder=folder,
+        folder_entries=tuple(entries),
+    )
+    sent_at = time.time()
+    examined: errands.Examined = reach.call(host, errand, errands.Examined)
+    findings = [_version(examined.version)]
+    if not reach.is_local(host):
+        clock = clock_finding(examined.began_at - sent_at, examined.ended_at - time.time())
+        findings = [fine("ssh", "your key works"), *findings, clock]
+    if patient.record and host in patient.record.slave_keys and len(patient.hosts) > 1:
+        findings += _pool_keys(patient.record, reach, host)
+    return examined, findings
+
+
+def _unusable(error: MaxrmError) -> Finding:
+    detail, _, remedy = str(error).partition("; ")
+    if isinstance(error, remote.NotInstalled):
+        remedy = "run 'maxrm up --install'"
+        return Finding(check="version", verdict="problem", detail=detail, remedy=remedy)
+    remedy = remedy or "switch it on, or correct its name or IP, until 'ssh HOST true' works"
+    return Finding(check="ssh", verdict="problem", detail=detail, remedy=remedy)
+
+
+def _version(version: str) -> Finding:
+    if version == __version__:
+        return fine("version", version)
+    detail = f"it has maxrm {version}, and you have {__version__}"
+    remedy = "run 'maxrm up --install'"
+    return Finding(check="version", verdict="warning", detail=detail, remedy=remedy)
+
+
+def clock_finding(most_ahead_s: float, least_ahead_s: float) -> Finding:
+    """The time that SSH takes leaves only bounds on how far a host's clock is ahead."""
+    if least_ahead_s > _CLOCK_TOLERANCE_S:
+        detail = f"its clock is at least {least_ahead_s:.0f} s ahead of yours"
+    elif most_ahead_s < -_CLOCK_TOLERANCE_S:
+        detail = f"its clock is at least {-most_ahead_s:.0f} s behind yours"
+    else:
+        return fine("clock", "it agrees with yours")
+    remedy = "have root run 'timedatectl set-ntp true' on whichever is wrong"
+    return Finding(check="clock", verdict="warning", detail=detail, remedy=remedy)
+
+
+def _pool_keys(record: Record, reach: Reach, host: str) -> list[Finding]:
+    """Whether the pool gets in when the caller has logged out."""
+    if record.ssh is None or (reach.is_local(host) and record.config.schedulers == (host,)):
+        return []
+    ssh = reach.ssh(host, *reach.key_file("service_key", record.ssh.service_key.private))
+    probe = errands.Probe(record.address.pool_id, record.config.state_dir)
+    try:
+        # The forced command takes the place of this script, so an answer shows that it ran.
+        remote.call_agent(ssh, "exit 1", probe, errands.Probed)
+    except MaxrmError:
+        detail = "the pool's own key does not get in, so no job or service can be started"
+        remedy = (
+            "run 'maxrm up'; if that does not help, sshd does not read ~/.ssh/authorized_keys: "
+            "see AuthorizedKeysFile, and that a key login can read the home"
+        )
+        return [Finding(check="pool keys", verdict="problem", detail=detail, remedy=remedy)]
+    return [fine("pool keys", "the pool gets in with its own key")]
+
+
+def _ports(
+    patient: _Patient, host: str, closed: dict[str, str], listening: dict[str, tuple[int, ...]]
+) -> list[Finding]:
+    needed = list(_ports_of(patient, host))
+    findings = []
+    for scheduler in dict.fromkeys(name for name, _, _ in needed):
+        shut = {
+            p: closed[f"{a}:{p}"] for s, a, p in needed if s == scheduler and f"{a}:{p}" in closed
+        }
+        blocked = [port for port in shut if port in listening.get(scheduler, ())]
+        if blocked:
+            ports = " ".join(map(str, blocked))
+            detail = f"a firewall keeps it from port {ports} of {scheduler} ({shut[blocked[0]]})"
+            remedy = (
+                f"have TCP port {ports} opened on {scheduler} (ufw allow {blocked[0]}/tcp), choose "
+                'open ones with <pool port="...">, or give that host an IP="..." that all reach'
+            )
+        elif patient.address.port in shut:
+            detail = f"no scheduler listens on port {patient.address.port} of {scheduler}"
+            remedy = f"see what is said of {scheduler}, and run 'maxrm up'"
+        else:
+            continue
+        findings.append(Finding(check="ports", verdict="problem", detail=detail, remedy=remedy))
+    return findings or ([fine("ports", "it reaches the schedulers")] if needed else [])

@@ -1,0 +1,187 @@
+"""`maxrm join` and `maxrm leave`: using a pool that someone else runs."""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+
+from maxrm.formats.pool_file_values import host_names
+from maxrm.model.deployment import Membership
+from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused
+from maxrm.model.pool import EMBEDDED_NAME
+from maxrm.model.upkeep import Report
+from maxrm.pool import embedded, errands, memberships, remote
+from maxrm.pool.host_setup import Outcome
+from maxrm.pool.reach import ConfirmKeys, Reach
+from maxrm.pool.reports import Notes
+from maxrm.wire import stored
+from maxrm.wire.joining import INVITATION_FILE, JOIN_VERSION, Invitation, Plea, Verdict
+from maxrm.wire.places import config_folder
+from maxrm.wire.sockets import new_key_pair
+
+_Verdicts = list[tuple[str, Verdict]]
+
+
+def join_pool(
+    host: str,
+    *,
+    pool: str | None = None,
+    consent: Callable[[str, str], bool],
+    confirm_keys: ConfirmKeys = lambda keys: False,
+) -> Report | None:
+    """Join the pool whose scheduler is on `host`, and make it the caller's default.
+
+    `consent` is given the pool's name and the account that will be able to run commands as the
+    caller; if it declines, nothing changes and None is returned.
+    """
+    if host_names(host) != (host,):
+        raise InvalidInput(f"{host!r} is not one host; name the host of the pool's scheduler")
+    with Reach(_accepted_file()) as reach:
+        reach.add({host: None}, confirm_keys)
+        account, invitation = _invitation_from(reach, host, pool)
+        name = invitation.address.name
+        known = _known_membership(invitation)
+        if not consent(name, account):
+            return None
+        _add_hosts(reach, invitation)
+        key = known.key if known else new_key_pair()
+        _plead(reach, invitation, Plea(JOIN_VERSION, "join", key.public), host)
+        stored.save(os.path.join(memberships.made_folder_of(name), INVITATION_FILE), invitation)
+        membership = Membership(address=invitation.address, key=key)
+        entry = memberships.Entry(membership=membership, state_dir=invitation.state_dir)
+        memberships.save_entry(name, entry)
+        memberships.make_default(name)
+        errand = errands.Authorize(
+            invitation.address.pool_id, invitation.state_dir, invitation.job_key, invitation.pythons
+        )
+        advice = f"unless it shares your home, run 'maxrm join {host}' again to use it"
+        return _on_every_host(reach, invitation, errand, Notes(), advice)
+
+
+def leave_pool(pool: str | None = None) -> Report:
+    """End the caller's jobs in a pool, and take back all that joining gave it."""
+    name = memberships.chosen_name(pool)
+    if name == EMBEDDED_NAME:
+        raise NotFound("you have joined no pool; 'maxrm down' stops the pool of this machine")
+    entry, notes = memberships.entry_of(name), Notes()
+    invitation = invitation_to(name)
+    if invitation is None:
+        if not entry.down:
+            raise Refused(f"pool {name} is your own; stop it with 'maxrm down' first")
+        memberships.forget_entry(name)
+        return notes.report(name, {})
+    with reach_by(invitation) as reach:
+        with suppress(MaxrmError):
+            invitation = _invitation_from(reach, next(iter(invitation.address.schedulers)), name)[1]
+            _add_hosts(reach, invitation)
+        try:
+            _plead(reach, invitation, Plea(JOIN_VERSION, "leave"))
+        except MaxrmError as error:
+            notes.warnings.append(("", f"the scheduler was not told that you left: {error}"))
+        pool_id = entry.membership.address.pool_id
+        advice = f"unless it shares your home, remove maxrm-{pool_id} from authorized_keys there"
+        stop = errands.Stop(pool_id, entry.state_dir)
+        report = _on_every_host(reach, invitation, stop, notes, advice)
+    memberships.forget_entry(name)
+    shutil.rmtree(memberships.folder_of(name))
+    return report
+
+
+def invitation_to(name: str) -> Invitation | None:
+    """None unless the caller has joined this pool."""
+    try:
+        return stored.load(os.path.join(memberships.folder_of(name), INVITATION_FILE), Invitation)
+    except FileNotFoundError:
+        return None
+
+
+def reach_by(invitation: Invitation) -> Reach:
+    reach = Reach(_accepted_file())
+    _add_hosts(reach, invitation)
+    return reach
+
+
+def _accepted_file() -> str:
+    return os.path.join(config_folder(), "known_hosts")
+
+
+def _add_hosts(reach: Reach, invitation: Invitation) -> None:
+    routes = invitation.routes
+    reach.add_pythons(invitation.pythons)
+    reach.add(
+        {route.name: route.address for route in routes},
+        ports={route.name: route.port for route in routes},
+        vouched=invitation.known_hosts,
+    )
+
+
+def _invitation_from(reach: Reach, host: str, pool: str | None) -> tuple[str, Invitation]:
+    try:
+        verdicts: _Verdicts = reach.call(
+            host, errands.Plead(None, Plea(JOIN_VERSION, "ask")), _Verdicts
+        )
+    except remote.NotInstalled:
+        raise Refused(
+            f"{host} has no maxrm that you can run; put the pool's in your PATH there"
+        ) from None
+    except MaxrmError as error:
+        raise type(error)(f"{host}: {error}") from None
+    offers = [(account, v.invitation) for account, v in verdicts if v.invitation]
+    fitting = [offer for offer in offers if pool in (None, offer[1].address.name)]
+    if len(fitting) == 1:
+        return fitting[0]
+    if offers:
+        names = ", ".join(f"{each.address.name} (run by {account})" for account, each in offers)
+        raise InvalidInput(f"{host} has these pools: {names}; choose one with --pool NAME")
+    problem = (
+        verdicts[0][1].problem if verdicts else "ask the pool's admin what 'maxrm status' says"
+    )
+    raise NotFound(f"no scheduler on {host} takes users; {problem}")
+
+
+def _known_membership(invitation: Invitation) -> Membership | None:
+    """The caller's earlier membership of this very pool."""
+    name, pool_id = invitation.address.name, invitation.address.pool_id
+    entry, record = memberships.find_entry(name), embedded.find_record(name)
+    if invitation.account == embedded.account_name():
+        raise Refused(
+            f"pool {name} is run by your own account, so there is nothing to join; to use it from "
+            f"another home, copy {memberships.folder_of(name)} from where you ran 'maxrm up'"
+        )
+    if record:
+        raise Refused(
+            f"you have a pool of your own called {name}; take it down and remove "
+            f"{memberships.folder_of(name)} first"
+        )
+    if entry and entry.membership.address.pool_id != pool_id:
+        raise Refused(f"you are in another pool called {name}; run 'maxrm leave' on it first")
+    return entry.membership if entry else None
+
+
+def _plead(reach: Reach, invitation: Invitation, plea: Plea, *first: str) -> None:
+    """Only the master can grant it, so each scheduler is tried."""
+    problems = []
+    for host in dict.fromkeys([*first, *invitation.address.schedulers]):
+        try:
+            errand = errands.Plead(invitation.address.pool_id, plea)
+            verdicts: _Verdicts = reach.call(host, errand, _Verdicts)
+        except MaxrmError as error:
+            problems.append(f"{host}: {error}")
+        else:
+            if not verdicts[0][1].problem:
+                return
+            problems.append(f"{host}: {verdicts[0][1].problem}")
+    raise Refused("; ".join(problems))
+
+
+def _on_every_host(
+    reach: Reach, invitation: Invitation, errand: errands.Errand, notes: Notes, advice: str
+) -> Report:
+    def visit(host: str) -> Outcome:
+        return reach.call(host, errand, Outcome)
+
+    outcomes, problems = reach.each(visit, [route.name for route in invitation.routes])
+    notes.take(outcomes)
+    troubles = notes.warnings if outcomes else notes.failures
+    troubles += [(host, f"{error}; {advice}") for host, error in problems.items()]
+    return notes.report(invitation.address.name, outcomes)
