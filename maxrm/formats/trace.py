@@ -22,8 +22,9 @@ _LATEST_TIME = 1e11
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _EPOCH = re.compile(r"\d+([.,]\d+)?", re.ASCII)
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_TIME_NAMES = {"time", "timestamp"}
 _LINES_BEFORE_DATA = 50
 
 
@@ -126,9 +127,13 @@ def _header(
                     f"line {line} has no header before it; start with one like time,host1,host2"
                 )
             return header, (line, cells)
-        if header is not None and len(cells) > 1 and all(map(_NUMBER.fullmatch, cells[1:])):
-            if cells[0].lower() != "time" and header[1][0].lower() == "time":
-                return header, (line, cells)  # a wrong time, to be reported as one
+        if (
+            header
+            and header[1][0].lower() in _TIME_NAMES
+            and len(cells) > 1
+            and cells[0][:1] != "#"
+        ):
+            return header, (line, cells)  # a wrong time, to be reported as one
         if len(cells) > 1 and (header is None or not cells[0].startswith("#")):
             header = line, cells
     raise InvalidInput(
@@ -142,6 +147,8 @@ def _hosts(line: int, cells: list[str]) -> tuple[str, ...]:
     for column, host in enumerate(cells[1:], 2):
         if not host:
             raise InvalidInput(f"line {line}: column {column} has no name; name it after its host")
+        if host.lower() in _TIME_NAMES and cells[0].lower() not in _TIME_NAMES:
+            raise InvalidInput(f"line {line}: the time is in column {column}; move it to the front")
         if host in seen:
             raise InvalidInput(f"line {line}: two columns are named {host!r}; rename one")
         seen.add(host)
@@ -164,8 +171,8 @@ def _add_row(
         time, zone = _moment(cells[0], trace.times[-1] if trace.times else 0)
         for column, cell in enumerate(cells[1:]):
             where = f"line {line}, host {trace.hosts[column]}"
-            if (word := cell.lower()) not in _BLANKS:
-                values[column] = parse_value(word)
+            if cell.lower() not in _BLANKS:
+                values[column] = parse_value(cell)
     except InvalidInput as error:
         raise InvalidInput(f"{where}: {error}") from None
     trace.labels.append(cells[0])
@@ -210,8 +217,8 @@ def _percent(word: str) -> float:
 
 
 def _presence(word: str) -> float:
-    if word in _ANSWERS:
-        return _ANSWERS[word]
+    if word.lower() in _ANSWERS:
+        return _ANSWERS[word.lower()]
     if not re.fullmatch(r"[01]([.,]0*)?", word):
         raise InvalidInput(
             f"{word!r} is not a presence; write 1 for there, 0 for away, and leave a gap blank"

@@ -1,4 +1,4 @@
-"""Feeds a recorded trace through the live curves, forecasting after each row from the past alone."""
+"""Feeds a trace through the live curves, forecasting after each row from the past alone."""
 
 import math
 from collections.abc import Iterator

@@ -52,7 +52,8 @@ class Cycle:
 
         def time_in_step(until_s: Floats) -> Floats:
             whole, rest_s = np.divmod(until_s, period_s)
-            return whole * self.step_s + np.clip(rest_s - edges_s, 0, self.step_s)
+            spent_s: Floats = whole * self.step_s + np.clip(rest_s - edges_s, 0, self.step_s)
+            return spent_s
 
         return (time_in_step(ends_s) - time_in_step(starts_s)) / (ends_s - starts_s)
 

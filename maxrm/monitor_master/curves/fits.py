@@ -5,11 +5,10 @@ from datetime import tzinfo
 
 import numpy as np
 
-from maxrm.monitor_master.curves import load, presence
+from maxrm.monitor_master.curves import load, load_terms, presence
 from maxrm.monitor_master.curves.bins import OpenBin, end_of_bin
 from maxrm.monitor_master.curves.calendar import BIN_S, DAY_S, HOUR_S, Calendar, Floats
 from maxrm.monitor_master.curves.cycles import Cycle
-from maxrm.monitor_master.curves.load_terms import SCALES_S
 from maxrm.monitor_master.curves.records import Records
 from maxrm.monitor_master.curves.rollup import RollUp
 
@@ -17,6 +16,7 @@ OCCUPANCY = Cycle(steps=168, step_s=HOUR_S, memory=6)
 LARGEST_PERCENT = 25_600.0  # 256 CPUs at 100% each; differences must fit 16-bit floats
 LATEST_TIME = 2e11
 _BATCH = 256
+_FOUND_AWAY_S = 2.0 * HOUR_S  # a desk that is first seen empty has seldom just been left
 _SHORTEST_GAP_S = 600.0
 
 
@@ -72,7 +72,8 @@ class Fits:
                 now.unfitted_s += step_s
             if owner_present != now.present:
                 self._fit_spell(host, now, ended=True)
-                now.present, now.spell_s = bool(owner_present), 0.0
+                found_away = now.present is None and not owner_present
+                now.present, now.spell_s = bool(owner_present), _FOUND_AWAY_S * found_away
         now.sensed = owner_present is not None
         # A bin closes with its last sample, so that the curves never lag a slow sampler.
         if unix_time + now.period_s >= now.due:
@@ -145,23 +146,18 @@ class Fits:
         """The expected mean (host, horizon) of `self.cpu` or `self.memory`, and its 90% bound."""
         self.settle()
         batch = curves.records.read(hosts)
-        levels = batch["level"]
+        local_s = self.calendar.local(end_of_bin(now))
         for row, host in enumerate(hosts):
             if (open_ := self.bins.get(host)) is None:
                 continue
             cpu = curves is self.cpu
-            count = open_.cpu_count if cpu else open_.memory_count
-            if count:
+            if count := open_.cpu_count if cpu else open_.memory_count:
                 mean = (open_.cpu_sum if cpu else open_.memory_sum) / count
-                span_s = count * open_.period_s
-                pull = -np.expm1(-span_s / np.maximum(SCALES_S, 30))
-                levels[row] += pull * (mean - levels[row])
+                load_terms.lean(batch[row : row + 1], mean, count * open_.period_s)
             silent_s = now - open_.last_time - open_.period_s
             if silent_s > _SHORTEST_GAP_S:
-                fade = -np.expm1(-silent_s / np.maximum(SCALES_S, HOUR_S))
-                levels[row] += fade * (levels[row, -1] - levels[row])
-                batch["steady"][row] += fade[0] * (levels[row, -1] - batch["steady"][row])
-        return curves.predict(batch, self.calendar.local(end_of_bin(now)), horizons_s)
+                load_terms.fade(batch[row : row + 1], local_s, silent_s)
+        return curves.predict(batch, local_s, horizons_s)
 
     def predict_change(
         self, host: str, now: float, present: bool, horizons_s: tuple[float, ...]
@@ -171,11 +167,11 @@ class Fits:
         If the owner was last seen in the other state, the spell is taken to start `now`.
         """
         open_ = self.bins.get(host)
-        spell_s = period_s = 0.0
-        if open_ is not None:
-            period_s = open_.period_s
-            if open_.present == present:
-                spell_s = open_.spell_s + max(now - open_.last_time, 0)
+        spell_s, period_s = 0.0, open_.period_s if open_ else 0.0
+        if open_ is None or open_.present is None:
+            spell_s = 0.0 if present else _FOUND_AWAY_S
+        elif open_.present == present:
+            spell_s = open_.spell_s + max(now - open_.last_time, 0)
         hazard = self.leaving if present else self.returning
         return hazard.chance(host, self.calendar, now, spell_s, horizons_s, period_s)
 

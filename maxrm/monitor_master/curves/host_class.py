@@ -5,7 +5,6 @@ from datetime import tzinfo
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from maxrm.model.forecast import HORIZONS_S, FutureLoad, HostForecast, Outlook, PastLoad
 from maxrm.monitor_master.curves import load_terms, rhythm, rollup, storage
@@ -18,7 +17,6 @@ from maxrm.monitor_master.curves.rhythm import Rhythm
 _HOURS_AHEAD = 24
 _POOL_SAMPLE = 512
 _UNKNOWN_OCCUPANCY = 0.25
-_Week = tuple[Floats, NDArray[np.bool]]
 
 
 class ClassCurves(Fits):
@@ -57,7 +55,6 @@ class ClassCurves(Fits):
     def forecast(self, host: str, now: float) -> HostForecast:
         outlook = self.outlook(host, now)
         open_ = self.bins.get(host)
-        cpu = self.cpu.records.read([host])
         own = self.occupancy.read([host])[0]
         usual, _ = OCCUPANCY.pooled(self.occupancy.sample(), _UNKNOWN_OCCUPANCY)
         height, visits = own["height"].astype(np.float64), own["visits"]
@@ -67,7 +64,7 @@ class ClassCurves(Fits):
             host=host,
             made_at=now,
             observed_s=open_.observed_s if open_ else 0.0,
-            load_words=rhythm.load_words(Rhythm(*_load_week(cpu), rhythm.LEAST_LOAD_SWING_PERCENT)),
+            load_words=self._load_words(host),
             step_s=HOUR_S,
             recent=self._recent(host, now),
             ahead=self._ahead(host, now),
@@ -81,6 +78,12 @@ class ClassCurves(Fits):
         """See `next_quiet_start`."""
         return next_quiet_start([self], now)
 
+    def _load_words(self, host: str) -> str:
+        own = _load_rhythm(self.cpu.records.read([host]))
+        if not own.complete and (usual := _load_rhythm(self.cpu.records.sample())).complete:
+            return f"Too new to tell, so going by its class. {rhythm.load_words(usual)}"
+        return rhythm.load_words(own)
+
     def _recent(self, host: str, now: float) -> tuple[PastLoad, ...]:
         last = int(now // HOUR_S)
         hours = range(last - rollup.HOURS + 1, last + 1)
@@ -90,7 +93,7 @@ class ClassCurves(Fits):
             columns.append(recent.means(host, hours))
             columns.append(load_terms.fitted(curves.records.read([host]), local_s, HOUR_S))
         table = np.column_stack(columns)
-        sampled = ~np.isnan(table[:, ::2]).all(axis=1)
+        sampled = ~(np.isnan(table[:, 0]) & np.isnan(table[:, 2]))
         table[:, ::2] = np.where(np.isnan(table[:, ::2]), table[:, 1::2], table[:, ::2])
         return tuple(
             PastLoad(float(hour * HOUR_S), *row)
@@ -119,11 +122,8 @@ class ClassCurves(Fits):
         return expected, np.minimum(expected + margin, peak)
 
 
-def _load_week(batch: Batch) -> _Week:
-    """The hosts' mean CPU load in each hour of the week, and which hours have been seen."""
-    shape, seen = load_terms.WEEKLY.pooled(batch["weekly"], 0)
-    level = float(batch["level"][:, -1].mean()) if len(batch) else 0.0
-    return np.maximum(level + shape, 0), seen
+def _load_rhythm(batch: Batch) -> Rhythm:
+    return Rhythm(*load_terms.WEEKLY.pooled(batch["weekly"], 0), rhythm.LEAST_LOAD_SWING_PERCENT)
 
 
 def _pool_rhythm(classes: list[ClassCurves]) -> Rhythm | None:
@@ -136,7 +136,7 @@ def _pool_rhythm(classes: list[ClassCurves]) -> Rhythm | None:
     found = Rhythm(*OCCUPANCY.pooled(owners, 0), rhythm.LEAST_PRESENCE_SWING / 3)
     if not found.found:
         loads = np.concatenate([curves.cpu.records.sample(share) for curves, share in pairs])
-        found = Rhythm(*_load_week(loads), rhythm.LEAST_LOAD_SWING_PERCENT)
+        found = _load_rhythm(loads)
     return found if found.found else None
 
 
@@ -150,8 +150,7 @@ def next_quiet_start(classes: Iterable[ClassCurves], now: float) -> float | None
     found = _pool_rhythm(known) if known else None
     if found is None:
         return None
-    busy = found.busy_hours().reshape(7, 24).any(axis=0)
     quarter = now // 900 * 900
     moments = [now, *(quarter + step * 900 for step in range(1, 2 * DAY_S // 900))]
     local = known[0].calendar.local
-    return next(at for at in moments if not busy[int(local(at) % DAY_S // HOUR_S)])
+    return next(at for at in moments if not found.busy_hours[int(local(at) % DAY_S // HOUR_S)])

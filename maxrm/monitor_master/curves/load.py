@@ -19,7 +19,7 @@ from maxrm.monitor_master.curves.records import Batch, Records
 
 COVERAGE = 0.9
 _MEMORY_S = 4 * WEEK_S
-_PRIOR_TRIALS = 50.0
+_PRIOR_TRIALS = 20.0
 _REFIT_BINS = 12
 _MARGIN_STEP = 0.1
 _HUBER = 3.0
@@ -81,10 +81,11 @@ class LoadCurves:
         new["level"] = new["steady"] = self._default_percent
         new["error"], new["margin"], new["peak"] = _UNKNOWN_ERROR_PERCENT, 1.5, 100
         if len(hosts):
-            new["level"] = new["steady"] = hosts["level"][:, -1].mean()
+            new["level"], new["steady"] = hosts["level"].mean(axis=0), hosts["steady"].mean()
             new["error"] = np.median(hosts["error"], axis=0)
-            for name, cycle in (("daily", DAILY), ("weekly", WEEKLY)):
-                new[name]["height"], _ = cycle.pooled(hosts[name], 0)
+            new["daily"]["height"], _ = DAILY.pooled(hosts["daily"], 0)
+            hosts["weekly"]["height"] = load_terms.weekly_shape(hosts)
+            new["weekly"]["height"], _ = WEEKLY.pooled(hosts["weekly"], 0)
         self.records.template = new.tobytes()
 
     def learn(

@@ -37,7 +37,7 @@ def learn(batch: Batch, local_s: float, values: Floats, step_s: Floats) -> None:
     batch["level"] += (values[:, None] - batch["level"]) * step_s[:, None] / batch["mass_s"]
     _follow_steadily(batch, values, step_s, new)
     DAILY.learn(batch["daily"], local_s, values - batch["level"][:, BASE])
-    WEEKLY.learn(batch["weekly"], local_s, values - batch["level"][:, -1])
+    WEEKLY.learn(batch["weekly"], local_s, values)
 
 
 def _follow_steadily(batch: Batch, values: Floats, step_s: Floats, new: NDArray[Any]) -> None:
@@ -47,6 +47,17 @@ def _follow_steadily(batch: Batch, values: Floats, step_s: Floats, new: NDArray[
     gain = -np.expm1(-step_s / _STEADY_S)
     batch["steady"] += np.where(new, miss, gain * np.minimum(np.maximum(miss, -limit), limit))
     batch["jitter"] += gain * (np.minimum(np.abs(miss), 2 * limit) - batch["jitter"])
+
+
+def weekly_shape(batch: Batch) -> Floats:
+    """The load (host, hour of the week) over the host's long-run level.
+
+    A step holds a load once the host has been seen in it, and until then its class's shape.
+    """
+    weekly = batch["weekly"]
+    shape: Floats = weekly["height"].astype(np.float64)
+    shape -= (weekly["visits"] > 0) * batch["level"][:, -1:]
+    return shape
 
 
 @lru_cache(maxsize=64)
@@ -64,7 +75,7 @@ def terms(batch: Batch, local_s: float, horizons_s: tuple[float, ...]) -> Floats
     count = len(horizons_s)
     daily_windows, weekly_windows = _windows(int(local_s % WEEK_S // BIN_S), horizons_s)
     daily = batch["daily"]["height"].astype(np.float64) @ daily_windows
-    weekly = batch["weekly"]["height"].astype(np.float64) @ weekly_windows
+    weekly = weekly_shape(batch) @ weekly_windows
     base = batch["level"][:, BASE, None]
     out = np.empty((len(batch), count, TERMS))
     out[:, :, :LEVELS] = (batch["level"] - base)[:, None]
@@ -85,7 +96,8 @@ def default_weights(horizon_s: float) -> Floats:
     nearness /= nearness.sum()
     fast = nearness[:BASE].sum()
     nearness[BASE] = 0
-    return np.concatenate([nearness, [0.25] * 3, [-0.25 * fast] * 3])
+    cycles = np.array([0.15, 0.15, 0.5])  # on a desk, the day of the week matters most
+    return np.concatenate([nearness, cycles, -fast * cycles])
 
 
 def fitted(batch: Batch, local_s: Floats, step_s: float) -> Floats:
@@ -93,8 +105,22 @@ def fitted(batch: Batch, local_s: Floats, step_s: float) -> Floats:
     host, ends_s = batch[0], local_s + step_s
     daily = host["daily"]["height"].astype(np.float64) @ DAILY.windows(local_s, ends_s)
     windows = WEEKLY.windows(local_s, ends_s)
-    weekly = host["weekly"]["height"].astype(np.float64) @ windows
+    weekly = weekly_shape(batch)[0] @ windows
     visits = host["weekly"]["visits"] @ windows
-    trust = visits / (visits + 1)
+    trust = (visits + 0.5) / (visits + 1)
     curve: Floats = np.maximum(host["level"][-1] + trust * weekly + (1 - trust) * daily, 0)
     return curve
+
+
+def lean(host: Batch, mean: float, span_s: float) -> None:
+    """Move one host's levels towards the mean of the `span_s` seconds that are not fitted yet."""
+    host["level"] -= np.expm1(-span_s / np.maximum(SCALES_S, 30)) * (mean - host["level"])
+
+
+def fade(host: Batch, local_s: float, silent_s: float) -> None:
+    """Let the drift of a silent host die away, leaving what its long-run curve says of now."""
+    usual = np.full(LEVELS, host["level"][0, -1])
+    usual[:BASE] = fitted(host, np.array([local_s - HOUR_S]), HOUR_S)
+    share = -np.expm1(-silent_s / np.maximum(SCALES_S, 2 * HOUR_S))
+    host["level"] += share * (usual - host["level"])
+    host["steady"] += share[0] * (usual[0] - host["steady"])

@@ -1,8 +1,9 @@
 """When owners come and go: a hazard rate for each, given the time of week and the time so far.
 
 The logarithm of a rate is a sum of step functions, each the class's plus the host's own. They are
-fitted online by a Kalman filter with a diagonal covariance, so a new host is its class's average
-until it shows otherwise, and old habits fade. Integrating a rate gives the chance for any duration.
+fitted online by a Kalman filter, with a full covariance for the class and a diagonal one for each
+host. So a new host is its class's average until it shows otherwise, and old habits fade.
+Integrating a rate gives the chance for any duration.
 """
 
 import math
@@ -18,8 +19,10 @@ _SPELL_KINDS = np.searchsorted([1200, 2 * HOUR_S, 8 * HOUR_S], [0, *_SPELL_EDGES
 _HALF_HOURS = WEEK_S // 1800
 _SPELL_MINUTES = np.concatenate([[1], _SPELL_EDGES_S / 60 * 1.3])
 _DRIFT_S = 5 * WEEK_S
-_CLASS_VARIANCE = 1.0
-_HOST_VARIANCE = 0.3
+_CLASS_VARIANCE = 0.3
+_CALENDAR_VARIANCE = 1.5  # nights and days off differ from working hours by far more than the rest
+_HOST_SHARE = 0.25  # how much hosts differ from their class, as a share of those variances
+_CALENDAR_FUNCTIONS = 3
 
 
 def _steps(detailed: bool) -> NDArray[np.intp]:
@@ -28,7 +31,7 @@ def _steps(detailed: bool) -> NDArray[np.intp]:
         np.arange(_HALF_HOURS), np.arange(len(_SPELL_KINDS)), indexing="ij"
     )
     day, hour, kind = half_hour // 48, half_hour % 48 // 2, _SPELL_KINDS[spell]
-    functions = [0 * day, spell, hour, day, (hour + 1) % 24 // 3 * 4 + kind]
+    functions = [day // 5, day, hour, spell, (hour + 1) % 24 // 3 * 4 + kind]
     if detailed:
         functions += [
             half_hour % 48,
@@ -37,7 +40,8 @@ def _steps(detailed: bool) -> NDArray[np.intp]:
             hour // 2 * 4 + kind,
         ]
     firsts = np.cumsum([0] + [function.max() + 1 for function in functions[:-1]])
-    return np.stack(functions, axis=-1) + firsts
+    steps: NDArray[np.intp] = np.stack(functions, axis=-1) + firsts
+    return steps
 
 
 class Hazard:
@@ -46,33 +50,39 @@ class Hazard:
     def __init__(self, detailed: bool, per_hour: Floats) -> None:
         self._steps = _steps(detailed)
         self._prior = np.log(per_hour / HOUR_S)
-        self.size = int(self._steps.max()) + 1
-        self.shared = self._blank(_CLASS_VARIANCE)
+        size = int(self._steps.max()) + 1
+        self._doubt = np.full(size, _CLASS_VARIANCE)
+        self._doubt[self._steps[..., :_CALENDAR_FUNCTIONS]] = _CALENDAR_VARIANCE
+        # The class has its heights, then their covariance; a host has heights, then variances.
+        self.shared = np.vstack([np.zeros(size), np.diag(self._doubt)])
+        self.template = np.array([np.zeros(size), _HOST_SHARE * self._doubt], dtype="<f4")
         self.by_host: dict[str, NDArray[np.float32]] = {}
-
-    def _blank(self, variance: float) -> NDArray[np.float32]:
-        return np.array([[0.0] * self.size, [variance] * self.size], dtype=np.float32)
 
     def learn(self, host: str, local_s: float, spell_s: float, span_s: float, ended: bool) -> None:
         """Take a span centred on `local_s`, `spell_s` into a spell that `ended` in it or not."""
         own = self.by_host.get(host)
         if own is None:
-            own = self.by_host[host] = self._blank(_HOST_VARIANCE)
+            own = self.by_host[host] = self.template.copy()
         spell = _SPELL_EDGES_S.searchsorted(spell_s)
         steps = self._steps[int(local_s % WEEK_S // 1800), spell]
-        state = np.concatenate([self.shared.take(steps, axis=1), own.take(steps, axis=1)], axis=1)
-        log_rate, variance = state.sum(axis=1).tolist()
-        log_mean = log_rate + float(self._prior[spell]) + math.log(span_s)
-        shift, information = _evidence(log_mean, variance, ended)
-        heights, variances = state
-        heights += shift / variance * variances
-        variances -= information / (1 + information * variance) * variances * variances
-        count = len(steps)
+        heights, covariance = self.shared[0], self.shared[1:]
+        pull = covariance.take(steps, axis=0).sum(axis=0)
+        state = own.take(steps, axis=1)
+        own_height, own_variance = state.sum(axis=1).tolist()
+        variance = own_variance + float(pull.take(steps).sum())
+        log_rate = own_height + float(heights.take(steps).sum() + self._prior[spell])
+        shift, information = _evidence(log_rate + math.log(span_s), variance, ended)
+        gain = information / (1 + information * variance)
+        heights += shift / variance * pull
+        covariance -= (gain * pull)[:, None] * pull
+        state[0] += shift / variance * state[1]
         # Doubt creeps back, so habits can change. A class changes more slowly than its hosts.
         drift = min(span_s, HOUR_S) / _DRIFT_S
-        variances[count:] += drift * (_HOST_VARIANCE - variances[count:])
-        variances[:count] += drift / 10 / len(self.by_host) * (_CLASS_VARIANCE - variances[:count])
-        self.shared[:, steps], own[:, steps] = state[:, :count], state[:, count:]
+        doubt = self._doubt.take(steps)
+        state[1] += drift * (_HOST_SHARE * doubt - state[1]) - gain * state[1] ** 2
+        own[:, steps] = state
+        room = np.maximum(doubt - covariance[steps, steps], 0)
+        covariance[steps, steps] += drift / 10 / len(self.by_host) * room
 
     def rates(self, host: str, local_s: Floats, spell_s: Floats) -> Floats:
         """Endings per second at these local times and lengths of spell."""
@@ -104,7 +114,7 @@ def _evidence(log_mean: float, variance: float, ended: bool) -> tuple[float, flo
     share = mean / math.expm1(mean)
     slope = share if ended else -mean
     information = mean * share
-    shift = max(-2.0, min(2.0, slope * variance / (1 + information * variance)))
+    shift = max(-3.0, min(3.0, slope * variance / (1 + information * variance)))
     mean = math.exp(min(max(log_mean + shift, -30), 3))
     return shift, mean * mean / math.expm1(mean)
 

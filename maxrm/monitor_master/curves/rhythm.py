@@ -30,24 +30,20 @@ class Rhythm:
         high, low = _IN_SPAN @ day / inside, ~_IN_SPAN @ day / (24 - inside)
         explained = np.maximum(high - low, 0) ** 2 * inside * (24 - inside) / 24**2
         best = int(explained.argmax())
-        self.start_hour, self._length = _SPANS[best]
-        self.end_hour = (self.start_hour + self._length) % 24
+        self.busy_hours: NDArray[np.bool] = _IN_SPAN[best]
+        self.start_hour, length = _SPANS[best]
+        self.end_hour = (self.start_hour + length) % 24
         self.quiet = float(low[best])
         # A span that passes midnight belongs to the day on which it starts.
         filled = np.where(known, days, day).ravel()
-        spans = np.roll(filled, -self.start_hour).reshape(7, 24)[:, : self._length].mean(axis=1)
-        self.busy_days = spans - self.quiet >= min((spans.max() - self.quiet) / 3, spans.max())
+        spans = np.roll(filled, -self.start_hour).reshape(7, 24)[:, :length].mean(axis=1)
+        self.busy_days = spans - self.quiet >= (spans.max() - self.quiet) / 3
         self.busy = float(spans[self.busy_days].mean()) if self.busy_days.any() else self.quiet
         self.found = bool(
             self.complete
             and self.busy - self.quiet >= least_swing
             and explained[best] >= _LEAST_EXPLAINED * day.var()
         )
-
-    def busy_hours(self) -> NDArray[np.bool]:
-        """For each hour of the week, whether it is a busy one."""
-        hours = self.busy_days[:, None] & (np.arange(24) < self._length)
-        return np.roll(hours.ravel(), self.start_hour)
 
     def when(self) -> str:
         """Such as `from 09:00 to 17:00, Monday to Friday`."""
@@ -69,8 +65,7 @@ def load_words(rhythm: Rhythm) -> str:
         return "Not every hour of the day has been seen yet, so no daily rhythm is known."
     if not rhythm.found:
         return f"No clear difference between day and night: CPU averages {rhythm.mean:.0f}%."
-    middle = rhythm.busy_hours().reshape(7, 24).any(axis=0)
-    part = "by day" if middle[7:19].sum() >= middle.sum() / 2 else "at night"
+    part = "by day" if rhythm.busy_hours[7:19].sum() >= rhythm.busy_hours.sum() / 2 else "at night"
     return (
         f"Busy {part}, {rhythm.when()} (CPU about {rhythm.busy:.0f}%); "
         f"quiet otherwise (about {rhythm.quiet:.0f}%)."

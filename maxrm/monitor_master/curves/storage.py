@@ -80,18 +80,15 @@ def _pack(part: Records | Hazard) -> _Part:
     if isinstance(part, Records):
         return _Part(part.template, part.by_host)
     by_host = {host: own.astype("<f4").tobytes() for host, own in part.by_host.items()}
-    return _Part(part.shared.astype("<f4").tobytes(), by_host)
+    return _Part(part.shared.astype("<f8").tobytes(), by_host)
 
 
 def _unpack(part: Records | Hazard, stored: _Part) -> None:
-    size = part.layout.itemsize if isinstance(part, Records) else part.shared.nbytes
-    if any(len(record) != size for record in (stored.shared, *stored.by_host.values())):
-        raise ValueError("a record has the wrong size")
-    if isinstance(part, Records):
+    if isinstance(part, Hazard):
+        part.shared = np.frombuffer(stored.shared, "<f8").reshape(part.shared.shape).copy()
+        for host, own in stored.by_host.items():
+            part.by_host[host] = np.frombuffer(own, "<f4").reshape(part.template.shape).copy()
+    elif {len(stored.shared), *map(len, stored.by_host.values())} == {part.layout.itemsize}:
         part.template, part.by_host = stored.shared, stored.by_host
-        return
-    part.shared, *own = (
-        np.frombuffer(record, "<f4").astype(np.float32).reshape(2, -1)
-        for record in (stored.shared, *stored.by_host.values())
-    )
-    part.by_host = dict(zip(stored.by_host, own, strict=True))
+    else:
+        raise ValueError("a record has the wrong size")

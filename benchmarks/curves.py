@@ -1,0 +1,56 @@
+"""What the curves cost a monitor master with 5,000 hosts that each report every 5 s."""
+
+import random
+import statistics
+import time
+
+from maxrm.monitor_master.curves import ClassCurves
+
+HOSTS, PERIOD_S, BINS = 5000, 5, 13
+START = 1_800_000_000
+
+
+def report(what: str, samples: list[float], unit: str) -> None:
+    print(
+        f"{what}: median {statistics.median(samples):.3g} {unit} "
+        f"({min(samples):.3g} to {max(samples):.3g}, n={len(samples)})"
+    )
+
+
+def main() -> None:
+    chance = random.Random(1)
+    curves = ClassCurves()
+    hosts = [f"host{number}" for number in range(HOSTS)]
+    present = [chance.random() < 0.3 for _ in hosts]
+    per_sample_us, per_round_ms = [], []
+    for first in range(START, START + BINS * 300, 300):
+        rounds_s = []
+        for now in range(first, first + 300, PERIOD_S):
+            for changed in chance.sample(range(HOSTS), 10):
+                present[changed] = not present[changed]
+            loads = [chance.uniform(0, 50) for _ in hosts]
+            began = time.process_time()
+            for host, load, there in zip(hosts, loads, present, strict=True):
+                curves.observe(host, now, load, 30.0, there)
+            rounds_s.append(time.process_time() - began)
+        per_sample_us.append(sum(rounds_s) / len(rounds_s) / HOSTS * 1e6)
+        per_round_ms.append(max(rounds_s) * 1e3)
+    report("observe, with its share of the fits", per_sample_us, "us")
+    report("the round of samples that closes a bin", per_round_ms, "ms")
+    for name, call, count in [
+        ("outlook", lambda host: curves.outlook(host, now), 500),
+        ("forecast", lambda host: curves.forecast(host, now), 50),
+        ("quiet hours", lambda _: curves.quiet_start(now), 10),
+        ("dump", lambda _: curves.dump(), 3),
+    ]:
+        taken_ms = []
+        for host in hosts[:count]:
+            began = time.perf_counter()
+            call(host)
+            taken_ms.append((time.perf_counter() - began) * 1e3)
+        report(name, taken_ms, "ms")
+    print(f"stored: {len(curves.dump()) / HOSTS:.0f} bytes a host")
+
+
+if __name__ == "__main__":
+    main()
