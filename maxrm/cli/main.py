@@ -1,5 +1,6 @@
 """The maxrm command: finds the verb, and turns errors into a line and an exit status."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -84,4 +85,6 @@ def _dispatch(failure: int) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_dispatch(125 if sys.argv[1:2] and sys.argv[1] in _RELAYING_VERBS else 1))

@@ -15,6 +15,7 @@ from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
 from maxrm.model.jobs import Attempt, Explanation, JobInfo, Submitted
 from maxrm.model.spec import JobSpec
+from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Changes",
     "Client",
     "Explanation",
+    "Fetched",
     "HostForecast",
     "HostInfo",
     "InvalidInput",

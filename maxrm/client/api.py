@@ -11,6 +11,7 @@ from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
 from maxrm.model.jobs import Explanation, JobInfo, Submitted
 from maxrm.model.spec import JobSpec
+from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 from maxrm.wire import requests
 from maxrm.wire.codec import decode
@@ -43,10 +44,67 @@ class Client:
 
     def submit(self, job: JobSpec | Sequence[str]) -> Submitted:
         """Queue a job, or a command with the defaults. It is durable when this returns."""
-        if isinstance(job, str):
-            raise InvalidInput("a command is a list of words, such as ['echo', 'hi']", "command")
-        spec = job if isinstance(job, JobSpec) else JobSpec(command=tuple(job))
-        return self._connection.call(requests.SubmitJob(complete(spec)), Submitted)
+        spec = complete(_spec_of(job))
+        if spec.stage_in or spec.stage_out:
+            from maxrm.client.staging import spool
+
+            spec = spool(self, self._connection, spec)
+        return self._connection.call(requests.SubmitJob(spec), Submitted)
+
+    def run(
+        self,
+        job: JobSpec | Sequence[str],
+        *,
+        stdin: int | None = 0,
+        stdout: int = 1,
+        stderr: int = 2,
+        pty: bool | None = None,
+        x11: bool = False,
+    ) -> JobInfo:
+        """Run a job now, on these file descriptors, and return it once it has ended.
+
+        It gets a terminal if `pty` says so, or by default if the descriptors are one. Raises
+        Refused if no host can take it now.
+        """
+        from maxrm.client.terminal import run
+
+        return run(
+            self,
+            self._connection,
+            _spec_of(job),
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pty=pty,
+            x11=x11,
+        )
+
+    def logs(
+        self,
+        job: str,
+        *,
+        stderr: bool = False,
+        offset: int = 0,
+        size: int | None = None,
+        follow: bool = False,
+    ) -> Iterator[bytes]:
+        """A job's output from `offset` on: all so far, `size` bytes, or until the job ends."""
+        from maxrm.client.logs import logs
+
+        return logs(
+            self, self._connection, job, stderr=stderr, offset=offset, size=size, follow=follow
+        )
+
+    def log_size(self, job: str, *, stderr: bool = False) -> int:
+        from maxrm.client.logs import log_size
+
+        return log_size(self, self._connection, job, stderr=stderr)
+
+    def fetch(self, job: str, *, to: str | None = None) -> Fetched:
+        """Bring the staged results of ended jobs into the job's folder, or into `to`."""
+        from maxrm.client.staging import fetch
+
+        return fetch(self, self._connection, job, to=to)
 
     def preview(self, job: JobSpec) -> Explanation:
         """Where the job would go now. Raises what `submit` would, and queues nothing."""
@@ -148,3 +206,9 @@ class Client:
         if job.checkpoint_problem:
             raise Refused(f"job {id}: {job.checkpoint_problem}")
         return job
+
+
+def _spec_of(job: JobSpec | Sequence[str]) -> JobSpec:
+    if isinstance(job, str):
+        raise InvalidInput("a command is a list of words, such as ['echo', 'hi']", "command")
+    return job if isinstance(job, JobSpec) else JobSpec(command=tuple(job))

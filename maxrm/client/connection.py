@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import zmq
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 _REPEAT_S = 1.0
 _SEARCH_S = 0.2
+_SOON_S = 0.03
 
 
 class Connection:
@@ -56,37 +58,31 @@ class Connection:
         question = encode(Question(PROTOCOL, id, type(request).__name__, encode(request)))
         if len(question) > MOST_FRAME_BYTES:
             raise errors.InvalidInput("the request is over the limit of 64 MiB; split it")
-        poller = zmq.Poller()
-        hosts: dict[Any, str] = {}
-        targets, standing = [self.master], ""
-        heard_at = time.monotonic()
+        everyone = list(self.membership.address.schedulers)
+        hosts, standing, heard_at = [self.master], "", time.monotonic()
         while True:
-            for host in targets:
-                socket = self._socket(host)
-                hosts[socket] = host
-                poller.register(socket, zmq.POLLIN)
-                if socket.poll(0, zmq.POLLOUT):
-                    socket.send(question)
-            everyone = list(self.membership.address.schedulers)
-            pause_s = _SEARCH_S if len(everyone) > 1 else _REPEAT_S
-            repeat_at = time.monotonic() + pause_s + len(question) / 2e6
-            targets = everyone
+            sockets = {self._socket(host): host for host in hosts}
+            for socket in sockets:
+                with suppress(zmq.Again):
+                    socket.send(question, zmq.NOBLOCK)
+            sent_at = time.monotonic()
+            repeat_at = (
+                sent_at + (_SEARCH_S if len(everyone) > 1 else _REPEAT_S) + len(question) / 2e6
+            )
+            hosts = everyone
             while (left_s := repeat_at - time.monotonic()) > 0:
-                for socket, _ in poller.poll(min(left_s, _SEARCH_S) * 1000):
-                    answer: Answer = decode(socket.recv(), Answer)
-                    if answer.id != id:
-                        continue
-                    if answer.status == "spare":
+                for host, answer in _receive(sockets, id, min(left_s, _SEARCH_S)):
+                    if answer.status in ("spare", "busy"):
                         standing = answer.body.decode(errors="replace")
+                        if answer.status == "busy" or len(sockets) < len(everyone):
+                            repeat_at = min(repeat_at, time.monotonic() + _SOON_S)
                         continue
-                    self.master, targets = hosts[socket], [hosts[socket]]
+                    self.master, hosts = host, [host]
                     if answer.status not in ("ok", "pending"):
                         raise _error_of(answer)
                     yield answer
                     heard_at, standing = time.monotonic(), "it stopped answering"
-                    repeat_at = max(repeat_at, heard_at + _SEARCH_S)
-                    if answer.status == "pending":
-                        repeat_at = heard_at + _REPEAT_S
+                    repeat_at = sent_at + _REPEAT_S
                 if standing and deadline is not None and time.monotonic() >= deadline:
                     return
             if time.monotonic() - heard_at > self.timeout_s:
@@ -120,6 +116,15 @@ class Connection:
             + (f": {standing}" if standing else "")
             + f"; {remedy}"
         )
+
+
+def _receive(sockets: dict[Socket, str], id: bytes, wait_s: float) -> Iterator[tuple[str, Answer]]:
+    for socket, _ in zmq.zmq_poll(
+        [(socket, zmq.POLLIN) for socket in sockets], int(wait_s * 1000) + 1
+    ):
+        answer: Answer = decode(socket.recv(), Answer)
+        if answer.id == id:
+            yield sockets[socket], answer
 
 
 def _error_of(answer: Answer) -> errors.MaxrmError:

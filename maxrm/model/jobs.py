@@ -86,6 +86,7 @@ class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     folder: str = ""
     output: str | None = None  # absolute, as the job's host sees it
     error: str | None = None
+    spool: str | None = None  # set if it stages files; this and the paths are for its user alone
     queue: str | None = None
     account: str | None = None
     priority: int = 0

@@ -35,6 +35,7 @@ class PoolStatus(Struct, frozen=True, kw_only=True):
     user: str  # who asked
     admin: bool
     problem: str  # why nothing can be stored now, if so
+    generation: int  # of the settings in force; each `up` raises it
 
 
 class Changes(Struct, frozen=True, kw_only=True):

@@ -18,7 +18,11 @@ class Question(Struct, frozen=True, array_like=True):
 
 
 class Answer(Struct, frozen=True, array_like=True):
-    """`status` is "ok", "pending" (ask again), "spare" (ask another) or an error's class name."""
+    """`status` is "ok", an error's class name, or one of three that put the client off.
+
+    "pending": the answer will follow, if the question is repeated now and then. "busy": ask again
+    in a moment. "spare": ask another scheduler. The body of the last two says why.
+    """
 
     id: bytes
     status: str

@@ -1,0 +1,7 @@
+"""What a policy plug-in is written with. See docs/placement.md."""
+
+from maxrm.scheduler.core.hosts import BoolArray, FloatArray, HostTable
+from maxrm.scheduler.core.policy import Demand, Policy
+from maxrm.scheduler.policies.built_in import DEFAULT
+
+__all__ = ["DEFAULT", "BoolArray", "Demand", "FloatArray", "HostTable", "Policy"]

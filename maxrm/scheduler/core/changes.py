@@ -1,0 +1,144 @@
+"""Cancels, holds, releases and edits jobs."""
+
+from typing import Any
+
+import msgspec
+
+from maxrm.model.errors import InvalidInput, NotAllowed, Refused
+from maxrm.model.jobs import split_id
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core import endings, images, moves
+from maxrm.scheduler.core.admission import admit
+from maxrm.scheduler.core.context import Core, Run, on, serves
+from maxrm.scheduler.core.events import Asked, MembershipChanged
+from maxrm.scheduler.core.jobs import PLACED, WAITING, Job, Phase, Submission
+from maxrm.scheduler.core.links import connect, send
+from maxrm.scheduler.core.ownership import check_may_change, own_submission
+from maxrm.scheduler.core.records import (
+    CancelAsked,
+    SubmissionChanged,
+    UserJoined,
+    UserLeft,
+    WaitingJobsChanged,
+)
+from maxrm.wire.orders import StopAttempt
+from maxrm.wire.requests import ChangeJobs, EditJob
+
+_EDITABLE_WHILE_RUNNING = {"name", "priority", "retries", "max_running", "deadline", "estimate_s"}
+_EDITABLE = _EDITABLE_WHILE_RUNNING | {
+    "cpus", "memory_mib", "gpus", "gpu_memory_mib", "time_limit_s", "os", "arch", "tags",
+    "min_speed", "host", "exclude", "cluster", "overflow", "reservation", "start_at", "queue",
+    "account", "movable", "restart", "checkpoint_every_s", "checkpoint_signal", "output", "error",
+    "env", "input", "folder",
+}  # fmt: skip
+# With these an admin could make a job do anything as its user.
+_PERSONAL = {"output", "error", "input", "env", "folder"}
+_FIXED_ONCE_STARTED = {"queue", "account", "restart", "movable", "cluster", *_PERSONAL}
+
+
+@serves(ChangeJobs)
+def change_jobs(core: Core, asked: Asked[ChangeJobs]) -> None:
+    action, ids = asked.request.action, asked.request.jobs
+    live = [id for id in dict.fromkeys(ids) if id not in asked.ended]
+    for id in live:
+        check_may_change(core, asked.user, core.state.submissions[split_id(id)[0]])
+    if action == "cancel":
+        for id in live:
+            cancel(core, id, f"cancelled by {asked.user}")
+        return
+    chosen = [id for id in live if any(job.phase in WAITING for job in _jobs(core, id))]
+    if not chosen and (action == "hold" or not live):
+        state = "has started, and only a waiting job can be held" if live else "has ended"
+        raise Refused(f"job {(live or ids)[0]} {state}")
+    for id in chosen:
+        if action == "hold":
+            _change(core, id, ("queued",), "held", f"held by {asked.user}")
+        else:
+            _change(core, id, ("held",), "queued", "")
+    core.dirty = True
+
+
+def _jobs(core: Core, id: str) -> list[Job]:
+    number, task = split_id(id)
+    jobs = core.state.submissions[number].jobs if number in core.state.submissions else {}
+    return list(jobs.values()) if task is None else [jobs[task]] if task in jobs else []
+
+
+def _change(core: Core, id: str, was: tuple[Phase, ...], phase: Phase, reason: str) -> None:
+    number, task = split_id(id)
+    core.record(WaitingJobsChanged(number, was, phase, reason, core.now.wall, task))
+
+
+def cancel(core: Core, id: str, reason: str) -> None:
+    """End a job, a task or a whole array, in whatever state."""
+    jobs = _jobs(core, id)
+    placed = [core.runs[job.id] for job in jobs if job.phase in PLACED]
+    for job in jobs:
+        if job.images and job.phase in WAITING:
+            images.keep_only(core, job, ())
+    if len(placed) < len(jobs):
+        _change(core, id, WAITING, "cancelled", reason)
+    for run in placed:
+        _stop(core, run)
+    core.dirty = True
+
+
+def _stop(core: Core, run: Run) -> None:
+    if not run.job.cancelling:
+        core.record(CancelAsked(run.job.id))
+    if move := core.moves.get(run.job.id):
+        moves.forget(core, move)
+    if run.sent:
+        send(core, run.link, StopAttempt(*run.key, "cancelled"))
+        connect(core, run.link)
+    else:
+        endings.withdraw(core, run, "cancelled", "")
+
+
+@serves(EditJob)
+def edit_job(core: Core, asked: Asked[EditJob]) -> None:
+    id, changes = asked.request.job, asked.request.changes
+    submission = own_submission(core, asked.user, id)
+    if split_id(id)[1] is not None:
+        raise Refused(f"an array's tasks are edited together: edit {submission.number}")
+    _check_editable(submission, changes)
+    if asked.user != submission.user and not changes.keys().isdisjoint(_PERSONAL):
+        raise NotAllowed(f"only {submission.user} may change their job's files and variables")
+    try:
+        fields = msgspec.structs.asdict(submission.spec) | changes
+        spec = msgspec.convert(fields, JobSpec, builtin_types=(bytes,))
+        spec = msgspec.structs.replace(spec, env=submission.spec.env | spec.env)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"a new value is wrong: {error}") from None
+    spec = admit(core, submission.user, spec)[0].spec
+    gated = submission.gated or ("start_at" in changes and (spec.start_at or 0) > core.now.wall)
+    core.record(SubmissionChanged(submission.number, gated, spec))
+    core.dirty = True
+
+
+def _check_editable(submission: Submission, changes: dict[str, Any]) -> None:
+    number = submission.number
+    started = submission.started_at is not None or submission.placed()
+    for field in changes:
+        if field not in _EDITABLE:
+            raise InvalidInput(
+                f"{field} cannot be edited; cancel the job and submit it anew", field
+            )
+        all_running = submission.placed() == len(submission.jobs)
+        if (started and field in _FIXED_ONCE_STARTED) or (
+            all_running and field not in _EDITABLE_WHILE_RUNNING
+        ):
+            raise Refused(f"job {number} has started, so its {field} can no longer change")
+
+
+@on(MembershipChanged)
+def membership_changed(core: Core, event: MembershipChanged) -> None:
+    if event.key is not None:
+        if event.key not in core.state.ledger.keys:
+            core.record(UserJoined(event.user, event.key))
+            core.log(f"{event.user} joined")
+        return
+    for submission in [s for s in core.state.submissions.values() if s.user == event.user]:
+        cancel(core, str(submission.number), f"{event.user} left the pool")
+    core.record(UserLeft(event.user))
+    core.log(f"{event.user} left")

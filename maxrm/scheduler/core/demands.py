@@ -1,0 +1,70 @@
+"""Gathers what constraints, terms and priorities are shown of a job."""
+
+from collections.abc import Collection
+
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.estimates import UNKNOWN_RUN_S, Experience, remaining_s
+from maxrm.scheduler.core.images import best_image
+from maxrm.scheduler.core.jobs import Job, Submission, kind_of
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.shares import Standings
+
+_MISFITS_TO_SHUN = 3
+
+
+def wants_to_move(core: Core, spec: JobSpec) -> bool:
+    """Whether the job is to be movable on a host that can checkpoint."""
+    if spec.gpus or (spec.interactive and spec.interactive.x11):
+        return False
+    if spec.movable is not None:
+        return spec.movable
+    if spec.interactive or spec.checkpoint_signal:
+        return False
+    return len(core.hosts) > 1 or bool(spec.checkpoint_every_s)
+
+
+def demand_of(
+    core: Core,
+    submission: Submission,
+    job: Job,
+    kind: str | None = None,
+    standings: Standings | None = None,
+) -> Demand:
+    """Without `standings` it is good for placing the job, but not for ranking it."""
+    spec, user, now = submission.spec, submission.user, core.now.wall
+    kind = kind_of(spec) if kind is None else kind
+    queue, experience = core.queue(spec.queue), core.state.part(Experience)
+    run_s = experience.run_s(user, kind, spec, core.policy(queue).learns)
+    demand = Demand(
+        spec=spec,
+        user=user,
+        number=job.number,
+        now=now,
+        waited_s=max(now - max(submission.submitted_at, spec.start_at or 0), 0),
+        expected_run_s=remaining_s(run_s or UNKNOWN_RUN_S, job.saved_s, spec.time_limit_s),
+        run_time_known=run_s is not None,
+        expected_memory_mib=experience.memory_mib(user, kind, spec),
+        movable=wants_to_move(core, spec),
+        queue_hosts=queue.hosts,
+        avoid=_shunned(core, job, user),
+    )
+    if job.images:
+        demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
+        demand.movable = True
+    if standings:
+        use = core.use
+        demand.fair_share = standings.of(submission)
+        demand.unserved_s = min(demand.waited_s, max(now - use.last_turn.get(user, 0), 0))
+        demand.first_in_line = not use.cpus[user] and use.last_start.get(user, 0) < job.number
+    return demand
+
+
+def _shunned(core: Core, job: Job, user: str) -> Collection[str]:
+    unreachable, misfits = core.unreachable.get(user), core.misfits.get(job.number)
+    if not unreachable and not misfits:
+        return job.avoid
+    # A host that keeps failing an array's tasks is spared them, while others run them.
+    failing = [host for host, count in (misfits or {}).items() if count >= _MISFITS_TO_SHUN]
+    working = misfits and 0 in misfits.values() and core.state.submissions[job.number].placed()
+    return {*job.avoid, *(unreachable or ()), *(failing if working else ())}

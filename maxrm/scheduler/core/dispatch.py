@@ -1,0 +1,141 @@
+"""One pass over the waiting jobs, which starts those that can start."""
+
+from maxrm.scheduler.core import constraints, images, preemption, runs
+from maxrm.scheduler.core.backfill import Hold, earliest_room
+from maxrm.scheduler.core.clusters import send_to_cluster
+from maxrm.scheduler.core.context import Core, on
+from maxrm.scheduler.core.events import Settled, Ticked
+from maxrm.scheduler.core.gates import open_gates
+from maxrm.scheduler.core.hosts import BoolArray, HostTable
+from maxrm.scheduler.core.jobs import Job
+from maxrm.scheduler.core.limits import limit_reached
+from maxrm.scheduler.core.placement import place, subset
+from maxrm.scheduler.core.policy import Demand, Policy
+from maxrm.scheduler.core.ranking import Line
+
+MOST_STARTS = 100  # in one pass, so that requests are served in between
+
+
+@on(Ticked)
+def look_again(core: Core, _: Ticked) -> None:
+    """Loads, forecasts and ages change without any event that would start a pass."""
+    if core.state.waiting and core.due("pass", 1.0):
+        core.dirty = True
+
+
+@on(Settled)
+def settled(core: Core, _: Settled) -> None:
+    open_gates(core)
+    if core.dirty:
+        core.dirty = False
+        if core.preempted:
+            preemption.resume_preempted(core)
+        if core.state.waiting:
+            Pass(core).run()
+
+
+class Pass:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._most_cpus = core.hosts.usable_cpus.max()
+        self._holds: dict[str | None, Hold] = {}  # by queue
+        self._closed: BoolArray | None = None  # to all later jobs, by a policy with no backfill
+        config = core.config
+        self._preempts = any(queue.urgent or queue.best_effort for queue in config.queues)
+        self._needs_free_cpus = not (self._preempts or config.clusters or core.hosts.any_owned)
+
+    def run(self) -> None:
+        core, starts = self._core, 0
+        if self._is_over():
+            return
+        line = Line(core, core.state.waiting.window())
+        while not self._is_over() and (taken := line.pop()):
+            lane, demand = taken
+            queue = demand.spec.queue
+            was_backfilling = queue in self._holds
+            started = self._try(lane.first(), demand)
+            line.done(lane, started=started)
+            if started:
+                self._most_cpus = core.hosts.usable_cpus.max()
+                if not was_backfilling:
+                    core.use.last_turn[demand.user] = core.now.wall
+                starts += 1
+                if starts == MOST_STARTS:
+                    core.dirty = True
+                    return
+            elif queue in self._holds and not was_backfilling:
+                line.backfill(queue, self._most_cpus)
+
+    def _is_over(self) -> bool:
+        all_closed = self._closed is not None and self._closed.all()
+        return self._needs_free_cpus and (self._most_cpus <= 0 or bool(all_closed))
+
+    def _try(self, job: Job, demand: Demand) -> bool:
+        core, spec = self._core, demand.spec
+        if limit_reached(core, core.state.submissions[job.number]):
+            return False
+        if job.images and not images.holders(core, job, images.best_image(core, job)):
+            return False
+        policy = core.policy(core.queue(spec.queue))
+        if not spec.cluster:
+            might_fit = spec.cpus <= self._most_cpus or spec.host
+            if (might_fit and self._start(job, demand, policy)) or self._preempt(job, demand):
+                return True
+        if send_to_cluster(core, job, demand):
+            return True
+        if not spec.cluster:
+            self._hold_room(demand, policy)
+        return False
+
+    def _start(self, job: Job, demand: Demand, policy: Policy) -> bool:
+        core = self._core
+        rules = (
+            *constraints.ELIGIBLE,
+            *policy.constraints,
+            *constraints.ROOM,
+            self.held_for_others,
+        )
+        placement = place(demand, core.hosts, rules, policy.terms)
+        if not placement.best:
+            return False
+        host = core.hosts.by_name[placement.best[0].host]
+        for hold in self._holds.values():
+            if hold.host is host:
+                hold.admit(demand)
+        runs.start(core, job, demand, host, placement)
+        return True
+
+    def held_for_others(self, job: Demand, hosts: HostTable) -> BoolArray | None:
+        held = [hold.host.name for hold in self._holds.values() if not hold.allows(job)]
+        if self._closed is None:
+            return ~hosts.named(held) if held else None
+        return ~(self._closed | hosts.named(held))
+
+    def _preempt(self, job: Job, demand: Demand) -> bool:
+        """A job that has itself given way does not preempt, so there are no cascades."""
+        core = self._core
+        gave_way = job.attempts and job.attempts[-1].outcome in ("evicted", "checkpointed")
+        room = preemption.find_room(core, demand) if self._preempts and not gave_way else None
+        if room is None:
+            return False
+        if room.evict:  # it starts once they have gone; until then, nobody else does
+            preemption.clear(core, preemption.Room(room.host, [], room.evict), job.id)
+            self._close(core.hosts.named([room.host.name]))
+            return False
+        preemption.clear(core, room, job.id)
+        runs.start(core, job, demand, room.host, preemption.placement_on(core, demand, room))
+        return True
+
+    def _hold_room(self, demand: Demand, policy: Policy) -> None:
+        core, spec = self._core, demand.spec
+        fits_any_gap = spec.cpus == 1 and not spec.memory_mib and not spec.gpus
+        if policy.backfill and (fits_any_gap or spec.queue in self._holds):
+            return
+        eligible = subset(demand, core.hosts, (*constraints.ELIGIBLE, *policy.constraints))
+        if not policy.backfill:
+            self._close(eligible)
+        elif hold := earliest_room(core, demand, eligible):
+            self._holds[spec.queue] = hold
+
+    def _close(self, hosts: BoolArray) -> None:
+        self._closed = hosts if self._closed is None else self._closed | hosts

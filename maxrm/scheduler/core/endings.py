@@ -1,0 +1,199 @@
+"""What becomes of a job when its attempt ends."""
+
+import signal
+from dataclasses import dataclass
+
+from maxrm.model.jobs import Outcome
+from maxrm.model.units import format_duration, format_size
+from maxrm.scheduler.core import constraints, images, moves, runs, standing
+from maxrm.scheduler.core.context import Core, Run
+from maxrm.scheduler.core.demands import demand_of
+from maxrm.scheduler.core.interactive import start_now_or_fail
+from maxrm.scheduler.core.jobs import OVER, Phase
+from maxrm.scheduler.core.placement import subset
+from maxrm.scheduler.core.records import AttemptBegan, AttemptClosed, WaitingJobsChanged
+from maxrm.wire.orders import AttemptEnded
+
+_NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "restore_failed")
+_FILE_CHANGED = "has changed since the checkpoint"
+_MOST_LOSSES = 10
+_MOST_FAILED_RESTORES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    phase: Phase
+    reason: str = ""
+    keep_images: bool = False
+    retry: bool = False
+    avoid_host: bool = False
+
+
+def withdraw(core: Core, run: Run, outcome: Outcome, detail: str) -> None:
+    """End an attempt on the scheduler's own word, with the last figures that its host gave."""
+    ended = AttemptEnded(
+        *run.key,
+        outcome,
+        detail=detail,
+        ran_s=run.ran_s,
+        cpu_s=run.cpu_s,
+        peak_memory_mib=run.peak_memory_mib,
+    )
+    end(core, run, ended)
+
+
+def end(core: Core, run: Run, ended: AttemptEnded) -> None:
+    job, now = run.job, core.now.wall
+    outcome: Outcome = "checkpointed" if ended.outcome == "migrated" else ended.outcome
+    at = now if ended.ended_at is None else min(max(ended.ended_at, run.since), now)
+    if job.phase == "starting" and run.sent and (ended.ran_s or _ran(ended)):
+        began(core, run, max(at - ended.ran_s, min(run.since, at)))
+    at = max(at, run.attempt.started_at or at)
+    move = core.moves.get(job.id)
+    if move:
+        moves.forget(core, move)
+    made = images.adopt(core, run, ended.image)
+    runs.vacate(core, run)
+    del core.runs[job.id]
+
+    fate = _fate(core, run, ended, outcome)
+    if not fate.keep_images or fate.phase in OVER:
+        images.keep_only(core, job, ())
+    saved_s = job.images[-1].image.ran_s if job.images else 0.0
+    if not run.attempt.movable and fate.keep_images:  # a program that saves its own state
+        saved_s = job.saved_s + (ended.ran_s if outcome == "checkpointed" else 0)
+    core.record(
+        AttemptClosed(
+            job.id,
+            at,
+            outcome,
+            fate.phase,
+            fate.reason,
+            ended.detail or (move.why if move and outcome == "checkpointed" else ""),
+            ended.exit_code if fate.phase in OVER else None,
+            ended.signal if fate.phase in OVER else None,
+            ended.ran_s,
+            ended.cpu_s,
+            ended.peak_memory_mib,
+            job.saved_s if outcome == "completed" else saved_s,
+            fate.retry,
+            fate.avoid_host,
+        )
+    )
+    if not run.submission.jobs:
+        core.misfits.pop(job.number, None)
+    if made and job.images:
+        images.back_up(core, job)
+    if outcome == "output_full" and run.submission.counts.get("queued"):
+        core.record(WaitingJobsChanged(job.number, ("queued",), "held", _no_room(ended), now))
+    if job.phase == "queued" and run.submission.spec.interactive:
+        start_now_or_fail(core, job)
+
+
+def began(core: Core, run: Run, at: float) -> None:
+    job = run.job
+    if not run.attempt.restored:
+        standing.started_on(core, run.link.host, after_failing_on=job.avoid)
+    if misfits := core.misfits.get(job.number):
+        misfits[run.link.host] = 0
+    core.record(AttemptBegan(job.id, at))
+
+
+def _ran(ended: AttemptEnded) -> bool:
+    return ended.outcome not in (*_NEVER_RAN, "lost", "cancelled", "evicted")
+
+
+def _fate(core: Core, run: Run, ended: AttemptEnded, outcome: Outcome) -> Fate:
+    job, spec, host = run.job, run.submission.spec, run.link.host
+    if outcome == "completed":
+        return Fate("completed", ended.detail)
+    if job.cancelling or outcome == "cancelled":
+        return Fate("cancelled")
+    match outcome:
+        case "abandoned":
+            return Fate("cancelled", "its client went away")
+        case "bad_output":
+            return Fate("failed", ended.detail)
+        case "not_started":
+            return _not_started(core, run, ended)
+        case "failed" | "time_limit" | "memory_limit":
+            reason = _failure(run, ended)
+            if job.failures < spec.retries:
+                return Fate("queued", f"to be tried again: {reason}", retry=True)
+            return Fate("failed", reason)
+        case _ if spec.interactive:
+            return Fate("failed", f"it was {outcome} on {host}: {ended.detail}".rstrip(": "))
+        case "checkpointed":
+            return Fate("queued", keep_images=True, avoid_host=run.must_leave and not spec.host)
+        case "restore_failed":
+            return _restore_failed(core, run, ended)
+        case "output_full" if job.phase == "starting" or spec.restart:
+            return Fate("held", _no_room(ended), keep_images=True)
+        case "output_full":
+            return Fate("failed", ended.detail)
+        case _:
+            return _interrupted(run, ended)
+
+
+def _failure(run: Run, ended: AttemptEnded) -> str:
+    spec = run.submission.spec
+    if ended.outcome == "time_limit":
+        return f"it reached its time limit of {format_duration(spec.time_limit_s or 0)}"
+    if ended.outcome == "memory_limit":
+        return f"it went over its memory limit of {format_size(spec.memory_mib or 0)}"
+    if ended.signal:
+        names = {known.value: known.name for known in signal.Signals}
+        return ended.detail or f"killed by {names.get(ended.signal, f'signal {ended.signal}')}"
+    return ended.detail or f"exit status {ended.exit_code}"
+
+
+def _no_room(ended: AttemptEnded) -> str:
+    return f"{ended.detail or 'no room for its output'}; make room, then release it"
+
+
+def _has_other_hosts(core: Core, run: Run) -> bool:
+    demand = demand_of(core, run.submission, run.job)
+    demand.avoid = (*run.job.avoid, run.link.host, *core.unreachable.get(run.link.user, ()))
+    return bool(subset(demand, core.hosts, constraints.USABLE).any())
+
+
+def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
+    reason = f"{ended.detail} (on {run.link.host})"
+    if not run.sent:  # the fault is the link's, and the host is shunned until that mends
+        return Fate("queued", reason, keep_images=True)
+    if run.submission.is_array:
+        misfits = core.misfits.setdefault(run.job.number, {})
+        misfits[run.link.host] = misfits.get(run.link.host, 0) + 1
+    if _has_other_hosts(core, run):
+        return Fate("queued", reason, keep_images=True, avoid_host=True)
+    return Fate("failed", reason)
+
+
+def _restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
+    job, reason = run.job, f"its image could not be restored on {run.link.host}: {ended.detail}"
+    moves.note_problem(core, run, reason)
+    if run.image:
+        images.distrust(core, job, run.image.image.id, run.link.host)
+    might_elsewhere = (
+        _FILE_CHANGED not in ended.detail and len(job.avoid) + 1 < _MOST_FAILED_RESTORES
+    )
+    if might_elsewhere and _has_other_hosts(core, run):
+        return Fate("queued", reason, keep_images=True, avoid_host=True)
+    if run.submission.spec.restart:
+        return Fate("queued", f"{reason}; it starts from the beginning")
+    return Fate("held", f"{reason}; release it to try again, or cancel it", keep_images=True)
+
+
+def _interrupted(run: Run, ended: AttemptEnded) -> Fate:
+    job = run.job
+    reason = f"it was {ended.outcome} on {run.link.host}: {ended.detail}".rstrip(": ")
+    if run.submission.spec.restart:
+        if sum(attempt.outcome == "lost" for attempt in job.attempts) + 1 >= _MOST_LOSSES:
+            return Fate("held", f"{reason}; it keeps being lost, so it is held", keep_images=True)
+        return Fate("queued", reason, keep_images=True)
+    if ended.outcome == "evicted" and (job.images or job.phase == "starting"):
+        return Fate("queued", reason, keep_images=True)
+    if job.images:
+        advice = "it may have finished unseen; release it to go on from its last checkpoint"
+        return Fate("held", f"{reason}; {advice}", keep_images=True)
+    return Fate("failed", f"{reason}; it may not restart")

@@ -1,0 +1,99 @@
+"""Why a job waits. It changes nothing, and uses the rules that a pass does."""
+
+from collections.abc import Iterable, Iterator
+
+from maxrm.model.jobs import Explanation, Placement
+from maxrm.model.units import format_moment
+from maxrm.scheduler.core import constraints, images
+from maxrm.scheduler.core.backfill import earliest_room
+from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.demands import demand_of
+from maxrm.scheduler.core.jobs import Job, Submission
+from maxrm.scheduler.core.limits import limit_reached, over_soft_limit
+from maxrm.scheduler.core.placement import place, subset
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.core.shares import Standings
+from maxrm.scheduler.core.staying import expected_stay_s
+
+
+def gate_reason(submission: Submission, now: float) -> str:
+    start_at, ids = submission.spec.start_at, list(submission.waits_for)
+    if start_at and start_at > now:
+        return f"starts at {format_moment(start_at)}"
+    more = f" and {len(ids) - 3} more" if len(ids) > 3 else ""
+    return f"waits for job {', '.join(ids[:3])}{more}" if ids else ""
+
+
+def placement_now(core: Core, demand: Demand) -> Placement:
+    policy = core.policy(core.queue(demand.spec.queue))
+    rules = (*constraints.ELIGIBLE, *policy.constraints, *constraints.ROOM)
+    return place(demand, core.hosts, rules, policy.terms)
+
+
+def queue_reason(
+    core: Core, submission: Submission, job: Job, placement: Placement | None = None
+) -> str:
+    if reason := limit_reached(core, submission):
+        return reason
+    if job.images and not images.holders(core, job, kept := images.best_image(core, job)):
+        return f"waits for {', '.join(kept.hosts)}, where its image is"
+    demand = demand_of(core, submission, job)
+    placement = placement or placement_now(core, demand)
+    if not placement.best:
+        return f"waits for a host: {obstacles(core, demand, placement)}"
+    if over_soft_limit(core, submission):
+        return f"{submission.user} is over their soft limit, so others go first"
+    return "jobs that are ahead of it go first"
+
+
+def explain_waiting(core: Core, submission: Submission, job: Job, id: str) -> Explanation:
+    standings = Standings(core.state, core.use, core.config, core.now.wall)
+    demand = demand_of(core, submission, job, standings=standings)
+    placement, start_at = placement_now(core, demand), None
+    if job.phase == "held":
+        summary = f"{job.reason or 'it was submitted on hold'}; 'maxrm release {id}' lets it go"
+    elif submission.gated:
+        summary = gate_reason(submission, core.now.wall)
+        start_at = None if submission.waits_for else submission.spec.start_at
+    else:
+        summary = queue_reason(core, submission, job, placement)
+        summary += f" (before: {job.reason})" if job.reason else ""
+        start_at = expected_start_at(core, demand, _cpu_s_ahead(core, submission, job))
+    priorities = core.policy(core.queue(demand.spec.queue)).priorities
+    return Explanation(
+        job=id,
+        state="held" if job.phase == "held" else "deferred" if submission.gated else "queued",
+        summary=summary,
+        placement=placement,
+        priority={rule.__name__: weight * rule(demand) for rule, weight in priorities.items()},
+        expected_run_s=demand.expected_run_s if demand.run_time_known else None,
+        expected_start_at=start_at,
+    )
+
+
+def _cpu_s_ahead(core: Core, submission: Submission, job: Job) -> float:
+    """The work of the same user's older waiting jobs; other users' turns cannot be foreseen."""
+    cpu_s = 0.0
+    for lane in core.state.waiting.window():
+        first = lane.first()
+        if lane.user == submission.user and first.number <= job.number:
+            demand = demand_of(core, core.state.submissions[first.number], first, lane.kind)
+            older = sum(key < (job.number, job.task or 0) for key in _keys(lane.jobs))
+            cpu_s += older * demand.spec.cpus * demand.expected_run_s
+    return cpu_s
+
+
+def _keys(keys: Iterable[tuple[int, int | None]]) -> Iterator[tuple[int, int]]:
+    return ((number, task or 0) for number, task in keys)
+
+
+def expected_start_at(core: Core, demand: Demand, cpu_s_ahead: float = 0.0) -> float | None:
+    """When there is room on a host that is free of its owner, or else when an owner leaves."""
+    eligible = subset(demand, core.hosts, constraints.ELIGIBLE)
+    if hold := earliest_room(core, demand, eligible):
+        return demand.now + hold.in_s + cpu_s_ahead / float(core.hosts.cpus[eligible].sum())
+    occupied = subset(demand, core.hosts, constraints.OCCUPIED).nonzero()[0][:200]
+    hosts = [core.hosts.rows[row] for row in occupied]
+    stays_s = [expected_stay_s(host) for host in hosts if host.sample.owner == "present"]
+    return demand.now + min(stays_s) if stays_s else None

@@ -1,0 +1,136 @@
+"""Decides which running jobs go elsewhere: for owners, for admins, on request, or for speed."""
+
+from maxrm.model.errors import Refused
+from maxrm.scheduler.core import moves, staying
+from maxrm.scheduler.core.backfill import left_s
+from maxrm.scheduler.core.context import Core, Move, Run, on, serves
+from maxrm.scheduler.core.events import Asked, Ticked
+from maxrm.scheduler.core.hosts import Host
+from maxrm.scheduler.core.ownership import own_job
+from maxrm.scheduler.core.preemption import evict
+from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.core.refusals import find_host
+from maxrm.wire.requests import MoveJob
+
+_LOOK_AGAIN_S = 2.0
+_MOST_LOOKS = 100  # in one tick
+_SETTLED_S = 600.0
+_WORTHWHILE_SPEED_UP = 1.5
+_FOR_SPEED = "another host is much faster for it now"
+
+
+@on(Ticked)
+def look_for_leavers(core: Core, _: Ticked) -> None:
+    if not core.due("leavers", 0.5):
+        return
+    now, looks = core.now.steady, 0
+    balancing = not core.state.waiting and core.due("balance", 30.0)
+    for run in list(core.runs.values()):
+        host = core.hosts.by_name.get(run.link.host)
+        if host is None or now < run.next_look_at or looks == _MOST_LOOKS:
+            continue
+        unwelcome = run.frozen == "owner" or run.wanted_away or host.drained is not None
+        if not (unwelcome or balancing) or not _is_at_rest(core, run):
+            continue
+        looks += 1
+        if unwelcome:
+            run.next_look_at = now + _LOOK_AGAIN_S
+            _see_off(core, run, host)
+        else:
+            run.next_look_at = now + 60.0
+            _balance(core, run, host)
+
+
+def _is_at_rest(core: Core, run: Run) -> bool:
+    job = run.job
+    busy = job.phase == "starting" or job.cancelling or run.evicting or job.id in core.moves
+    return not busy and run.link.clock is not None
+
+
+def _see_off(core: Core, run: Run, host: Host) -> None:
+    spec, frozen = run.submission.spec, run.frozen == "owner"
+    why = f"the owner of {host.name} is back" if host.drained is None else f"{host.name} is drained"
+    if not run.attempt.movable and not spec.checkpoint_signal:
+        return
+    if host.drained is None:
+        grace_ends_at = run.unwelcome_since + core.config.owner.grace_s
+        if core.now.steady < grace_ends_at and host.sample.owner != "claimed":
+            run.next_look_at = min(run.next_look_at, grace_ends_at)
+            return
+        if frozen and not staying.worth_leaving(core, run, host):
+            return
+    has_target = bool(moves.find_target(core, run)[1].best)
+    if not run.attempt.movable:
+        if has_target or frozen:
+            evict(core, run, why)
+    elif run.dump_failed:
+        run.dump_failed, run.next_look_at = False, core.now.steady + moves.RETRY_S
+        if has_target and frozen and spec.restart and staying.worth_restarting(core, run, host):
+            evict(core, run, f"{why}, and starting again loses less than waiting")
+    elif has_target:
+        moves.begin(core, Move(run, "move", why))
+    elif frozen and not spec.interactive and not spec.host:
+        moves.begin(core, Move(run, "park", why))
+
+
+def _balance(core: Core, run: Run, host: Host) -> None:
+    """Move for speed only if the time won is twice the pause, and never back to a host left."""
+    job, hosts = run.job, core.hosts
+    settled = core.now.wall - run.since > _SETTLED_S
+    if not (settled and run.attempt.movable) or job.preempted or run.submission.spec.interactive:
+        return
+    left = [attempt.host for attempt in job.attempts if attempt.detail == _FOR_SPEED]
+    _, placement = moves.find_target(core, run, tried=left)
+    if not placement.best or job.checkpoint_problem:
+        return
+    target = hosts.by_name[placement.best[0].host]
+    speed_up = _pace(core, target, run.cpus) / _pace(core, host, 0)
+    gain_s = left_s(core, run) * (1 - 1 / speed_up)
+    if speed_up >= _WORTHWHILE_SPEED_UP and gain_s > 2 * staying.move_cost_s(run, host):
+        moves.begin(core, Move(run, "move", _FOR_SPEED, wanted_host=target.name))
+
+
+def _pace(core: Core, host: Host, more_cpus: int) -> float:
+    """The speed that guests get from what others leave of the host."""
+    wanted = max(host.cpus_in_use + more_cpus, 1)
+    left = host.facts.cpus * (1 - float(core.hosts.other_load[host.row]))
+    return host.facts.speed * max(min(left / wanted, 1.0), 0.01)
+
+
+@serves(MoveJob)
+def move_on_request(core: Core, asked: Asked[MoveJob]) -> str:
+    request = asked.request
+    run = core.runs.get(own_job(core, asked.user, request.job).id)
+    if run is None or run.job.phase == "starting":
+        raise Refused(f"job {request.job} is not running")
+    if not _is_at_rest(core, run):
+        raise Refused(f"job {request.job} is already being moved or stopped, or is out of reach")
+    wanted = find_host(core.hosts, request.host).name if request.host else None
+    if wanted == run.link.host:
+        raise Refused(f"job {request.job} is on {wanted} already")
+    spec = run.submission.spec
+    if not run.attempt.movable and (not spec.checkpoint_signal or wanted):
+        raise Refused(f"job {request.job} cannot be checkpointed: {_why_unmovable(core, run)}")
+    if request.migrate:
+        demand, placement = moves.find_target(core, run, wanted)
+        if not placement.best:
+            hindrance = obstacles(core, demand, placement)
+            raise Refused(f"job {request.job} has no host to go to: {hindrance}")
+    why = f"{asked.user} asked for it"
+    if run.attempt.movable:
+        moves.begin(core, Move(run, "move" if request.migrate else "keep", why, wanted_host=wanted))
+    else:
+        run.must_leave = request.migrate
+        evict(core, run, why)
+    return request.job
+
+
+def _why_unmovable(core: Core, run: Run) -> str:
+    spec, host = run.submission.spec, core.hosts.by_name.get(run.link.host)
+    if spec.checkpoint_signal:
+        return "it saves its own state and queues again, so leave out --to"
+    if spec.gpus:
+        return "it uses a GPU"
+    if spec.movable is not False and host and host.facts.checkpoint_problem:
+        return f"on {host.name}, {host.facts.checkpoint_problem}; see 'maxrm doctor'"
+    return "it was not started as movable; submit it with --movable"

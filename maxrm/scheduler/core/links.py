@@ -1,0 +1,44 @@
+"""Reaching runners, and the leases that are given to them."""
+
+from maxrm.scheduler.core.context import Core, Link
+from maxrm.scheduler.core.records import StraysNoted
+from maxrm.wire.launcher import Connect, Deliver
+from maxrm.wire.orders import Order
+
+
+def link_to(core: Core, user: str, host: str) -> Link:
+    link = core.links.get((user, host))
+    if link is None:
+        link = core.links[user, host] = Link(user, host)
+    return link
+
+
+def connect(core: Core, link: Link) -> None:
+    """Have the link opened, unless it is open or opening. A Roster or LinkDown follows."""
+    if link.clock is None and not link.connecting:
+        link.connecting = True
+        core.instructions.append(Connect(link.user, link.host))
+
+
+def send(core: Core, link: Link, order: Order) -> None:
+    """Pass the order on if the link is open. If not, the next Roster shows what is left to do."""
+    if link.clock is not None:
+        core.instructions.append(Deliver(link.user, link.host, order))
+
+
+def send_clean_up(core: Core, link: Link, order: Order) -> None:
+    """As `send`, for a host that would otherwise not be visited again."""
+    if (link.user, link.host) not in core.state.ledger.strays:
+        core.record(StraysNoted(link.user, link.host, True))
+    send(core, link, order)
+
+
+def extend_lease(core: Core, link: Link, lease_s: float) -> None:
+    """Count from now, which is later than the host counts from, and leave it time to freeze."""
+    margin_s = max(2.0, lease_s / 20)
+    link.lapses_at = max(link.lapses_at, core.now.steady + lease_s + margin_s)
+
+
+def closed_times(core: Core, host: str) -> tuple[tuple[float, float], ...]:
+    found = core.hosts.by_name.get(host)
+    return found.closed if found else ()

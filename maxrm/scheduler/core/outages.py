@@ -1,0 +1,122 @@
+"""Links that break, leases that lapse, and images whose hosts are gone."""
+
+from maxrm.scheduler.core import endings, images, moves, standing
+from maxrm.scheduler.core.context import Core, Link, on
+from maxrm.scheduler.core.events import LauncherRestarted, Ticked
+from maxrm.scheduler.core.links import connect, link_to, send_clean_up
+from maxrm.scheduler.core.records import LeaseChanged, WaitingJobsChanged
+from maxrm.wire.launcher import LinkDown
+from maxrm.wire.orders import StopAttempt
+
+_FIRST_RETRY_S = 0.25
+_LONGEST_RETRY_S = 15.0
+
+
+@on(LinkDown)
+def link_down(core: Core, event: LinkDown) -> None:
+    link = link_to(core, event.user, event.host)
+    was_open, link.clock, link.connecting = link.clock is not None, None, False
+    for run in list(link.runs.values()):
+        core.state.touched[run.job.number] = run.submission
+        move = core.moves.get(run.job.id)
+        if move and move.source is run and move.stage in ("connecting", "dumping"):
+            moves.give_up(core, move, f"the link to {link.host} broke")
+            run.next_look_at = 0.0
+        elif move and move.source is run and move.stage == "stopping":
+            moves.forget(core, move)
+    if event.reason and not was_open:
+        _could_not_open(core, link, event.reason)
+    elif link.runs or event.reason:
+        connect(core, link)
+
+
+def _could_not_open(core: Core, link: Link, reason: str) -> None:
+    if reason != link.problem:
+        core.log(f"{link.host} cannot be reached as {link.user}: {reason}")
+    link.problem, link.failures = reason, link.failures + 1
+    retry_s = min(_FIRST_RETRY_S * 2 ** min(link.failures, 10), _LONGEST_RETRY_S)
+    link.retry_at = core.now.steady + retry_s
+    core.unreachable.setdefault(link.user, set()).add(link.host)
+    core.changed_hosts.add(link.host)
+    if link.user == core.account and link.failures == 1:
+        standing.strike(core, link.host, reason)
+    for run in list(link.runs.values()):
+        move = core.moves.get(run.job.id)
+        if move and move.target is run:
+            moves.target_failed(core, move, reason)
+        elif not run.sent:
+            endings.withdraw(core, run, "not_started", reason)
+        elif run.job.cancelling:
+            endings.withdraw(core, run, "cancelled", "it is killed when its host is back")
+            send_clean_up(core, link, StopAttempt(*run.key, "lost"))
+
+
+@on(LauncherRestarted)
+def launcher_restarted(core: Core, _: LauncherRestarted) -> None:
+    core.copies.clear()
+    for move in list(core.moves.values()):
+        moves.give_up(core, move, "the launcher restarted")
+        move.source.next_look_at = 0.0
+    for link in list(core.links.values()):
+        link_down(core, LinkDown(link.user, link.host, ""))
+
+
+@on(Ticked)
+def mind_links(core: Core, _: Ticked) -> None:
+    if not core.due("links", 0.5):
+        return
+    now = core.now.steady
+    for user, host in core.state.ledger.strays:
+        link_to(core, user, host)
+    for link in list(core.links.values()):
+        if link.runs and now > link.lapses_at:
+            _lapse(core, link)
+        if link.clock is None and not link.connecting and now >= link.retry_at:
+            _retry(core, link)
+    for move in [move for move in core.moves.values() if now > move.deadline]:
+        moves.give_up(core, move, "the checkpoint or its copy took too long")
+    if core.state.ledger.longest_lease_s > core.config.lease_s and now > core.old_leases_end_at:
+        core.record(LeaseChanged(core.config.lease_s))
+    _give_up_lost_images(core)
+
+
+def _retry(core: Core, link: Link) -> None:
+    host = core.hosts.by_name.get(link.host)
+    has_strays = (link.user, link.host) in core.state.ledger.strays
+    awaited = link.failures and core.state.unfinished[link.user]
+    exists = host.up if host else any(link.host == c.name for c in core.config.clusters)
+    if link.runs or ((has_strays or awaited) and exists):
+        connect(core, link)
+    elif not has_strays and not awaited:
+        core.unreachable.get(link.user, set()).discard(link.host)
+        del core.links[link.user, link.host]
+
+
+def _lapse(core: Core, link: Link) -> None:
+    """No lease that this link carried can still hold, so its leased attempts are frozen or dead."""
+    for run in list(link.runs.values()):
+        move = core.moves.get(run.job.id)
+        if not run.sent:
+            continue
+        if move and move.target is run:
+            moves.target_failed(core, move, "it stopped answering")
+        elif run.job.leased or run.submission.spec.interactive:
+            core.log(f"the lease of job {run.job.id} on {link.host} has lapsed")
+            endings.withdraw(core, run, "lost", "the host did not answer within the lease")
+            send_clean_up(core, link, StopAttempt(*run.key, "lost"))
+
+
+def _give_up_lost_images(core: Core) -> None:
+    """Wait for a silent host as long as the image's work is worth, and for a lease at least."""
+    for job in [job for job in core.state.imaged.values() if job.phase == "queued"]:
+        kept, submission = images.best_image(core, job), core.state.submissions[job.number]
+        if images.holders(core, job, kept) or not submission.spec.restart:
+            continue
+        hosts = filter(None, map(core.hosts.by_name.get, kept.hosts))
+        last_seen = max((core.now.steady if h.up else h.silent_since for h in hosts), default=0.0)
+        if core.now.steady - last_seen > max(core.config.lease_s, kept.image.ran_s):
+            images.keep_only(core, job, ())
+            reason = "its image is out of reach, so it starts from the beginning"
+            changed = WaitingJobsChanged(job.number, ("queued",), "queued", reason, 0.0, job.task)
+            core.record(changed)
+            core.dirty = True

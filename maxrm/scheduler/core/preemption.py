@@ -1,0 +1,130 @@
+"""Makes room for urgent and interactive jobs, and for any job at the cost of best-effort ones."""
+
+from dataclasses import dataclass
+
+from maxrm.model.jobs import Placement
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core import constraints
+from maxrm.scheduler.core.context import Core, Run
+from maxrm.scheduler.core.hosts import BoolArray, Host, HostTable
+from maxrm.scheduler.core.links import send
+from maxrm.scheduler.core.placement import place, subset
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.records import SuspensionChanged
+from maxrm.wire.orders import SetPaused, StopAttempt
+
+_HOSTS_LOOKED_AT = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    host: Host
+    suspend: list[Run]
+    evict: list[Run]  # for their memory or GPUs; some may be on their way already
+
+
+def rank(core: Core, spec: JobSpec) -> int:
+    """A job preempts only those of a lower rank."""
+    queue = core.queue(spec.queue)
+    return 2 if spec.interactive or queue.urgent else 0 if queue.best_effort else 1
+
+
+def find_room(core: Core, demand: Demand) -> Room | None:
+    """The host where the fewest jobs must give way."""
+    hosts, own = core.hosts, rank(core, demand.spec)
+    if own == 0 or (own == 1 and not any(queue.best_effort for queue in core.config.queues)):
+        return None
+    rules = (*constraints.ELIGIBLE, *core.policy(core.queue(demand.spec.queue)).constraints)
+    rooms: list[Room] = []
+    for row in (subset(demand, hosts, rules) & (hosts.jobs > 0)).nonzero()[0]:
+        if room := _room_on(core, demand, own, hosts.rows[row]):
+            rooms.append(room)
+        if len(rooms) == _HOSTS_LOOKED_AT:
+            break
+    return min(
+        rooms,
+        key=lambda room: (sum(not run.evicting for run in room.evict), len(room.suspend)),
+        default=None,
+    )
+
+
+def placement_on(core: Core, demand: Demand, room: Room) -> Placement:
+    def preemption(job: Demand, hosts: HostTable) -> BoolArray:
+        return hosts.named([room.host.name])
+
+    policy = core.policy(core.queue(demand.spec.queue))
+    rules = (*constraints.ELIGIBLE, *policy.constraints, preemption)
+    return place(demand, core.hosts, rules, policy.terms)
+
+
+def _room_on(core: Core, demand: Demand, own: int, host: Host) -> Room | None:
+    spec, here = demand.spec, core.runs_on[host.name].values()
+    spared = spec.interactive and spec.interactive.inside
+    weaker = [
+        run
+        for run in here
+        if rank(core, run.submission.spec) < own
+        and run.job.phase != "starting"
+        and run.link.clock is not None
+        and run.job.id not in core.moves
+        and run.job.id != spared
+    ]
+    weaker.sort(key=lambda run: (not run.evicting, rank(core, run.submission.spec), -run.since))
+    cpus = _idle_cpus(core, host)
+    memory_mib = core.hosts.free_memory_mib[host.row] - (spec.memory_mib or 0)
+    gpus = len(host.facts.gpus) - len(host.gpus_in_use) - spec.gpus
+    room = Room(host, [], [])
+    for run in weaker:
+        needed = spec.memory_mib and memory_mib < 0 and max(run.memory_mib, run.peak_memory_mib)
+        if (needed or (gpus < 0 and run.gpus)) and _may_evict(core, run):
+            room.evict.append(run)
+            memory_mib += max(run.memory_mib, run.peak_memory_mib)
+            gpus += len(run.gpus)
+            cpus += 0 if run.job.preempted else run.cpus
+    for run in weaker:
+        if cpus < spec.cpus and not run.job.preempted and run not in room.evict:
+            room.suspend.append(run)
+            cpus += run.cpus
+    fits = cpus >= spec.cpus and gpus >= 0 and (memory_mib >= 0 or not spec.memory_mib)
+    return room if fits and not (spec.interactive and spec.gpus and room.evict) else None
+
+
+def _may_evict(core: Core, run: Run) -> bool:
+    """Only if that loses no work, or the job accepted the loss by its choice of queue."""
+    spec = run.submission.spec
+    saves = run.attempt.movable and not run.job.checkpoint_problem
+    return saves or bool(spec.checkpoint_signal) or (rank(core, spec) == 0 and spec.restart)
+
+
+def _idle_cpus(core: Core, host: Host) -> float:
+    """Preempted jobs keep their claim, so that no other job slips in before they resume."""
+    stopped = sum(run.cpus for run in core.runs_on[host.name].values() if run.job.preempted)
+    return float(core.hosts.free_cpus[host.row]) + stopped
+
+
+def evict(core: Core, run: Run, why: str) -> None:
+    if not run.evicting:
+        run.evicting = True
+        send(core, run.link, StopAttempt(*run.key, "evicted"))
+        core.log(f"job {run.job.id} must leave {run.link.host}: {why}")
+
+
+def clear(core: Core, room: Room, for_job: str) -> None:
+    for run in room.evict:
+        evict(core, run, f"job {for_job} needs its room")
+    for run in room.suspend:
+        core.record(SuspensionChanged(run.job.id, f"preempted by job {for_job}", preempted=True))
+        core.preempted.add(run.job.id)
+        send(core, run.link, SetPaused(*run.key, True))
+
+
+def resume_preempted(core: Core) -> None:
+    stopped = [run for id in core.preempted if (run := core.runs.get(id)) and run.job.preempted]
+    core.preempted.clear()
+    for run in sorted(stopped, key=lambda run: (run.since, run.key)):
+        host = core.hosts.by_name.get(run.link.host)
+        if run.job.id in core.moves or (host and _idle_cpus(core, host) < run.cpus):
+            core.preempted.add(run.job.id)
+        else:
+            core.record(SuspensionChanged(run.job.id, run.frozen_because()))
+            send(core, run.link, SetPaused(*run.key, False))

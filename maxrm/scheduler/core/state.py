@@ -1,0 +1,166 @@
+"""All that is durable. Only records change it, so replaying them gives it back."""
+
+from collections import Counter, OrderedDict
+from typing import Any, ClassVar, TypeVar
+
+from msgspec import Struct
+
+from maxrm.model.hosts import HostFacts
+from maxrm.model.jobs import Attempt, split_id
+from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.waiting import Waiting
+
+P = TypeVar("P", bound="Part")
+
+MOST_REMEMBERED_REQUESTS = 20_000
+
+
+class Part(Struct):
+    """The durable state of one feature. It is stored under its class name; fields need defaults."""
+
+    kinds: ClassVar[dict[str, type["Part"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        Part.kinds[cls.__name__] = cls
+
+    def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
+        """Called, in replay too, when an attempt has got its outcome."""
+
+    def submission_ended(self, submission: Submission) -> None:
+        """Called, in replay too, when the last job of a submission has ended."""
+
+
+class Ledger(Struct):
+    """The part of the state that is not an index."""
+
+    epoch: int = 0
+    master: str = ""
+    next_number: int = 1
+    longest_lease_s: float = 0.0  # that a host may still hold
+    submissions: dict[int, Submission] = {}
+    blobs: dict[str, bytes] = {}
+    facts: dict[str, HostFacts] = {}
+    drained: dict[str, str] = {}  # host to reason
+    failures: dict[str, int] = {}  # by host
+    strays: set[tuple[str, str]] = set()  # users and hosts where stale attempts or images may be
+    keys: dict[str, str] = {}  # public key to user
+    served: list[tuple[bytes, bytes]] = []  # the answers to recent requests; see State.served
+
+
+class State:
+    def __init__(self, ledger: Ledger | None = None, parts: list[Part] | None = None) -> None:
+        self.ledger = ledger or Ledger()
+        self.submissions = self.ledger.submissions
+        self.parts = {kind: kind() for kind in Part.kinds.values()}
+        self.parts.update({type(part): part for part in parts or ()})
+        self.served = OrderedDict(self.ledger.served)
+
+        self.waiting = Waiting()
+        self.placed: dict[str, Job] = {}
+        self.imaged: dict[str, Job] = {}
+        self.unfinished: Counter[str] = Counter()  # by user
+        self._blob_users: Counter[str] = Counter()
+        self._dependants: dict[str, set[int]] = {}
+
+        # What happened lately, for those who follow the state. They empty these.
+        self.stirred: set[int] = set()  # gated submissions that may be due
+        self.touched: dict[int, Submission] = {}
+        self.finished: list[tuple[Submission, Job]] = []
+        self.new_blobs: dict[str, bytes] = {}
+
+        for submission in self.submissions.values():
+            self.admit(submission)
+
+    def part(self, kind: type[P]) -> P:
+        part = self.parts[kind]
+        assert isinstance(part, kind)
+        return part
+
+    def find(self, id: str) -> Job | None:
+        """The unfinished job or task with this id."""
+        number, task = split_id(id)
+        submission = self.submissions.get(number)
+        return submission.jobs.get(task) if submission else None
+
+    def job(self, id: str) -> Job:
+        number, task = split_id(id)
+        return self.submissions[number].jobs[task]
+
+    def admit(self, submission: Submission) -> None:
+        self.submissions[submission.number] = self.touched[submission.number] = submission
+        self.unfinished[submission.user] += len(submission.jobs)
+        for blob in filter(None, (submission.environment, submission.script)):
+            self._blob_users[blob] += 1
+            self.new_blobs[blob] = self.ledger.blobs[blob]
+        for dependency in submission.waits_for:
+            self._dependants.setdefault(dependency, set()).add(submission.number)
+        if submission.gated:
+            self.stirred.add(submission.number)
+        for job in submission.jobs.values():
+            self._index(submission, job)
+            if job.images:
+                self.imaged[job.id] = job
+
+    def leave_phase(self, job: Job) -> Submission:
+        """Take a job out of the indexes, so that it can be changed. `enter_phase` must follow."""
+        submission = self.submissions[job.number]
+        if job.phase in PLACED:
+            del self.placed[job.id]
+        elif job.phase == "queued" and not submission.gated:
+            self.waiting.remove(submission, job)
+        submission.counts[job.phase] -= 1
+        if not submission.counts[job.phase]:
+            del submission.counts[job.phase]
+        return submission
+
+    def enter_phase(self, job: Job, phase: Phase, reason: str = "", at: float = 0.0) -> None:
+        submission = self.touched[job.number] = self.submissions[job.number]
+        job.phase, job.reason = phase, reason
+        submission.counts[phase] = submission.counts.get(phase, 0) + 1
+        if phase in OVER:
+            self._finish(submission, job, at)
+        else:
+            self._index(submission, job)
+
+    def set_phase(self, job: Job, phase: Phase, reason: str = "", at: float = 0.0) -> None:
+        self.leave_phase(job)
+        self.enter_phase(job, phase, reason, at)
+
+    def _index(self, submission: Submission, job: Job) -> None:
+        if job.phase == "queued":
+            if not submission.gated:
+                self.waiting.add(submission, job)
+        elif job.phase in PLACED:
+            self.placed[job.id] = job
+
+    def _finish(self, submission: Submission, job: Job, at: float) -> None:
+        job.ended_at = at
+        del submission.jobs[job.task]
+        self.unfinished[submission.user] -= 1
+        self.finished.append((submission, job))
+        if job.images:
+            job.images = ()
+            del self.imaged[job.id]
+        if submission.is_array and self._dependants:
+            self._tell_dependants(job.id, job.phase == "completed")
+        if not submission.jobs:
+            self._retire(submission, at)
+
+    def _retire(self, submission: Submission, at: float) -> None:
+        submission.ended_at = at
+        del self.submissions[submission.number]
+        self.waiting.forget(submission)
+        self._tell_dependants(str(submission.number), submission.all_completed())
+        for blob in filter(None, (submission.environment, submission.script)):
+            self._blob_users[blob] -= 1
+            if not self._blob_users[blob]:
+                del self._blob_users[blob], self.ledger.blobs[blob]
+        for part in self.parts.values():
+            part.submission_ended(submission)
+
+    def _tell_dependants(self, id: str, completed: bool) -> None:
+        for number in self._dependants.pop(id, ()):
+            if dependant := self.submissions.get(number):
+                dependant.meet(id, completed)
+                self.touched[number] = dependant
+                self.stirred.add(number)

@@ -1,0 +1,111 @@
+"""Takes new jobs."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from maxrm.model.errors import InvalidInput, Refused
+from maxrm.model.jobs import Submitted
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core import constraints
+from maxrm.scheduler.core.admission import admit
+from maxrm.scheduler.core.context import Core, serves
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.interactive import plan_start
+from maxrm.scheduler.core.jobs import Need, Submission
+from maxrm.scheduler.core.limits import limit_reached
+from maxrm.scheduler.core.placement import subset
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.records import BlobStored, JobSubmitted
+from maxrm.wire.requests import SubmitJob
+
+MOST_UNFINISHED = 1_000_000
+
+
+@serves(SubmitJob)
+def submit_job(core: Core, asked: Asked[SubmitJob]) -> Submitted:
+    return submit(core, asked.user, asked.request.spec, asked.ended)
+
+
+def submit(core: Core, user: str, spec: JobSpec, ended: Mapping[str, bool]) -> Submitted:
+    """Record a job, or raise and record nothing. `ended` is as in Asked."""
+    draft, demand = admit(core, user, spec)
+    spec = draft.spec
+    _check_room(core, user, len(spec.tasks) or 1)
+    _await_dependencies(draft, ended)
+    if spec.interactive and (reason := limit_reached(core, draft)):
+        raise Refused(f"it cannot start now: {reason}")
+    start = plan_start(core, demand) if spec.interactive else None
+
+    variables = "\0".join([f"{key}={value}" for key, value in (spec.environment or {}).items()])
+    try:
+        environment = variables.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise InvalidInput("the environment holds text that has no bytes", "env") from None
+    core.record(
+        JobSubmitted(
+            draft.number,
+            user,
+            replace(spec, environment=None, script=None),
+            _store(core, environment),
+            None if spec.script is None else _store(core, spec.script),
+            core.now.wall,
+            gated=bool(draft.waits_for) or (spec.start_at or 0) > core.now.wall,
+            waits_for=draft.waits_for,
+        )
+    )
+    core.dirty = True
+    if start:
+        start(core.state.job(str(draft.number)))
+    return Submitted(str(draft.number), _warnings(core, demand))
+
+
+def _store(core: Core, data: bytes) -> str:
+    hash = blake2b(data, digest_size=16).hexdigest()
+    if hash not in core.state.ledger.blobs:
+        core.record(BlobStored(hash, data))
+    return hash
+
+
+def _check_room(core: Core, user: str, more: int) -> None:
+    unfinished, most = core.state.unfinished, core.config.limits_of(user).max_jobs
+    if most is not None and unfinished[user] + more > most:
+        raise Refused(f"{user} may have {most} unfinished jobs, and has {unfinished[user]}")
+    if unfinished.total() + more > MOST_UNFINISHED:
+        raise Refused(f"the pool holds at most {MOST_UNFINISHED} unfinished jobs; try again later")
+
+
+def _await_dependencies(draft: Submission, ended: Mapping[str, bool]) -> None:
+    spec = draft.spec
+    if both := set(spec.after) & set(spec.after_failure):
+        raise InvalidInput(f"job {min(both)} cannot both complete and fail", "after")
+    needs: tuple[tuple[Need, tuple[str, ...]], ...] = (
+        ("ended", spec.after_any),
+        ("completed", spec.after),
+        ("failed", spec.after_failure),
+    )
+    draft.waits_for = {id: need for need, ids in needs for id in ids}
+    for id in draft.waits_for.keys() & ended.keys():
+        draft.meet(id, ended[id])
+    if draft.doomed:
+        raise Refused(f"the job could never run: {draft.doomed}")
+
+
+def _warnings(core: Core, demand: Demand) -> tuple[str, ...]:
+    spec, hosts = demand.spec, core.hosts
+    warnings = []
+    if spec.deadline and spec.deadline < max(demand.now, spec.start_at or 0):
+        warnings.append("its deadline is before it can start")
+    if demand.movable and not spec.cluster and not hosts.can_checkpoint.all():
+        rows = subset(demand, hosts, constraints.LASTING).nonzero()[0]
+        first_time = demand.user not in core.warned
+        unable = hosts.probed[rows].any() and not hosts.can_checkpoint[rows].any()
+        if unable and (first_time or spec.movable):
+            core.warned.add(demand.user)
+            problem = hosts.rows[rows[hosts.probed[rows]][0]].facts.checkpoint_problem
+            warnings.append(
+                f"no host can checkpoint this job ({problem}), so it is suspended in place while "
+                "an owner is there; 'maxrm doctor' gives the remedy"
+            )
+    return tuple(warnings)

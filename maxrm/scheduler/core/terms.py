@@ -1,0 +1,47 @@
+"""The objective: what each host would cost a job. `why` and the pool file use these names."""
+
+import numpy as np
+
+from maxrm.scheduler.core.hosts import FloatArray, HostTable
+from maxrm.scheduler.core.policy import Demand, Term
+
+
+def cpu(job: Demand, hosts: HostTable) -> FloatArray:
+    """The load with this job on it. Jobs count from the moment that they are placed."""
+    return hosts.cpu_load + job.spec.cpus * hosts.cpu_share
+
+
+def memory(job: Demand, hosts: HostTable) -> FloatArray:
+    return hosts.memory_load + job.expected_memory_mib * hosts.memory_share
+
+
+def speed(job: Demand, hosts: HostTable) -> FloatArray:
+    slowness: FloatArray = 1 - hosts.speed / hosts.speed.max()
+    return slowness
+
+
+def bandwidth(job: Demand, hosts: HostTable) -> FloatArray:
+    return hosts.network_load
+
+
+def latency(job: Demand, hosts: HostTable) -> FloatArray:
+    """A half at 20 ms for a person at a terminal, and at 200 ms for a batch job."""
+    return hosts.latency_ms / (hosts.latency_ms + (20 if job.spec.interactive else 200))
+
+
+def predicted_load(job: Demand, hosts: HostTable) -> FloatArray | None:
+    if len(hosts) == 1:
+        return None
+    return hosts.predicted_load(over_s=job.expected_run_s / hosts.speed)
+
+
+def eviction_risk(job: Demand, hosts: HostTable) -> FloatArray | None:
+    """Chance that the owner returns before the job ends; a job that can move minds it less."""
+    if hosts.all_dedicated:
+        return None
+    chance = hosts.return_probability(within_s=job.expected_run_s / hosts.speed)
+    return chance * np.where(hosts.can_checkpoint & job.movable, 0.25, 1.0)
+
+
+PRESENT: dict[Term, float] = {cpu: 1.0, memory: 0.5, speed: 1.0, bandwidth: 0.1, latency: 0.2}
+PREDICTIVE: dict[Term, float] = {**PRESENT, predicted_load: 0.5, eviction_risk: 2.0}

@@ -1,0 +1,1 @@
+"""Serves clients: resolves what they name, and answers what needs no decision."""

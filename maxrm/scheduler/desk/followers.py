@@ -1,0 +1,147 @@
+"""Clients that wait for jobs, or watch the whole pool. They keep their place by asking again."""
+
+import time
+from dataclasses import dataclass
+
+from maxrm.model.errors import Refused
+from maxrm.model.jobs import JobInfo, split_id
+from maxrm.model.status import Changes
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.jobs import Submission
+from maxrm.scheduler.desk import catalog
+from maxrm.scheduler.desk.door import Door, Visit
+from maxrm.scheduler.desk.job_answers import PAGE, list_jobs
+from maxrm.scheduler.desk.job_views import JobViews
+from maxrm.scheduler.desk.pool_answers import host_info
+from maxrm.scheduler.desk.registry import Desk
+from maxrm.wire.requests import AwaitJobs, ListJobs
+
+_PATIENCE_S = 10.0
+_MOST_WAITS = 20_000
+_MOST_WATCHERS = 200
+_HISTORY_WATCHED = 100_000  # submissions
+
+
+@dataclass(slots=True, eq=False)
+class _Wait:
+    visit: Visit
+    request: AwaitJobs
+    ids: tuple[str, ...]
+    left: list[str]  # the last is the one that is looked at
+    asked_at: float
+
+
+class Waits:
+    def __init__(self, desk: Desk, door: Door) -> None:
+        self._desk, self._door = desk, door
+        self._waits: dict[bytes, _Wait] = {}
+        self._by_number: dict[int, list[_Wait]] = {}
+
+    def ask(self, visit: Visit, request: AwaitJobs) -> None:
+        wait = self._waits.get(visit.id)
+        if wait is None:
+            if len(self._waits) >= _MOST_WAITS:
+                raise Refused(f"{_MOST_WAITS} clients are waiting already; name many jobs in one")
+            ids = catalog.resolve(self._desk, visit.user, request.jobs)
+            wait = self._waits[visit.id] = _Wait(visit, request, ids, list(ids), 0.0)
+            self._look(wait)
+        wait.visit, wait.asked_at = visit, time.monotonic()
+        if wait.left:
+            self._door.put_off(visit, "pending")
+
+    def follow(self, touched: dict[int, Submission]) -> None:
+        for number in self._by_number.keys() & touched.keys():
+            for wait in self._by_number.pop(number):
+                self._look(wait)
+
+    def expire(self) -> None:
+        gone_at = time.monotonic() - _PATIENCE_S
+        for wait in [wait for wait in self._waits.values() if wait.asked_at < gone_at]:
+            del self._waits[wait.visit.id]
+            self._by_number[split_id(wait.left[-1])[0]].remove(wait)
+
+    def _look(self, wait: _Wait) -> None:
+        while wait.left and self._is_met(wait.request, wait.left[-1]):
+            wait.left.pop()
+        if wait.left:
+            self._by_number.setdefault(split_id(wait.left[-1])[0], []).append(wait)
+            return
+        del self._waits[wait.visit.id]
+        views = JobViews(self._desk.core, wait.visit.user)
+        self._door.answer(
+            wait.visit, [views.row(*catalog.look_up(self._desk, i)) for i in wait.ids]
+        )
+
+    def _is_met(self, request: AwaitJobs, id: str) -> bool:
+        if catalog.has_ended(self._desk, id):
+            return True
+        core = self._desk.core
+        run = core.runs.get(id)
+        if request.until == "settled":
+            return id not in core.moves and not (run and run.evicting)
+        if request.until == "ended":
+            return False
+        if run is None:
+            submission = core.state.submissions[split_id(id)[0]]
+            return split_id(id)[1] is None and submission.is_array and bool(submission.started_at)
+        return run.job.phase != "starting" and run.attempt.number > request.after_attempt
+
+
+@dataclass(slots=True)
+class _Watcher:
+    visit: Visit
+    asked_at: float
+    listed_to: tuple[int, int] | None  # None once it has had every job
+
+
+class Watchers:
+    def __init__(self, desk: Desk, door: Door) -> None:
+        self._desk, self._door = desk, door
+        self._watchers: dict[tuple[bytes, bytes], _Watcher] = {}
+        self._touched: dict[int, Submission] = {}
+
+    def ask(self, visit: Visit) -> None:
+        core, key = self._desk.core, (visit.peer, visit.id)
+        if watcher := self._watchers.get(key):
+            watcher.asked_at = time.monotonic()
+            self._door.put_off(visit, "pending")
+            return
+        if len(self._watchers) >= _MOST_WATCHERS:
+            raise Refused(f"{_MOST_WATCHERS} programs are watching the pool already")
+        recent = max(core.state.ledger.next_number - _HISTORY_WATCHED, 0)
+        first = min(recent, next(iter(core.state.submissions), recent))
+        watcher = self._watchers[key] = _Watcher(visit, time.monotonic(), (first, -1))
+        hosts = tuple(host_info(core, host) for host in core.hosts.rows)
+        self._door.answer(visit, Changes(reset=True, hosts=hosts, jobs=self._next_page(watcher)))
+
+    def follow(self, touched: dict[int, Submission]) -> None:
+        if self._watchers:
+            self._touched.update(touched)
+
+    def list_more(self) -> bool:
+        """Send one more page to a new watcher. False if none needs one."""
+        for watcher in self._watchers.values():
+            if watcher.listed_to:
+                self._door.answer(watcher.visit, Changes(jobs=self._next_page(watcher)))
+                return True
+        return False
+
+    def push(self) -> None:
+        core, gone_at = self._desk.core, time.monotonic() - _PATIENCE_S
+        self._watchers = {key: w for key, w in self._watchers.items() if w.asked_at > gone_at}
+        names = core.changed_hosts & core.hosts.by_name.keys() if self._watchers else set()
+        core.changed_hosts.clear()
+        hosts = tuple(host_info(core, core.hosts.by_name[name]) for name in names)
+        touched = [self._touched.popitem()[1] for _ in range(min(len(self._touched), PAGE))]
+        for watcher in self._watchers.values() if hosts or touched else ():
+            views = JobViews(core, watcher.visit.user)
+            jobs = tuple(views.row(*catalog.look_up(self._desk, str(s.number))) for s in touched)
+            self._door.answer(watcher.visit, Changes(hosts=hosts, jobs=jobs))
+
+    def _next_page(self, watcher: _Watcher) -> tuple[JobInfo, ...]:
+        assert watcher.listed_to
+        request = ListJobs(ended=True, fold=True, after=watcher.listed_to)
+        page = list_jobs(self._desk, Asked(watcher.visit.id, watcher.visit.user, request))
+        watcher.listed_to = page.next
+        jobs: tuple[JobInfo, ...] = page.jobs
+        return jobs

@@ -1,0 +1,130 @@
+"""Lists and explains jobs."""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import islice
+
+from maxrm.model.jobs import Explanation, JobInfo, split_id
+from maxrm.scheduler.core.admission import admit
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.explaining import expected_start_at, explain_waiting, placement_now
+from maxrm.scheduler.core.jobs import WAITING, Job, Submission
+from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.desk import catalog
+from maxrm.scheduler.desk.job_views import JobViews
+from maxrm.scheduler.desk.preparing import plain_spec
+from maxrm.scheduler.desk.registry import Desk, answers
+from maxrm.scheduler.store.history import NO_TASK, task_key
+from maxrm.wire.requests import ExplainJob, JobPage, ListJobs, PreviewJob
+
+PAGE = 2_000
+_Row = tuple[Submission, Job | None]
+
+
+@answers(ListJobs)
+def list_jobs(desk: Desk, asked: Asked[ListJobs]) -> JobPage:
+    """By number and task. A page ends where the next begins."""
+    rows = list(islice(_rows(desk, asked.user, asked.request), PAGE + 1))
+    views = JobViews(desk.core, asked.user)
+    following = _key(rows.pop()) if len(rows) > PAGE else None
+    return JobPage(tuple(views.row(*row) for row in rows), following)
+
+
+def _key(row: _Row) -> tuple[int, int]:
+    return row[0].number, task_key(row[1]) if row[1] else NO_TASK
+
+
+def _rows(desk: Desk, reader: str, request: ListJobs) -> Iterator[_Row]:
+    first_number, first_task = request.after
+    for number, task in _chosen(desk, reader, request):
+        submission = catalog.find_submission(desk, number)
+        if submission is None or request.user not in (None, submission.user):
+            continue
+        if task is not None or not submission.is_array:
+            yield submission, catalog.find_job(desk, submission, task)
+        elif request.fold:
+            yield submission, None
+        else:
+            start = first_task if number == first_number else NO_TASK
+            live = (task for task in submission.jobs if (task or 0) >= start)
+            jobs = [
+                submission.jobs[task] for task in sorted(live, key=lambda t: t or 0)[: PAGE + 1]
+            ]
+            ended = desk.replica.history.jobs(number, start, PAGE + 1) if request.ended else []
+            yield from ((submission, job) for job in heapq.merge(jobs, ended, key=task_key))
+
+
+def _chosen(desk: Desk, reader: str, request: ListJobs) -> list[tuple[int, int | None]]:
+    first, submissions = request.after[0], desk.core.state.submissions
+    if request.jobs:
+        ids = {split_id(id) for id in catalog.resolve(desk, reader, request.jobs)}
+        whole = [(n, None) for n, task in ids if task is None and n >= first]
+        tasks = [(n, t) for n, t in ids if t is not None and (n, t) >= request.after]
+        parts = [(n, t) for n, t in tasks if (n, None) not in ids]
+        return sorted([*whole, *parts], key=lambda id: (id[0], id[1] or 0))
+    live = list(submissions)
+    own = (
+        n for n in live[bisect_left(live, first) :] if request.user in (None, submissions[n].user)
+    )
+    numbers = set(islice(own, PAGE + 1))
+    if request.ended:
+        numbers.update(desk.replica.history.numbers(first, 2**62, request.user, PAGE + 1))
+    return [(number, None) for number in sorted(numbers)[: PAGE + 1]]
+
+
+@answers(ExplainJob)
+def explain_job(desk: Desk, asked: Asked[ExplainJob]) -> Explanation:
+    """For an array, its first waiting task stands for it, or else its first."""
+    id = catalog.resolve_one(desk, asked.user, asked.request.job)
+    submission, job = catalog.look_up(desk, id)
+    if job is None:
+        live = submission.jobs.values()
+        job = next((job for job in live if job.phase in WAITING), None) or next(iter(live), None)
+        job = job or desk.replica.history.jobs(submission.number, most=1)[0]
+    if job.phase in WAITING:
+        return explain_waiting(desk.core, submission, job, id)
+    info, run = JobViews(desk.core, asked.user).of_job(submission, job), desk.core.runs.get(job.id)
+    return Explanation(
+        job=job.id,
+        state=info.state,
+        summary=_summary(info),
+        placement=job.attempts[-1].placement if job.attempts else None,
+        expected_run_s=run.expected_run_s if run else None,
+    )
+
+
+def _summary(job: JobInfo) -> str:
+    if not job.attempts:
+        return f"it never started: {job.reason}"
+    attempt = job.attempts[-1]
+    if attempt.placement is None:
+        choice = f"it was sent to {attempt.host}"
+    else:
+        left = attempt.placement.hosts - sum(attempt.placement.removed.values())
+        among = f"the best score of {left} hosts" if left > 1 else "been the only host"
+        choice = f"{attempt.host} had {among} that could take it"
+    return f"{choice}; {job.reason}" if job.reason else choice
+
+
+@answers(PreviewJob)
+def preview_job(desk: Desk, asked: Asked[PreviewJob]) -> Explanation:
+    spec, _ = plain_spec(desk, asked.user, asked.request.spec)
+    _, demand = admit(desk.core, asked.user, spec)
+    placement = placement_now(desk.core, demand)
+    start_at: float | None = demand.now
+    if spec.cluster:
+        summary, start_at = f"it would go to cluster {spec.cluster}", None
+    elif placement.best:
+        summary = f"it would start on {placement.best[0].host}"
+    else:
+        summary = f"no host is free for it now: {obstacles(desk.core, demand, placement)}"
+        start_at = expected_start_at(desk.core, demand)
+    return Explanation(
+        job="",
+        state="deferred" if (spec.start_at or 0) > demand.now else "queued",
+        summary=summary,
+        placement=None if spec.cluster else placement,
+        expected_run_s=demand.expected_run_s if demand.run_time_known else None,
+        expected_start_at=start_at and max(start_at, spec.start_at or 0),
+    )

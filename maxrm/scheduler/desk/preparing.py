@@ -1,0 +1,113 @@
+"""Turns the requests that change jobs into what the core serves: plain ids, plain times."""
+
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from maxrm.model.errors import NotAllowed, Refused
+from maxrm.model.spec import JobSpec
+from maxrm.model.units import parse_moment
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.ownership import check_may_change
+from maxrm.scheduler.desk import catalog
+from maxrm.scheduler.desk.registry import Busy, Desk, prepares
+from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
+
+_USUAL_NIGHT = ("22:00", "06:00")
+
+
+def await_hosts(desk: Desk) -> None:
+    """Just after a start, give the monitors a moment, so that no host is wrongly called down."""
+    age_s, up = time.monotonic() - desk.led_since, desk.core.hosts.up
+    if (age_s < 1.5 and not up.all()) or (age_s < 15 and not up.any()):
+        raise Busy
+
+
+def night_begins_at(desk: Desk) -> float:
+    """By the pool's curves; until they know its rhythm, by the usual hours."""
+    now = time.time()
+    evening, morning = (parse_moment(hour, now) for hour in _USUAL_NIGHT)
+    return desk.feed.quiet_start_at or (evening if evening < morning else now)
+
+
+def plain_spec(desk: Desk, user: str, spec: JobSpec) -> tuple[JobSpec, dict[str, bool]]:
+    """The job, and whether each of its dependencies that has ended completed."""
+    if spec.interactive or not desk.core.state.ledger.facts:
+        await_hosts(desk)
+    if spec.movable and not desk.core.hosts.probed.any() and time.monotonic() < desk.led_since + 15:
+        raise Busy
+    if spec.at_night:
+        spec = replace(spec, start_at=max(spec.start_at or 0, night_begins_at(desk)))
+    if not (spec.after or spec.after_any or spec.after_failure):
+        return spec, {}
+    fields = ("after", "after_any", "after_failure")
+    ids = {field: catalog.resolve(desk, user, getattr(spec, field)) for field in fields}
+    return replace(spec, **ids), catalog.endings(desk, [id for some in ids.values() for id in some])
+
+
+@prepares(SubmitJob)
+def prepare_submit(desk: Desk, asked: Asked[SubmitJob]) -> Asked[Any]:
+    spec, ended = plain_spec(desk, asked.user, asked.request.spec)
+    return Asked(asked.id, asked.user, SubmitJob(spec), ended)
+
+
+@prepares(ChangeJobs)
+def prepare_change(desk: Desk, asked: Asked[ChangeJobs]) -> Asked[Any]:
+    ids = catalog.resolve(desk, asked.user, asked.request.jobs)
+    if not ids:
+        raise Refused(f"name a job to {asked.request.action}")
+    ended = catalog.endings(desk, ids)
+    if len(ended) == len(ids):
+        check_may_change(desk.core, asked.user, catalog.look_up(desk, ids[0])[0])
+    return Asked(asked.id, asked.user, replace(asked.request, jobs=ids), ended)
+
+
+@prepares(EditJob)
+def prepare_edit(desk: Desk, asked: Asked[EditJob]) -> Asked[Any]:
+    changes = dict(asked.request.changes)
+    if changes.pop("at_night", False):
+        changes["start_at"] = night_begins_at(desk)
+    id = catalog.resolve_one(desk, asked.user, asked.request.job)
+    return Asked(asked.id, asked.user, EditJob(id, changes))
+
+
+@prepares(MoveJob)
+def prepare_move(desk: Desk, asked: Asked[MoveJob]) -> Asked[Any]:
+    id = catalog.resolve_one(desk, asked.user, asked.request.job)
+    return Asked(asked.id, asked.user, replace(asked.request, job=id))
+
+
+@prepares(RerunJob)
+def prepare_rerun(desk: Desk, asked: Asked[RerunJob]) -> Asked[Any]:
+    """A job whose end is recorded never runs again; a copy of it is submitted."""
+    id = catalog.resolve_one(desk, asked.user, asked.request.job)
+    submission, named = catalog.look_up(desk, id)
+    if submission.user != asked.user:
+        raise NotAllowed(f"job {id} belongs to {submission.user}")
+    if submission.spec.interactive:
+        raise Refused(f"job {id} was interactive; start it again with 'maxrm run'")
+    if not catalog.has_ended(desk, id) and (named or not asked.request.failed_only):
+        raise Refused(f"job {id} has not ended; wait for it, or cancel it first")
+    history = desk.replica.history
+    jobs = [named] if named else history.jobs(submission.number)
+    if asked.request.failed_only:
+        jobs = [job for job in jobs if job.phase != "completed"]
+    if not jobs:
+        raise Refused(f"nothing of job {id} failed")
+    variables = str(history.blob(submission.environment) or b"", "utf-8", "surrogateescape")
+    spec = replace(
+        submission.spec,
+        environment=dict(variable.split("=", 1) for variable in variables.split("\0") if variable),
+        script=history.blob(submission.script) if submission.script else None,
+        tasks=tuple(job.task for job in jobs if job.task is not None),
+        lines=tuple(job.line for job in jobs if job.line is not None),
+        after=(),
+        after_any=(),
+        after_failure=(),
+        start_at=None,
+        at_night=False,
+        deadline=None,
+        hold=False,
+    )
+    return Asked(asked.id, asked.user, SubmitJob(spec))

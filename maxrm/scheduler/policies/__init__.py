@@ -1,0 +1,63 @@
+"""The policies that come with maxrm, and those that other packages add by entry point."""
+
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import TypeVar
+
+from maxrm.model.errors import InvalidInput
+from maxrm.model.pool import PoolConfig
+from maxrm.scheduler.core.policy import Policy, Priority, Term
+from maxrm.scheduler.policies.built_in import BUILT_IN
+
+F = TypeVar("F", Term, Priority)
+
+ENTRY_POINT_GROUP = "maxrm.policies"
+
+
+def find_policy(name: str) -> Policy:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    from importlib.metadata import entry_points
+
+    offered = entry_points(group=ENTRY_POINT_GROUP)
+    if name not in offered.names:
+        raise _unknown("policy", name, [*BUILT_IN, *offered.names])
+    try:
+        policy = offered[name].load()
+    except Exception as error:
+        raise InvalidInput(f"the plug-in for policy {name} does not load: {error!r}") from None
+    if not isinstance(policy, Policy):
+        raise InvalidInput(f"the entry point of policy {name} is not a maxrm.policy.Policy")
+    return policy
+
+
+def load_policies(config: PoolConfig) -> dict[str, Policy]:
+    """Each policy that the pool file names, with its weights. Raises InvalidInput."""
+    names = [config.policy, *(queue.policy for queue in config.queues if queue.policy)]
+    found = {name: find_policy(name) for name in names}
+    known = [*found.values(), *BUILT_IN.values()]
+    _check("objective term", config.weights, {f.__name__ for p in known for f in p.terms})
+    _check("priority", config.priority_weights, {f.__name__ for p in known for f in p.priorities})
+    return {
+        name: replace(
+            policy,
+            terms=_weighted(dict(policy.terms), config.weights),
+            priorities=_weighted(dict(policy.priorities), config.priority_weights),
+        )
+        for name, policy in found.items()
+    }
+
+
+def _weighted(defaults: dict[F, float], chosen: dict[str, float]) -> dict[F, float]:
+    return {rule: chosen.get(rule.__name__, weight) for rule, weight in defaults.items()}
+
+
+def _check(what: str, weights: dict[str, float], known: set[str]) -> None:
+    for name in weights.keys() - known:
+        raise _unknown(what, name, sorted(known))
+
+
+def _unknown(what: str, name: str, known: list[str]) -> InvalidInput:
+    near = get_close_matches(name, known, n=1)
+    hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(known)}"
+    return InvalidInput(f"there is no {what} {name!r}; {hint}", name)

@@ -1,0 +1,49 @@
+"""Journal entries and snapshots as bytes."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+import maxrm.scheduler.core.machine  # noqa: F401 - makes every kind of record and part known
+from maxrm.model.errors import NewerFormat
+from maxrm.scheduler.core.records import Record
+from maxrm.scheduler.core.state import Ledger, Part, State
+from maxrm.wire.codec import decode, encode
+from maxrm.wire.stored import refuse_newer
+
+T = TypeVar("T")
+
+FORMAT = 1
+_Named = list[tuple[str, bytes]]
+
+
+def _pack(values: Iterable[object]) -> bytes:
+    return encode((FORMAT, [(type(value).__name__, encode(value)) for value in values]))
+
+
+def _unpack(data: bytes, kinds: dict[str, type[T]], what: str) -> list[T]:
+    refuse_newer(what, decode(data[1:2], int), FORMAT)
+    _, named = decode(data, tuple[int, _Named])
+    for name in {name for name, _ in named} - kinds.keys():
+        raise NewerFormat(f"{what} holds a {name}, which this maxrm does not know; upgrade maxrm")
+    return [decode(body, kinds[name]) for name, body in named]
+
+
+def encode_entry(records: Iterable[Record]) -> bytes:
+    return _pack(records)
+
+
+def decode_entry(entry: bytes) -> list[Record]:
+    return _unpack(entry, Record.kinds, "the journal")
+
+
+def encode_snapshot(state: State) -> bytes:
+    return _pack([replace(state.ledger, served=list(state.served.items())), *state.parts.values()])
+
+
+def decode_snapshot(snapshot: bytes) -> State:
+    kinds: dict[str, type[Ledger | Part]] = {"Ledger": Ledger, **Part.kinds}
+    ledger, *parts = _unpack(snapshot, kinds, "the journal's snapshot")
+    assert isinstance(ledger, Ledger)
+    return State(ledger, [part for part in parts if isinstance(part, Part)])

@@ -1,0 +1,138 @@
+"""Jobs that have ended. It is derived from the journal, and written behind it in batches."""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from maxrm.scheduler.core.jobs import Job, Submission
+from maxrm.scheduler.core.state import State
+from maxrm.scheduler.store.sqlite import open_database, storing
+from maxrm.wire.codec import decode, encode
+
+HISTORY_FILE = "history.sqlite"
+NO_TASK = -1
+_FORMAT = 1
+_SCHEMA = """
+CREATE TABLE submissions (number INTEGER PRIMARY KEY, user TEXT NOT NULL, body BLOB NOT NULL);
+CREATE INDEX submissions_by_user ON submissions (user, number);
+CREATE TABLE jobs (
+    number INTEGER NOT NULL, task INTEGER NOT NULL, ended_at REAL NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (number, task)
+);
+CREATE INDEX jobs_by_end ON jobs (ended_at);
+CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
+"""
+
+
+def task_key(job: Job) -> int:
+    return NO_TASK if job.task is None else job.task
+
+
+class History:
+    """Writing a job twice does no harm, so replay simply writes again what it sees."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.database: sqlite3.Connection = open_database(path, _SCHEMA, _FORMAT, "NORMAL")
+        self._jobs: dict[int, dict[int, Job]] = {}  # not yet written, by number and task
+        self._submissions: dict[int, Submission] = {}
+        self._blobs: dict[str, bytes] = {}
+
+    def close(self) -> None:
+        self.database.close()
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._jobs or self._blobs)
+
+    def take(self, state: State) -> None:
+        """Take over the jobs that have just ended. They can be read at once."""
+        for submission, job in state.finished:
+            self._submissions[job.number] = submission
+            self._jobs.setdefault(job.number, {})[task_key(job)] = job
+        self._blobs.update(state.new_blobs)
+        state.finished.clear()
+        state.new_blobs.clear()
+
+    def discard(self) -> None:
+        """Forget what is unwritten, because some of it never reached the journal."""
+        self._jobs, self._submissions, self._blobs = {}, {}, {}
+
+    def write(self, most_jobs: int | None = None) -> None:
+        """Call only when all that was taken is committed. Raises Unavailable, and loses nothing."""
+        if not self.is_behind:
+            return
+        unwritten = (job for tasks in self._jobs.values() for job in tasks.values())
+        jobs = list(islice(unwritten, most_jobs))
+        submissions = [self._submissions[number] for number in {job.number for job in jobs}]
+        with storing(self.path), self.database as database:
+            database.execute("BEGIN")
+            database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs.items())
+            database.executemany(
+                "INSERT OR REPLACE INTO submissions VALUES (?, ?, ?)",
+                [(each.number, each.user, encode(replace(each, jobs={}))) for each in submissions],
+            )
+            database.executemany(
+                "INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?)",
+                [(job.number, task_key(job), job.ended_at, encode(job)) for job in jobs],
+            )
+        self._blobs = {}
+        for job in jobs:
+            del self._jobs[job.number][task_key(job)]
+            if not self._jobs[job.number]:
+                del self._jobs[job.number], self._submissions[job.number]
+
+    def make_durable(self) -> bool:
+        """Must succeed before the journal drops the entries that this could be rebuilt from."""
+        self.write()
+        with storing(self.path):
+            busy, written, synced = self.database.execute("PRAGMA wal_checkpoint").fetchone()
+        return not busy and bool(written == synced)
+
+    def submission(self, number: int) -> Submission | None:
+        """As it was when its latest job ended."""
+        if found := self._submissions.get(number):
+            return found
+        query = "SELECT body FROM submissions WHERE number = ?"
+        row = self.database.execute(query, (number,)).fetchone()
+        return decode(row[0], Submission) if row else None
+
+    def job(self, number: int, task: int | None) -> Job | None:
+        key = NO_TASK if task is None else task
+        if found := self._jobs.get(number, {}).get(key):
+            return found
+        query = "SELECT body FROM jobs WHERE number = ? AND task = ?"
+        row = self.database.execute(query, (number, key)).fetchone()
+        return decode(row[0], Job) if row else None
+
+    def jobs(self, number: int, first_task: int = NO_TASK, most: int = -1) -> list[Job]:
+        """A submission's ended jobs by task, from `first_task` on; all of them, or `most`."""
+        query = "SELECT task, body FROM jobs WHERE number = ? AND task >= ? ORDER BY task LIMIT ?"
+        rows = self.database.execute(query, (number, first_task, most))
+        found: dict[int, Job] = {task: decode(body, Job) for task, body in rows}
+        found.update(self._jobs.get(number, {}))
+        tasks = sorted(task for task in found if task >= first_task)
+        return [found[task] for task in (tasks if most < 0 else tasks[:most])]
+
+    def numbers(self, first: int, last: int, user: str | None, most: int) -> list[int]:
+        """The lowest numbers in a range that have an ended job."""
+        query = "SELECT number FROM submissions WHERE number BETWEEN ? AND ?"
+        query += f"{' AND user = ?' if user else ''} ORDER BY number LIMIT ?"
+        rows = self.database.execute(query, (first, last, *([user] if user else []), most))
+        found = {number for (number,) in rows}
+        found.update(number for number in self._unwritten(user) if first <= number <= last)
+        return sorted(found)[:most]
+
+    def last_number(self, user: str) -> int:
+        query = "SELECT max(number) FROM submissions WHERE user = ?"
+        written: int = self.database.execute(query, (user,)).fetchone()[0] or 0
+        return max(written, max(self._unwritten(user), default=0))
+
+    def blob(self, hash: str) -> bytes | None:
+        row = self.database.execute("SELECT data FROM blobs WHERE hash = ?", (hash,)).fetchone()
+        return row[0] if row else self._blobs.get(hash)
+
+    def _unwritten(self, user: str | None) -> Iterator[int]:
+        return (n for n, each in self._submissions.items() if user in (None, each.user))
