@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 
+from maxrm.model.jobs import Outcome
 from maxrm.runner import conduct
 from maxrm.runner.conduct import Departure, Situation
 from maxrm.runner.job import Job, Place
@@ -52,6 +53,9 @@ class Attempt:
         self._sleep_pending = False
         self._busy = False
         self._finished = False
+        self._staged = order.launch.spool is None
+        if not self._staged:
+            self._job.stage_in(self._on_staged)
 
     def status(self) -> orders.AttemptChanged:
         return orders.AttemptChanged(
@@ -133,7 +137,15 @@ class Attempt:
 
     def _may_start(self) -> bool:
         """A restored job stays frozen until it may run, but a fresh one would run at once."""
-        return self.order.image is not None or self._may_run()
+        return self._staged and (self.order.image is not None or self._may_run())
+
+    def _on_staged(self, problem: str) -> None:
+        self._staged = True
+        if problem:
+            outcome: Outcome = "restore_failed" if self.order.image else "not_started"
+            self._ending = conduct.Ending(outcome, problem)
+            self._kill_at = 0.0
+        self.review()
 
     def _may_run(self) -> bool:
         return not self._situation.paused and not conduct.frozen_for(self._situation)
@@ -191,11 +203,15 @@ class Attempt:
 
     def _leave(self, departure: Departure) -> None:
         job, situation = self._job, self._situation
-        if self._leaving or self._ending:
+        if first := self._ending or self._leaving:
             # The first reason stands, but a later one may be more urgent.
-            if not departure.save:
+            if not departure.save and departure.outcome != first.outcome:
                 self._kill_at = min(self._kill_at, situation.now + departure.warning_s)
+                if self._finished:
+                    job.hurry()
             return
+        if not self._staged:
+            job.hurry()
         dumpable = situation.movable and job.started and not situation.launch.interactive
         if departure.save and dumpable:
             image = self._checkpoint()
@@ -222,6 +238,8 @@ class Attempt:
             if exit_code and self._place.cgroup.ran_out_of_memory():
                 self._leaving = Departure("memory_limit", f"it passed its limit of {limit_mib} MiB")
         asked = now < self._asked_until
+        if asked and not self._job.tree.expecting(self.order.launch.checkpoint_signal or 0):
+            self._kill_at = min(self._kill_at, now + _LEFTOVERS_S)
         self._ending = conduct.ending(self.order.launch, exit_code, self._leaving, asked)
 
     def _wind_down(self) -> bool:
@@ -239,14 +257,17 @@ class Attempt:
             self._timer.cancel()
         self.slave.close()
         assert self._ending
-        job.finish(self._ending.outcome not in ("cancelled", "lost", "abandoned"), self._tell_end)
+        job.finish(self._ending.outcome, self._image is not None, self._tell_end)
         return True
 
-    def _tell_end(self) -> None:
+    def _tell_end(self, staging_problem: str) -> None:
         job, ending = self._job, self._ending
         assert ending
-        if job.logs and job.logs.problem and ending.outcome in ("completed", "failed"):
-            ending = conduct.Ending(*job.logs.problem, ending.exit_code, ending.signal)
+        problem = job.logs.problem if job.logs else None
+        if staging_problem and not problem:
+            problem = "bad_output", staging_problem
+        if problem and ending.outcome in ("completed", "failed"):
+            ending = conduct.Ending(*problem, ending.exit_code, ending.signal)
         self._report(
             orders.AttemptEnded(
                 *self._key,

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 
 from maxrm.migrate.dump import dump
 from maxrm.migrate.restore import restore
@@ -28,8 +29,11 @@ class Checkpoints:
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None
 
-    def make(self, leader: int, ran_s: float) -> Image | str:
-        """An image of the frozen job, or the reason why none could be made."""
+    def make(self, leader: int, ran_s: float, also_keep: Callable[[str], str]) -> Image | str:
+        """An image of the frozen job, or the reason why none could be made.
+
+        `also_keep(image_id)` saves what belongs with the image, and returns its problem if any.
+        """
         order = self._order
         if self._last and self._last[0] == ran_s and self._holds(self._last[1]):
             return self._last[1]
@@ -49,6 +53,10 @@ class Checkpoints:
                 cap_mib=order.launch.image_cap_mib,
                 notes=_SHARED_LOGS if self._shared_logs else b"",
             )
+            holds_locks = self._store.manifest(image_id).holds_locks
+            if problem := also_keep(image_id):
+                self._store.drop(image_id)
+                return problem
         except (MaxrmError, OSError) as error:
             return str(error)
         finally:
@@ -60,6 +68,7 @@ class Checkpoints:
             size_mib=size_mib,
             made_at=time.time(),
             ran_s=order.launch.ran_s + ran_s,
+            holds_locks=holds_locks,
         )
         self._last = ran_s, image
         return image

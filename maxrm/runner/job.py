@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from maxrm.model.jobs import Outcome
 from maxrm.runner import linux, priority
 from maxrm.runner.cgroups import Cgroup
 from maxrm.runner.layout import Layout
@@ -23,6 +24,7 @@ from maxrm.wire.orders import Image, StartAttempt
 if TYPE_CHECKING:
     from maxrm.runner.checkpoints import Checkpoints
     from maxrm.runner.streams.job import JobStreams
+    from maxrm.runner.streams.scratch import Scratch
 
 
 class Place(Struct, frozen=True, kw_only=True):
@@ -56,6 +58,8 @@ class Job:
         self._logs: Logs | None = None
         self._streams: JobStreams | None = None
         self._checkpoints: Checkpoints | None = None
+        self._scratch: Scratch | None = None
+        self._after_streams: Callback | None = None
 
     @property
     def started(self) -> bool:
@@ -80,6 +84,14 @@ class Job:
     def priority_pending(self) -> bool:
         """The kernel has asked for patience; `sample` tries again."""
         return self._sessions_pending
+
+    def stage_in(self, on_ready: Callable[[str], object]) -> None:
+        """Move the job into a scratch folder. `on_ready` takes the problem, if there was one."""
+        from maxrm.runner.streams.scratch import Scratch
+
+        self._scratch = Scratch(self._place.loop, self._order, self._place.layout.state)
+        self._launch = self._scratch.launch
+        self._scratch.prepare(on_ready)
 
     def start(self) -> None:
         """A fresh job is left running and a restored one frozen. Raises CannotStart."""
@@ -152,21 +164,41 @@ class Job:
         if self._checkpoints is None:
             return self._place.unmovable or "it has not started"
         self.freeze()
-        return self._checkpoints.make(self.tree.leader, self.ran_s)
+        also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
+        return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep)
 
-    def finish(self, patient: bool, on_done: Callback) -> None:
-        """No process is left: deliver the last output, and release everything."""
+    def finish(self, outcome: Outcome, has_image: bool, on_done: Callable[[str], object]) -> None:
+        """No process is left: deliver the last output and any staged results.
+
+        `on_done` takes the problem with those results, if there was one.
+        """
+
+        def stage_out() -> None:
+            self._after_streams = None
+            if self._scratch:
+                self._scratch.conclude(outcome, has_image, on_done)
+            else:
+                on_done("")
+
         self.stop_clock()
         self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
         self._place.cgroup.remove()
         if self._logs:
             self._logs.close()
         if self._streams and self.started:
-            self._streams.finish(patient, on_done)
+            self._after_streams = stage_out
+            self._streams.finish(outcome not in ("cancelled", "lost", "abandoned"), stage_out)
             return
         if self._streams:
             self._streams.close()
-        on_done()
+        stage_out()
+
+    def hurry(self) -> None:
+        """Wait no longer for a client, or for files to be staged."""
+        if self._streams and self._after_streams:
+            self._streams.finish(False, self._after_streams)
+        elif self._scratch:
+            self._scratch.hurry()
 
     def _open_streams(self) -> tuple[int, int, int]:
         order, launch, place = self._order, self._launch, self._place

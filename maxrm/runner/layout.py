@@ -10,6 +10,7 @@ class Layout:
     def __init__(self, state: str) -> None:
         self.state = state
         self.images = f"{state}/images"
+        self.staging = f"{state}/staging"
         self.root = f"{state}/runner"
         self.lock = f"{self.root}/lock"
         self.log = f"{self.root}/runner.log"

@@ -177,8 +177,8 @@ class Runner:
             problem = f"job {', '.join(survivors)} cannot be killed; it may be stuck on a disk"
             door.refuse(self._stoppers, problem)
             return
-        shutil.rmtree(self._layout.images, ignore_errors=True)
-        shutil.rmtree(self._layout.root, ignore_errors=True)
+        for folder in (self._layout.images, self._layout.staging, self._layout.root):
+            shutil.rmtree(folder, ignore_errors=True)
         door.remove_empty_folders(self._layout)
 
     def _leave(self) -> None:

@@ -106,10 +106,13 @@ class ProcessTree:
         for process in self.members():
             send(process.pid, signal.SIGTERM)
 
+    def expecting(self, number: int) -> list[int]:
+        """The processes that catch the signal, or wait for it."""
+        return [process.pid for process in self.members() if _expects(process.pid, number)]
+
     def ask(self, number: int) -> None:
         """Signal the processes that expect it, sparing their wrappers; or else the leader."""
-        expecting = [p.pid for p in self.members() if _expects(p.pid, number)]
-        for pid in expecting or ([self.leader] if self.status is None else []):
+        for pid in self.expecting(number) or ([self.leader] if self.status is None else []):
             send(pid, number)
 
     def signal_group(self, number: int) -> None:

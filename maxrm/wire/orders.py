@@ -24,6 +24,7 @@ class Image(Struct, frozen=True, kw_only=True):
     size_mib: float
     made_at: float
     ran_s: float  # of the job in all, up to this image
+    holds_locks: bool = False  # it cannot be restored while the attempt that made it lives
 
 
 class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from maxrm.runner.cgroups import Cgroup, Homes, find_homes
+from tests.rig import eventually
+
+
+def test_the_topmost_group_with_controllers_to_give_is_chosen(tmp_path):
+    top = tmp_path / "fs/user@1000.service"
+    for folder, offered in [(top, "memory pids"), (top / "app.slice", "cpu memory")]:
+        folder.mkdir(parents=True)
+        (folder / "cgroup.procs").touch()
+        (folder / "cgroup.subtree_control").write_text(offered)
+    (tmp_path / "mounts").write_text(f"cgroup2 {tmp_path}/fs cgroup2 rw 0 0\n")
+    (tmp_path / "cgroup").write_text("0::/user@1000.service/app.slice/term.scope\n")
+    assert find_homes(str(tmp_path)) == Homes(cpu=None, memory=str(top))
+
+
+@pytest.mark.parametrize(
+    ("events", "own"), [("oom 1\noom_kill 2\n", True), ("oom 0\noom_kill 1\n", False)]
+)
+def test_only_a_kill_at_the_jobs_own_limit_is_blamed_on_the_job(tmp_path, events, own):
+    group = Cgroup(Homes(memory=str(tmp_path)), 255)
+    group.limit_memory(3)
+    assert (tmp_path / "maxrm-ff/memory.max").read_text() == "3145728"
+    (tmp_path / "maxrm-ff/memory.events").write_text(events)
+    assert group.ran_out_of_memory() == own
+
+
+def test_a_guest_is_in_an_idle_group_that_goes_with_it(station, slave):
+    home = find_homes().cpu
+    if home is None:
+        pytest.skip("no control group with the CPU controller may be made here")
+    job = station.shell("echo up; exec sleep 600", guest=True)
+    (process,) = station.wait_for_processes(1)
+    lines = Path(f"/proc/{process.pid}/cgroup").read_text().split()
+    (name,) = {os.path.basename(line) for line in lines if "/maxrm-" in line}
+    assert Path(home, name, "cpu.idle").read_text() == "1\n"
+    process.parent().kill()
+    station.ended(job)
+    eventually(lambda: not Path(home, name).exists())
