@@ -1,7 +1,10 @@
 """CRC-32 of files. It guards against faulty disks and links; only the user can write an image."""
 
+import os
 import zlib
 from collections.abc import Iterator
+
+from maxrm.migrate import linux
 
 PIECE_BYTES = 1 << 20
 
@@ -18,3 +21,23 @@ def size_and_crc(path: str) -> tuple[int, int]:
         size += len(piece)
         crc = zlib.crc32(piece, crc)
     return size, crc
+
+
+class RunningSums:
+    """Sums the files of a folder, and starts them on their way to the disk, while they grow."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._sums: dict[str, tuple[int, int]] = {}
+
+    def catch_up(self, name: str) -> tuple[int, int]:
+        """Size and CRC so far. Since the last call, the file may only have been appended to."""
+        size, crc = self._sums.get(name, (0, 0))
+        with open(os.path.join(self._folder, name), "rb", buffering=0) as file:
+            linux.start_writeback(file.fileno())
+            end = os.fstat(file.fileno()).st_size
+            file.seek(size)
+            while size < end and (piece := file.read(PIECE_BYTES)):
+                size, crc = size + len(piece), zlib.crc32(piece, crc)
+        self._sums[name] = size, crc
+        return size, crc

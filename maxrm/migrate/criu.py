@@ -1,8 +1,10 @@
 """Running CRIU from a supervisor."""
 
 import os
+import select
 import subprocess
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from maxrm.migrate import linux, programs
 from maxrm.migrate.errors import CheckpointError
@@ -34,11 +36,17 @@ def _harmless(line: str) -> bool:
     return any(source in line for source in ("kerndat.c", "/util.c", "/net.c", "libnetlink.c"))
 
 
+def is_memory(name: str) -> bool:
+    """Whether a file of an image is raw pages, which CRIU only appends to, and never parses."""
+    return name.startswith("pages-")
+
+
 def find() -> str | None:
     return programs.find("criu", "MAXRM_CRIU")
 
 
-def run(
+@contextmanager
+def running(
     action: str,
     folder: str,
     options: Sequence[str],
@@ -46,39 +54,56 @@ def run(
     prepare: Callable[[], None],
     fds: Collection[int] = (),
     timeout_s: float | None = None,
-) -> None:
-    """`prepare` is called in CRIU's process, before it is executed."""
+) -> Iterator[Callable[[float | None], bool]]:
+    """Run CRIU beside the body, and wait for it after, even if the body raises.
+
+    `prepare` is called in CRIU's process, before it is executed. The body gets a function that
+    waits so many seconds for CRIU to end, and tells whether it has.
+    """
     program = find()
     if program is None:
         raise CheckpointError(NOT_INSTALLED)
-
     # The log is kept in memory, so that it can tell of a full disk.
     with open(os.memfd_create("criu-log"), "r+b", buffering=0) as log:
-
-        def before_exec() -> None:
-            try:
-                prepare()
-                if os.geteuid():
-                    # With CAP_SETUID, CRIU would want more ids than the one that is mapped.
-                    linux.bequeath_capabilities(linux.capabilities() & ~(1 << linux.CAP_SETUID))
-            except OSError as error:
-                log.write(f"its namespaces cannot be entered ({error.strerror})".encode())
-                os._exit(1)
-
+        process = subprocess.Popen(
+            [program, action, f"--images-dir={folder}", *_OPTIONS, *options],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=fds,
+            env={"PATH": os.defpath},
+            umask=0o077,
+            preexec_fn=lambda: _before_exec(prepare),
+        )
         try:
-            status = subprocess.call(
-                [program, action, f"--images-dir={folder}", *_OPTIONS, *options],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=fds,
-                env={"PATH": os.defpath},
-                umask=0o077,
-                preexec_fn=before_exec,
-                timeout=timeout_s,
-            )
-        except subprocess.TimeoutExpired:
-            raise CheckpointError(f"CRIU did not finish within {timeout_s:.0f} s") from None
-        if status:
+            yield lambda within_s: _ends(process.pid, within_s)
+        finally:
+            if late := not _ends(process.pid, timeout_s):
+                process.kill()
+            process.wait()
+        if late:
+            raise CheckpointError(f"CRIU did not finish within {timeout_s:.0f} s")
+        if process.returncode:
             log.seek(0)
             raise CriuFailed(log.read().decode(errors="replace"))
+
+
+def _before_exec(prepare: Callable[[], None]) -> None:
+    try:
+        prepare()
+        if os.geteuid():
+            # With CAP_SETUID, CRIU would want more ids than the one that is mapped.
+            linux.bequeath_capabilities(linux.capabilities() & ~(1 << linux.CAP_SETUID))
+    except OSError as error:
+        os.write(2, f"its namespaces cannot be entered ({error.strerror})".encode())
+        os._exit(1)
+
+
+def _ends(pid: int, within_s: float | None) -> bool:
+    fd = os.pidfd_open(pid)
+    try:
+        waiting = select.poll()
+        waiting.register(fd, select.POLLIN)
+        return bool(waiting.poll(None if within_s is None else within_s * 1000))
+    finally:
+        os.close(fd)

@@ -1,15 +1,18 @@
 """Saving a job as an image."""
 
 import os
+from functools import partial
 
 from maxrm.migrate import criu, files, namespaces, processes, reasons
+from maxrm.migrate.checksums import RunningSums
 from maxrm.migrate.errors import CheckpointError, explained
 from maxrm.migrate.groups import forget_groups
-from maxrm.migrate.manifest import Frozen
+from maxrm.migrate.manifest import Frozen, Manifest, Part
 from maxrm.migrate.store import DEFAULT_CAP_MIB, MIB, ImageStore
 from maxrm.migrate.wiring import Wiring
 
 _OPTIONS = ("--ghost-limit=1G", "--timeout=30")
+_FOLLOW_S = 0.02
 
 
 def dump(
@@ -37,7 +40,7 @@ def dump(
             raise CheckpointError(obstacle)
         with store.draft(processes.memory_bytes(stopped), cap_mib) as draft:
             with files.deleted_mappings_reachable(held):
-                _run_criu(pid, wiring, draft, held)
+                sums = _run_criu(pid, wiring, draft, held)
             forget_groups(draft)
             frozen = Frozen(
                 pid=pid,
@@ -50,13 +53,22 @@ def dump(
                 log_sizes=wiring.sync_logs(),
                 files=files.record(held),
             )
-            return store.commit(draft, image, job, frozen, notes, cap_mib).size / MIB
+            parts = tuple(Part(name, *sums.catch_up(name)) for name in sorted(os.listdir(draft)))
+            manifest = Manifest(job=job, parts=parts, frozen=frozen, notes=notes)
+            store.commit(draft, image, manifest, cap_mib)
+    return manifest.size / MIB
 
 
-def _run_criu(pid: int, wiring: Wiring, draft: str, held: processes.Holdings) -> None:
-    # No time limit: a CRIU that is killed can leave its own code running inside the job.
+def _run_criu(pid: int, wiring: Wiring, draft: str, held: processes.Holdings) -> RunningSums:
+    """It has no time limit: a CRIU that is killed can leave its own code running in the job."""
     options = [f"--tree={pid}", *_OPTIONS, *wiring.dump_options()]
+    prepare = partial(namespaces.share_clocks_with, pid)
+    sums = RunningSums(draft)
     try:
-        criu.run("dump", draft, options, prepare=lambda: namespaces.share_clocks_with(pid))
+        with criu.running("dump", draft, options, prepare=prepare) as ends_within:
+            while not ends_within(_FOLLOW_S):
+                for name in filter(criu.is_memory, os.listdir(draft)):
+                    sums.catch_up(name)
     except criu.CriuFailed as failure:
         raise CheckpointError(reasons.dump_failure(failure, held)) from failure
+    return sums

@@ -30,14 +30,15 @@ def restore(store: ImageStore, image: str, wiring: Wiring) -> Restored:
     if os.getpid() != 1:
         raise CheckpointError("this host does not allow the namespaces that a restore needs")
     with explained("restore the checkpoint"):
-        manifest = store.verify(image)
+        manifest = store.manifest(image)
+        store.verify(image, (part for part in manifest.parts if not criu.is_memory(part.name)))
         frozen = manifest.frozen
         if (frozen.uid, frozen.gid) != (os.geteuid(), os.getegid()):
             raise CheckpointError("your account has another user or group id on this host")
         files.require_unchanged(frozen.files)
         try:
             namespaces.set_last_pid(1)
-            _run_criu(store.path(image), manifest, wiring)
+            _run_criu(store, image, manifest, wiring)
             namespaces.set_last_pid(max(frozen.last_pid, namespaces.LAST_RESERVED_PID))
             processes.stop_all()
             wiring.set_terminal_modes(frozen.terminal_modes)
@@ -49,19 +50,21 @@ def restore(store: ImageStore, image: str, wiring: Wiring) -> Restored:
     return Restored(frozen.pid, manifest.notes)
 
 
-def _run_criu(folder: str, manifest: Manifest, wiring: Wiring) -> None:
+def _run_criu(store: ImageStore, image: str, manifest: Manifest, wiring: Wiring) -> None:
     streams = {n: os.dup(fd) for n, fd in wiring.replacements(manifest.frozen.streams).items()}
     options = ["--restore-detached", "--skip-file-rwx-check"]
     options += [f"--inherit-fd=fd[{fd}]:{name}" for name, fd in streams.items()]
     try:
-        criu.run(
+        with criu.running(
             "restore",
-            folder,
+            store.path(image),
             options,
             prepare=lambda: namespaces.resume_clocks(manifest.frozen.clocks),
             fds=list(streams.values()),
             timeout_s=_LEAST_PATIENCE_S + manifest.size / MIB / _SLOWEST_DISK_MIB_PER_S,
-        )
+        ):
+            # The memory can be checked meanwhile, since the job does not run yet.
+            store.verify(image, (part for part in manifest.parts if criu.is_memory(part.name)))
     except criu.CriuFailed as failure:
         raise CheckpointError(reasons.restore_failure(failure)) from failure
     finally:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from maxrm.migrate import linux
 from maxrm.migrate.checksums import PIECE_BYTES, pieces, size_and_crc
 from maxrm.migrate.errors import DISK_FULL, CheckpointError, explained
-from maxrm.migrate.manifest import Frozen, Manifest, Part, damaged, is_plain_name, pack, unpack
+from maxrm.migrate.manifest import Manifest, Part, damaged, is_plain_name, pack, unpack
 from maxrm.wire.stored import StrPath, write_atomically
 
 MIB = 1 << 20
@@ -49,15 +49,13 @@ class ImageStore:
                 found.append((self.manifest(name).job, name))
         return found
 
-    def verify(self, image: str) -> Manifest:
-        """The manifest, once every byte of the image has been checked against it."""
-        manifest = self.manifest(image)
+    def verify(self, image: str, parts: Iterable[Part] | None = None) -> None:
+        """Check every byte of the image, or of some of its parts, against the manifest."""
         with explained("read the checkpoint"):
-            for part in manifest.parts:
+            for part in self.manifest(image).parts if parts is None else parts:
                 path = os.path.join(self.path(image), part.name)
                 if not os.path.exists(path) or size_and_crc(path) != (part.size, part.crc):
                     raise damaged(f"{part.name} fails its checksum")
-        return manifest
 
     def read(self, image: str) -> Iterator[bytes]:
         """The image as a stream for `receive`, in pieces of at most 1 MiB."""
@@ -108,19 +106,10 @@ class ImageStore:
             shutil.rmtree(draft, ignore_errors=True)
             os.close(claim)
 
-    def commit(
-        self, draft: str, image: str, job: str, frozen: Frozen, notes: bytes, cap_mib: int
-    ) -> Manifest:
+    def commit(self, draft: str, image: str, manifest: Manifest, cap_mib: int) -> None:
         """Make the files in a draft an image."""
         self._require_under_cap(0, cap_mib)
-        names = sorted(os.listdir(draft))
-        for name in names:
-            with open(os.path.join(draft, name), "rb") as file:
-                linux.start_writeback(file.fileno())
-        parts = tuple(Part(name, *size_and_crc(os.path.join(draft, name))) for name in names)
-        manifest = Manifest(job=job, parts=parts, frozen=frozen, notes=notes)
-        self._publish(draft, image, parts, pack(manifest))
-        return manifest
+        self._publish(draft, image, manifest.parts, pack(manifest))
 
     def drop(self, image: str) -> None:
         """Remove an image, if it is here."""

@@ -110,11 +110,13 @@ def test_a_full_disk_is_named(desk, root, ballast):
     goes_on_unharmed(desk, job)
 
 
-def test_four_changed_bytes_are_noticed(desk):
+@pytest.mark.parametrize("part", ["pages-*", "core-*", "manifest"])
+def test_four_changed_bytes_are_noticed(desk, part):
     desk.python(WAIT).dump()
-    with max((desk.images / "one").glob("pages-*"), key=os.path.getsize).open("r+b") as pages:
-        pages.seek(500_000)
-        pages.write(b"\x01\x02\x03\x04")
+    (path,) = (desk.images / "one").glob(part)
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(b"\x01\x02\x03\x04")
     assert "the checkpoint is damaged" in desk.refusal()
 
 

@@ -4,6 +4,7 @@ import zlib
 
 import pytest
 
+from maxrm.migrate.checksums import RunningSums
 from maxrm.migrate.errors import CheckpointError
 from maxrm.migrate.manifest import Frozen, Manifest, Part, pack
 from maxrm.migrate.store import ImageStore
@@ -16,7 +17,10 @@ def make(store, image, job="7", size=3000):
         for name, length in (("empty.img", 0), ("pages-1.img", size), ("tree.img", 9)):
             with open(os.path.join(draft, name), "wb") as file:
                 file.write(random.Random(length).randbytes(length))
-        store.commit(draft, image, job, FROZEN, b"notes", 100)
+        parts = tuple(Part(name, *RunningSums(draft).catch_up(name)) for name in os.listdir(draft))
+        store.commit(
+            draft, image, Manifest(job=job, parts=parts, frozen=FROZEN, notes=b"notes"), 100
+        )
     return b"".join(store.read(image))
 
 
@@ -35,7 +39,7 @@ def test_a_copy_arrives_whole_however_it_is_cut(source, target, step):
     data = make(source, "a")
     target.receive("a", (data[at : at + step] for at in range(0, len(data), step)))
     assert target.list() == [("7", "a")]
-    assert target.verify("a").notes == b"notes"
+    assert target.manifest("a").notes == b"notes"
     assert b"".join(target.read("a")) == data
 
 
