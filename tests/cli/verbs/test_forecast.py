@@ -2,7 +2,7 @@ import csv
 import json
 import subprocess
 import sys
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -10,6 +10,7 @@ import pytest
 from maxrm.cli.verbs.forecast import print_forecast
 from maxrm.monitor_master.curves import ClassCurves
 from tests.monitor_master.curves.synthetic import desk, feed, load, times, write_trace
+from tests.rig import eventually
 
 
 def forecast(*words):
@@ -71,3 +72,13 @@ def test_a_host_is_described_in_words_and_charts_with_its_pattern_only_if_allowe
     assert max(yesterday) < "▄" < max(tomorrow)
     print_forecast(shown.without_presence())
     assert "owner" not in capsys.readouterr().out.lower()
+
+
+def test_a_live_host_has_a_forecast(embedded):
+    embedded.submit("--", "true")
+    host = eventually(lambda: embedded.json("hosts"), "a host")[0]["name"]
+    eventually(lambda: embedded.json("forecast", host)["observed_s"] > 0, "two samples")
+    shown = embedded.json("forecast", host)
+    assert len(shown["outlook"]["cpu_percent"]) == len(shown["horizons_s"])
+    assert datetime.fromisoformat(shown["made_at"]).tzinfo
+    assert f"{host}: watched for" in embedded.maxrm("forecast", host).stdout
