@@ -66,4 +66,3 @@ class Deployment(Struct, frozen=True, kw_only=True):
     secrets: SchedulerSecrets | None = None
     etcd: EtcdAccess | None = None
     generation: int = 0  # raised by every `up`; a host never goes back to a lower one
-    etcd: EtcdAccess | None = None  # with it, the journal is there

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.pool import HostConfig, PoolConfig
-from maxrm.model.status import PoolStatus
 from maxrm.model.upkeep import Report
 from maxrm.pool import embedded, errands, etcd_plan, memberships, remote, units
 from maxrm.pool.asking import ask_status
@@ -346,7 +345,7 @@ class _Start:
         silent = list(started)
         while silent and time.monotonic() < deadline:
             status = ask_status(self._record.membership, 1.0)
-            if status and self._is_applied(status):
+            if status and status.generation >= self._record.generation:
                 if not heard:
                     deadline, heard = time.monotonic() + _HOSTS_WAIT_S, True
                 silent = [h.name for h in status.hosts if h.state == "down" and h.name in started]
@@ -356,9 +355,6 @@ class _Start:
             raise self._no_scheduler(next(h for h in self._config.schedulers if h in started))
         advice = "has not reported; 'maxrm doctor' finds out why, such as a firewall"
         self._notes.warnings += [(host, advice) for host in silent]
-
-    def _is_applied(self, status: PoolStatus) -> bool:
-        return {host.name for host in status.hosts} >= set(self._hosts)
 
     def _no_scheduler(self, host: str) -> Unavailable:
         self._probe([host])

@@ -1,0 +1,102 @@
+"""`up` with the SSH set-ups that people really have."""
+
+import sys
+
+from tests.rig import Pool, eventually
+
+
+def pool_file(rig, *hosts):
+    lines = "".join(f'<host hostname="{host}" dedicated="true"/>' for host in hosts)
+    return rig.write("resources.xml", f'<pool name="lab">{lines}</pool>')
+
+
+def hostname_of(desk, host):
+    return desk.maxrm("run", "--host", host, "--", "hostname").stdout.strip()
+
+
+def test_an_agent_held_key_aliases_a_port_a_jump_host_and_a_chatty_bashrc_outlive_logout(make_rig):
+    rig = make_rig("desk", "ws1", "gate")
+    rig.add("ws2", ssh_port=2222)
+    hidden = rig.add("ws3", sshd=[f"AllowUsers *@{rig['gate'].ip}"])
+    desk, ssh = rig["desk"], rig.home() / ".ssh"
+    before = (ssh / "authorized_keys").read_text()
+    rig.write(".ssh/config", "Include lab.conf\n")
+    rig.write(
+        ".ssh/lab.conf",
+        "Host first\n HostName ws1\nHost odd\n HostName ws2\n Port 2222\n"
+        "Host hidden\n HostName ws3\n ProxyJump gate\n",
+    )
+    rig.write(".bashrc", "echo Welcome; printf 'no newline'; echo grumble >&2\n")
+    pool_file(rig, "first", "odd", "hidden")
+    (ssh / "id_ed25519").rename(ssh / "put-away")
+
+    assert "ssh-add" in desk.maxrm("up", check=False).stderr
+    logged_in = ("ssh-agent", "sh", "-c", 'ssh-add -q ~/.ssh/put-away && "$@"', "sh")
+    assert "only passes to the pool's hosts" in desk.run(*logged_in, "maxrm", "up").stdout
+
+    (ssh / "config").rename(ssh / "config.away")
+    assert [hostname_of(desk, name) for name in ("first", "odd", "hidden")] == ["ws1", "ws2", "ws3"]
+    hidden.reboot()
+    eventually(lambda: hidden.processes("maxrm.monitor_slave"), "the host behind the jump host")
+
+    (ssh / "config.away").rename(ssh / "config")
+    desk.run(*logged_in, "maxrm", "down")
+    assert (ssh / "authorized_keys").read_text() == before
+
+
+def test_unknown_host_keys_are_offered_together_and_a_changed_one_is_refused(make_rig):
+    rig = make_rig("ws1", "ws2", "ws3")
+    ws1 = rig["ws1"]
+    rig.write(".ssh/known_hosts", "")
+    pool_file(rig, "ws[1-3]")
+    refusal = ws1.maxrm("up", check=False)
+    assert refusal.returncode == 1
+    assert "--accept-host-keys" in refusal.stderr
+    for name in ("ws2", "ws3"):
+        fingerprint = rig[name].sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub").split()[1]
+        assert fingerprint in refusal.stderr
+    assert not ws1.processes("maxrm")
+
+    terminal = "import pty; pty.spawn(['maxrm', 'up'])"
+    shown = ws1.python(terminal, input="y\n")
+    assert shown.count("Trust them all?") == 1
+    assert "is up on 3 hosts" in shown
+    assert "will not come back by itself" in shown or "@reboot" in shown
+
+    key = rig["ws3"].disk / "etc/ssh/ssh_host_ed25519_key"
+    key.unlink()
+    rig.make_key(key)
+    rig["ws3"].reboot()
+    refusal = ws1.maxrm("up", "--accept-host-keys", check=False)
+    assert refusal.returncode == 1
+    assert "ws3: its SSH host key has changed" in refusal.stderr
+    assert not rig["ws3"].processes("maxrm")
+    ws1.sh(refusal.stderr.rpartition("if you know why, run ")[2].partition(" and try")[0])
+    ws1.maxrm("up", "--accept-host-keys")
+    assert hostname_of(ws1, "ws3") == "ws3"
+
+
+def test_a_host_that_lacks_maxrm_is_named_and_install_puts_it_there(make_rig):
+    rig = make_rig("ws1")
+    rig.add("bare", maxrm=False)
+    pool = Pool(rig)
+    refusal = pool.maxrm("up", check=False)
+    assert refusal.returncode == 1
+    assert "bare: maxrm is not installed; 'maxrm up --install'" in refusal.stderr
+    assert "maxrm in /home/pool/.local/share/maxrm/" in pool.maxrm("up", "--install").stdout
+    assert hostname_of(pool, "bare") == "bare"
+    assert sys.prefix not in rig["bare"].processes("monitor_slave")[0].cmdline()[0]
+
+
+def test_hosts_need_not_share_a_home_or_know_each_others_names(make_rig):
+    rig = make_rig("ws1", "ws2")
+    ws2 = rig["ws2"]
+    ws2.sh("cp -a /home /var/tmp/own && mount --bind /var/tmp/own /home", user="root")
+    hosts = {"head": {"IP": rig["ws1"].ip}, "far": {"IP": ws2.ip}}
+    pool = Pool(rig, hosts=hosts, xml='<state dir="/var/tmp/lab state"/>')
+    pool.front = "ws1"
+    pool.maxrm("up")
+    assert pool.maxrm("run", "--host", "far", "--", "hostname", cwd="/").stdout == "ws2\n"
+    assert ws2.sh("ls '/var/tmp/lab state'") == "maxrm-61001"
+    pool.maxrm("down")
+    assert "maxrm" not in ws2.sh("cat .ssh/authorized_keys")
