@@ -67,7 +67,7 @@ class Executor(concurrent.futures.Executor):
     """Runs each call as a job, with this Python, in a folder that the hosts share.
 
     `fields` are those of JobSpec, such as `cpus=4, memory_mib=8192`, and apply to every call.
-    Calls and results pass through a private folder within `folder`, which `shutdown` removes.
+    Calls and results pass through a private folder within `folder`, while any is unfinished.
     """
 
     def __init__(self, pool: str | None = None, **fields: Any) -> None:
@@ -95,9 +95,14 @@ class Executor(concurrent.futures.Executor):
             if self._folder is None:
                 self._folder = tempfile.mkdtemp(prefix=".maxrm-calls-", dir=self._spec.folder)
             path = f"{self._folder}/{next(self._numbers)}"
-            with open(f"{path}.call", "wb") as file:
-                file.write(call)
-            id = self._client.submit(self._job(fn, path)).id
+            try:
+                with open(f"{path}.call", "wb") as file:
+                    file.write(call)
+                id = self._client.submit(self._job(fn, path)).id
+            except BaseException:
+                if self._watcher is None:
+                    self._tidy()
+                raise
             future = self._futures[id] = JobFuture(id, path, self._client.cancel)
             if self._watcher is None:
                 self._watcher = threading.Thread(target=self._watch, name="maxrm executor")
@@ -130,7 +135,7 @@ class Executor(concurrent.futures.Executor):
             self._closing = True
             futures, watcher = list(self._futures.values()), self._watcher
             if watcher is None:
-                self._close()
+                self._tidy()
         for future in reversed(futures):
             if cancel_futures and not future.running():
                 future.cancel()
@@ -164,8 +169,7 @@ class Executor(concurrent.futures.Executor):
             with self._lock:
                 if not self._futures:
                     self._watcher = None
-                    if self._closing:
-                        self._close()
+                    self._tidy()
                     return
                 ids = list(self._futures)
             asked_at = time.monotonic()
@@ -209,10 +213,13 @@ class Executor(concurrent.futures.Executor):
         with self._lock:
             del self._futures[id]
 
-    def _close(self) -> None:
-        self._client.close()
+    def _tidy(self) -> None:
+        """With no call left, leave no folder, for a program may end without `shutdown`."""
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder = None
+        if self._closing:
+            self._client.close()
 
 
 def _name_of(function: object) -> str:

@@ -7,7 +7,10 @@ from maxrm.cli.job_rows import jobs_argument
 from maxrm.client import Client
 from maxrm.model.flags import Fields
 
-_FIXED = ("shell", "array", "each-line", "hold", "stage-in", "stage-out")
+_FIXED = (
+    "shell", "array", "each-line", "hold", "stage-in", "stage-out", "after", "after-any",
+    "after-failure", "append", "checkpoint-exit-code",
+)  # fmt: skip
 
 
 @click.command("edit")

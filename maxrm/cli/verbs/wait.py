@@ -3,6 +3,7 @@ import click
 from maxrm.cli.job_rows import ending_text, job_json, jobs_argument, state_text
 from maxrm.cli.output import complain, json_option, print_json
 from maxrm.cli.values import DURATION
+from maxrm.cli.verbs.fetch import bring_back
 from maxrm.client import Client
 
 
@@ -11,12 +12,13 @@ from maxrm.client import Client
 @json_option
 @jobs_argument
 def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> int:
-    """Block until jobs end. Exit 0 only if all completed."""
+    """Block until jobs end, and bring back staged results. Exit 0 only if all completed."""
     with Client() as client:
         ended = client.wait(*jobs, timeout_s=timeout_s)
+        short = [job for job in ended if job.spool and not bring_back(client, job.id)]
         if as_json:
             print_json([job_json(job) for job in client.jobs(*(job.id for job in ended))])
     unhappy = [job for job in ended if job.state != "completed"]
     for job in unhappy:
         complain(f"job {job.id}: " + ": ".join(filter(None, (state_text(job), ending_text(job)))))
-    return 1 if unhappy else 0
+    return 1 if unhappy or short else 0

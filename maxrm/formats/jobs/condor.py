@@ -21,24 +21,24 @@ from maxrm.model.spec import MOST_SCRIPT_BYTES, JobSpec
 _ASSIGNMENT = re.compile(r"(\+?[\w.]+)\s*(@?)=\s*(.*)", re.DOTALL)
 _QUEUE = re.compile(r"queue\b(?!\s*=)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"(if|elif|else|endif)\b(?!\s*=)\s*(.*)", re.IGNORECASE)
-_TELLTALE = re.compile(
-    r"^[ \t]*(?:(executable|universe)[ \t]+=|(executable|shell)=|queue\b)", re.I | re.M
-)
+_SUBMIT_ENDINGS = (".sub", ".submit", ".condor", ".jdl")
 
 
 def is_submit_file(name: str, text: str) -> bool:
-    """A shell script may set `executable=` too, but has no queue statement."""
-    signs = _TELLTALE.findall(text)
-    queues = ("", "") in signs
-    if text.startswith("#!") and "condor_submit" not in text.partition("\n")[0]:
-        return queues and any(spaced for spaced, _ in signs) and "<<" not in text
-    named = name.lower().endswith((".sub", ".submit", ".condor", ".jdl"))
-    if re.search(r"^#(SBATCH|PBS)\b", text, re.MULTILINE):
+    """A shell script may set `executable=` too, or hold a submit file in a here-document."""
+
+    def has(line: str) -> bool:
+        return re.search(rf"^[ \t]*(?:{line})", text, re.IGNORECASE | re.MULTILINE) is not None
+
+    if has(r"#(SBATCH|PBS)\b|[^#\n]*<<-?[ \t]*['\"]?[A-Za-z]"):
         return False
-    sets_shell = re.search(r"^shell\s+=", text, re.IGNORECASE | re.MULTILINE)
-    return any(spaced for spaced, _ in signs) or (
-        queues and (named or bool(signs[1:] or sets_shell))
-    )
+    queues = has(r"queue\b(?![ \t]*[=(.])")
+    spaced = has(r"(executable|universe)[ \t]+=")
+    if text.startswith("#!") and "condor_submit" not in text.partition("\n")[0]:
+        return queues and spaced
+    if name.lower().endswith(_SUBMIT_ENDINGS):
+        return queues or spaced or has("executable=")
+    return spaced or (queues and has(r"(executable|shell)[ \t]*="))
 
 
 def read_submit_file(
@@ -65,7 +65,7 @@ def read_submit_file(
         groups.setdefault(repr((fields["command"][0], shared)), {})[process] = fields
     if len(groups) > 1 and file.macros.used & {"cluster", "clusterid"}:
         reading.warn(f"the programs or resources differ, so $(Cluster) has {len(groups)} values")
-    return [_spec(group, len(file.jobs) > 1) for group in groups.values()]
+    return [_spec(group, len(file.jobs) > 1, folder) for group in groups.values()]
 
 
 class _SubmitFile:
@@ -190,10 +190,15 @@ class _SubmitFile:
         reading.line = self._queue_line
 
 
-def _spec(group: dict[int, Fields], as_array: bool) -> JobSpec:
+def _spec(group: dict[int, Fields], as_array: bool, folder: str) -> JobSpec:
     """One job, or an array whose lines hold what each task has of its own."""
     first = next(iter(group.values()))
-    script = _copy_of(first["command"][0], staged=bool(first.get("stage_in")))
+    program = first["command"][0]
+    script = _copy_of(program, staged=bool(first.get("stage_in")))
+    if script is None and program.startswith(os.path.join(folder, "")) and os.path.isfile(program):
+        for fields in group.values():
+            if fields.get("stage_in"):
+                merge(fields, {"stage_in": (program,)})
     if not as_array:
         return JobSpec(dialect="condor", script=script, **first)
     empty = JobSpec(command=())

@@ -48,6 +48,8 @@ class Resources:
                 self._select(value)
             elif name == "place" and "pack" in value.split(":"):
                 self._packed = True
+            elif name == "wd":  # an extension that some sites have: start where qsub ran
+                self.reading.set(folder=".")
             else:
                 self._resource(name, value)
 

@@ -179,7 +179,7 @@ def test_an_executable_script_that_cannot_run_as_it_is_gets_copied(read):
 
 
 def test_a_shell_script_that_writes_a_submit_file_is_a_script(read):
-    text = "#!/bin/sh\ncat >x <<END\nexecutable = a\nqueue\nEND\n"
+    text = "cat >x <<END\nexecutable = a\nqueue\nEND\n"
     assert read(text).specs[0].dialect is None
 
 

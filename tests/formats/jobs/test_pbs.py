@@ -39,6 +39,7 @@ def script(*directives):
         (["-W depend=afterokarray:3[],umask=027"], {"after": ("3",), "umask": 0o27}),
         (["-N fit  # it's named", "-h -r n -V"], {"name": "fit", "hold": True, "restart": False}),
         (["-d /data", "-p 7"], {"folder": "/data", "priority": 7}),
+        (["-l wd"], {"folder": "."}),
         (['-F "a b"'], {"command": ("job", "a", "b")}),
     ],
 )
