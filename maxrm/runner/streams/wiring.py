@@ -21,6 +21,10 @@ class Wiring:
         theirs: dict[int, int] = {}
         if interactive.pty:
             self._master, self.tty = self._keep(*os.openpty())
+            # CRIU restores the terminal's group, and a user namespace has no name for "tty".
+            with suppress(OSError):
+                os.fchmod(self.tty, 0o600)
+                os.fchown(self.tty, -1, os.getegid())
             if interactive.modes:
                 apply_modes(self.tty, interactive.modes)
             self.resize(interactive.rows, interactive.columns)

@@ -1,0 +1,118 @@
+"""Jobs whose folder exists on the submitter's host alone."""
+
+import itertools
+import os
+
+import pytest
+
+from tests.rig import eventually
+
+_numbers = itertools.count()
+
+
+class Desk:
+    """A folder in alice's /tmp on ws1, where her commands run."""
+
+    def __init__(self, pool):
+        self.pool, self.name = pool, f"/tmp/desk{next(_numbers)}"
+        pool.run("mkdir", self.name, user="alice")
+        self.path = pool.rig["ws1"].path(self.name)
+        self.options = {"user": "alice", "cwd": self.name}
+
+    def maxrm(self, *words, **options):
+        return self.pool.maxrm(*words, **self.options | options)
+
+    def submit(self, *words):
+        return self.pool.submit(*words, **self.options)
+
+    def log(self, job):
+        return self.maxrm("logs", job).stdout
+
+
+@pytest.fixture(scope="module")
+def lab(pool):
+    pool.join("alice")
+    return pool
+
+
+@pytest.fixture
+def desk(lab):
+    return Desk(lab)
+
+
+def staged(lab, host, pattern):
+    return list(lab.rig[host].path("/var/tmp").glob(f"maxrm-*/*/staging/{pattern}"))
+
+
+def test_inputs_are_taken_at_submission_and_results_wait_for_fetch(lab, desk):
+    (desk.path / "in").write_text("spooled\n")
+    (desk.path / "prog").write_text("#!/bin/sh\ntr a-z A-Z < in > out/big; touch junk; cat\n")
+    (desk.path / "prog").chmod(0o755)
+    flags = ["--stage-in", "in", "--stage-out", "out/big", "--input", "in"]
+    job = desk.submit("--host", "ws2", "--hold", *flags, "--", "./prog")
+    assert "has not ended" in desk.maxrm("fetch", job, check=False).stderr
+    for name in ("in", "prog"):
+        (desk.path / name).unlink()
+    lab.rig["ws1"].kill("maxrm.scheduler")
+    desk.maxrm("release", job)
+    assert lab.job_in(job, "completed", "failed", user="alice")["state"] == "completed"
+    assert not os.listdir(desk.path)
+    assert not staged(lab, "ws2", f"scratch/{job}")
+    assert desk.log(job) == "spooled\n"
+    assert f"{desk.name}/out/big" in desk.maxrm("fetch", job).stdout.split()
+    assert (desk.path / "out/big").read_text() == "SPOOLED\n"
+    assert sorted(os.listdir(desk.path)) == [f"maxrm-{job}.err", f"maxrm-{job}.out", "out"]
+    assert desk.log(job) == "spooled\n"
+    assert not staged(lab, "ws1", f"trees/*/results-{job}")
+    assert "fetched before" in desk.maxrm("fetch", job).stderr
+
+
+def test_the_tasks_of_an_array_share_one_copy_on_a_host_and_wait_fetches(lab, desk):
+    with open(desk.path / "scene", "wb") as scene:
+        scene.truncate(64 * 2**20)
+    for task in (1, 2, 3):
+        (desk.path / f"cue{task}").write_text(f"cue {task}\n")
+    flags = ["--stage-in", "scene", "--stage-in", "cue{task}", "--stage-out", "frame{task}"]
+    line = "(cat cue*; stat -c %i scene) > frame{task}"
+    desk.maxrm("wait", desk.submit("--host", "ws2", "--array", "1-3", *flags, "--shell", line))
+    frames = [(desk.path / f"frame{task}").read_text().splitlines() for task in (1, 2, 3)]
+    assert frames == [[f"cue {task}", frames[0][1]] for task in (1, 2, 3)]
+
+
+def test_the_scratch_folder_follows_a_move(lab, desk):
+    (desk.path / "in").write_text("given\n")
+    line = """exec 3> out; cat in >&3; hostname > first; echo up
+        until test -e /home/alice/moved; do sleep 0.05; done; cat first in >&3; echo down"""
+    job = desk.submit("--exclude", "ws1", "--stage-in", "in", "--stage-out", "out", "--shell", line)
+    eventually(lambda: desk.log(job) == "up\n", "the job to start")
+    first = lab.job(job, user="alice")["host"]
+    desk.maxrm("migrate", job)
+    lab.rig.write("moved", "", user="alice")
+    desk.maxrm("wait", job)
+    assert (desk.path / "out").read_text() == f"given\n{first}\ngiven\n"
+    assert desk.log(job) == "up\ndown\n"
+    assert lab.job(job, user="alice")["host"] != first
+    eventually(lambda: not staged(lab, first, f"scratch/{job}"), "the old folder to go")
+
+
+def test_a_result_that_was_not_made_is_named_and_the_rest_still_comes(desk):
+    flags = ["--stage-out", "made", "--stage-out", "typo"]
+    job = desk.submit("--host", "ws3", *flags, "--", "touch", "made")
+    done = desk.maxrm("wait", job, check=False)
+    assert done.returncode == 1
+    assert "did not make typo" in done.stderr
+    assert (desk.path / "made").exists()
+
+
+def test_results_that_cannot_be_written_are_kept_for_another_try(lab, desk):
+    job = desk.submit("--host", "ws3", "--stage-out", "made", "--", "touch", "made")
+    lab.job_in(job, "completed", user="alice")
+    assert "Permission denied" in desk.maxrm("fetch", job, "--to", "/etc", check=False).stderr
+    desk.maxrm("fetch", job, "--to", "elsewhere")
+    assert (desk.path / "elsewhere/made").exists()
+
+
+def test_run_stages_too(desk):
+    (desk.path / "in").write_text("x")
+    desk.maxrm("run", "--host", "ws2", "--stage-in", "in", "--", "cp", "in", "copy")
+    assert (desk.path / "copy").read_text() == "x"
