@@ -10,6 +10,8 @@ from maxrm.cli.output import jsonable, printable
 from maxrm.model.jobs import JobInfo
 from maxrm.model.units import format_duration
 
+_MOST_FAILURES = 5
+
 
 def complete_job(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     """The caller's unfinished jobs, for the shell. It never starts a pool, or waits long."""
@@ -46,6 +48,18 @@ def ending_text(job: JobInfo) -> str:
     if job.signal is not None:
         return f"killed by signal {job.signal}"
     return f"exit status {job.exit_code}" if job.exit_code else ""
+
+
+def failures_text(tasks: list[JobInfo]) -> list[str]:
+    """A line for each of the commonest ways in which an array's tasks failed."""
+    ways: dict[str, list[str]] = {}
+    for task in tasks:
+        if task.state == "failed":
+            ways.setdefault(ending_text(task), []).append(task.id)
+    return [
+        ids[0] + (f" and {len(ids) - 1} more" if ids[1:] else "") + f": {way}"
+        for way, ids in sorted(ways.items(), key=lambda entry: -len(entry[1]))[:_MOST_FAILURES]
+    ]
 
 
 def elapsed_text(job: JobInfo) -> str | None:

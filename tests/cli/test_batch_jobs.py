@@ -83,6 +83,7 @@ def test_exit_137_a_kill_and_exit_255_are_three_outcomes(pool):
     lines = "exit 137\nkill -9 $$\nexit 255\n"
     id = pool.submit("--each-line", "-", "--shell", "{line}", input=lines)
     assert pool.maxrm("wait", id, check=False).returncode == 1
+    assert f"Failed task {id}.2: killed by signal 9" in pool.maxrm("show", id).stdout
     assert [
         (job["state"], job["exit_code"], job["signal"], len(job["attempts"]))
         for job in pool.json("jobs", id)
@@ -113,6 +114,7 @@ def test_a_job_that_could_never_run_is_refused_with_the_cause(pool, flags, cause
     ("words", "cause"),
     [
         (["--", "pyhton"], "pyhton"),
+        (["--array", "1-3", "--", "pyhton"], "pyhton"),
         (["--output", "/proc/none/out", "--", "true"], "/proc/none/out"),
         (["--input", "absent", "--", "true"], "absent"),
         (["--chdir", "/no/folder", "--", "true"], "/no/folder"),
@@ -160,6 +162,16 @@ def test_a_failed_job_is_retried_as_often_as_asked(pool):
         ("completed", 2),
         ("failed", 2),
     ]
+
+
+def test_a_full_disk_at_the_output_holds_an_array_until_it_is_released(pool):
+    (pool.folder / "full").symlink_to("/dev/full")
+    id = pool.submit("--array", "1-20%1", "--append", "--output", "full", "--", "echo", "{task}")
+    assert "No space" in pool.job_in(id, "held")["reason"]
+    (pool.folder / "full").unlink()
+    pool.maxrm("release", id)
+    pool.maxrm("wait", id)
+    assert sorted(map(int, (pool.folder / "full").read_text().split())) == list(range(1, 21))
 
 
 def test_the_python_api_submits_and_waits(pool):

@@ -1,6 +1,7 @@
 import concurrent.futures
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -8,8 +9,7 @@ import time
 import pytest
 
 import maxrm
-from maxrm.client import Client, Refused
-from maxrm.client.executor import JobFailed
+from maxrm.client import Client, JobFailed, Refused
 from tests.rig import eventually
 
 
@@ -111,3 +111,17 @@ def test_a_script_uses_its_own_functions_and_the_modules_beside_it(module_embedd
     )
     assert module_embedded.run(sys.executable, "code/main.py").stdout == "[3, 5]\n"
     assert list(module_embedded.folder.glob(".maxrm-calls-*")) == []
+
+
+def test_ctrl_c_cancels_the_jobs_of_a_with_block(module_embedded):
+    source = (
+        "import maxrm, signal, time\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "with maxrm.Executor(name='patient') as executor:\n"
+        "    print(executor.submit(time.sleep, 600).job_id, flush=True)\n"
+    )
+    with module_embedded.spawn(sys.executable, "-c", source, stdout=subprocess.PIPE) as process:
+        id = process.stdout.readline().decode().strip()
+        assert module_embedded.job_in(id, "running")["name"] == "patient"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+    module_embedded.job_in(id, "cancelled")

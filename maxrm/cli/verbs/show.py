@@ -2,8 +2,15 @@ import shlex
 
 import click
 
-from maxrm.cli.job_rows import job_argument, job_json, moment_text, print_facts, state_text
-from maxrm.cli.output import json_option, print_json, print_table
+from maxrm.cli.job_rows import (
+    failures_text,
+    job_argument,
+    job_json,
+    moment_text,
+    print_facts,
+    state_text,
+)
+from maxrm.cli.output import json_option, print_json, print_table, printable
 from maxrm.client import Attempt, Client, JobInfo
 from maxrm.model.flag_values import format_signal
 from maxrm.model.units import format_duration, format_size
@@ -17,12 +24,16 @@ def command(job: str, as_json: bool, only_state: bool) -> None:
     """Show one job, with the history of its attempts."""
     with Client() as client:
         found = client.job(job)
+        explained = found.tasks and found.tasks.get("failed") and not (as_json or only_state)
+        failures = failures_text(client.jobs(found.id)) if explained else []
     if only_state:
         print(found.state)
     elif as_json:
         print_json(job_json(found))
     else:
         print_facts(_facts(found))
+        for failure in failures:
+            print(printable(f"Failed task {failure}"))
         if found.attempts:
             print()
             headings = ("ATTEMPT", "HOST", "STARTED", "RAN", "CPU", "MEMORY", "OUTCOME", "DETAIL")

@@ -1,10 +1,10 @@
 import click
 
-from maxrm.cli.job_rows import ending_text, job_json, jobs_argument, state_text
-from maxrm.cli.output import complain, json_option, print_json
+from maxrm.cli.job_rows import ending_text, failures_text, job_json, jobs_argument, state_text
+from maxrm.cli.output import complain, json_option, print_json, printable
 from maxrm.cli.values import DURATION
 from maxrm.cli.verbs.fetch import bring_back
-from maxrm.client import Client
+from maxrm.client import Client, JobInfo
 
 
 @click.command("wait")
@@ -18,7 +18,14 @@ def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> in
         short = [job for job in ended if job.spool and not bring_back(client, job.id)]
         if as_json:
             print_json([job_json(job) for job in client.jobs(*(job.id for job in ended))])
-    unhappy = [job for job in ended if job.state != "completed"]
-    for job in unhappy:
-        complain(f"job {job.id}: " + ": ".join(filter(None, (state_text(job), ending_text(job)))))
+        unhappy = [job for job in ended if job.state != "completed"]
+        for job in unhappy:
+            complain(_ending(client, job))
     return 1 if unhappy or short else 0
+
+
+def _ending(client: Client, job: JobInfo) -> str:
+    if job.tasks and job.tasks.get("failed"):
+        failures = map(printable, failures_text(client.jobs(job.id)))
+        return "\n  ".join((f"job {job.id}: {state_text(job)}", *failures))
+    return f"job {job.id}: " + ": ".join(filter(None, (state_text(job), ending_text(job))))

@@ -79,8 +79,10 @@ class Macros:
                 raise InvalidInput(f"maxrm cannot fill in $$({body}), an attribute of the host")
             return str(evaluate(self._with_numbers(body[1:-1], depth)))
         if function.upper() == "ENV":
-            key, _, default = body.partition(":")
-            return os.environ.get(key, default)
+            key, colon, default = body.partition(":")
+            if key not in os.environ and not colon:
+                self._warn(f"the variable {key} is not set, so $ENV({key}) is UNDEFINED")
+            return os.environ.get(key, default if colon else "UNDEFINED")
         if function.upper() in ("INT", "REAL"):
             return self._number(function.upper(), name, ",".join(rest), depth)
         if function.upper() == "CHOICE":
@@ -89,8 +91,10 @@ class Macros:
             if not 0 <= index < len(items):
                 raise InvalidInput(f"$CHOICE has no item number {index}")
             return items[index].strip()
-        if re.fullmatch("F[fpdnxqa]+", function):
-            return _file_part(function[1:], self._value(name, depth) or "")
+        function = {"DIRNAME": "Fp", "BASENAME": "Fnx"}.get(function, function)
+        if re.fullmatch("F[fpdnxbqa]+", function):
+            path = self._value(name, depth)
+            return _file_part(function[1:], name if path is None else path)
         raise InvalidInput(f"maxrm does not have the macro function ${function}()")
 
     def _macro(self, inside: str, depth: int) -> str:
@@ -133,7 +137,7 @@ def _check_length(text: str) -> None:
 
 
 def _file_part(letters: str, path: str) -> str:
-    """$F: f the full path, p its folder, d the last folder, n the name, x the ending, q quoted."""
+    """$F: f full, p the folder, d its last part, n the name, x the ending, b bare, q quoted."""
     path = path.strip('"')
     if "f" in letters:
         path = os.path.abspath(path)
@@ -146,6 +150,8 @@ def _file_part(letters: str, path: str) -> str:
         "n": name,
         "x": ending,
     }
+    if "b" in letters:
+        parts |= {"d": parts["d"].removesuffix("/"), "x": ending.removeprefix(".")}
     if parts.keys() & set(letters):
         path = "".join(part for letter, part in parts.items() if letter in letters)
     quote = "" if "q" not in letters else "'" if "a" in letters else '"'

@@ -19,7 +19,7 @@ def read_queue(
 ) -> list[dict[str, str]]:
     """The variables of each job of `queue STATEMENT`. A list may go on in the lines `following`."""
     keyword = _KEYWORD.search(statement)
-    count_text, names, items = statement, ["item"], [""]
+    count_text, names, items = statement, ["item"], [(0, "")]
     if keyword:
         head = statement[: keyword.start()][:1000]
         listed = _NAMES.search(head)
@@ -33,7 +33,7 @@ def read_queue(
     if queued + count * len(items) > MOST_TASKS:
         raise InvalidInput(f"this makes more jobs than the limit of {MOST_TASKS}; split the file")
     jobs = []
-    for row, item in enumerate(items):
+    for row, item in items:
         values = _columns(item, names) if keyword else {}
         for step in range(count):
             jobs.append({"step": str(step), "row": str(row), "itemindex": str(row), **values})
@@ -46,7 +46,8 @@ def _columns(item: str, names: list[str]) -> dict[str, str]:
     return dict.fromkeys(names, "") | dict(zip(names, parts, strict=False))
 
 
-def _items(keyword: str, text: str, following: Iterator[tuple[int, str]]) -> list[str]:
+def _items(keyword: str, text: str, following: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
+    """The items that the slice selects, each with its place in the whole list."""
     wanted = (
         re.match(r"(files?|dirs?|any)(?=[\s(\[])\s*", text, re.I) if keyword == "matching" else None
     )
@@ -69,7 +70,7 @@ def _items(keyword: str, text: str, following: Iterator[tuple[int, str]]) -> lis
         items = " ".join(items).replace(",", " ").split()
     if keyword == "matching":
         items = _matches(items, wanted[1][0].lower() if wanted else "a")
-    return items[part]
+    return list(enumerate(items))[part]
 
 
 def _bracketed(first: str, following: Iterator[tuple[int, str]]) -> list[str]:

@@ -37,13 +37,16 @@ class Reading:
 
     @property
     def place(self) -> str:
-        return f"{self.name}, line {self.line}"
+        return self._place(self.line)
+
+    def _place(self, line: int) -> str:
+        return f"{self.name}, line {line}" if line else f"the words after {self.name}"
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """One for each line that has any, in the file's order."""
         return tuple(
-            f"{self.name}, line {line}: {'; '.join(messages)}"
+            f"{self._place(line)}: {'; '.join(messages)}"
             for line, messages in sorted(self._warnings.items())
         )
 

@@ -117,6 +117,8 @@ def test_any_words_survive_the_new_syntax(words):
         ),
         (["n = $(Process) + 7 / 2", "arguments = $INT(n,%03d) $$([$(Process)+1])"], ["003", "1"]),
         (["f = /a/b/c.dat", "arguments = $Fn(f) $Fnx(f) $Fp(f)"], ["c", "c.dat", "/a/b/"]),
+        (["arguments = $BASENAME(/a/b.c) $Fxb(b.c) $Fdb(/a/b/c)"], ["b.c", "c", "b"]),
+        (["arguments = $ENV(UNSET_HERE) $ENV(UNSET_HERE:x)"], ["UNDEFINED", "x"]),
         (["arguments = a \\", "# between", "  b # c"], ["a", "b", "#", "c"]),
         (["if defined z", "args = a", "elif true", "args = b", "else", "args = c", "endif"], ["b"]),
     ],
@@ -148,6 +150,11 @@ def test_queue_statements_make_the_jobs_that_they_list(arguments, queue, expecte
     os.makedirs("2.dat", exist_ok=True)
     found = arguments("arguments = $(Process) $(a:) $(b:) $(Item:)", queue=queue)
     assert [" ".join(words) for words in found] == expected
+
+
+def test_an_item_keeps_its_place_in_a_sliced_list(arguments):
+    found = arguments("arguments = $(ItemIndex) $(Step)", queue="queue 2 in [1:] (a b)")
+    assert found == [["1", "0"], ["1", "1"]]
 
 
 def test_each_process_has_its_own_folder_files_and_variables(read, tasks, folder):
