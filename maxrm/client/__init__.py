@@ -1,5 +1,8 @@
 """The public Python API: the names listed here, and nothing in the modules beneath."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from maxrm.client.api import Client
 from maxrm.model.errors import (
     InvalidInput,
@@ -18,15 +21,33 @@ from maxrm.model.spec import JobSpec
 from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 
+if TYPE_CHECKING:
+    from maxrm.client.executor import Executor, JobFailed, JobFuture
+    from maxrm.client.job_files import JobFile, fit_to_pool, read_job_file
+else:
+    # Short commands need none of these, and would pay for their imports.
+    _LAZY = dict.fromkeys(("Executor", "JobFailed", "JobFuture"), "executor")
+    _LAZY |= dict.fromkeys(("JobFile", "fit_to_pool", "read_job_file"), "job_files")
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
 __all__ = [
     "Attempt",
     "Changes",
     "Client",
+    "Executor",
     "Explanation",
     "Fetched",
     "HostForecast",
     "HostInfo",
     "InvalidInput",
+    "JobFailed",
+    "JobFile",
+    "JobFuture",
     "JobInfo",
     "JobSpec",
     "MaxrmError",
@@ -38,4 +59,6 @@ __all__ = [
     "Submitted",
     "TimedOut",
     "Unavailable",
+    "fit_to_pool",
+    "read_job_file",
 ]

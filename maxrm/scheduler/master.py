@@ -103,9 +103,9 @@ class Master:
         post, now = self._post, time.monotonic()
         if self._launcher is None and now >= self._launch_at:
             self._start_launcher()
-        busy = self._clerk.watchers.list_more() or self._todo
+        busy = self._clerk.watchers.list_more() or bool(self._todo)
         busy = busy or (self._scheduler.core.dirty and not self._desk.problem)
-        ready = dict(self._poller.poll(0 if busy else max(self._tick_at - now, 0) * 1000 + 1))
+        ready = dict(self._poller.poll(0 if busy else int(max(self._tick_at - now, 0) * 1000) + 1))
         if post.signals.fd in ready:
             if not post.signals.only_reload():
                 return False

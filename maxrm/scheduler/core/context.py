@@ -38,6 +38,7 @@ class Link:
     host: str
     clock: float | None = None  # from its newest Roster; None unless it is open
     connecting: bool = False
+    doubted: bool = False  # its next Roster may be older than a stray
     retry_at: float = 0.0
     failures: int = 0
     problem: str = ""
@@ -109,7 +110,7 @@ class Core:
         self.preempted: set[str] = set()
         self.use = PresentUse()
         self.unreachable: dict[str, set[str]] = {}  # by user, the hosts whose link failed
-        self.copies: set[tuple[str, str]] = set()  # images on their way, and where to
+        self.copies: dict[tuple[str, str], str] = {}  # whose image is on its way, by id and target
         self.misfits: dict[int, dict[str, int]] = {}  # by array and host, tasks that did not start
         self.alarms: list[tuple[float, int]] = []  # a heap of deferred submissions' moments
         self.changed_hosts: set[str] = set()  # for watchers, who empty it

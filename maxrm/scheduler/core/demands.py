@@ -42,7 +42,9 @@ def demand_of(
         number=job.number,
         now=now,
         waited_s=max(now - max(submission.submitted_at, spec.start_at or 0), 0),
-        expected_run_s=remaining_s(run_s or UNKNOWN_RUN_S, job.saved_s, spec.time_limit_s),
+        expected_run_s=remaining_s(
+            UNKNOWN_RUN_S if run_s is None else run_s, job.saved_s, spec.time_limit_s
+        ),
         run_time_known=run_s is not None,
         expected_memory_mib=experience.memory_mib(user, kind, spec),
         movable=wants_to_move(core, spec),

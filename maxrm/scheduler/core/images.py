@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from maxrm.scheduler.core.context import Core, Run
 from maxrm.scheduler.core.jobs import Job, KeptImage
-from maxrm.scheduler.core.links import link_to, send_clean_up
+from maxrm.scheduler.core.links import link_to, send_clean_up, suspect_strays
 from maxrm.scheduler.core.records import ImagesChanged
 from maxrm.wire.launcher import CopyImage
 from maxrm.wire.orders import DropImages, Image
@@ -46,7 +46,7 @@ def drop_copy(core: Core, user: str, id: str, host: str) -> None:
 def adopt(core: Core, run: Run, image: Image | None) -> KeptImage | None:
     """Take note of an image that an attempt made. The last with two copies stays beside it."""
     job, host = run.job, run.link.host
-    if image is None:
+    if image is None or image.job != job.id:
         return None
     if image.id != run.newest_image and not find_image(job, image.id):
         run.newest_image = image.id
@@ -71,9 +71,9 @@ def distrust(core: Core, job: Job, id: str, host: str) -> None:
 
 def copy(core: Core, job: Job, kept: KeptImage, target: str) -> None:
     if (kept.image.id, target) not in core.copies:
-        core.copies.add((kept.image.id, target))
         source = (holders(core, job, kept) or kept.hosts)[0]
-        user = core.state.submissions[job.number].user
+        user = core.copies[kept.image.id, target] = core.state.submissions[job.number].user
+        suspect_strays(core, link_to(core, user, target))
         core.instructions.append(CopyImage(user, kept.image, source, target))
 
 

@@ -28,9 +28,15 @@ def send(core: Core, link: Link, order: Order) -> None:
 
 def send_clean_up(core: Core, link: Link, order: Order) -> None:
     """As `send`, for a host that would otherwise not be visited again."""
+    suspect_strays(core, link)
+    send(core, link, order)
+
+
+def suspect_strays(core: Core, link: Link) -> None:
+    """Have any leader visit the host, until it holds nothing that the journal does not know of."""
+    link.doubted = True
     if (link.user, link.host) not in core.state.ledger.strays:
         core.record(StraysNoted(link.user, link.host, True))
-    send(core, link, order)
 
 
 def extend_lease(core: Core, link: Link, lease_s: float) -> None:

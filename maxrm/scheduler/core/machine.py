@@ -19,6 +19,7 @@ _FEATURES = (
     "standing",
     "reports",
     "outages",
+    "restoring",
     "leaving",
     "submissions",
     "changes",

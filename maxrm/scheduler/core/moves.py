@@ -12,7 +12,7 @@ from maxrm.scheduler.core import constraints, images, runs
 from maxrm.scheduler.core.context import Core, Move, Run
 from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.jobs import KeptImage
-from maxrm.scheduler.core.links import connect, send, send_clean_up
+from maxrm.scheduler.core.links import connect, send, send_clean_up, suspect_strays
 from maxrm.scheduler.core.placement import place
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.records import (
@@ -83,6 +83,7 @@ def _next_target(core: Core, move: Move, problem: str) -> None:
     core.record(AttemptNumberUsed(job.id, attempt.number))
     move.tried.append(host.name)
     move.target = runs.occupy(core, job, attempt, demand)
+    suspect_strays(core, move.target.link)
     proceed(core, move)
 
 

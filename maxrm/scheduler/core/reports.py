@@ -128,7 +128,10 @@ def _roster(core: Core, link: Link, roster: Roster) -> None:
     unwanted = tuple(id for job, id in roster.images if not _wanted(core, link, job, id))
     if unwanted:
         send(core, link, DropImages(unwanted))
-    suspected = bool(stale or unwanted)
+    arriving = any(_is_target(core, run) for run in link.runs.values()) or any(
+        target == link.host for _, target in core.copies
+    )
+    suspected, link.doubted = bool(stale or unwanted or arriving or link.doubted), False
     if suspected != ((link.user, link.host) in core.state.ledger.strays):
         core.record(StraysNoted(link.user, link.host, suspected))
     lease_s = core.config.lease_s
@@ -153,8 +156,9 @@ def _reconcile(core: Core, run: Run, live: AttemptChanged | None) -> None:
         run.sent = True
         _changed(core, run, live)
         if job.cancelling or run.evicting:
-            outcome = "cancelled" if job.cancelling else "evicted"
-            send(core, run.link, StopAttempt(*run.key, outcome))
+            send(
+                core, run.link, StopAttempt(*run.key, "cancelled" if job.cancelling else "evicted")
+            )
     elif _is_target(core, run):
         moves.proceed(core, core.moves[job.id])
     elif job.cancelling:
@@ -179,12 +183,14 @@ def _wanted(core: Core, link: Link, job_id: str, image: str) -> bool:
 @on(ImageCopied)
 def image_copied(core: Core, event: ImageCopied) -> None:
     id = event.image.id
-    core.copies.discard((id, event.target))
+    user = core.copies.pop((id, event.target), None)
+    if user is None:
+        return
     job = core.state.find(event.image.job)
-    kept = job and images.find_image(job, id)
+    kept = images.find_image(job, id) if job else None
     if job is None or kept is None:
         if not event.problem:
-            images.drop_copy(core, event.user, id, event.target)
+            images.drop_copy(core, user, id, event.target)
         return
     if not event.problem:
         images.note_copy(core, job, kept, event.target)
@@ -206,7 +212,7 @@ def image_copied(core: Core, event: ImageCopied) -> None:
 def _could_not_fetch(core: Core, run: Run, event: ImageCopied) -> None:
     """With a second copy, the first is blamed; with none, it counts as a failed restore."""
     kept = images.find_image(run.job, event.image.id)
-    source = core.links.get((event.user, event.source))
+    source = core.links.get((run.link.user, event.source))
     if kept and len(kept.hosts) > 1:
         images.distrust(core, run.job, event.image.id, event.source)
         runs.advance(core, run)

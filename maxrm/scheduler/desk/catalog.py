@@ -66,8 +66,8 @@ def _resolve(desk: Desk, user: str, selector: str) -> list[str]:
     match = re.fullmatch(r"([0-9]{1,15})(?:\.([0-9]{1,10}))?(?:-([0-9]{1,15}))?", selector)
     if not match:
         raise NotFound(f"there is no job {selector[:50]!r}; ids are like 17, 17.3, 3-9 or last")
-    number, task, last = (None if part is None else int(part) for part in match.groups())
-    assert number is not None
+    number = int(match[1])
+    task, last = (None if part is None else int(part) for part in (match[2], match[3]))
     if last is None:
         look_up(desk, job_id(number, task))
         return [job_id(number, task)]

@@ -52,9 +52,10 @@ class Door:
         """The waiting questions that are well formed and allowed; the rest are dealt with."""
         visits = []
         for _ in range(_MOST_PER_TURN):
-            if not self.socket.get(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
+            received = receive_signed(self.socket)
+            if received is None:
                 break
-            if (received := receive_signed(self.socket)) and (visit := self._check(*received)):
+            if visit := self._check(*received):
                 visits.append(visit)
         return visits
 

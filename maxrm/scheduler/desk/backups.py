@@ -1,0 +1,146 @@
+"""The scheduler's side of backup and restore."""
+
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from maxrm.model.backup import Restored
+from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
+from maxrm.model.jobs import split_id
+from maxrm.scheduler.core import restoring
+from maxrm.scheduler.core.context import Core, serves
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.jobs import OVER, Phase, Submission
+from maxrm.scheduler.core.records import EpochBegan, RequestServed
+from maxrm.scheduler.core.state import State
+from maxrm.scheduler.desk import catalog
+from maxrm.scheduler.desk.registry import Desk, answers, prepares
+from maxrm.scheduler.store import history_pages
+from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_snapshot
+from maxrm.scheduler.store.history import NO_TASK
+from maxrm.scheduler.store.journal import Restart
+from maxrm.wire import replication
+from maxrm.wire.codec import decode, encode
+from maxrm.wire.frames import MOST_FRAME_BYTES
+from maxrm.wire.replication import HistoryPage
+
+_EPOCH_GAP = 1_000  # more than there can have been masters since the backup
+
+
+def only_the_account(desk: Desk, asked: Asked[Any]) -> None:
+    """These requests show every job's environment, or run jobs as any user."""
+    if asked.user != desk.deployment.account:
+        raise NotAllowed(f"only {desk.deployment.account}, who runs the pool, may do this")
+
+
+@answers(replication.BeginBackup)
+def begin_backup(desk: Desk, asked: Asked[replication.BeginBackup]) -> bytes:
+    only_the_account(desk, asked)
+    desk.replica.history.write()
+    snapshot = zlib.compress(encode_snapshot(desk.core.state), 1)
+    if len(snapshot) > MOST_FRAME_BYTES * 3 // 4:
+        raise Refused("the unfinished jobs take over 48 MiB compressed; back up when there are fewer")
+    return snapshot
+
+
+@answers(replication.ReadHistory)
+def read_history(desk: Desk, asked: Asked[replication.ReadHistory]) -> HistoryPage:
+    only_the_account(desk, asked)
+    request = asked.request
+    return history_pages.read_page(desk.replica.history, request.after, request.last_number)
+
+
+@prepares(replication.BeginRestore)
+def begin_restore(desk: Desk, asked: Asked[replication.BeginRestore]) -> Asked[Any]:
+    only_the_account(desk, asked)
+    backup = _backup(asked.request.snapshot)
+    _refuse_other_jobs(desk, [*_submissions(asked.request.first_page), *backup.submissions.values()])
+    return Asked(asked.id, asked.user, _SkipIds(restoring.skip_ids(desk.core.state, backup)))
+
+
+class _SkipIds(replication.Request, frozen=True):
+    record: restoring.IdsSkipped
+
+
+@serves(_SkipIds)
+def skip_ids(core: Core, asked: Asked[_SkipIds]) -> None:
+    if asked.user != core.account:
+        raise NotAllowed(f"only {core.account}, who runs the pool, may do this")
+    core.record(asked.request.record)
+
+
+@answers(replication.RestoreHistory)
+def restore_history(desk: Desk, asked: Asked[replication.RestoreHistory]) -> None:
+    only_the_account(desk, asked)
+    page, unfinished = asked.request.page, desk.core.state.submissions
+    _refuse_other_jobs(desk, _submissions(page))
+    page = replace(
+        page,
+        jobs=[row for row in page.jobs if row[0] not in unfinished],
+        submissions=[row for row in page.submissions if row[0] not in unfinished],
+    )
+    history_pages.add_page(desk.replica.history, page)
+
+
+@answers(replication.FinishRestore)
+def finish_restore(desk: Desk, asked: Asked[replication.FinishRestore]) -> Restored:
+    """Commits past the core and restarts. The client asks again, and the next master answers."""
+    only_the_account(desk, asked)
+    state, replica = desk.core.state, desk.replica
+    if (earlier := state.served.get(asked.id)) is not None:
+        return decode(earlier, Restored)
+    if desk.problem or not replica.history.make_durable():
+        raise Unavailable(desk.problem or "the history is busy; restore again")
+    backup = _backup(asked.request.snapshot)
+    _refuse_other_jobs(desk, backup.submissions.values())
+    records = restoring.restore(state, backup, lambda id: _ending(desk, id), desk.core.now.wall)
+    epoch = max(state.ledger.epoch, backup.ledger.epoch + _EPOCH_GAP) + 1
+    records += [restoring.skip_ids(state, backup), EpochBegan(epoch, state.ledger.master)]
+
+    rehearsal = decode_snapshot(encode_snapshot(state))
+    for record in records:
+        record.apply(rehearsal)
+    result = Restored(
+        restored_jobs=rehearsal.unfinished.total() - state.unfinished.total(),
+        held_jobs=sum(each.counts.get("held", 0) for each in rehearsal.submissions.values()),
+        next_id=str(rehearsal.ledger.next_number),
+        epoch=epoch,
+    )
+    entry = encode_entry([*records, RequestServed(asked.id, encode(result))])
+    replica.journal.append(entry, replica.position + 1, state.ledger.epoch)
+    raise Restart("a backup was restored")
+
+
+def _backup(snapshot: bytes) -> State:
+    try:
+        return decode_snapshot(zlib.decompress(snapshot))
+    except zlib.error as error:
+        raise InvalidInput(f"the backup is damaged ({error})") from None
+
+
+def _submissions(page: HistoryPage) -> list[Submission]:
+    return [decode(body, Submission) for _, _, body in page.submissions]
+
+
+def _refuse_other_jobs(desk: Desk, saved: Iterable[Submission]) -> None:
+    for each in saved:
+        own = catalog.find_submission(desk, each.number)
+        if own and (own.user, own.submitted_at) != (each.user, each.submitted_at):
+            raise Refused(
+                f"job {each.number} of this pool is not the backup's job {each.number}; start a "
+                "pool under a new name, and restore there before anything is submitted"
+            )
+
+
+def _ending(desk: Desk, id: str) -> Phase | None:
+    try:
+        submission, job = catalog.look_up(desk, id)
+    except NotFound:
+        return None
+    if job is not None:
+        return job.phase if job.phase in OVER else None
+    if submission.ended_at is None:
+        return None
+    return "completed" if submission.all_completed() else "failed"

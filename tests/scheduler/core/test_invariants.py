@@ -1,0 +1,189 @@
+"""The core under lost, repeated, delayed and reordered events, take-overs and clock steps."""
+
+from collections import Counter
+from contextlib import suppress
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from maxrm.model.errors import Refused
+from maxrm.model.pool import OwnerConfig, QueueConfig
+from maxrm.model.spec import Interactive
+from maxrm.scheduler.core.events import LauncherRestarted, Settled
+from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
+from maxrm.wire.requests import ChangeJobs, MoveJob
+from tests.scheduler.core.world import World
+
+HOSTS = ("a", "b", "c")
+KINDS = (
+    {},
+    {"cpus": 2},
+    {"movable": False},
+    {"restart": False},
+    {"host": "a"},
+    {"retries": 1},
+    {"tasks": (1, 2, 3), "max_running": 2},
+    {"queue": "urgent", "memory_mib": 3000},
+    {"queue": "spare", "memory_mib": 2000},
+    {"interactive": Interactive(), "movable": True},
+)
+
+
+class Chaos:
+    def __init__(self, random):
+        queues = ("main", {}), ("urgent", {"urgent": True}), ("spare", {"best_effort": True})
+        self.random, self.asked, self.afresh = random, {}, Counter()
+        self.world = World(
+            {name: {} for name in HOSTS},
+            lease_s=20,
+            owner=OwnerConfig(grace_s=2),
+            queues=tuple(QueueConfig(name=name, **more) for name, more in queues),
+        )
+
+    def pick(self, choices):
+        return self.random.choice(list(choices))
+
+    def live_ids(self):
+        submissions = self.world.core.state.submissions.values()
+        return [job.id for each in submissions for job in each.jobs.values()]
+
+    def submit(self):
+        id = str(self.random.randrange(25)).encode() + b"!"
+        with suppress(Refused):
+            job = self.world.queue(self.pick(["alice", "bob"]), id, **self.pick(KINDS))
+            assert self.asked.setdefault(id, job) == job, "a retried submission made two jobs"
+
+    def change(self):
+        if ids := self.live_ids():
+            id, action = self.pick(ids), self.pick(["cancel", "hold", "release", *["move"] * 6])
+            request = ChangeJobs(action, (id,))
+            if action == "move":
+                request = MoveJob(id, migrate=self.random.random() < 0.8)
+            with suppress(Refused):
+                self.world.ask(request, "admin")
+
+    def deliver(self):
+        for _ in range(self.random.randrange(1, 12)):
+            self.pick([*self.world.steps(), lambda: self.world.handle(Settled())])()
+            self.check()
+
+    def repeat(self):
+        """An order or a report arrives twice, or a Roster comes unasked."""
+        for runner in self.world.runners.values():
+            box = self.pick([runner.inbox, runner.outbox])
+            if box and self.random.random() < 0.5:
+                box.appendleft(box[0])
+            else:
+                runner.roster()
+
+    def end_a_process(self):
+        world = self.world
+        running = [
+            (r, k)
+            for r in world.runners.values()
+            for k, p in r.live.items()
+            if p.executes(world.now)
+        ]
+        if running:
+            runner, key = self.pick(running)
+            outcome = self.pick(["completed", "completed", "failed", "lost", "image", "claim"])
+            if outcome in ("image", "claim") and runner.live[key].launch.movable:
+                world.save_periodically(key[0])
+                if outcome == "claim":
+                    runner.end(key, "checkpointed")
+            elif outcome not in ("image", "claim"):
+                runner.end(key, outcome)
+
+    def fault(self):
+        world, host = self.world, self.pick(HOSTS)
+        self.pick(
+            [
+                lambda: world.partition(host),
+                lambda: world.power_cut(host),
+                lambda: world.heal(host),
+                lambda: world.heal(host),
+                lambda: world.heal(host),
+                lambda: host in world.cut or world.owner(host, self.random.random() < 0.5),
+                lambda: [world.break_link(runner) for runner in world.on(host)],
+                lambda: world.broken.symmetric_difference_update({"c"}),
+                lambda: setattr(world, "dump_problem", self.pick(["", "", "a socket"])),
+                lambda: setattr(world, "wall_offset", world.wall_offset + self.pick([-4000, 4000])),
+                world.take_over,
+                self.restart_launcher,
+            ]
+        )()
+
+    def restart_launcher(self):
+        for runner in self.world.runners.values():
+            self.world.close(runner)
+        self.world.errands.clear()
+        self.world.handle(LauncherRestarted())
+
+    def tick(self):
+        self.world.tick(self.pick([0.5, 0.5, 3, 3, 25]))
+
+    def check(self):
+        world, core = self.world, self.world.core
+        executing = Counter(world.executing())
+        assert max(executing.values(), default=0) <= 1, "two attempts execute at once"
+        for id in executing.keys() & world.ended.keys():
+            interactive = world.processes(id)[0].launch.interactive
+            assert world.ended[id].phase == "cancelled" or interactive, f"{id} runs after its end"
+        assert core.runs.keys() == core.state.placed.keys()
+        for host in core.hosts.rows:
+            here = core.runs_on.get(host.name, {}).values()
+            assert host.cpus_in_use == sum(run.cpus for run in here)
+        for each in core.state.submissions.values():
+            assert each.placed() <= (each.spec.max_running or 1)
+            live = Counter(job.phase for job in each.jobs.values())
+            assert all(each.counts[phase] == count for phase, count in live.items())
+
+    def calm_down(self):
+        world = self.world
+        world.broken, world.dump_problem = set(), ""
+        for host in HOSTS:
+            world.heal(host)
+            world.owner(host, False)
+        for _ in range(400):
+            world.wait(5)
+            self.check()
+            for id in self.live_ids():
+                if world.job(id).phase == "held":
+                    world.change("release", id, user="admin")
+            for id in world.executing():
+                if world.executing(id):
+                    world.finish(id)
+            if not (self.live_ids() or world.processes() or world.images()):
+                return
+        raise AssertionError(f"left: {self.live_ids()}, {world.processes()}, {world.images()}")
+
+
+def play(random, steps=150):
+    chaos = Chaos(random)
+    acts = [chaos.deliver] * 8 + [chaos.tick, chaos.fault, chaos.submit, chaos.change] * 2
+    acts += [chaos.end_a_process, chaos.repeat, chaos.world.flow]
+    for _ in range(steps):
+        random.choice(acts)()
+        chaos.check()
+    live, replayed = chaos.world.core.state, chaos.world.replay()
+    assert (replayed.ledger, replayed.parts) == (live.ledger, live.parts)
+    assert decode_snapshot(encode_snapshot(live)).submissions == live.submissions
+    chaos.calm_down()
+    for id in chaos.asked.values():
+        assert id in chaos.world.ended or f"{id}.1" in chaos.world.ended, f"job {id} was lost"
+
+
+@settings(max_examples=150)
+@given(st.randoms(use_true_random=True))
+def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(random):
+    play(random)
+
+
+def test_the_invariants_fail_if_the_scheduler_does_not_wait_for_the_lease(monkeypatch):
+    for module in ("runs", "reports", "leading"):
+        monkeypatch.setattr(f"maxrm.scheduler.core.{module}.extend_lease", lambda *_: None)
+    with pytest.raises(AssertionError, match="two attempts execute at once|runs after its end"):
+        for seed in range(50):
+            play(Random(seed))
