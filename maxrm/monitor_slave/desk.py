@@ -47,7 +47,7 @@ class Desk:
     @property
     def informed(self) -> bool:
         """Whether every sense has had its first word."""
-        probes = (self._host.readings, self._host.surroundings)
+        probes = (self._host.readings, self._host.surroundings, self._host.opt_out)
         asked = self.config.dedicated or self.logind is None or self.logind.asked
         return asked and all(probe.value is not None for probe in probes)
 
@@ -56,7 +56,7 @@ class Desk:
         sessions = self.logind.sessions if self.logind else ()
         if reading:
             seated = [each.uid for each in sessions if each.graphical and not each.greeter]
-            self._host.surveyor.uids = seated + [terminal.uid for terminal in reading.terminals]
+            self._host.logged_in = seated + [terminal.uid for terminal in reading.terminals]
         if self.logind and (ending := self.logind.ending):
             return View(Finding("asleep", ending.kind, _ENDINGS[ending.kind]), "logind")
         if self.config.dedicated:
@@ -67,6 +67,8 @@ class Desk:
         self._learn(reading, now)
         desktops, sensor = judge_desktops(sessions, reading.displays, self.inputs.watches(now))
         present, idle_s, until = self._input(reading, now)
+        if self._host.opt_out.value is None or self._host.opt_out.stuck(_STUCK_S):
+            desktops = Finding("unknown", "unknown", "looking for its owner's opt-out file hangs")
         finding = self._kept() or self._short(now) or present or self._busy(now) or desktops
         return View(finding, sensor, idle_s, until if until > now else math.inf)
 
@@ -84,7 +86,7 @@ class Desk:
         self._gpu.note(most is not None and busy, now)
 
     def _kept(self) -> Finding | None:
-        path = (self._host.surroundings.value or Surroundings()).opted_out
+        path = self._host.opt_out.value
         reason = f"its owner opted out with {path}" if path else self.terms.why_kept(time.time())
         return Finding("claimed", "claim", reason) if reason else None
 
@@ -94,7 +96,7 @@ class Desk:
 
     def _input(self, reading: Reading, now: float) -> tuple[Finding | None, float | None, float]:
         """Whether there was input lately, how long ago, and until when it counts."""
-        last, until = self.inputs.last_at(now), self.inputs.present_until(now)
+        last, until = self.inputs.latest(now)
         reason = "input on the desktop"
         offset = now - time.time()
         for terminal in reading.terminals:

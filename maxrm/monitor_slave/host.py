@@ -16,9 +16,10 @@ from maxrm.monitor_slave.facts import (
     quick_facts,
 )
 from maxrm.monitor_slave.load import Sampler
+from maxrm.monitor_slave.opt_out import OptOut
 from maxrm.monitor_slave.probes import Mailbox, Probe
 from maxrm.monitor_slave.processes import descends_from
-from maxrm.monitor_slave.surroundings import Surroundings, Surveyor
+from maxrm.monitor_slave.surroundings import Surroundings, survey
 from maxrm.wire.monitoring import REPORT_S
 
 _DAY_S = 86_400.0
@@ -41,9 +42,11 @@ class Host:
         self._towards = None if embedded else next(iter(deployment.address.schedulers.values()))
         self._speed = SpeedIndex(folder)
         self.sampler = Sampler(REPORT_S, self._first_interface.name, not config.dedicated)
-        self.surveyor = Surveyor(folder, config.owner)
+        self.logged_in: list[int] = []
+        self._opt_out = OptOut(config.owner)
+        self.opt_out = Probe(mailbox, self._opt_out.find, REPORT_S)
         self.readings = Probe(mailbox, self.sampler.read, 1.0)
-        self.surroundings = Probe(mailbox, self.surveyor.read, REPORT_S)
+        self.surroundings = Probe(mailbox, lambda: survey(folder, self.logged_in), REPORT_S)
         self.gpus = Probe(mailbox, self._read_gpus, _GPU_S) if shutil.which(gpu.PROGRAM) else None
         delay_s = _EMBEDDED_DELAY_S if embedded else 0.0
         self._interface = Probe(mailbox, self._find_interface, 60.0)
@@ -52,8 +55,8 @@ class Host:
 
     def reconfigure(self, deployment: Deployment) -> None:
         config = own_config(deployment)
-        self.sampler.desktops, self.surveyor.owner = not config.dedicated, config.owner
-        for probe in (self.readings, self.surroundings, self._checkpointing):
+        self.sampler.desktops, self._opt_out.owner = not config.dedicated, config.owner
+        for probe in (self.readings, self.opt_out, self.surroundings, self._checkpointing):
             probe.again()
 
     def facts(self) -> HostFacts:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from maxrm.monitor_slave.desktop.sensor import CannotSense
@@ -22,65 +22,88 @@ _JITTER_S = 0.25  # a heartbeat's idle time arrives late, which must not look li
 @dataclass(slots=True)
 class _Source:
     watch: Watch
-    heard_at: float
-    active: bool
+    heard_at: float = -math.inf
+    active: bool = False
+    visits: Visits = field(default_factory=Visits)
+
+
+@dataclass(slots=True, eq=False)
+class _Reach:
+    """The slave's own tries at one X display."""
+
+    display: Display
+    retry_at: float = 0.0
+    pause_s: float = 0.0
+    wanted: bool = True
 
 
 class Inputs:
     def __init__(self, mailbox: Mailbox, idle_s: float) -> None:
         self.idle_s = idle_s
         self._mailbox = mailbox
-        self._visits = Visits()
         self._sources: dict[Hashable, _Source] = {}
-        self._retries: dict[Display, tuple[float, float]] = {}  # when, and the pause before
+        self._past = Visits()  # the latest of the sources that have ended
+        self._reaches: dict[Display, _Reach] = {}
 
     def note(self, key: Hashable, watch: Watch, idle_s: float) -> None:
-        now = boot_clock()
-        if idle_s >= 0:
-            if idle_s == 0 or now - idle_s > self._visits.last + _JITTER_S:
-                self._visits.note(now - idle_s, self.idle_s, whole=key in self._sources)
-            self._sources[key] = _Source(watch, now, idle_s == 0)
+        if not idle_s >= 0:
+            return
+        now, known = boot_clock(), key in self._sources
+        source = self._sources.setdefault(key, _Source(watch))
+        source.heard_at, source.active = now, idle_s == 0
+        if source.active or now - idle_s > source.visits.last + _JITTER_S:
+            source.visits.note(now - idle_s, self.idle_s, whole=known)
 
     def drop(self, key: Hashable) -> None:
-        self._sources.pop(key, None)
+        """The source has ended, but the input that it saw still counts."""
+        if source := self._sources.pop(key, None):
+            self._past = max(self._past, source.visits, key=lambda each: each.ends_at(self.idle_s))
 
     def watches(self, now: float) -> list[Watch]:
         return [source.watch for source in self._live(now)]
 
-    def last_at(self, now: float) -> float:
-        return now if any(source.active for source in self._live(now)) else self._visits.last
-
-    def present_until(self, now: float) -> float:
+    def latest(self, now: float) -> tuple[float, float]:
+        """When there last was input, and until when it counts."""
         if any(source.active for source in self._live(now)):
-            return math.inf
-        return self._visits.ends_at(self.idle_s)
+            return now, math.inf
+        visits = [self._past, *(source.visits for source in self._sources.values())]
+        return max(each.last for each in visits), max(each.ends_at(self.idle_s) for each in visits)
 
     def reach(self, displays: Sequence[Display], now: float) -> None:
         """Watch each X display that lets this account in."""
-        known = self._retries
-        self._retries = {each: known.get(each, (now, 0.0)) for each in displays if not each.wayland}
-        for display, (retry_at, pause_s) in self._retries.items():
-            if now >= retry_at:
-                self._retries[display] = (math.inf, pause_s)
-                threading.Thread(target=self._follow, args=(display,), daemon=True).start()
+        before = self._reaches
+        self._reaches = {
+            each: before.pop(each, None) or _Reach(each) for each in displays if not each.wayland
+        }
+        for reach in before.values():
+            # One that is still being watched has turned out to be a guest's, input and all.
+            reach.wanted = False
+            self._sources.pop(reach, None)
+        for reach in self._reaches.values():
+            if now >= reach.retry_at:
+                reach.retry_at = math.inf
+                threading.Thread(target=self._follow, args=(reach,), daemon=True).start()
 
     def _live(self, now: float) -> list[_Source]:
         return [source for source in self._sources.values() if now - source.heard_at < _STALE_S]
 
-    def _follow(self, display: Display) -> None:
-        key, watch, reached = object(), Watch(X11Sensor.name, display.name, None), False
+    def _follow(self, reach: _Reach) -> None:
+        display, reached = reach.display, False
         with suppress(CannotSense, OSError):
             sensor = X11Sensor(display.name, [display.authority or "", *own_authorities()])
             reached, timeout_s = True, 0.0
             with sensor.link:
-                while True:
-                    self._mailbox.post(partial(self.note, key, watch, sensor.wait(timeout_s)))
+                while reach.wanted:
+                    self._mailbox.post(partial(self._sensed, reach, sensor.wait(timeout_s)))
                     timeout_s = WATCHER_HEARTBEAT_S
-        self._mailbox.post(partial(self._lost, key, display, reached))
+        self._mailbox.post(partial(self._lost, reach, reached))
 
-    def _lost(self, key: Hashable, display: Display, reached: bool) -> None:
-        self.drop(key)
-        if display in self._retries:
-            pause_s = 0.0 if reached else 2 * self._retries[display][1]
-            pause_s = min(max(pause_s, _FIRST_RETRY_S), _LONGEST_RETRY_S)
-            self._retries[display] = (boot_clock() + pause_s, pause_s)
+    def _sensed(self, reach: _Reach, idle_s: float) -> None:
+        if reach.wanted:
+            self.note(reach, Watch(X11Sensor.name, reach.display.name, None), idle_s)
+
+    def _lost(self, reach: _Reach, reached: bool) -> None:
+        self.drop(reach)
+        pause_s = 0.0 if reached else 2 * reach.pause_s
+        reach.pause_s = min(max(pause_s, _FIRST_RETRY_S), _LONGEST_RETRY_S)
+        reach.retry_at = boot_clock() + reach.pause_s

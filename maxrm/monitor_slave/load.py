@@ -30,7 +30,7 @@ class Load(NamedTuple):
     network_mbit_s: float = 0.0
     processes: int = 0
     guests: Share = Share(0.0, 0)
-    by_root: dict[int, Share] = {}  # noqa: RUF012
+    by_root: dict[int, Share] = {}
 
 
 class Reading(NamedTuple):
@@ -85,16 +85,20 @@ class Sampler:
         self._cpu: tuple[float, float] | None = None
         self._traffic: dict[str, tuple[int, int]] = {}
         self._due = 0.0
+        self._last_roots = self.roots
 
     def read(self) -> Reading:
         """Terminals and memory as of now; the load is measured again only once a period."""
         roots, now = self.roots, boot_clock()
         memory = psutil.virtual_memory()
-        self._table.scan({*roots, self._services} if now >= self._due else ())
-        if now >= self._due:
+        due = now >= self._due
+        self._table.scan({*roots, self._services} if due else ())
+        if due:
             # The first reading has no rates, so the second follows soon.
             self._due = now + 0.9 * (self._period_s if self._cpu else 1.0)
             self._load = self._measure(roots, now, memory.percent)
+        if due or (self._displays and roots != self._last_roots):
+            self._last_roots = roots
             self._displays = self._finder.find(self._table, roots) if self.desktops else ()
         shortage = memory_shortage(memory.total >> 20, memory.available >> 20, _stalled_percent())
         terminals = self._terminals.in_use(self._table, roots)

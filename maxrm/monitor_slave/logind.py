@@ -18,7 +18,7 @@ _SERVICE, _PATH = "org.freedesktop.login1", "/org/freedesktop/login1"
 _MANAGER, _SESSION = f"{_SERVICE}.Manager", f"{_SERVICE}.Session"
 _SOCKETS = ("/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket")
 _RETRY_S = 5.0
-_REFRESH_S = 60.0
+_REFRESH_S = 30.0  # a logout that leaves processes behind is not signalled
 _MARGIN_S = 0.3
 _ENDINGS: dict[str, Literal["sleep", "shutdown"]] = {
     "PrepareForSleep": "sleep",
@@ -55,22 +55,22 @@ class Logind:
         self.sessions: tuple[Session, ...] = ()
         self.ending: Ending | None = None
         self._mailbox = mailbox
-        self._lock: int | None = None
+        self._locks: list[int] = []
         self._hinting: set[str] = set()
         threading.Thread(target=self._follow_always, daemon=True).start()
 
     @property
     def delaying(self) -> bool:
-        return self.ending is not None and self._lock is not None
+        return self.ending is not None and bool(self._locks)
 
     def release(self) -> None:
         """Let the host sleep or shut down."""
-        self._hold(None)
+        self._hold([])
 
-    def _hold(self, lock: int | None) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-        self._lock = lock
+    def _hold(self, locks: list[int]) -> None:
+        for lock in self._locks:
+            os.close(lock)
+        self._locks = locks
 
     def _set(self, **values: Any) -> None:
         self._mailbox.post(lambda: vars(self).update(values, asked=True))
@@ -115,13 +115,15 @@ class Logind:
         from maxrm.monitor_slave.desktop.bus import BusError
 
         self._mailbox.post(partial(setattr, self, "ending", None))
-        request = ("sleep:shutdown", "maxrm", "Saving guest jobs", "delay")
-        try:
-            (lock,) = bus.call(_PATH, _MANAGER, "Inhibit", "ssss", *request)
-        except BusError as error:
-            log.warning("guests get no time before sleep or shutdown: %s", error)
-        else:
-            self._mailbox.post(partial(self._hold, lock.to_raw_fd()))
+        locks = []
+        # logind 252 checks one lock for both against the lid switch's policy, which refuses it.
+        for what in _ENDINGS.values():
+            request = (what, "maxrm", "Saving guest jobs", "delay")
+            try:
+                locks.append(bus.call(_PATH, _MANAGER, "Inhibit", "ssss", *request)[0].to_raw_fd())
+            except BusError as error:
+                log.warning("guests get no time before a %s: %s", what, error)
+        self._mailbox.post(partial(self._hold, locks))
 
     def _sessions(self, bus: "Bus") -> tuple[Session, ...]:
         from maxrm.monitor_slave.desktop.bus import BusError
@@ -147,7 +149,7 @@ def _session(facts: dict[str, Any], hints: bool) -> Session:
     return Session(
         uid=facts["User"][0],
         user=facts["Name"],
-        graphical=facts["Type"] in ("x11", "wayland", "mir"),
+        graphical=facts["Type"] in ("x11", "wayland", "mir") and facts["Class"] != "background",
         display=facts["Display"],
         greeter=facts["Class"] in ("greeter", "lock-screen"),
         active=facts["Active"],

@@ -22,7 +22,9 @@ from maxrm.wire.owner import HEARTBEAT_S
 from maxrm.wire.serving import Signals
 from maxrm.wire.sockets import Context
 
-_SETTLING_S = 3.0  # for the senses to start and the watchers to return, before "unknown" is said
+# Until watchers and guests have returned to a new slave, a watched desktop looks unknown and a
+# job's terminal like the owner's. Nothing is said meanwhile, which supervisors take as "freeze".
+_SETTLING_S = 2.0
 _LAST_WORDS_S = 0.2  # for the report to leave before the network does
 _LATE_S = 1.0
 
@@ -70,8 +72,11 @@ class Slave:
         """Act on the present state, and return when to look again."""
         desk, guests = self._desk, self._guests
         view = desk.view(now)
-        if now < self._settled_at and (view.finding.state == "unknown" or not desk.informed):
-            return self._settled_at
+        self._pace()
+        if now < self._settled_at:
+            if view.finding.cause in ("unknown", "owner") or not desk.informed:
+                return self._settled_at
+            self._settled_at = now
         reading = self._host.readings.value
         if not desk.config.dedicated:
             shares = reading.load.by_root if reading else {}
@@ -80,7 +85,6 @@ class Slave:
         deadline_s = max(ending.deadline - now, 0.0) if ending else None
         guests.tell(view.finding, desk.config.owner, deadline_s, now)
         self._report(view, now)
-        self._pace()
         heartbeat_at = now + HEARTBEAT_S / 2 if guests else math.inf
         report_at = self._reported_at + REPORT_S + _LATE_S
         return min(view.changes_at, heartbeat_at, report_at, self._let_go(now))
