@@ -3,7 +3,7 @@
 import os
 from functools import partial
 
-from maxrm.migrate import criu, files, namespaces, processes, reasons
+from maxrm.migrate import criu, files, namespaces, processes, reasons, temporary
 from maxrm.migrate.checksums import RunningSums
 from maxrm.migrate.errors import CheckpointError, explained
 from maxrm.migrate.groups import forget_groups
@@ -24,8 +24,11 @@ def dump(
     *,
     cap_mib: int = DEFAULT_CAP_MIB,
     notes: bytes = b"",
+    tmpdir: str | None = None,
 ) -> float:
     """Save the job whose first process is `pid`, and return the image's size in MiB.
+
+    `tmpdir` is the job's own folder for temporary files, which goes into the image.
 
     Call it in a child of `fork_init` that has no other child, and never while a cgroup freezes
     the job. Whether it returns or raises CheckpointError, the job is unharmed and left stopped.
@@ -33,7 +36,7 @@ def dump(
     if os.getpid() != 1:
         raise CheckpointError("the job was not started as a movable one")
     with explained("make a checkpoint"):
-        stopped = processes.stop_all()
+        stopped = processes.stop_for_dump()
         processes.require_one_tree(stopped, pid)
         held = processes.holdings(stopped)
         if obstacle := reasons.obstacle(held):
@@ -42,6 +45,8 @@ def dump(
             with files.deleted_mappings_reachable(held):
                 sums = _run_criu(pid, wiring, draft, held)
             forget_groups(draft)
+            if tmpdir:
+                temporary.pack(tmpdir, draft)
             frozen = Frozen(
                 pid=pid,
                 last_pid=namespaces.last_pid(),
@@ -51,7 +56,7 @@ def dump(
                 streams=wiring.names,
                 terminal_modes=wiring.terminal_modes(),
                 log_sizes=wiring.sync_logs(),
-                files=files.record(held),
+                files=files.record(held, tmpdir),
             )
             parts = tuple(Part(name, *sums.catch_up(name)) for name in sorted(os.listdir(draft)))
             manifest = Manifest(job=job, parts=parts, frozen=frozen, notes=notes)

@@ -22,7 +22,7 @@ _ANONYMOUS = ("/dev/zero", "/memfd:", "/SYSV", "/anon_hugepage", "/[aio]")
 Lock = tuple[str, bool, int, int]
 
 
-def record(held: Holdings) -> tuple[HeldFile, ...]:
+def record(held: Holdings, tmpdir: str | None) -> tuple[HeldFile, ...]:
     """Describe the files, having made what the job wrote to them durable and visible on NFS."""
     code = {mapping.path for mapping in held.mappings if "x" in mapping.permissions}
     written = {m.path for m in held.mappings if m.permissions[1::2] == "ws"}
@@ -32,8 +32,11 @@ def record(held: Holdings) -> tuple[HeldFile, ...]:
             written.add(descriptor.target)
         locks[descriptor.target].update(_locks(descriptor.link))
     budget = _CHECKSUM_BUDGET_BYTES
+    carried = (os.path.realpath(tmpdir) + "/",) if tmpdir else ()
     files = []
     for path, status in _regular_files({*locks, *(mapping.path for mapping in held.mappings)}):
+        if path.startswith(carried):
+            continue
         if path in written:
             status = _flushed(path)
         crc = mtime_ns = None

@@ -1,28 +1,38 @@
-"""Takes supplementary groups out of an image, so that a job gets those of its next host.
+"""Takes out of an image the groups that CRIU would need root to restore.
 
-Groups often differ between hosts, and without root CRIU fails on any difference. It leaves them
-alone if the image lists none, but has no option for that, so each thread's record is edited here.
+A user's supplementary groups often differ between hosts, and a terminal belongs to the group tty.
+CRIU leaves both as it finds them if the image names none, but has no option for that, so its
+records are edited here. A file of them is a magic number, then protobuf messages with lengths.
 """
 
 import os
 from collections.abc import Sequence
 
 _MAGIC_BYTES, _LENGTH_BYTES = 8, 4
-# Protobuf field numbers: core_entry.thread_core, thread_core_entry.creds, creds_entry.groups.
-_GROUPS = (5, 10, 14)
+_UNWANTED = {  # by the start of a file's name, field numbers from the outermost message inwards
+    "core-": (5, 10, 14),  # thread_core, creds, groups
+    "tty-info.": (15,),  # gid
+}
 _VARINT, _COUNTED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
 
 def forget_groups(folder: str) -> None:
     for name in os.listdir(folder):
-        if name.startswith("core-"):
-            with open(os.path.join(folder, name), "r+b") as file:
-                file.seek(_MAGIC_BYTES + _LENGTH_BYTES)
-                entry = _without(file.read(), _GROUPS)
-                file.seek(_MAGIC_BYTES)
-                file.write(len(entry).to_bytes(_LENGTH_BYTES, "little") + entry)
-                file.truncate()
+        for start, path in _UNWANTED.items():
+            if name.startswith(start):
+                _edit(os.path.join(folder, name), path)
+
+
+def _edit(file_name: str, path: Sequence[int]) -> None:
+    with open(file_name, "r+b") as file:
+        edited = file.read(_MAGIC_BYTES)
+        while length := file.read(_LENGTH_BYTES):
+            entry = _without(file.read(int.from_bytes(length, "little")), path)
+            edited += len(entry).to_bytes(_LENGTH_BYTES, "little") + entry
+        file.seek(0)
+        file.write(edited)
+        file.truncate()
 
 
 def _without(message: bytes, path: Sequence[int]) -> bytes:

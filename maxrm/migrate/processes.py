@@ -11,7 +11,8 @@ from maxrm.migrate.errors import CheckpointError
 DELETED = " (deleted)"
 
 _STOP_WITHIN_S = 10.0
-_VFORK_PATIENCE_S = 0.05
+_NUDGE_S = 0.05
+_MOST_ROUNDS = 50
 
 
 class Process(NamedTuple):
@@ -56,25 +57,54 @@ def living() -> list[Process]:
 def stop_all() -> list[Process]:
     """Stop every process of the namespace, and return them once they have stopped."""
     began = nudged = time.monotonic()
+    told: set[int] = set()
     while True:
         processes = living()
-        moving = [process for process in processes if process.state != "T"]
+        moving = {process.pid: process for process in processes if process.state != "T"}
         if not moving:
             return processes
         now = time.monotonic()
         if now - began > _STOP_WITHIN_S:
-            raise CheckpointError(
-                f"its process {moving[0].name} does not stop; it waits for a disk or a debugger"
-            )
+            name = next(iter(moving.values())).name
+            raise CheckpointError(f"its process {name} waits for a disk or a debugger")
         # Parents stop first, or a shell would see its command stop and take the terminal back.
-        pids = {process.pid for process in moving}
-        _signal([process for process in moving if process.parent not in pids], signal.SIGSTOP)
-        if now - nudged > _VFORK_PATIENCE_S:
+        due = [p for p in moving.values() if p.parent not in moving and p.pid not in told]
+        _signal(due, signal.SIGSTOP)
+        told.update(process.pid for process in due)
+        if now - nudged > _NUDGE_S:
             # The parent of a vfork cannot stop until its child has gone on to exec.
-            waiting = {process.pid for process in moving if process.state == "D"}
+            waiting = {process.pid for process in moving.values() if process.state == "D"}
             _signal([child for child in processes if child.parent in waiting], signal.SIGCONT)
-            nudged = now
+            nudged, told = now, set()
         time.sleep(0.001)
+
+
+def stop_for_dump() -> list[Process]:
+    """As `stop_all`, and no process has a second SIGSTOP waiting for it.
+
+    In getting rid of that one, CRIU would swallow any lower signal that waits, such as SIGCHLD,
+    and then fail. Only SIGCONT withdraws it, so such a process runs for an instant.
+    """
+    for _ in range(_MOST_ROUNDS):
+        processes = stop_all()
+        twice = [process for process in processes if _stop_is_pending(process.pid)]
+        if not twice:
+            return processes
+        for process in twice:
+            _signal([process], signal.SIGCONT)
+            _signal([process], signal.SIGSTOP)
+        time.sleep(_NUDGE_S)
+    raise CheckpointError("something keeps sending it signals")
+
+
+def _stop_is_pending(pid: int) -> bool:
+    masks = _status(pid, b"SigPnd:", b"ShdPnd:")
+    return any(int(mask, 16) >> (signal.SIGSTOP - 1) & 1 for mask in masks)
+
+
+def _status(pid: int, *keys: bytes) -> list[bytes]:
+    with open(f"/proc/{pid}/status", "rb") as file:
+        return [line.split()[1] for line in file if line.startswith(keys)]
 
 
 def _signal(processes: list[Process], number: int) -> None:
@@ -115,9 +145,6 @@ def holdings(processes: list[Process]) -> Holdings:
 
 def memory_bytes(processes: list[Process]) -> int:
     """The private memory that an image must hold, at the least."""
-    total = 0
-    for process in processes:
-        with open(f"/proc/{process.pid}/status", "rb") as file:
-            kib = (line.split()[1] for line in file if line.startswith((b"RssAnon:", b"VmSwap:")))
-            total += 1024 * sum(map(int, kib))
-    return total
+    return 1024 * sum(
+        int(kib) for p in processes for kib in _status(p.pid, b"RssAnon:", b"VmSwap:")
+    )

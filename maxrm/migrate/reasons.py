@@ -43,8 +43,6 @@ def obstacle(held: Holdings) -> str | None:
 
 def _unrestorable_without_root(held: Holdings, targets: set[str]) -> str | None:
     """CRIU would dump these without complaint, and then fail to restore them, or do so wrongly."""
-    if targets & {"/dev/ptmx", "/dev/pts/ptmx"}:
-        return "it has opened a terminal of its own, as tmux and script do"
     for mapping in held.mappings:
         # CRIU takes any such mapping for plain shared memory, and so parts it from its file.
         private = mapping.permissions.endswith("p")

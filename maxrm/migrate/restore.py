@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from typing import NamedTuple
 
-from maxrm.migrate import criu, files, namespaces, processes, reasons
+from maxrm.migrate import criu, files, namespaces, processes, reasons, temporary
 from maxrm.migrate.errors import CheckpointError, explained
 from maxrm.migrate.manifest import Manifest
 from maxrm.migrate.store import MIB, ImageStore
@@ -20,12 +20,12 @@ class Restored(NamedTuple):
     notes: bytes
 
 
-def restore(store: ImageStore, image: str, wiring: Wiring) -> Restored:
+def restore(store: ImageStore, image: str, wiring: Wiring, tmpdir: str | None = None) -> Restored:
     """Restore a job as the caller's child, with every process stopped, and roll its logs back.
 
     Call it in a fresh child of `fork_init`. The job's clocks go on from where they were; its
     autogroup, I/O priority and CPU affinity are not restored. If it raises CheckpointError, no
-    process is left and no file has been changed.
+    process is left and no file outside `tmpdir` has been changed.
     """
     if os.getpid() != 1:
         raise CheckpointError("this host does not allow the namespaces that a restore needs")
@@ -36,6 +36,8 @@ def restore(store: ImageStore, image: str, wiring: Wiring) -> Restored:
         if (frozen.uid, frozen.gid) != (os.geteuid(), os.getegid()):
             raise CheckpointError("your account has another user or group id on this host")
         files.require_unchanged(frozen.files)
+        if tmpdir:
+            temporary.unpack(store.path(image), tmpdir)
         try:
             namespaces.set_last_pid(1)
             _run_criu(store, image, manifest, wiring)
@@ -44,10 +46,16 @@ def restore(store: ImageStore, image: str, wiring: Wiring) -> Restored:
             wiring.set_terminal_modes(frozen.terminal_modes)
             wiring.roll_back_logs(frozen.log_sizes)
         except BaseException:
-            with suppress(ProcessLookupError):
-                os.kill(-1, signal.SIGKILL)  # as PID 1, this reaches the namespace and no further
+            _kill_and_reap_all()
             raise
     return Restored(frozen.pid, manifest.notes)
+
+
+def _kill_and_reap_all() -> None:
+    with suppress(ProcessLookupError, ChildProcessError):
+        os.kill(-1, signal.SIGKILL)  # as PID 1, this reaches the namespace and no further
+        while True:
+            os.wait()
 
 
 def _run_criu(store: ImageStore, image: str, manifest: Manifest, wiring: Wiring) -> None:

@@ -27,6 +27,7 @@ class Supervisor:
         self.store = ImageStore(f"{folder}/images")
         self.log = os.open(f"{folder}/log", os.O_WRONLY | os.O_CREAT)
         self.output = None
+        self.tmpdir = os.environ.get("TMPDIR")
 
     def wire(self, terminal):
         if terminal:
@@ -59,11 +60,20 @@ class Supervisor:
     def dump(self, image, cap_mib):
         processes.stop_all()
         self.pump()
-        return dump(self.pid, self.wiring, self.store, image, "7", cap_mib=cap_mib, notes=b"hi")
+        return dump(
+            self.pid,
+            self.wiring,
+            self.store,
+            image,
+            "7",
+            cap_mib=cap_mib,
+            notes=b"hi",
+            tmpdir=self.tmpdir,
+        )
 
     def restore(self, image, terminal):
         self.wire(terminal)
-        self.pid, notes = restore(self.store, image, self.wiring)
+        self.pid, notes = restore(self.store, image, self.wiring, self.tmpdir)
         return notes.decode()
 
     def states(self):
@@ -73,6 +83,13 @@ class Supervisor:
         for process in reversed(processes.living()):
             with suppress(ProcessLookupError):
                 os.kill(process.pid, signal.SIGCONT)
+
+    def signal(self, *numbers):
+        for number in numbers:
+            os.kill(self.pid, number)
+
+    def stop(self):
+        processes.stop_all()
 
     def type(self, text):
         os.write(self.input, text.encode())

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -63,6 +64,43 @@ def test_a_python_prompt_keeps_its_variables_modes_and_ctrl_c(desk):
     job.call("type", "\x03")
     desk.expect("KeyboardInterrupt")
     assert job.finish("exit(x)\n") == 42
+
+
+def test_terminals_of_the_group_tty_move_also_those_that_the_job_opened(desk, root):
+    mount = "mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts /dev/pts"
+    how = {"terminal": True, "prefix": ["unshare", "-m", "sh", "-c", mount + ' && exec "$@"', "-"]}
+    code = """
+import os
+near, far = os.openpty()
+print("ready"); input()
+os.write(far, b"*"); exit(os.read(near, 1)[0])
+"""
+    assert desk.move(desk.python(code, **how), **how).finish() == 42
+
+
+def test_temporary_files_open_or_closed_travel_in_the_image(desk):
+    tmpdir = desk.folder / "tmp"
+    desk.environment["TMPDIR"] = str(tmpdir)
+    script = """
+        mkdir -p $TMPDIR/deep; cd $TMPDIR; echo closed >deep/a; ln -s $PWD/deep/a link
+        exec 3>b; echo open >&3; echo ready; read x; echo again >&3; cat link b; touch later
+    """
+    job = desk.start("sh", "-c", script)
+    job.dump()
+    job.finish()
+    again = desk.restore()
+    assert not (tmpdir / "later").exists()
+    assert again.finish() == 0
+    assert desk.log == "ready\nclosed\nopen\nagain\n"
+
+
+def test_a_signal_that_waits_survives_even_if_the_job_was_stopped_twice(desk):
+    code = "import signal; signal.signal(10, lambda *_: print('got')); print('ready'); input()"
+    job = desk.python(code)
+    job.call("stop")
+    job.call("signal", signal.SIGSTOP, signal.SIGUSR1)
+    assert desk.move(job).finish() == 0
+    assert desk.log == "ready\ngot\n"
 
 
 def test_a_raw_terminal_is_still_raw_after_a_move(desk):

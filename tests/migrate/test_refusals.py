@@ -29,7 +29,6 @@ def test_a_process_that_outlived_its_parent_is_not_left_behind(desk):
 @pytest.mark.parametrize(
     ("setup", "reason"),
     [
-        ("import os; os.openpty()", "a terminal of its own"),
         ("f = libc.inotify_init(); libc.inotify_add_watch(f, b'.', 2)", "inotify"),
         ("libc.prctl(4, 0, 0, 0, 0)", "forbids reading its memory"),
         ("f = os.memfd_create('x'); os.write(f, b'1'); m = mmap.mmap(f, 1)", "memory file"),
