@@ -22,7 +22,7 @@ SYNONYMS = {
     "transferinputfiles": "transfer_input_files", "transferoutputfiles": "transfer_output_files",
     "shouldtransferfiles": "should_transfer_files", "+jobbatchname": "batch_name",
     "whentotransferoutput": "when_to_transfer_output", "+maxruntime": "allowed_execute_duration",
-    "allowed_job_duration": "allowed_execute_duration", "max_idle": "max_materialize_idle",
+    "allowed_job_duration": "allowed_execute_duration",
     "+successcheckpointexitcode": "checkpoint_exit_code",
 }  # fmt: skip
 _CANNOT = {
@@ -54,7 +54,7 @@ _WHY_IGNORED = {
 _IGNORED = (
     "accounting_group_user", "concurrency_limits", "coresize", "image_size", "job_lease_duration",
     "job_max_vacate_time", "kill_sig_timeout", "leave_in_queue", "log_xml", "nice_user",
-    "max_materialize_idle", "on_exit_hold", "on_exit_hold_reason", "on_exit_hold_subcode",
+    "max_idle", "on_exit_hold", "on_exit_hold_reason", "on_exit_hold_subcode",
     "periodic_hold", "periodic_hold_reason", "periodic_hold_subcode", "periodic_release",
     "periodic_remove", "require_gpus", "gpus_minimum_capability", "gpus_maximum_capability",
     "gpus_minimum_runtime", "run_as_owner", "use_x509userproxy", "x509userproxy", "description",
