@@ -2,15 +2,11 @@
 
 __version__ = "0.1.0"
 
-# Every process of a pool imports this module, and some would not otherwise load `typing`.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from maxrm.client.executor import Executor as Executor
-else:
 
-    def __getattr__(name: str) -> object:
-        if name != "Executor":
-            raise AttributeError(f"module 'maxrm' has no attribute {name!r}")
-        from maxrm.client.executor import Executor
+def __getattr__(name: str) -> object:
+    """`maxrm.Executor`, loaded on first use, because every process of a pool imports this."""
+    if name != "Executor":
+        raise AttributeError(f"module 'maxrm' has no attribute {name!r}")
+    from importlib import import_module
 
-        return Executor
+    return import_module("maxrm.client.executor").Executor

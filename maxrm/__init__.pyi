@@ -1,0 +1,3 @@
+from maxrm.client.executor import Executor as Executor
+
+__version__: str
