@@ -156,6 +156,10 @@ class Attempt:
         except CannotStart as refusal:
             self._ending = conduct.Ending(refusal.outcome, str(refusal), refusal.exit_code)
             return
+        except (OSError, ValueError) as error:  # no descriptor left, or text it cannot encode
+            self._ending = conduct.Ending("not_started", f"cannot start it: {error}")
+            self._kill_at = 0.0
+            return
         self._report(orders.AttemptStarted(*self._key))
         if self.order.image:
             self._catch_up()

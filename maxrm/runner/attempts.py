@@ -1,7 +1,6 @@
 """All of one user's attempts on this host: the scheduler's orders in, and reports out."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from maxrm.model.jobs import Outcome
 from maxrm.runner import records
+from maxrm.runner.layout import remove_folder
 from maxrm.runner.supervisor import Site
 from maxrm.runner.supervisors import Supervisor, Supervisors
 from maxrm.wire import orders
@@ -26,7 +26,6 @@ class Attempts:
         self._layout = site.layout
         self._report = report
         self._supervisor_of: dict[AttemptKey, Supervisor] = {}
-        self._bare: set[AttemptKey] = set()  # known to have no files but their record
 
     def recover(self) -> None:
         """Pick up what earlier runners left. Raises NewerFormat, having touched nothing."""
@@ -49,7 +48,7 @@ class Attempts:
             return
         supervisor = None
         try:
-            supervisor = self.supervisors.take(launch, key)
+            supervisor = self.supervisors.take(order)
             records.begin(self._layout, key, supervisor.mark, sync=not launch.restart)
         except OSError as error:
             if supervisor:
@@ -60,8 +59,6 @@ class Attempts:
         supervisor.channel.send(order)
         self.live[key] = AttemptChanged(*key, started=False)
         self._supervisor_of[key] = supervisor
-        if launch.script is None and not (launch.dialect or launch.interactive or launch.spool):
-            self._bare.add(key)
 
     def pass_on(
         self, order: orders.StopAttempt | orders.SetPaused | orders.CheckpointAttempt
@@ -85,12 +82,10 @@ class Attempts:
     def forget(self, key: AttemptKey) -> None:
         if self.ended.pop(key, None) is None or not key[0].replace(".", "").isalnum():
             return
-        if key in self._bare:
-            self._bare.remove(key)
-        else:
-            shutil.rmtree(self._layout.attempt_folder(*key), ignore_errors=True)
-            if all(job != key[0] for job, _ in self.live):
-                shutil.rmtree(self._layout.script_folder(key[0]), ignore_errors=True)
+        remove_folder(self._layout.attempt_folder(*key))
+        if all(job != key[0] for job, _ in self.live):
+            remove_folder(self._layout.script_folder(key[0]))
+            remove_folder(self._layout.tmpdir(key[0]))
         with suppress(OSError):
             os.unlink(self._layout.record(*key))
 

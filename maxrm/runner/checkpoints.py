@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 
+from maxrm.migrate import namespaces
 from maxrm.migrate.dump import dump
 from maxrm.migrate.restore import restore
 from maxrm.migrate.store import ImageStore
@@ -22,9 +23,12 @@ class Checkpoints:
         self, order: StartAttempt, layout: Layout, stdio: tuple[int, int, int], logs: Logs | None
     ) -> None:
         """`stdio` are the job's ends of its streams, still open."""
+        # In a reused namespace, ids could otherwise wrap round into those that a restore needs.
+        namespaces.set_last_pid(namespaces.LAST_RESERVED_PID)
         self._order = order
         self._store = ImageStore(layout.images)
         self._logs = logs
+        self._tmpdir = layout.tmpdir(order.job)
         self._wiring = Wiring(stdio, logs=logs.files() if logs else ())
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None
@@ -52,6 +56,7 @@ class Checkpoints:
                 order.job,
                 cap_mib=order.launch.image_cap_mib,
                 notes=_SHARED_LOGS if self._shared_logs else b"",
+                tmpdir=self._tmpdir,
             )
             holds_locks = self._store.manifest(image_id).holds_locks
             if problem := also_keep(image_id):
@@ -78,7 +83,7 @@ class Checkpoints:
         try:
             self._shared_logs = self._store.manifest(image.id).notes == _SHARED_LOGS
             wiring = Wiring(self._wiring.fds) if self._shared_logs else self._wiring
-            pid = restore(self._store, image.id, wiring).pid
+            pid = restore(self._store, image.id, wiring, self._tmpdir).pid
         except (MaxrmError, OSError) as error:
             raise CannotStart(str(error), outcome="restore_failed") from None
         if self._logs:

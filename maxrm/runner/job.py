@@ -7,6 +7,7 @@ import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -112,9 +113,7 @@ class Job:
             self.tree.leader = self._checkpoints.restore(image)
             self._settle_restored()
         else:
-            needs_setup = launch.guest or self._streams or place.cgroup.in_use
-            variables = self._streams.variables if self._streams else {}
-            self.tree.leader = program.start(stdio, variables, self._setup if needs_setup else None)
+            self.tree.leader = self._spawn(program, stdio)
             self.running, self._running_since = True, time.monotonic()
         place.tether.tie(self.tree.leader)
         if self._idle:
@@ -217,16 +216,23 @@ class Job:
             raise CannotStart(f"cannot open the job's streams: {error.strerror}") from None
         return self._streams.fds
 
+    def _spawn(self, program: Program, stdio: tuple[int, int, int]) -> int:
+        if self._checkpoints:
+            program.use_tmpdir(self._place.layout.tmpdir(self._order.job))
+        variables = self._streams.variables if self._streams else {}
+        setup = self._setup if self._streams or self._place.cgroup.in_use else None
+        start = partial(program.start, stdio, variables, setup)
+        if not self._launch.guest:
+            return start()
+        with priority.oom_first_children():
+            return priority.at_idle_priority(start) if self._idle else start()
+
     def _setup(self) -> None:
         """Runs in the job's process, between fork and exec."""
         self._place.cgroup.admit(os.getpid())
         if self._streams and self._streams.tty is not None:
             with suppress(OSError):
                 fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
-        if self._launch.guest:
-            priority.volunteer_for_oom()
-        if self._idle:
-            priority.make_idle()
 
     def _settle_restored(self) -> None:
         members = self.tree.members()

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 class Layout:
@@ -35,8 +35,29 @@ class Layout:
         """The same for every attempt, since a restored shell reopens its script by name."""
         return f"{self.scripts}/{job}"
 
+    def tmpdir(self, job: str) -> str:
+        """A movable job's TMPDIR, which travels in its images."""
+        return f"{self.root}/tmp/{job}"
+
     def supervisor_socket(self, supervisor: int) -> str:
         return f"{self.supervisors}/{supervisor:x}"
+
+
+def remove_folder(folder: str) -> None:
+    """With all in it, even folders that a job made read-only. Quick if it is absent or empty."""
+    try:
+        os.rmdir(folder)
+    except FileNotFoundError:
+        return
+    except OSError:
+        import shutil
+
+        for parent, names, _ in os.walk(folder):
+            for path in (f"{parent}/{name}" for name in names):
+                with suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def listen(path: str) -> socket.socket:

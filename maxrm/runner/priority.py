@@ -1,15 +1,63 @@
 """Keeps a guest out of the owner's way: idle CPU and disk priority, and first to go for memory."""
 
 import os
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from maxrm.runner import linux
+from maxrm.runner.program import CannotStart
 from maxrm.runner.tree import Process
 
 
-def volunteer_for_oom(pid: int | str = "self") -> None:
+def volunteer_for_oom(pid: int) -> None:
     with suppress(OSError):
         _write(f"/proc/{pid}/oom_score_adj", b"1000")
+
+
+@contextmanager
+def oom_first_children() -> Iterator[None]:
+    """What is started meanwhile is the out-of-memory killer's first choice, but not the caller."""
+    try:
+        fd = os.open("/proc/self/oom_score_adj", os.O_RDWR)
+    except OSError:
+        yield
+        return
+    try:
+        usual = os.read(fd, 16)
+        os.write(fd, b"1000")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.write(fd, usual)
+    finally:
+        os.close(fd)
+
+
+def at_idle_priority(start: Callable[[], int]) -> int:
+    """Call `start` in a thread that is lowered first, so that a process it starts is born idle.
+
+    The caller could not raise itself again, and a fork to lower the child would double the cost.
+    """
+    outcome: list[int | BaseException] = []
+
+    def lowered() -> None:
+        try:
+            make_idle()
+            outcome.append(start())
+        except BaseException as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=lowered)
+    try:
+        thread.start()
+    except RuntimeError:
+        raise CannotStart("cannot start a process: the user has too many") from None
+    thread.join()
+    if isinstance(outcome[0], BaseException):
+        raise outcome[0]
+    return outcome[0]
 
 
 def make_idle(thread: int = 0) -> None:

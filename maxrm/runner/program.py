@@ -41,6 +41,16 @@ class Program:
             self._words[:1] = [*_interpreter_of(launch.script), f"{script_folder}/script"]
         self._path = self._find(self._words[0])
 
+    def use_tmpdir(self, folder: str) -> None:
+        """Make `folder` the job's TMPDIR, unless the user has chosen a place of their own."""
+        chosen = os.path.normpath(self._environment.get(b"TMPDIR") or b"/tmp") + b"/"
+        if chosen.startswith((b"/tmp/", b"/var/tmp/")) and "TMPDIR" not in self._launch.variables:
+            try:
+                os.makedirs(folder, 0o700, exist_ok=True)
+            except OSError as error:
+                raise CannotStart(f"cannot make the folder {folder}: {error.strerror}") from None
+            self._environment[b"TMPDIR"] = os.fsencode(folder)
+
     def start(
         self,
         stdio: tuple[int, int, int],

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shutil
 import signal
 import socket
 import time
@@ -14,7 +13,7 @@ from maxrm.runner import door, linux
 from maxrm.runner.attempts import Attempts
 from maxrm.runner.cgroups import find_homes
 from maxrm.runner.channel import Channel
-from maxrm.runner.layout import Layout
+from maxrm.runner.layout import Layout, remove_folder
 from maxrm.runner.slave_link import RunnerRegistration
 from maxrm.runner.streams.hub import ChannelHub
 from maxrm.runner.supervisor import Site
@@ -178,7 +177,7 @@ class Runner:
             door.refuse(self._stoppers, problem)
             return
         for folder in (self._layout.images, self._layout.staging, self._layout.root):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(folder)
         door.remove_empty_folders(self._layout)
 
     def _leave(self) -> None:

@@ -1,6 +1,6 @@
 """The supervisor's process. It outlives its runner, and listens for the next one.
 
-One that ran a batch job without namespaces waits for another, which saves a fork for each job.
+One that started a batch job then waits for another, which saves a fork and namespaces for each.
 """
 
 import gc

@@ -14,9 +14,10 @@ from maxrm.runner.supervisor import Site, supervise
 from maxrm.runner.tree import kill_marked
 from maxrm.wire import owner
 from maxrm.wire.loop import Loop
-from maxrm.wire.orders import AttemptEnded, AttemptKey, Launch, Report
+from maxrm.wire.orders import AttemptEnded, AttemptKey, Report, StartAttempt
 
 _MOST_SPARES = 32
+_NAMESPACE_REUSE_S = 10.0  # an older mount namespace might miss what the host has mounted since
 _SWEEP_AGAIN_S = 0.05
 _NOT_MOVABLE = "it was not started as a movable job"
 
@@ -30,6 +31,7 @@ class Supervisor:
         self.mark = mark
         self.pid = pid
         self.reusable = reusable
+        self.movable = False
         self.key: AttemptKey | None = None
 
 
@@ -49,12 +51,12 @@ class Supervisors:
         self._on_gone = on_gone
         self._spares: list[Supervisor] = []
 
-    def take(self, launch: Launch, key: AttemptKey) -> Supervisor:
+    def take(self, order: StartAttempt) -> Supervisor:
         """A supervisor that waits for this attempt's StartAttempt. Raises OSError."""
-        plain = not (launch.movable or launch.interactive)
-        supervisor = self._spare() if plain else None
-        supervisor = supervisor or self._fork(launch.movable, plain)
-        supervisor.key = key
+        movable, reusable = order.launch.movable, not (order.launch.interactive or order.image)
+        supervisor = self._spare(movable) if reusable else None
+        supervisor = supervisor or self._fork(movable, reusable)
+        supervisor.key = order.job, order.attempt
         return supervisor
 
     def release(self, supervisor: Supervisor) -> None:
@@ -83,13 +85,21 @@ class Supervisors:
                     self._remove_socket(int(name, 16))
 
     def dismiss_spares(self) -> None:
-        while self._spares:
-            supervisor = self._spares.pop()
-            supervisor.reusable = False
+        for supervisor in list(self._spares):
+            self._retire(supervisor)
+
+    def _retire(self, supervisor: Supervisor) -> None:
+        supervisor.reusable = False
+        if supervisor in self._spares:
+            self._spares.remove(supervisor)
             self.release(supervisor)
 
-    def _spare(self) -> Supervisor | None:
-        return self._spares.pop() if self._spares else None
+    def _spare(self, movable: bool) -> Supervisor | None:
+        for supervisor in reversed(self._spares):
+            if supervisor.movable == movable:
+                self._spares.remove(supervisor)
+                return supervisor
+        return None
 
     def _fork(self, movable: bool, reusable: bool) -> Supervisor:
         mark = 2**60 | int.from_bytes(os.urandom(7), "big")
@@ -106,7 +116,10 @@ class Supervisors:
         finally:
             listener.close()
         supervisor = Supervisor(mark, pid, reusable)
+        supervisor.movable = movable
         self._attach(supervisor, ours)
+        if movable:
+            self._loop.call_later(_NAMESPACE_REUSE_S, lambda: self._retire(supervisor))
         return supervisor
 
     def _attach(self, supervisor: Supervisor, link: socket.socket) -> None:

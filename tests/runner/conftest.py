@@ -1,5 +1,3 @@
-import functools
-
 import pytest
 
 from tests.runner.harness import ScriptedSlave, Station
@@ -33,7 +31,5 @@ def host(make_module_rig):
 @pytest.fixture(scope="module")
 def alice(host):
     """The runner of an unprivileged user."""
-    spawn = functools.partial(host.spawn, user="alice")
-    outside = host.rig.home("alice")
-    with Station("/home/alice", spawn=spawn, outside=outside, root="/var/tmp") as station:
+    with Station.on(host, "alice") as station:
         yield station

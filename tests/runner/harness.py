@@ -1,6 +1,7 @@
 """Plays the scheduler and the monitor slave to a real runner."""
 
 import contextlib
+import functools
 import itertools
 import os
 import queue
@@ -42,6 +43,12 @@ class Station:
         self.root = str(root or self.outside / "state")
         self.epoch, self.front = 1, None
         self._spawn, self._env = spawn, env
+
+    @classmethod
+    def on(cls, host, user, root="/var/tmp"):
+        """On a host of the rig, with jobs in the user's home."""
+        spawn = functools.partial(host.spawn, user=user)
+        return cls(f"/home/{user}", spawn=spawn, outside=host.rig.home(user), root=root)
 
     def __enter__(self):
         self.connect()

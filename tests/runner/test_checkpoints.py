@@ -78,7 +78,7 @@ def test_the_supervisor_of_a_movable_job_is_pid_1_and_takes_the_job_with_it(alic
     job = alice.shell("setsid sleep 600 & echo $PPID; exec sleep 600", movable=True)
     processes = alice.wait_for_processes(2)
     assert alice.output(job) == b"1\n"
-    min(processes, key=lambda process: process.pid).parent().kill()
+    processes[0].parent().kill()
     assert alice.ended(job).outcome == "lost"
     eventually(lambda: gone(processes))
 
@@ -186,10 +186,39 @@ def test_a_missing_image_is_a_failed_restore_that_keeps_the_log(alice):
 
 def test_where_namespaces_are_forbidden_a_movable_job_still_runs(host):
     strict = host.rig.add("strict", userns=False)
-    home = host.rig.home("pool")
-    with Station("/home/pool", spawn=strict.spawn, outside=home, root="/var/tmp") as station:
+    with Station.on(strict, "pool") as station:
         job = station.shell("echo up; exec sleep 600", movable=True)
         station.order(orders.CheckpointAttempt(job, 1, pause=False))
         assert "namespaces" in station.expect(orders.CheckpointFailed, job).reason
         end = station.stop(job, "evicted")
         assert (end.outcome, end.signal) == ("evicted", signal.SIGTERM)
+
+
+def test_a_job_in_a_reused_namespace_moves_like_any_other(alice):
+    def namespace():
+        return alice.output(alice.run("readlink", "/proc/self/ns/pid", movable=True).job)
+
+    eventually(lambda: namespace() == namespace())
+    job = Counter(alice, "reuse")
+    job.restore(alice.stop("reuse", "evicted").image)
+    job.finish()
+    assert job.counted_once()
+
+
+def test_temporary_files_travel_with_a_job_and_go_with_it(host, alice):
+    line = "f=$(mktemp); echo kept > $f; mkdir -p $f.d/d; chmod 500 $f.d; echo $f; "
+    line += "until [ -e tmp.end ]; do sleep 0.01; done; cat $f"
+    alice.shell(line, job="tmp", movable=True)
+    folder = host.path(alice.output("tmp").decode().strip()).parent
+    image = alice.stop("tmp", "evicted").image
+    eventually(lambda: not folder.exists())
+    (alice.outside / "tmp.end").touch()
+    alice.start("bash", job="tmp", attempt=2, movable=True, image=image)
+    assert alice.ended("tmp", 2).outcome == "completed"
+    assert alice.output("tmp").endswith(b"kept\n")
+
+
+def test_a_tmpdir_of_the_users_choice_is_left_alone(alice):
+    for fields in ({"environment": b"TMPDIR=/scratch"}, {"variables": {"TMPDIR": "/tmp"}}):
+        end = alice.run("printenv", "TMPDIR", movable=True, **fields)
+        assert alice.output(end.job) in (b"/scratch\n", b"/tmp\n")

@@ -1,5 +1,6 @@
 """Cancelling, limits and the lease: each must reach every process of a job."""
 
+import os
 import signal
 import sys
 import time
@@ -23,9 +24,10 @@ def test_cancel_warns_first_and_leaves_nothing_even_of_those_that_ignore_it(stat
 
 
 def test_what_a_job_leaves_running_ends_with_it(station):
-    job = station.shell("setsid sleep 600 & sleep 600 & echo up; wait -n; exit 3")
+    os.mkfifo(station.outside / "gate")
+    job = station.shell("setsid sleep 600 & sleep 600 & echo up; read < gate; exit 3")
     processes = station.wait_for_processes(3)
-    max(processes, key=lambda process: process.pid).kill()
+    (station.outside / "gate").write_text("\n")
     assert station.ended(job).exit_code == 3
     assert gone(processes)
 
@@ -53,10 +55,13 @@ def test_the_time_limit_counts_what_earlier_attempts_used(station):
 
 
 def test_paused_time_counts_toward_nothing(station):
+    born = time.monotonic()
     job = station.shell(FAMILY, time_limit_s=600)
     processes = station.wait_for_processes(4)
     station.order(orders.SetPaused(job, 1, True))
     eventually(lambda: stopped(processes))
+    station.order(orders.CheckpointAttempt(job, 1, pause=True))
+    station.expect(orders.CheckpointFailed, job)  # so the supervisor has stopped its clock
     since = time.monotonic()
     processes[0].resume()
     eventually(lambda: stopped(processes), "it to be frozen again")
@@ -64,8 +69,7 @@ def test_paused_time_counts_toward_nothing(station):
     station.order(orders.Renew(station.clock, 600, ((job, 1, False),)))
     eventually(lambda: running(processes))
     end = station.stop(job)
-    born = min(process.create_time() for process in processes)
-    assert end.ran_s < time.time() - born - paused_s + 1.1  # create_time may be a second late
+    assert end.ran_s < time.monotonic() - born - paused_s
 
 
 HOG = "import time; x = b'x' * 40 * 2**20; time.sleep(600)"
@@ -131,7 +135,7 @@ def test_the_host_alone_empties_itself_before_a_closed_window(station):
     assert not (station.outside / "never").exists()
 
 
-SAVER = "trap 'echo saved; exit {}' USR1; echo up; sleep 600 & wait"
+SAVER = "trap 'echo saved; exit {}' USR1; echo up; while :; do sleep 0.05; done"
 
 
 @pytest.mark.parametrize(
@@ -141,7 +145,7 @@ SAVER = "trap 'echo saved; exit {}' USR1; echo up; sleep 600 & wait"
 def test_a_program_is_asked_to_save_its_own_state(station, exits, expected, outcome):
     wrapped = f'bash -c "{SAVER.format(exits)}"; status=$?; echo wrapper lives; exit $status'
     job = station.shell(
-        f"{wrapped.replace('sleep 600 & wait', 'while :; do sleep 0.05; done')}",
+        wrapped,
         checkpoint_signal=signal.SIGUSR1,
         checkpoint_exit_code=expected,
     )

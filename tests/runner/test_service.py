@@ -11,7 +11,7 @@ from maxrm.wire.frames import frame
 from tests.rig import eventually
 from tests.runner.harness import Station, gone, running
 
-FAMILY = "sleep 600 & (env -i setsid sleep 600 &); echo up; exec sleep 600"
+FAMILY = "sleep 600 & (env -i setsid sleep 600 &); echo $$; exec sleep 600"
 GATED = "echo up; until [ -e go ]; do sleep 0.02; done; echo done; exit 7"
 
 
@@ -102,9 +102,10 @@ def test_with_no_runner_either_the_group_dies_at_once_and_the_rest_later(own_sta
     job = station.shell(FAMILY)
     processes = station.wait_for_processes(3)
     (supervisor,) = station.own_processes("maxrm-super")
-    leader = min(processes, key=lambda process: process.pid)
     eventually(lambda: len({os.getpgid(process.pid) for process in processes}) == 2)
-    group = [process for process in processes if os.getpgid(process.pid) == leader.pid]
+    group = [
+        process for process in processes if os.getpgid(process.pid) == int(station.output(job))
+    ]
     kill_runner(station)
     supervisor.kill()
     eventually(lambda: gone(group))
@@ -156,8 +157,8 @@ def test_rosters_come_every_quarter_lease(own_station):
 
 
 def test_an_idle_runner_says_goodbye_and_leaves_no_process(tmp_path):
-    with Station(tmp_path, env={"MAXRM_RUNNER_IDLE_S": "1"}) as station:
-        assert station.run("sleep", "1.5").outcome == "completed"
+    with Station(tmp_path, env={"MAXRM_RUNNER_IDLE_S": "2"}) as station:
+        assert station.run("sleep", "2.6").outcome == "completed"
         assert station.expect(link.Goodbye).reason == ""
         eventually(lambda: not station.own_processes("maxrm-runner"))
         eventually(lambda: not station.own_processes("maxrm-super"))
@@ -180,14 +181,13 @@ def test_a_long_state_folder_name_is_no_obstacle(tmp_path):
 
 def test_a_full_state_disk_refuses_new_jobs_and_still_records_ends(host):
     host.small_disk("/mnt/state")
-    home = host.rig.home("pool")
-    with Station("/home/pool", spawn=host.spawn, outside=home, root="/mnt/state") as station:
+    with Station.on(host, "pool", root="/mnt/state") as station:
         job = station.shell(GATED)
         with host.full("/mnt/state"):
             end = station.run("true")
             assert (end.outcome, "No space left" in end.detail) == ("not_started", True)
             kill_runner(station)
-            (home / "go").touch()
+            (station.outside / "go").touch()
             eventually(lambda: not station.own_processes("maxrm-super"))
             assert [(end.job, end.exit_code) for end in station.connect().ended] == [(job, 7)]
         assert station.run("true").outcome == "completed"

@@ -106,6 +106,13 @@ def test_a_mistyped_command_is_named_and_makes_no_log(station):
     assert not (station.outside / f"{end.job}.out").exists()
 
 
+@pytest.mark.parametrize(
+    "word", ["\ud800", "a\0b", "x" * 200_000], ids=["surrogate", "nul", "long"]
+)
+def test_an_argument_that_no_program_can_be_given_is_refused(station, word):
+    assert station.run("echo", word).outcome == "not_started"
+
+
 def test_a_missing_folder_is_named_and_not_made_for_the_logs(station):
     folder = f"{station.folder}/absent"
     end = station.run("true", folder=folder, output=f"{folder}/log")

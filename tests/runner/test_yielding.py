@@ -37,7 +37,9 @@ def test_a_guest_of_an_ordinary_user_is_idle_in_every_session(host, alice, movab
         processes = alice.wait_for_processes(3)
         eventually(lambda: all(map(is_idle, processes)))
         assert {oom_score(process) for process in processes} == {1000}
-        assert not any(map(is_idle, alice.own_processes("maxrm-super")))
+        for supervisor in alice.own_processes("maxrm-super"):
+            assert os.sched_getscheduler(supervisor.pid) == os.SCHED_OTHER
+            assert oom_score(supervisor) == oom_score(alice.runner)
         slave.say("freeze", "owner")
         eventually(lambda: stopped(processes))
         alice.stop(job)

@@ -1,0 +1,58 @@
+"""The runner alone, driven over its link: order to start, and jobs of `true` a second."""
+
+import os
+import statistics
+import time
+
+from maxrm.wire import orders
+from tests.rig import Rig
+from tests.runner.harness import ScriptedSlave, Station
+
+JOBS, SLOTS, ROUNDS = 300, 8, 3
+ENVIRONMENT = b"\0".join(key + b"=" + value for key, value in os.environb.items())
+GUEST = {"guest": True, "pool_account": "root"}
+KINDS = {"plain": {}, "guest": GUEST, "movable guest": GUEST | {"movable": True}}
+
+
+def start_ms(station, fields):
+    began = time.perf_counter()
+    job = station.start("true", environment=ENVIRONMENT, **fields)
+    station.expect(orders.AttemptStarted, job)
+    took_ms = (time.perf_counter() - began) * 1000
+    station.ended(job)
+    return took_ms
+
+
+def jobs_per_second(station, fields):
+    began = time.perf_counter()
+    for number in range(JOBS + SLOTS):
+        if number >= SLOTS:
+            end = station.expect(orders.AttemptEnded)
+            assert end.outcome == "completed", end
+            station.order(orders.ForgetAttempt(end.job, 1))
+            station.inbox = [m for m in station.inbox if isinstance(m, orders.AttemptEnded)]
+        if number < JOBS:
+            station.start("true", environment=ENVIRONMENT, **fields)
+    return JOBS / (time.perf_counter() - began)
+
+
+def spread(values, digits):
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def main():
+    with (
+        Rig("ws1") as rig,
+        Station.on(rig["ws1"], "alice") as station,
+        rig["ws1"].network(),
+        ScriptedSlave(station.pool_id),
+    ):
+        for kind, fields in KINDS.items():
+            starts = [start_ms(station, fields) for _ in range(51)][1:]
+            rates = [jobs_per_second(station, fields) for _ in range(ROUNDS)]
+            print(f"{kind:14} start {spread(starts, 1)} ms   {spread(rates, 0)} jobs/s")
+
+
+if __name__ == "__main__":
+    main()
