@@ -141,6 +141,7 @@ class Supervisors:
                 supervisor.channel.send(offer)
             return
         if isinstance(message, AttemptEnded):
+            supervisor.reusable &= message.outcome != "lost"  # it may have been told to end
             self.release(supervisor)
         self._on_report(message)
 
