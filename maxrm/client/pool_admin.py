@@ -41,8 +41,7 @@ def bring_down(
     """
     name = memberships.chosen_name(pool)
     record, entry = own_record(name), memberships.find_entry(name)
-    shared = record and entry and not entry.down and not record.address.embedded
-    guests = _running_jobs(entry) if entry and shared else []
+    guests = _running_jobs(entry) if record and entry and memberships.may_be_up(entry) else []
     if guests and not confirm(len(guests)):
         return None
     return take_down(name, guests, progress)

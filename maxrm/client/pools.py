@@ -1,12 +1,17 @@
 """The pools that this user belongs to."""
 
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
 from maxrm import __version__
 from maxrm.model.deployment import Membership
 from maxrm.model.errors import Unavailable
 from maxrm.model.pool import EMBEDDED_NAME
 from maxrm.pool import memberships
-from maxrm.pool.control import keeper_pid
-from maxrm.wire.places import state_path
+
+_RECHECK_S = 600.0
 
 
 def open_pool(name: str | None) -> Membership:
@@ -26,6 +31,8 @@ def open_pool(name: str | None) -> Membership:
         from maxrm.pool.embedded import start_here
 
         entry = start_here(name)
+    elif entry.checked_at is not None and abs(time.time() - entry.checked_at) > _RECHECK_S:
+        entry = _with_present_schedulers(name, entry)
     return entry.membership
 
 
@@ -36,5 +43,19 @@ def pool_names() -> list[str]:
 
 
 def _is_current(entry: memberships.Entry) -> bool:
-    folder = state_path(entry.membership.address.pool_id, entry.state_dir)
-    return entry.version == __version__ and keeper_pid(folder) is not None
+    return entry.version == __version__ and memberships.may_be_up(entry)
+
+
+def _with_present_schedulers(name: str, entry: memberships.Entry) -> memberships.Entry:
+    """A user who joined before a spare was added must know of it before the master is lost."""
+    from maxrm.pool.asking import ask_status
+
+    membership = entry.membership
+    status = ask_status(membership, 0.5)
+    if status and status.schedulers:
+        address = replace(membership.address, schedulers=status.schedulers)
+        membership = replace(membership, address=address)
+    entry = replace(entry, membership=membership, checked_at=time.time())
+    with suppress(OSError):
+        memberships.save_entry(name, entry)
+    return entry

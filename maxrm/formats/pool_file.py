@@ -122,6 +122,7 @@ _REQUIRED = {
     "cluster": ("name", "kind", "login"),
 }
 _WEIGHTS = {"placement": "weights", "priority": "priority_weights"}  # their other attributes
+_MOST_QUEUES = 100
 _WRAPPERS = ("hosts", "resources")
 
 
@@ -278,6 +279,8 @@ class _Reading:
             self._lists["limits"].append(UserLimits(**fields))
             return
         self._once(kind, fields["name"], line)
+        if kind == "queue" and len(self._lists["queues"]) >= _MOST_QUEUES:
+            raise Mistake(line, f"the pool is over the limit of {_MOST_QUEUES} queues")
         if fields.get("urgent") and fields.get("best_effort"):
             raise Mistake(line, "a queue cannot be both urgent and best-effort; choose one")
         make = {"group": GroupConfig, "queue": QueueConfig, "cluster": ClusterConfig}[kind]

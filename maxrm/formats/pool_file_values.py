@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from maxrm.model.errors import InvalidInput
+from maxrm.model.flag_values import parse_hosts
 from maxrm.model.pool import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
 from maxrm.model.units import parse_duration, parse_size
 
+_LONGEST_HOST_LIST = 20_000
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _LINUXES = (
     "almalinux", "alpine", "arch", "centos", "debian", "fedora", "gentoo", "mint", "nixos",
@@ -180,41 +182,14 @@ def endpoints(value: str) -> tuple[str, ...]:
 
 
 def host_names(value: str) -> tuple[str, ...]:
-    """The names in a list such as `big, ws[01-03,07]`. A range keeps its leading zeros."""
-    if value.count("[") != value.count("]") or value.count("[") > MOST_HOSTS:
-        raise InvalidInput(f"{value[:80]!r} has a stray bracket; a range is like ws[01-40]")
-    names: list[str] = []
-    for pattern in re.findall(r"(?:\[[^\[\]]*\]|[^\s,;])+", value):
-        names += _expanded(pattern, MOST_HOSTS - len(names))
+    """The names in a list such as `big, ws[01-03,07]`."""
+    if len(value) > _LONGEST_HOST_LIST or value.count("[") > 1000:
+        raise InvalidInput("the list is too long; split it over several elements")
+    names = parse_hosts(value.replace(";", ",").replace("\u2013", "-")) if value else ()
+    if len(names) > MOST_HOSTS:
+        raise InvalidInput(f"that is over the limit of {MOST_HOSTS} hosts")
     for name in names or [value]:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}", name):
             hint = "; put a user or a port in ~/.ssh/config" if "@" in name else ""
             raise InvalidInput(f"{name[:80]!r} is not a host's name, like ws01 or ws[01-40]{hint}")
-    return tuple(names)
-
-
-def _expanded(pattern: str, most: int) -> list[str]:
-    names = [""]
-    for index, part in enumerate(re.split(r"\[([^\[\]]*)\]", pattern[:2000])):
-        ends = [part] if index % 2 == 0 else _numbers(part, most)
-        if len(names) * len(ends) > most:
-            raise _too_many()
-        names = [name + end for name in names for end in ends]
     return names
-
-
-def _numbers(ranges: str, most: int) -> list[str]:
-    numbers: list[str] = []
-    for part in ranges.split(","):
-        found = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:[-\u2013]\s*([0-9]{1,18})\s*)?", part)
-        if not found or int(found[2] or found[1]) < int(found[1]):
-            raise InvalidInput(f"[{ranges}] is not a rising range, such as [01-40] or [1-3,7]")
-        first, last = int(found[1]), int(found[2] or found[1])
-        if len(numbers) + last - first >= most:
-            raise _too_many()
-        numbers += [str(number).zfill(len(found[1])) for number in range(first, last + 1)]
-    return numbers
-
-
-def _too_many() -> InvalidInput:
-    return InvalidInput(f"that is over the limit of {MOST_HOSTS} hosts")

@@ -13,8 +13,7 @@ from glob import glob
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
 from maxrm.pool import authorized_keys, errands, host_setup
-from maxrm.pool.control import keeper_pid, last_words
-from maxrm.pool.embedded import account_name
+from maxrm.pool.control import account_name, keeper_pid, last_words
 from maxrm.pool.etcd_member import find_program
 from maxrm.wire import joining
 from maxrm.wire.places import state_path

@@ -14,7 +14,7 @@ from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.upkeep import Report
 from maxrm.pool import embedded, errands, etcd_plan, memberships, remote, units
 from maxrm.pool.asking import ask_status
-from maxrm.pool.control import exclusively, module_command
+from maxrm.pool.control import account_name, exclusively, module_command
 from maxrm.pool.host_keys import known_as
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.installing import Installer
@@ -57,7 +57,7 @@ def bring_up(
                 "the state folder of a running pool cannot move; run 'maxrm down', move the "
                 "folder on the scheduler's host to keep the history, and try again"
             )
-        record = before or new_record(config, embedded.account_name())
+        record = before or new_record(config, account_name())
         record = replace(record, boot=boot, source=os.path.abspath(path))
         with Reach(f"{folder}/known_hosts", record.ssh.pythons if record.ssh else ()) as reach:
             confirm = (lambda keys: True) if accept_host_keys else confirm_keys
@@ -76,7 +76,7 @@ def system_units(path: str) -> str:
         record = embedded.find_record(config.name)
         if record is None:
             _refuse_a_joined_name(config.name)
-            record = new_record(config, embedded.account_name())
+            record = new_record(config, account_name())
             embedded.save_identity(record)
     pool_id = record.address.pool_id
     folder, name = state_path(pool_id, config.state_dir), units.unit_name(pool_id)
@@ -342,7 +342,7 @@ class _Start:
     def _await_reports(self, started: dict[str, Outcome]) -> None:
         self._progress("Waiting for the scheduler and the hosts' first reports")
         deadline, heard = time.monotonic() + _SCHEDULER_WAIT_S, False
-        silent = list(started)
+        silent, status = list(started), None
         while silent and time.monotonic() < deadline:
             status = ask_status(self._record.membership, 1.0)
             if status and status.generation >= self._record.generation:
@@ -352,18 +352,22 @@ class _Start:
             if status and silent:
                 time.sleep(0.1)
         if not heard:
-            raise self._no_scheduler(next(h for h in self._config.schedulers if h in started))
+            first = next(host for host in self._config.schedulers if host in started)
+            raise self._no_scheduler(status.master if status else first, answers=bool(status))
         advice = "has not reported; 'maxrm doctor' finds out why, such as a firewall"
         self._notes.warnings += [(host, advice) for host in silent]
 
-    def _no_scheduler(self, host: str) -> Unavailable:
+    def _no_scheduler(self, host: str, *, answers: bool) -> Unavailable:
         self._probe([host])
-        probed = self._probed[host]
-        if probed.port_taken:
+        probed = self._probed.get(host)
+        if probed is None:
+            why = self._explained(host)
+        elif probed.port_taken and not answers:
             why = f"it listens, so let port {self._config.port} through the firewalls on the way"
         else:
             why = f"{probed.folder}/scheduler.log there ends with: {probed.last_words}"
-        return Unavailable(f"the scheduler on {host} does not answer; {why}")
+        fault = "has not taken the new file" if answers else "does not answer"
+        return Unavailable(f"the scheduler on {host} {fault}; {why}")
 
     def _explained(self, host: str) -> str:
         error = self._problems[host]
@@ -375,14 +379,23 @@ class _Start:
         return str(error)
 
     def _note_problems(self) -> None:
-        ssh = self._record.ssh
-        routes = {route.name: route for route in self._reach.routes()}
         for host in (host for host in self._hosts if host in self._problems):
-            if isinstance(self._problems[host], remote.Unreachable) and ssh:
-                known = ssh.accept_new_keys or f"{known_as(routes[host])} " in ssh.known_hosts
-                then = "it joins by itself" if known else "run 'maxrm up' to confirm its host key"
+            if isinstance(self._problems[host], remote.Unreachable):
                 self._notes.warnings.append(
-                    (host, f"{self._problems[host]}; {then} when it is back")
+                    (host, f"{self._problems[host]}; {self._prospect(host)}")
                 )
             else:
                 self._notes.failures.append((host, self._explained(host)))
+
+    def _prospect(self, host: str) -> str:
+        """What it takes for an unreachable host to join."""
+        ssh = self._record.ssh
+        routes = [route for route in ssh.routes if route.name == host] if ssh else []
+        if not (
+            ssh and routes and (ssh.accept_new_keys or f"{known_as(routes[0])} " in ssh.known_hosts)
+        ):
+            return "run 'maxrm up' when it is back, to confirm its host key"
+        has_keys = self._live and host in self._live.slave_keys and host not in self._live.behind
+        if has_keys or (len(self._probed) > 1 and len(self._marks(self._hosts, "home")) == 1):
+            return "it joins by itself when it is back"
+        return "it joins by itself when it is back if it shares your home, or else after 'maxrm up'"

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import pwd
 import signal
 import sys
 import time
@@ -17,6 +18,13 @@ _PASSED_ON = frozenset(
     }
 )  # fmt: skip
 _OF_A_JOB = frozenset({"MAXRM_JOB_ID", "MAXRM_TASK_ID", "MAXRM_CPUS", "MAXRM_HOST"})
+
+
+def account_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
 
 
 def module_command(module: str, *words: str) -> list[str]:
@@ -54,7 +62,9 @@ def exclusively(folder: str) -> Iterator[None]:
     """Wait until nobody else starts or stops what is in this folder."""
     lock = os.open(os.path.join(folder, "change.lock"), os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        # A home on NFS may have no lock service, which is no reason not to start.
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
     finally:
         os.close(lock)

@@ -20,6 +20,7 @@ from maxrm.model.deployment import (
 from maxrm.model.errors import MaxrmError
 from maxrm.model.upkeep import Finding
 from maxrm.pool import embedded, errands, members, memberships, remote
+from maxrm.pool.control import account_name
 from maxrm.pool.reach import Reach
 from maxrm.pool.record import Record, new_record
 from maxrm.pool.settings import check_pool_file
@@ -64,7 +65,7 @@ def diagnose(
 def _admitted(pool: str | None, file: str | None) -> tuple[_Patient, Reach]:
     if file:
         config = check_pool_file(file)
-        record = embedded.find_record(config.name) or new_record(config, embedded.account_name())
+        record = embedded.find_record(config.name) or new_record(config, account_name())
         alone = [host.name for host in config.hosts] == ["localhost"]
         record = replace(record, config=config, address=replace(record.address, embedded=alone))
     elif invitation := members.invitation_to(name := memberships.chosen_name(pool)):

@@ -1,24 +1,16 @@
 """Pools of this machine alone, which start when a command needs them."""
 
 import os
-import pwd
 
 from msgspec.structs import replace
 
 from maxrm import __version__
-from maxrm.model.errors import Refused
+from maxrm.model.errors import Refused, Unavailable
 from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
 from maxrm.pool import host_setup, memberships
-from maxrm.pool.control import exclusively
+from maxrm.pool.control import account_name, exclusively
 from maxrm.pool.record import RECORD_FILE, Record, new_record, parcel_for, revised
 from maxrm.wire import stored
-
-
-def account_name() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return str(os.geteuid())
 
 
 def find_record(name: str) -> Record | None:
@@ -57,7 +49,13 @@ def start_here(name: str) -> memberships.Entry:
         entry = memberships.find_entry(name)
         if entry is None or entry.down or entry.version != __version__:
             entry = save_record(record)
-        host_setup.start(parcel_for(record, record.config.schedulers[0]))
+        try:
+            host_setup.start(parcel_for(record, record.config.schedulers[0]))
+        except OSError as error:
+            raise Unavailable(
+                f"the pool of this machine cannot start ({error}); make room for its state "
+                "folder, or name another with MAXRM_STATE_DIR"
+            ) from None
     return entry
 
 

@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.deployment import Deployment
-from maxrm.model.errors import InvalidInput
+from maxrm.model.errors import InvalidInput, Refused
 from maxrm.pool import authorized_keys, boot, control, ssh_files
+from maxrm.pool.control import account_name
 from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
 from maxrm.pool.record import RECORD_FILE, Parcel, Record
 from maxrm.pool.services import plan_of
@@ -19,6 +20,7 @@ from maxrm.wire.joining import INVITATION_FILE, Invitation
 from maxrm.wire.places import state_folder, state_path
 
 _SCHEDULERS_FILES = (RECORD_FILE, INVITATION_FILE, ssh_files.FOLDER)
+_SERVICES_FILES = ("speed", "etcd-keys")  # they make these anew
 _KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
 
 
@@ -35,6 +37,7 @@ def start(parcel: Parcel) -> Outcome:
     changes, warnings = [], []
     with control.exclusively(folder):
         before = _deployed(folder)
+        _refuse_a_misfit(deployment, before)
         changed = False
         if before is None or before.generation <= deployment.generation:
             changed = _write_files(parcel, folder, before)
@@ -66,8 +69,8 @@ def stop(pool_id: str, root: str | None, *, keep_lines: bool = False) -> Outcome
             changes += boot.cancel(pool_id, folder)
             control.stop_keeper(folder)
             stop_runner(pool_id, root)
-            logs = [name for name in os.listdir(folder) if name.endswith(".log")]
-            _remove(folder, *_SCHEDULERS_FILES, *logs, *_KEEPERS_FILES)
+            litter = [name for name in os.listdir(folder) if name.endswith((".log", ".new"))]
+            _remove(folder, *_SCHEDULERS_FILES, *_SERVICES_FILES, *litter, *_KEEPERS_FILES)
         _remove_if_empty(folder)
     if not keep_lines and authorized_keys.set_lines(pool_id, ()):
         changes.append(f"the pool's keys in {authorized_keys.NAME}")
@@ -80,6 +83,14 @@ def stop_runner(pool_id: str, root: str | None) -> None:
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )
+
+
+def _refuse_a_misfit(deployment: Deployment, before: Deployment | None) -> None:
+    """A host that was away when `up` ran has had none of its checks."""
+    if before and before.generation == deployment.generation and before.host != deployment.host:
+        raise Refused(f"it is the same machine as {before.host}; name it once")
+    if not deployment.address.embedded and account_name() != deployment.account:
+        raise Refused(f"the pool needs the account {deployment.account}, not {account_name()}")
 
 
 def _deployed(folder: str) -> Deployment | None:

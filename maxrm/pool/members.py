@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused
 from maxrm.model.pool import EMBEDDED_NAME
 from maxrm.model.upkeep import Report
 from maxrm.pool import embedded, errands, memberships, remote
+from maxrm.pool.control import account_name
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.reach import ConfirmKeys, Reach
 from maxrm.pool.reports import Notes
@@ -48,7 +50,9 @@ def join_pool(
         _plead(reach, invitation, Plea(JOIN_VERSION, "join", key.public), host)
         stored.save(os.path.join(memberships.made_folder_of(name), INVITATION_FILE), invitation)
         membership = Membership(address=invitation.address, key=key)
-        entry = memberships.Entry(membership=membership, state_dir=invitation.state_dir)
+        entry = memberships.Entry(
+            membership=membership, state_dir=invitation.state_dir, checked_at=time.time()
+        )
         memberships.save_entry(name, entry)
         memberships.make_default(name)
         errand = errands.Authorize(
@@ -143,7 +147,7 @@ def _known_membership(invitation: Invitation) -> Membership | None:
     """The caller's earlier membership of this very pool."""
     name, pool_id = invitation.address.name, invitation.address.pool_id
     entry, record = memberships.find_entry(name), embedded.find_record(name)
-    if invitation.account == embedded.account_name():
+    if invitation.account == account_name():
         raise Refused(
             f"pool {name} is run by your own account, so there is nothing to join; to use it from "
             f"another home, copy {memberships.folder_of(name)} from where you ran 'maxrm up'"

@@ -10,8 +10,9 @@ from msgspec import Struct
 from maxrm.model.deployment import Membership
 from maxrm.model.errors import InvalidInput, NotFound
 from maxrm.model.pool import EMBEDDED_NAME, NAME_PATTERN
+from maxrm.pool.control import keeper_pid
 from maxrm.wire import stored
-from maxrm.wire.places import config_folder
+from maxrm.wire.places import config_folder, state_path
 
 _ENTRY_FILE, _DEFAULT_FILE = "membership", "default-pool"
 
@@ -21,6 +22,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     state_dir: str | None = None
     down: bool = False  # this user took it down
     version: str = ""  # of the maxrm that started it last
+    checked_at: float | None = None  # of a joined pool: when it was last asked for its schedulers
 
 
 def folder_of(name: str) -> str:
@@ -85,6 +87,14 @@ def entry_of(name: str) -> Entry:
             "join it with 'maxrm join HOST', or choose another with MAXRM_POOL"
         )
     return entry
+
+
+def may_be_up(entry: Entry) -> bool:
+    """Only of a pool of this machine is it known for sure."""
+    address = entry.membership.address
+    if address.embedded:
+        return keeper_pid(state_path(address.pool_id, entry.state_dir)) is not None
+    return not entry.down
 
 
 def save_entry(name: str, entry: Entry) -> None:

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.pool import errands, remote
-from maxrm.pool.embedded import account_name
+from maxrm.pool.control import account_name
 from maxrm.pool.host_keys import KnownKeys, fingerprint, known_as, look_up
 from maxrm.pool.ssh_files import path_option
 from maxrm.wire.joining import Route

@@ -138,7 +138,7 @@ def test_a_distribution_is_a_release_of_linux(read):
         ('<host hostname="a" cpus="1" CPUS="2"/>', "twice"),
         ('<host hostname="a" dedicated="maybe"/>', "true nor false"),
         ('<host hostname="a[1-2]" IP="192.0.2.1"/>', "cannot share"),
-        ('<host hostname="a[5-1]"/>', "rising range"),
+        ('<host hostname="a[5-1]"/>', "not a range"),
         ('<host hostname="-oProxyCommand=x"/>', "not a host's name"),
         ('<owner idle="10"/>', "ambiguous"),
         ('<state dir="~/state"/>', "absolute path"),
@@ -148,8 +148,8 @@ def test_a_distribution_is_a_release_of_linux(read):
         ('<group name="R&D"/>', "&amp;"),
         ("<!-- run -- this -->", "inside a comment"),
         ("ws2", "means nothing"),
-        ('<host hostname="a[1-99999999999]"/>', "limit of 10000 hosts"),
-        ('<host hostname="a[1-999][1-999][1-999]"/>', "limit of 10000 hosts"),
+        ('<host hostname="a[1-10001]"/>', "limit of 10000 hosts"),
+        ('<host hostname="a[1-999][1-999][1-999]"/>', "names over"),
     ],
 )
 def test_a_mistake_gets_its_line_and_a_remedy(read, line, advice):
@@ -171,6 +171,7 @@ def test_an_attribute_on_a_later_line_is_found_there(read):
         ('<!DOCTYPE p SYSTEM "file:///nonexistent"><pool/>', "entities"),
         ("<pool>" + " " * 5_000_000 + "</pool>", "4 MiB"),
         ("<pool>" + "<hosts>" * 100_000, "deep"),
+        (around("".join(f'<queue name="q{n}"/>' for n in range(101))), "limit of 100"),
         ("", "empty"),
         ("<pool/>", "no host"),
     ],

@@ -32,7 +32,7 @@ def test_doctor_passes_a_sound_pool_and_names_each_fault_with_its_remedy(make_ri
     ws1.run("sh", "-c", logind, "IdleAction=suspend", user="root")
     ws2.run("sh", "-c", logind, "KillUserProcesses=yes", user="root")
     ws2.sh("ip rule add to 192.0.2.11 ipproto tcp dport 7410 prohibit", user="root")
-    ws3.power_cut()
+    ws3.kill("sshd")
     ws4.sh("mount -t tmpfs -o mode=700 locked /home/pool", user="root")
     result = pool.maxrm("doctor", check=False)
     assert result.returncode == 1

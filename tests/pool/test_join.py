@@ -44,6 +44,16 @@ def test_a_user_joins_runs_as_themselves_and_leaves_no_trace(pool):
     assert "no scheduler" in pool.run("python", "-c", ask, env=old_key, check=False, **alice).stderr
 
 
+def test_a_member_learns_where_the_schedulers_are_now(pool):
+    pool.maxrm("join", "ws1", user="bob")
+    pool.hosts["ws1"] = {"IP": pool.rig["ws1"].ip}
+    pool.up()
+    ask = "from maxrm.client import pools; print(pools.open_pool(None).address.schedulers['ws1'])"
+    assert pool.python(ask, user="bob") == "ws1"
+    later = f"import time; now = time.time; time.time = lambda: now() + 3600; {ask}"
+    eventually(lambda: pool.python(later, user="bob") == pool.python(ask, user="bob") != "ws1")
+
+
 def test_down_ends_other_users_jobs_and_they_are_still_members_after_up(pool):
     pool.maxrm("join", "ws1", user="bob")
     job = pool.submit("--no-restart", "--host", "ws2", "--", "sleep", "600", user="bob")

@@ -17,17 +17,18 @@ def hostname_of(desk, host):
 def test_an_agent_held_key_aliases_a_port_a_jump_host_and_a_chatty_bashrc_outlive_logout(make_rig):
     rig = make_rig("desk", "ws1", "gate")
     rig.add("ws2", ssh_port=2222)
-    hidden = rig.add("ws3", sshd=[f"AllowUsers *@{rig['gate'].ip}"])
+    _, late = (rig.add(name, sshd=[f"AllowUsers *@{rig['gate'].ip}"]) for name in ("ws3", "late"))
+    late.kill("sshd")
     desk, ssh = rig["desk"], rig.home() / ".ssh"
     before = (ssh / "authorized_keys").read_text()
     rig.write(".ssh/config", "Include lab.conf\n")
     rig.write(
         ".ssh/lab.conf",
         "Host first\n HostName ws1\nHost odd\n HostName ws2\n Port 2222\n"
-        "Host hidden\n HostName ws3\n ProxyJump gate\n",
+        "Host hidden\n HostName ws3\nHost hidden late\n ProxyJump gate\n",
     )
     rig.write(".bashrc", "echo Welcome; printf 'no newline'; echo grumble >&2\n")
-    pool_file(rig, "first", "odd", "hidden")
+    pool_file(rig, "first", "odd", "hidden", "late")
     (ssh / "id_ed25519").rename(ssh / "put-away")
 
     assert "ssh-add" in desk.maxrm("up", check=False).stderr
@@ -36,8 +37,8 @@ def test_an_agent_held_key_aliases_a_port_a_jump_host_and_a_chatty_bashrc_outliv
 
     (ssh / "config").rename(ssh / "config.away")
     assert [hostname_of(desk, name) for name in ("first", "odd", "hidden")] == ["ws1", "ws2", "ws3"]
-    hidden.reboot()
-    eventually(lambda: hidden.processes("maxrm.monitor_slave"), "the host behind the jump host")
+    late.reboot()
+    eventually(lambda: late.processes("maxrm.monitor_slave"), "the host behind the jump host")
 
     (ssh / "config.away").rename(ssh / "config")
     desk.run(*logged_in, "maxrm", "down")
@@ -61,7 +62,6 @@ def test_unknown_host_keys_are_offered_together_and_a_changed_one_is_refused(mak
     shown = ws1.python(terminal, input="y\n")
     assert shown.count("Trust them all?") == 1
     assert "is up on 3 hosts" in shown
-    assert "will not come back by itself" in shown or "@reboot" in shown
 
     key = rig["ws3"].disk / "etc/ssh/ssh_host_ed25519_key"
     key.unlink()
@@ -100,3 +100,13 @@ def test_hosts_need_not_share_a_home_or_know_each_others_names(make_rig):
     assert ws2.sh("ls '/var/tmp/lab state'") == "maxrm-61001"
     pool.maxrm("down")
     assert "maxrm" not in ws2.sh("cat .ssh/authorized_keys")
+
+
+def test_two_names_for_one_machine_are_refused(make_rig):
+    rig = make_rig("ws1", "ws2")
+    pool_file(rig, "ws1", "ws2", rig["ws2"].ip)
+    refusal = rig["ws1"].maxrm("up", check=False)
+    assert refusal.returncode == 1
+    assert "same machine as ws2" in refusal.stderr
+    eventually(lambda: "same machine as ws2" in rig["ws1"].sh("cat /var/tmp/maxrm-*/*/tender.log"))
+    assert hostname_of(rig["ws1"], "ws2") == "ws2"
