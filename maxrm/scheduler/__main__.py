@@ -1,24 +1,42 @@
 """python -m maxrm.scheduler STATE_DIR"""
 
+import logging
 import os
 import sys
+
+from maxrm.model.deployment import Deployment
+from maxrm.scheduler.store.journal import Restart
+from maxrm.wire import stored
+from maxrm.wire.serving import Signals, serve
 
 # The arrays are small; a pool of BLAS threads would only cost memory and start-up time.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from maxrm.scheduler.master import Master, Post
-from maxrm.scheduler.store.history import HISTORY_FILE, History
-from maxrm.scheduler.store.replica import Replica
-from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
-from maxrm.wire.serving import Signals, serve
-
 
 def run(signals: Signals) -> None:
+    """The imports are late because a scheduler in reserve idles on somebody's workstation."""
     folder = sys.argv[1]
-    post = Post.open(folder, signals)
-    journal = SqliteJournal(os.path.join(folder, JOURNAL_FILE))
-    replica = Replica(journal, History(os.path.join(folder, HISTORY_FILE)))
-    Master(post, replica, replica.state.ledger.epoch + 1).run()
+    deployment: Deployment = stored.load(os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment)
+    if deployment.etcd:
+        from maxrm.scheduler.spare.reserve import wait_until_needed
+
+        if not wait_until_needed(folder, signals):
+            return
+
+    from maxrm.scheduler.alone import lead_alone
+    from maxrm.scheduler.master import Post
+    from maxrm.scheduler.store.history import HISTORY_FILE, History
+
+    post, history = Post.open(folder, signals), History(os.path.join(folder, HISTORY_FILE))
+    try:
+        if post.deployment.etcd:
+            from maxrm.scheduler.spare.service import run_with_etcd
+
+            run_with_etcd(post, history)
+        else:
+            lead_alone(post, history, lambda: post.deployment.etcd is not None)
+    except Restart as reason:
+        logging.info("restarting: %s", reason)
 
 
 serve("scheduler", run)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import zmq
 
 from maxrm.launch.process import LauncherProcess
 from maxrm.model.deployment import Deployment
-from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.hosts import HostReport
 from maxrm.monitor_master.feed import MonitorFeed
 from maxrm.scheduler.core import events
@@ -18,13 +19,15 @@ from maxrm.scheduler.core.context import Instruction
 from maxrm.scheduler.core.machine import Scheduler
 from maxrm.scheduler.core.records import EpochBegan, Record
 from maxrm.scheduler.desk.clerk import Clerk
-from maxrm.scheduler.desk.door import Door
+from maxrm.scheduler.desk.door import Door, Visit
 from maxrm.scheduler.desk.registry import Desk
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.replica import Replica
 from maxrm.wire import stored
+from maxrm.wire.codec import Malformed, decode
 from maxrm.wire.joining import JoinDesk
 from maxrm.wire.launcher import Admit, ToLauncher
+from maxrm.wire.replication import RelayMembership
 from maxrm.wire.serving import Signals
 from maxrm.wire.sockets import Context
 
@@ -140,7 +143,8 @@ class Master:
             post.door.keeper.answer()
         if post.door.socket in ready:
             for visit in post.door.visits():
-                self._clerk.receive(visit, self._decide)
+                if not self._relayed(visit):
+                    self._clerk.receive(visit, self._decide)
         if post.joins and post.joins.fileno() in ready:
             for user, key, done in post.joins.take():
                 self._change_membership(user, key, done)
@@ -148,6 +152,20 @@ class Master:
     def _report(self, reports: list[HostReport]) -> None:
         if reports:
             self._decide(events.HostsReported(reports))
+
+    def _relayed(self, visit: Visit) -> bool:
+        """Take a join or leave that a spare passes on, if that is what this is."""
+        question, door = visit.question, self._post.door
+        if question.name != RelayMembership.__name__ or visit.user != self._post.deployment.account:
+            return False
+
+        def done(problem: str = "") -> None:
+            door.answer(visit, Refused(problem) if problem else None)
+
+        with suppress(Malformed):
+            relayed: RelayMembership = decode(question.body, RelayMembership)
+            self._change_membership(relayed.user, relayed.key, done)
+        return True
 
     def _change_membership(self, user: str, key: str | None, done: Callable[..., None]) -> None:
         holder = key and self._post.door.user_of(key)

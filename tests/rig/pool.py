@@ -34,10 +34,10 @@ class Pool(Commands):
             "resources.xml", "\n".join(['<pool name="lab">', *lines, "</pool>\n"])
         )
 
-    def up(self, *flags):
+    def up(self, *flags, **options):
         """Applies the attributes as they are now, and waits until the hosts that are on report."""
         self.write_file()
-        self.up_result = self.maxrm("up", self.file, *flags, timeout=150)
+        self.up_result = self.maxrm("up", self.file, *flags, timeout=150, **options)
         on = {name for name in self.hosts if name in self.rig.hosts and self.rig[name].is_up}
 
         def reporting():

@@ -1,4 +1,4 @@
-"""Brings a backup's unfinished jobs into a pool, without undoing what the pool knows has happened."""
+"""Brings a backup's unfinished jobs into a pool, undoing nothing that the pool has seen."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from maxrm.model.backup import Restored
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
-from maxrm.model.jobs import split_id
 from maxrm.scheduler.core import restoring
 from maxrm.scheduler.core.context import Core, serves
 from maxrm.scheduler.core.events import Asked
@@ -19,12 +18,12 @@ from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.registry import Desk, answers, prepares
 from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_snapshot
-from maxrm.scheduler.store.history import NO_TASK
 from maxrm.scheduler.store.journal import Restart
 from maxrm.wire import replication
 from maxrm.wire.codec import decode, encode
 from maxrm.wire.frames import MOST_FRAME_BYTES
 from maxrm.wire.replication import HistoryPage
+from maxrm.wire.requests import Request
 
 _EPOCH_GAP = 1_000  # more than there can have been masters since the backup
 
@@ -41,7 +40,9 @@ def begin_backup(desk: Desk, asked: Asked[replication.BeginBackup]) -> bytes:
     desk.replica.history.write()
     snapshot = zlib.compress(encode_snapshot(desk.core.state), 1)
     if len(snapshot) > MOST_FRAME_BYTES * 3 // 4:
-        raise Refused("the unfinished jobs take over 48 MiB compressed; back up when there are fewer")
+        raise Refused(
+            "the unfinished jobs take over 48 MiB compressed; back up when there are fewer"
+        )
     return snapshot
 
 
@@ -56,11 +57,13 @@ def read_history(desk: Desk, asked: Asked[replication.ReadHistory]) -> HistoryPa
 def begin_restore(desk: Desk, asked: Asked[replication.BeginRestore]) -> Asked[Any]:
     only_the_account(desk, asked)
     backup = _backup(asked.request.snapshot)
-    _refuse_other_jobs(desk, [*_submissions(asked.request.first_page), *backup.submissions.values()])
+    _refuse_other_jobs(
+        desk, [*_submissions(asked.request.first_page), *backup.submissions.values()]
+    )
     return Asked(asked.id, asked.user, _SkipIds(restoring.skip_ids(desk.core.state, backup)))
 
 
-class _SkipIds(replication.Request, frozen=True):
+class _SkipIds(Request, frozen=True):
     record: restoring.IdsSkipped
 
 

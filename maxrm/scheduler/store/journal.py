@@ -10,6 +10,10 @@ class Deposed(MaxrmError):
     """Another scheduler leads now. This one must not act on anything that it holds."""
 
 
+class Restart(BaseException):
+    """The scheduler's process is to end, for the reason given; its keeper starts another."""
+
+
 class Journal(Protocol):
     """An append-only sequence of entries, numbered from 1. An entry is one group commit.
 

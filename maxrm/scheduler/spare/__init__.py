@@ -1,0 +1,1 @@
+"""Hot spares: following the journal, examining the master, and taking over."""

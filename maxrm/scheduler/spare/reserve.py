@@ -1,0 +1,39 @@
+"""The scheduler in reserve. It loads little, and waits until one of the named ones is gone."""
+
+import logging
+import select
+import time
+
+from maxrm.model.errors import Unavailable
+from maxrm.scheduler.spare import access
+from maxrm.wire.serving import Signals
+
+log = logging.getLogger(__name__)
+
+_LOOK_S = 2.0
+_ABSENCE_S = 8.0  # longer than a keeper takes to restart a scheduler
+
+
+def wait_until_needed(folder: str, signals: Signals) -> bool:
+    """False if the service is to end instead. Any other scheduler is needed at once."""
+    deployment = access.read_deployment(folder)
+    journal, complete_at = None, time.monotonic()
+    while deployment.etcd and deployment.etcd.reserve == deployment.host:
+        journal = journal or access.open_journal(folder, lambda: deployment)  # noqa: B023 - the latest
+        try:
+            present = access.call_roll(journal)
+            gone = [host for host in access.named_schedulers(deployment) if host not in present]
+        except Unavailable:
+            gone = []
+        if not gone:
+            complete_at = time.monotonic()
+        elif time.monotonic() - complete_at > _ABSENCE_S:
+            log.info("leaving the reserve, as the scheduler on %s is gone", " and ".join(gone))
+            break
+        if select.select([signals.fd], [], [], _LOOK_S)[0]:
+            if not signals.only_reload():
+                return False
+            deployment = access.read_deployment(folder)
+    if journal:
+        journal.close()
+    return True

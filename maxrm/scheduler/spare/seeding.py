@@ -1,0 +1,67 @@
+"""Moves the journal of a pool's one scheduler into etcd, so that a crash at any step loses nothing.
+
+While the SQLite journal exists, etcd has never held this pool's. It becomes the moving file, and
+that goes only once etcd has the snapshot.
+"""
+
+import os
+from contextlib import closing, suppress
+
+from maxrm.model.errors import Unavailable
+from maxrm.scheduler.core.state import State
+from maxrm.scheduler.store.etcd_journal import EtcdJournal
+from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
+from maxrm.scheduler.store.history import History
+from maxrm.scheduler.store.replica import Replica
+from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
+from maxrm.wire import stored
+from maxrm.wire.replication import LAST_NUMBER
+
+_MOVING_FILE = "journal.moving"
+
+LOST = (
+    "etcd has lost the pool's journal; start the pool under a new name, and bring the last "
+    "backup into it with 'maxrm admin restore'"
+)
+
+
+def has_own_journal(folder: str) -> bool:
+    moving, own = (os.path.join(folder, name) for name in (_MOVING_FILE, JOURNAL_FILE))
+    return os.path.exists(own) and not os.path.exists(moving)
+
+
+def pack_up(folder: str, history: History) -> None:
+    with closing(SqliteJournal(os.path.join(folder, JOURNAL_FILE))) as journal:
+        replica = Replica(journal, history)
+    if not history.make_durable():
+        raise Unavailable("the history cannot be synced, so the journal stays where it is")
+    moving = (replica.position, encode_snapshot(replica.state))
+    stored.save(os.path.join(folder, _MOVING_FILE), moving)
+
+
+def was_lost(folder: str, history: History) -> bool:
+    """Given an empty etcd: whether starting afresh would give out job ids a second time."""
+    has_history = bool(history.numbers(0, LAST_NUMBER, None, 1))
+    return has_history and not os.path.exists(os.path.join(folder, _MOVING_FILE))
+
+
+def seed(folder: str, journal: EtcdJournal, host: str, lease: int) -> int | None:
+    """Take the seat and begin the journal. Returns the epoch, or None if the seat is taken."""
+    position: int
+    snapshot: bytes
+    try:
+        position, snapshot = stored.load(os.path.join(folder, _MOVING_FILE), tuple[int, bytes])
+    except FileNotFoundError:
+        position, snapshot = 0, encode_snapshot(State())
+    epoch = journal.campaign(host, lease, decode_snapshot(snapshot).ledger.epoch)
+    if epoch is not None and not journal.look().seeded:
+        journal.save_snapshot(snapshot, position, epoch)
+    return epoch
+
+
+def clear_away(folder: str) -> None:
+    """Call once etcd is seen to hold the journal."""
+    if os.path.exists(os.path.join(folder, _MOVING_FILE)):
+        for name in (f"{JOURNAL_FILE}-wal", f"{JOURNAL_FILE}-shm", JOURNAL_FILE, _MOVING_FILE):
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(folder, name))
