@@ -20,6 +20,7 @@ from maxrm.runner.layout import Layout
 _LINK, _STOP, _TAKEN = b"L", b"S", b"+"
 _PATIENCE_S = 30.0
 _MOST_STARTS = 3
+_LINK_PIPE_BYTES = 1024 * 1024  # images and bulk output would wake the runner for every 64 KiB
 _MOST_LOG_BYTES = 1024 * 1024
 
 
@@ -69,6 +70,8 @@ def answer(listener: socket.socket) -> tuple[socket.socket, tuple[int, int] | No
             caller.sendall(_TAKEN)
             for fd in fds:
                 os.set_inheritable(fd, False)
+                with suppress(OSError):  # it may be a socket
+                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _LINK_PIPE_BYTES)
             return caller, (fds[0], fds[1]) if fds else None
     for fd in fds:
         os.close(fd)
