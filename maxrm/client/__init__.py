@@ -22,12 +22,18 @@ from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 
 if TYPE_CHECKING:
+    from maxrm.client.cron import Cron, CronEntry, CronRun, CronSpec
     from maxrm.client.executor import Executor, JobFailed, JobFuture
     from maxrm.client.job_files import JobFile, fit_to_pool, read_job_file
+    from maxrm.client.reservations import HostNeeds, Reservation, Reservations, ReservationSpec
 else:
     # Short commands need none of these, and would pay for their imports.
     _LAZY = dict.fromkeys(("Executor", "JobFailed", "JobFuture"), "executor")
     _LAZY |= dict.fromkeys(("JobFile", "fit_to_pool", "read_job_file"), "job_files")
+    _LAZY |= dict.fromkeys(("Cron", "CronEntry", "CronRun", "CronSpec"), "cron")
+    _LAZY |= dict.fromkeys(
+        ("HostNeeds", "Reservation", "Reservations", "ReservationSpec"), "reservations"
+    )
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
@@ -39,11 +45,16 @@ __all__ = [
     "Attempt",
     "Changes",
     "Client",
+    "Cron",
+    "CronEntry",
+    "CronRun",
+    "CronSpec",
     "Executor",
     "Explanation",
     "Fetched",
     "HostForecast",
     "HostInfo",
+    "HostNeeds",
     "InvalidInput",
     "JobFailed",
     "JobFile",
@@ -56,6 +67,9 @@ __all__ = [
     "NotFound",
     "PoolStatus",
     "Refused",
+    "Reservation",
+    "ReservationSpec",
+    "Reservations",
     "Submitted",
     "TimedOut",
     "Unavailable",

@@ -1,7 +1,7 @@
 """The Client class."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from maxrm.client import pools
 from maxrm.client.connection import Connection
@@ -15,6 +15,10 @@ from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 from maxrm.wire import requests
 from maxrm.wire.codec import decode
+
+if TYPE_CHECKING:
+    from maxrm.client.cron import Cron
+    from maxrm.client.reservations import Reservations
 
 
 class Client:
@@ -41,6 +45,18 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def cron(self) -> "Cron":
+        from maxrm.client.cron import Cron
+
+        return Cron(self._connection)
+
+    @property
+    def reservations(self) -> "Reservations":
+        from maxrm.client.reservations import Reservations
+
+        return Reservations(self._connection)
 
     def submit(self, job: JobSpec | Sequence[str]) -> Submitted:
         """Queue a job, or a command with the defaults. It is durable when this returns."""

@@ -1,0 +1,67 @@
+"""Recurring jobs."""
+
+import time
+from collections.abc import Sequence
+from itertools import islice
+from typing import get_args
+
+from msgspec.structs import replace
+
+from maxrm.client.connection import Connection
+from maxrm.client.submitter import complete
+from maxrm.client.zones import zone_name
+from maxrm.model import timetable
+from maxrm.model.cron import CronEntry, CronRun, CronSpec, Missed, Overlap, check_recurring
+from maxrm.model.errors import InvalidInput
+from maxrm.wire.calendar import AddCronEntries, ListCronEntries, RemoveCronEntries
+
+__all__ = ["Cron", "CronEntry", "CronRun", "CronSpec", "completed"]
+
+
+class Cron:
+    """`Client.cron`. Entries are named by id (`c3`), or one's own by name."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    @staticmethod
+    def describe(expression: str) -> str:
+        """The expression in words. Needs no pool."""
+        return timetable.describe(expression)
+
+    @staticmethod
+    def next_runs(
+        expression: str, *, zone: str | None = None, after: float | None = None, count: int = 5
+    ) -> list[float]:
+        """The Unix times that follow `after`, or now. Needs no pool."""
+        after = time.time() if after is None else after
+        return list(islice(timetable.moments(expression, zone_name(zone), after), count))
+
+    def add(self, spec: CronSpec) -> CronEntry:
+        """Add an entry. Its job inherits from this process, as one that is submitted does."""
+        return self.add_all([spec])[0]
+
+    def add_all(self, specs: Sequence[CronSpec], *, once: bool = False) -> list[CronEntry]:
+        """Add all or none. With `once`, an equal entry that is there already is kept instead."""
+        request = AddCronEntries(tuple(map(completed, specs)), once)
+        ids: list[str] = self._connection.call(request, list[str])
+        found = {entry.id: entry for entry in self.entries(*ids)}
+        return [found[id] for id in ids]
+
+    def entries(self, *entries: str, everyone: bool = False, runs: int = 1) -> list[CronEntry]:
+        """The entries named, or one's own, or everyone's, each with its latest `runs` runs."""
+        return self._connection.call(ListCronEntries(entries, everyone, runs), list[CronEntry])
+
+    def remove(self, *entries: str) -> None:
+        """Remove all or none. Jobs that they have submitted go on."""
+        self._connection.call(RemoveCronEntries(entries), None)
+
+
+def completed(spec: CronSpec) -> CronSpec:
+    """The checked entry, with what it leaves open taken from this process. Needs no pool."""
+    for field, choices in (("missed", get_args(Missed)), ("overlap", get_args(Overlap))):
+        if getattr(spec, field) not in choices:
+            raise InvalidInput(f"{field} must be one of {', '.join(choices)}", field)
+    timetable.plain_expression(spec.expression)
+    check_recurring(spec.job)
+    return replace(spec, job=complete(spec.job), zone=zone_name(spec.zone))

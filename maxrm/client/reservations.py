@@ -1,0 +1,31 @@
+"""Advance reservations."""
+
+from msgspec.structs import replace
+
+from maxrm.client.connection import Connection
+from maxrm.client.zones import zone_name
+from maxrm.model.reservations import HostNeeds, Reservation, ReservationSpec, check_reservation
+from maxrm.wire.calendar import AddReservation, ListReservations, RemoveReservations
+
+__all__ = ["HostNeeds", "Reservation", "ReservationSpec", "Reservations"]
+
+
+class Reservations:
+    """`Client.reservations`. A job runs in one by its name, as `JobSpec.reservation`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add(self, spec: ReservationSpec) -> Reservation:
+        """Raises Refused over a limit, or at a conflict, for which it names the next free slot."""
+        check_reservation(spec)
+        zone = None if spec.repeat is None else zone_name(spec.zone)
+        return self._connection.call(AddReservation(replace(spec, zone=zone)), Reservation)
+
+    def all(self) -> list[Reservation]:
+        """Everybody's that have not ended, the earliest first."""
+        return self._connection.call(ListReservations(), list[Reservation])
+
+    def remove(self, *names: str) -> None:
+        """Remove all or none. Jobs that were to run in them join the ordinary queue."""
+        self._connection.call(RemoveReservations(names), None)
