@@ -19,6 +19,8 @@ from maxrm.wire.sockets import Context, Doorkeeper, receive_signed, server_socke
 
 _BATCH = 200
 _FLUSH_S = 0.25  # routine samples wait this long, so that a scheduler wakes rarely
+# Waking for each report costs more than the report, so a large class lets a few gather.
+_GATHER_S_PER_HOST, _LONGEST_GATHER_S = 4e-6, 0.02
 _FOLLOWER_GONE_S = 20.0
 _QUIET_REFRESH_S = 60.0
 _PART_BYTES = 8 * 1024 * 1024
@@ -60,8 +62,10 @@ class Master:
                 self._reload()
             if self._doorkeeper.socket in ready:
                 self._doorkeeper.answer()
-            self._take_messages()
+            drained = self._take_messages()
             self._upkeep(time.monotonic())
+            if drained and not self._table.behind:
+                time.sleep(min(len(self._table) * _GATHER_S_PER_HOST, _LONGEST_GATHER_S))
         if self._table.curves is not None:
             self._archive.save(self._table.curves, wait=True)
 
@@ -90,10 +94,11 @@ class Master:
     def _knows(self, key: str) -> bool:
         return key in self._secrets.slave_keys or key == self._secrets.server.public
 
-    def _take_messages(self) -> None:
+    def _take_messages(self) -> bool:
+        """False if more may be waiting."""
         for _ in range(_BATCH):
             if (received := receive_signed(self._socket)) is None:
-                return
+                return True
             peer, key, body = received
             host = self._secrets.slave_keys.get(key)
             try:
@@ -109,6 +114,7 @@ class Master:
                 if (now := time.monotonic()) >= self._complain_at:
                     self._complain_at = now + 60
                     log.warning("ignoring %s: %s", host or "a scheduler", error)
+        return False
 
     def _take_report(self, peer: bytes, host: str, report: Report) -> None:
         if report.clock is not None:

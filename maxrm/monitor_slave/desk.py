@@ -70,7 +70,9 @@ class Desk:
         if self._host.opt_out.value is None or self._host.opt_out.stuck(_STUCK_S):
             desktops = Finding("unknown", "unknown", "looking for its owner's opt-out file hangs")
         finding = self._kept() or self._short(now) or present or self._busy(now) or desktops
-        return View(finding, sensor, idle_s, until if until > now else math.inf)
+        _, claim_ends_at = self.terms.claim_at(unix_time := time.time())
+        ends = (until, now + (claim_ends_at or math.inf) - unix_time)
+        return View(finding, sensor, idle_s, min((at for at in ends if at > now), default=math.inf))
 
     def _learn(self, reading: Reading, now: float) -> None:
         self.inputs.reach(reading.displays, now)

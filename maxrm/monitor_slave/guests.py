@@ -50,6 +50,10 @@ class Guests:
         return frozenset(pid for pid in pids if pid > 1)
 
     @property
+    def uids(self) -> frozenset[int]:
+        return frozenset(link.uid for link in (*self._runners, *self._guests))
+
+    @property
     def all_ready(self) -> bool:
         return all(guest.ready for guest in self._guests.values())
 

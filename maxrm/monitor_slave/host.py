@@ -25,7 +25,7 @@ from maxrm.wire.monitoring import REPORT_S
 _DAY_S = 86_400.0
 _CHECKPOINT_PROBE_S = 6 * 3600.0
 _FIRST_SPEED_S = 60.0  # the host may be busy at the start, sharing its cores' caches
-_GPU_S = 15.0
+_GPU_S, _GPU_WITH_GUESTS_S = 60.0, 10.0  # each reading starts a program
 _EMBEDDED_DELAY_S = 2.0  # the pool's first job is waiting for the CPU
 
 
@@ -42,6 +42,7 @@ class Host:
         self._towards = None if embedded else next(iter(deployment.address.schedulers.values()))
         self._speed = SpeedIndex(folder)
         self.sampler = Sampler(REPORT_S, self._first_interface.name, not config.dedicated)
+        self._watchful_until = 0.0
         self.logged_in: list[int] = []
         self._opt_out = OptOut(config.owner)
         self.opt_out = Probe(mailbox, self._opt_out.find, REPORT_S)
@@ -56,8 +57,19 @@ class Host:
     def reconfigure(self, deployment: Deployment) -> None:
         config = own_config(deployment)
         self.sampler.desktops, self._opt_out.owner = not config.dedicated, config.owner
+        self.sampler.hurry()
         for probe in (self.readings, self.opt_out, self.surroundings, self._checkpointing):
             probe.again()
+
+    def pace(self, has_guests: bool, now: float) -> None:
+        """Look more often for the owner while there are guests to stop, and between short ones."""
+        if has_guests:
+            self._watchful_until = now + REPORT_S
+        watchful = now < self._watchful_until
+        starting = self.readings.value is None or self.readings.value.load.first
+        self.readings.set_period(1.0 if starting or watchful else REPORT_S)
+        if self.gpus:
+            self.gpus.set_period(_GPU_WITH_GUESTS_S if watchful else _GPU_S)
 
     def facts(self) -> HostFacts:
         interface = self._interface.value or self._first_interface

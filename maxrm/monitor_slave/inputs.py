@@ -73,7 +73,7 @@ class Inputs:
         """Watch each X display that lets this account in."""
         before = self._reaches
         self._reaches = {
-            each: before.pop(each, None) or _Reach(each) for each in displays if not each.wayland
+            each: before.pop(each, _Reach(each)) for each in displays if not each.wayland
         }
         for reach in before.values():
             # One that is still being watched has turned out to be a guest's, input and all.

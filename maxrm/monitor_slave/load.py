@@ -8,12 +8,13 @@ import psutil
 
 from maxrm.monitor_slave.displays import Display, Displays
 from maxrm.monitor_slave.probes import boot_clock
-from maxrm.monitor_slave.processes import Meter, ProcessTable, arguments
+from maxrm.monitor_slave.processes import Meter, ProcessTable, arguments, others_are_hidden
 from maxrm.monitor_slave.terminals import Terminal, Terminals
 
 _LEAST_FREE_SHARE = 0.05
 _MOST_RESERVE_MIB = 2048
 _STALL_PERCENT = 10.0
+_SHORTEST_SPAN_S = 0.5
 
 
 class Share(NamedTuple):
@@ -70,10 +71,11 @@ def _services_root() -> int:
 
 
 class Sampler:
-    """Another thread may set `roots` (runners and supervisors), `interface` and `desktops`."""
+    """Another thread may set the public attributes. `roots` are runners and supervisors."""
 
     def __init__(self, period_s: float, interface: str, desktops: bool) -> None:
         self.roots: frozenset[int] = frozenset()
+        self.job_uids: frozenset[int] = frozenset()
         self.interface = interface
         self.desktops = desktops  # whether to look for any
         self._period_s = period_s
@@ -86,6 +88,10 @@ class Sampler:
         self._traffic: dict[str, tuple[int, int]] = {}
         self._due = 0.0
         self._last_roots = self.roots
+
+    def hurry(self) -> None:
+        """Measure the load as soon as there is enough of it to measure."""
+        self._due = min(self._due, self._load.at + _SHORTEST_SPAN_S)
 
     def read(self) -> Reading:
         """Terminals and memory as of now; the load is measured again only once a period."""
@@ -101,7 +107,8 @@ class Sampler:
             self._last_roots = roots
             self._displays = self._finder.find(self._table, roots) if self.desktops else ()
         shortage = memory_shortage(memory.total >> 20, memory.available >> 20, _stalled_percent())
-        terminals = self._terminals.in_use(self._table, roots)
+        # A job that registered during the scan may already have its terminal.
+        terminals = self._terminals.in_use(self._table, roots | self.roots, self.job_uids)
         return Reading(self._load, terminals, self._displays, shortage)
 
     def _measure(self, roots: frozenset[int], now: float, memory_percent: float) -> Load:
@@ -120,7 +127,7 @@ class Sampler:
         pool = [by_root[root] for root in table.tops({*roots, self._services})]
         owner_percent = max(cpu_percent - sum(share.cpu_percent for share in pool), 0.0)
         # The use of a guest that cannot be seen must not pass for the owner's.
-        known = before is not None and all(root in by_root for root in roots)
+        known = before is not None and not (roots and others_are_hidden())
         guest_percent = min(sum(share.cpu_percent for share in guests), cpu_percent)
         return Load(
             at=now,

@@ -39,8 +39,8 @@ class Mailbox:
 class Probe(Generic[T]):
     """Measures again and again. `value` is the newest result, or None before the first.
 
-    The loop is woken only if the result differs. `period_s` may be changed at any time; with
-    `slowest_s` it grows fourfold each time, up to that.
+    The loop is woken only if the result differs. With `slowest_s` the period
+    grows fourfold each time, up to that.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Probe(Generic[T]):
         slowest_s: float | None = None,
     ) -> None:
         self.value: T | None = None
-        self.period_s, self._slowest_s = period_s, slowest_s
+        self._period_s, self._slowest_s = period_s, slowest_s
         self._mailbox, self._measure = mailbox, measure
         self._succeeded_at = time.monotonic()
         self._wanted = threading.Event()
@@ -62,8 +62,13 @@ class Probe(Generic[T]):
         """Measure now, rather than when the period ends."""
         self._wanted.set()
 
+    def set_period(self, period_s: float) -> None:
+        before_s, self._period_s = self._period_s, period_s
+        if period_s < before_s:
+            self.again()
+
     def stuck(self, patience_s: float) -> bool:
-        return time.monotonic() - self._succeeded_at > self.period_s + patience_s
+        return time.monotonic() - self._succeeded_at > self._period_s + patience_s
 
     def _repeat(self, delay_s: float) -> None:
         self._wanted.wait(delay_s)
@@ -80,6 +85,6 @@ class Probe(Generic[T]):
                 self._succeeded_at = time.monotonic()
                 if value != self.value:
                     self._mailbox.post(partial(setattr, self, "value", value))
-            self._wanted.wait(self.period_s)
+            self._wanted.wait(self._period_s)
             if self._slowest_s is not None:
-                self.period_s = min(4 * self.period_s, self._slowest_s)
+                self._period_s = min(4 * self._period_s, self._slowest_s)

@@ -59,7 +59,8 @@ class Slave:
             if self._door.fd in ready:
                 for link, message in self._door.events():
                     self._reception.take(link, message)
-                self._host.sampler.roots = self._guests.roots
+                sampler = self._host.sampler
+                sampler.roots, sampler.job_uids = self._guests.roots, self._guests.uids
             self._uplink.attend(ready)
             if signals.fd in ready:
                 if not signals.only_reload():
@@ -72,7 +73,7 @@ class Slave:
         """Act on the present state, and return when to look again."""
         desk, guests = self._desk, self._guests
         view = desk.view(now)
-        self._pace()
+        self._host.pace(len(guests) > 0 and not desk.config.dedicated, now)
         if now < self._settled_at:
             if view.finding.cause in ("unknown", "owner") or not desk.informed:
                 return self._settled_at
@@ -110,16 +111,6 @@ class Slave:
             lend_memory_mib=lending.memory_mib,
         )
         self._uplink.report(sample, facts)
-
-    def _pace(self) -> None:
-        """Terminals and memory are read every second, but only while there are guests to stop."""
-        probe, reading = self._host.readings, self._host.readings.value
-        starting = reading is None or reading.load.first
-        watchful = len(self._guests) > 0 and not self._desk.config.dedicated
-        period_s = 1.0 if starting or watchful else REPORT_S
-        if period_s < probe.period_s:
-            probe.again()
-        probe.period_s = period_s
 
     def _let_go(self, now: float) -> float:
         """Release the delay lock once the guests are ready; returns when to look again."""

@@ -22,24 +22,30 @@ class Terminals:
         self._consoles = [path for path in _CONSOLES if os.path.exists(path)]
         self._looked_for: set[tuple[int, float]] = set()
 
-    def in_use(self, table: ProcessTable, roots: frozenset[int]) -> tuple[Terminal, ...]:
-        """The terminals of people: not those of the guests below `roots`, nor login prompts."""
+    def in_use(
+        self, table: ProcessTable, roots: frozenset[int], job_uids: frozenset[int]
+    ) -> tuple[Terminal, ...]:
+        """The terminals of people: not those of the guests below `roots`, nor login prompts.
+
+        One that controls no process is a job's if its account has jobs here.
+        """
         devices = self._devices()
         stamps = {(status.st_rdev, status.st_atime) for status in devices.values()}
         holders = _holders(table, roots)
-        if any(holders.get(device) is not True for device, _ in stamps - self._looked_for):
+        stirred = (holders.get(device) for device, _ in stamps - self._looked_for)
+        if any(holder not in ("person", "guest") for holder in stirred):
             # The table may have seen the holder before it took the terminal, or as a prompt.
-            guests = {table.processes[pid].terminal for pid in table.tree(roots)}
-            if any(device not in guests for device, _ in stamps - self._looked_for):
-                table.scan(roots, full=True)
-                holders = _holders(table, roots)
+            table.scan(roots, full=True)
+            holders = _holders(table, roots)
         self._looked_for = stamps
-        unseen = bool(devices) and others_are_hidden()
-        return tuple(
-            Terminal(path.removeprefix("/dev/"), status.st_uid, status.st_atime)
-            for path, status in devices.items()
-            if holders.get(status.st_rdev, unseen and status.st_uid != 0)
-        )
+        if devices and others_are_hidden():
+            job_uids = frozenset()
+        found = []
+        for path, status in devices.items():
+            loose = path.startswith("/dev/pts/") and status.st_uid not in job_uids
+            if holders.get(status.st_rdev, "person" if loose else None) == "person":
+                found.append(Terminal(path.removeprefix("/dev/"), status.st_uid, status.st_atime))
+        return tuple(found)
 
     def _devices(self) -> dict[str, os.stat_result]:
         found = {}
@@ -52,13 +58,12 @@ class Terminals:
         return found
 
 
-def _holders(table: ProcessTable, roots: frozenset[int]) -> dict[int, bool]:
-    """For each controlling terminal, whether it is a person's."""
+def _holders(table: ProcessTable, roots: frozenset[int]) -> dict[int, str]:
+    """Whose each controlling terminal is. One that a person shares with a guest is the person's."""
     guests = table.tree(roots)
-    holders: dict[int, bool] = {}
+    holders: dict[int, str] = {}
     for pid, process in table.processes.items():
-        if process.terminal and pid not in guests and process.name not in _LOGIN_PROMPTS:
-            holders[process.terminal] = True
-    for pid in guests:
-        holders.setdefault(table.processes[pid].terminal, False)
+        if process.terminal and holders.get(process.terminal) != "person":
+            other = "prompt" if process.name in _LOGIN_PROMPTS else "person"
+            holders[process.terminal] = "guest" if pid in guests else other
     return holders

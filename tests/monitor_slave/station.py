@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import zmq
@@ -194,6 +195,13 @@ class Station:
             return sample
 
         return eventually(matches, f"a report of {state} {reason} {fields}", timeout=timeout)
+
+    def measure_again(self):
+        """Wait for a newer measurement, which a reload brings sooner than the period does."""
+        time.sleep(0.5)  # the shortest span that is measured
+        seen = self.reports()
+        self.configure()
+        return eventually(lambda: (new := self.reports()) is not seen and new, "a new sample")
 
     def guest(self, *command, user="alice", job="7", cpus=1):
         pool_id = self.deployment.address.pool_id

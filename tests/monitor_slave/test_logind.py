@@ -78,6 +78,7 @@ def test_with_no_watcher_a_login_screen_a_lock_or_the_idle_hint_means_absent(
         system.call(hint, "boolean:false", session=session)
         station.reports("present", "session is in use", sensor="logind")
         guest.told("freeze", "owner")
+    station.configure()
     station.reports(users=("owner",))
     session.close()
     system.log_in("background")

@@ -75,6 +75,7 @@ def test_an_owner_keeps_hours_and_limits_what_is_lent(make_station):
     shown = host.maxrm("owner", "lend", "--memory", "1M", user="owner").stdout
     assert "Lends at most: 2 CPUs and 1M" in shown
     station.reports("absent", lend_cpus=2, lend_memory_mib=1)
+    station.measure_again()
     old.told("leave", "memory")
     host.maxrm("owner", "hours", "mon-fri", "Sat, Sun 0-24", user="owner")
     station.reports("claimed", "kept by its owner", lend_cpus=2)

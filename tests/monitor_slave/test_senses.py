@@ -82,15 +82,18 @@ def test_typing_on_a_terminal_is_the_owner_but_a_jobs_terminal_and_plain_ssh_are
     guest.told("freeze", "owner")
     station.configure()
     station.reports("present", users=("owner",))
+    person.close()
+    guest.told("run")
+    host.spawn(sys.executable, "-c", "import os, time; os.openpty(); time.sleep(600)", user="bob")
+    guest.told("freeze", "owner")
 
 
 def test_a_jobs_own_x_server_is_no_desktop(make_station):
     station = make_station(idle_s=600)
     station.guest("Xvfb", ":3", "-noreset", "-screen", "0", "64x64x8")
     eventually(lambda: ".X11-unix/X3" in station.host.sh("ss -lx"), "the job's X server")
-    eventually(lambda: station.reports().guest_memory_mib > 0, "a scan")
-    seen = station.reports()
-    eventually(lambda: station.reports() is not seen, "the next scan")
+    eventually(lambda: station.measure_again().guest_memory_mib > 0, "a scan")
+    station.measure_again()
     assert (station.status().state, station.status().sensor) == ("absent", "terminal")
 
 
@@ -103,7 +106,7 @@ def test_work_that_is_not_a_guests_means_an_owner(make_station):
         user="owner",
         stdout=subprocess.DEVNULL,
     )
-    station.reports("present", "uses the CPU")
+    eventually(lambda: "uses the CPU" in station.measure_again().reason)
 
 
 def test_a_guests_cpu_time_and_memory_are_told_apart_short_lived_children_included():
@@ -175,7 +178,8 @@ def test_a_busy_gpu_means_an_owner(host, make_station):
     host.rig.write("bin/nvidia-smi", NVIDIA_SMI, mode=0o755)
     station = make_station(host, cpu_percent=100)
     station.restart_slave(PATH="/home/pool/bin:/usr/bin:/bin")
-    assert station.reports("present", "uses the GPU").gpus[0].memory_used_mib == 9000
+    eventually(lambda: "uses the GPU" in station.measure_again().reason)
+    assert station.reports("present").gpus[0].memory_used_mib == 9000
     assert [card.memory_mib for card in station.follower.facts["ws1"].gpus] == [24564, 2048]
 
 
