@@ -23,6 +23,7 @@ _SIGNS = {
     "Address already in use": "a port on which the job listens is taken on this host",
     "Cannot allocate memory": "this host has too little free memory",
     "fsnotify": "it watches files for changes (inotify), which cannot be saved",
+    "Failed to resolve mapping": "it has mapped a file that was replaced, or lies on an overlay",
     "io_uring": "it uses io_uring, which cannot be saved",
     "SysVIPC": "it uses System V shared memory, which cannot be saved",
     "ghost file": "it holds a deleted file that is too big to save",
