@@ -151,7 +151,7 @@ class Master:
 
     def _report(self, reports: list[HostReport]) -> None:
         if reports:
-            self._decide(events.HostsReported(reports))
+            self._decide(events.HostsReported(reports, self._post.feed.quiet_start_at is not None))
 
     def _relayed(self, visit: Visit) -> bool:
         """Take a join or leave that a spare passes on, if that is what this is."""

@@ -18,7 +18,8 @@ mount -t sysfs sysfs /sys
 mount --move /run/.rig/cgroup /sys/fs/cgroup
 
 cp -a "$rig/etc/." "$disk/etc/." /run/.rig/etc/
-mount -t overlay -o lowerdir=/etc,upperdir=/run/.rig/etc,workdir=/run/.rig/work etc /etc
+# Without xino, stat and /proc/PID/maps give a file different devices, and CRIU cannot dump it.
+mount -t overlay -o xino=on,lowerdir=/etc,upperdir=/run/.rig/etc,workdir=/run/.rig/work etc /etc
 mount --bind "$rig/etc/hosts" /etc/hosts
 mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts /dev/pts
 mount -t tmpfs shm /dev/shm

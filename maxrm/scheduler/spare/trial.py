@@ -38,10 +38,10 @@ class _Host(NamedTuple):
 
 
 # Each unfit host is idle and fast, so it would win if its one constraint were overlooked.
-_FIT = _Host(sample=HostSample(owner="absent", cpu_percent=25), speed=1.0)
+_FIT = _Host(cpus=4, sample=HostSample(owner="absent", cpu_percent=25), speed=1.0)
 _HOSTS = (
     _FIT,
-    _Host(cpus=2),
+    _Host(cpus=3),
     _Host(memory_mib=2048),
     _Host(os="SunOS"),
     _Host(tags=()),
