@@ -1,12 +1,9 @@
 """Recorded traces: CSV, plain or gzipped, with a time column and then a column for each host."""
 
-import codecs
 import csv
-import gzip
 import io
 import math
 import re
-import zlib
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +12,7 @@ from itertools import islice, pairwise
 from os import PathLike
 from pathlib import Path
 
+from maxrm.formats.recording import read_recording
 from maxrm.model.errors import InvalidInput
 
 LARGEST_PERCENT = 25_600
@@ -55,7 +53,7 @@ def read_presence_trace(path: str | PathLike[str]) -> Trace:
 
 def _read(path: Path, parse_value: Callable[[str], float]) -> Trace:
     try:
-        text = _text(path)
+        text = read_recording(path)
         rows = _rows(text, _delimiter(text))
         header, first = _header(rows)
         trace = Trace(_hosts(*header), [], [], [], [])
@@ -68,25 +66,6 @@ def _read(path: Path, parse_value: Callable[[str], float]) -> Trace:
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
     return trace
-
-
-def _text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InvalidInput(f"the gzip data is damaged ({error}); copy the file again") from None
-    except OSError as error:
-        raise InvalidInput(f"cannot be read: {error.strerror}") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    if "\0" in text:
-        raise InvalidInput("this is not text; save it as CSV in UTF-8")
-    return text.rstrip("\x1a")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -33,7 +33,8 @@ class FrameReader(Generic[T]):
                 raise Malformed(f"a message of {size} bytes is over the limit")
             if len(buffer) - start - 4 < size:
                 break
-            messages.append(decode(bytes(buffer[start + 4 : start + 4 + size]), self._kind))
+            with memoryview(buffer) as view, view[start + 4 : start + 4 + size] as body:
+                messages.append(decode(body, self._kind))
             start += 4 + size
         del buffer[:start]
         return messages

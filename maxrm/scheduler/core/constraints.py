@@ -159,6 +159,21 @@ def owner(job: Demand, hosts: HostTable) -> BoolArray:
     return hosts.unclaimed if pinned and pinned.config.owner == job.user else hosts.vacant
 
 
+def owner_expected(job: Demand, hosts: HostTable) -> BoolArray | None:
+    """A job that an owner's return would kill waits for a better hour, but not for ever."""
+    spec = job.spec
+    at_stake = spec.gpus and not spec.checkpoint_signal and job.run_time_known
+    in_a_hurry = spec.interactive or spec.host or spec.deadline
+    if not at_stake or in_a_hurry or not hosts.knows_rhythm:
+        return None
+    bearable = _BEARABLE_RISK + job.waited_s / _ANY_RISK_AFTER_S
+    return hosts.return_probability(within_s=job.expected_run_s / hosts.speed) <= bearable
+
+
+_BEARABLE_RISK = 0.2
+_ANY_RISK_AFTER_S = 7 * 86_400
+
+
 def claimed(job: Demand, hosts: HostTable) -> BoolArray:
     return hosts.unclaimed
 

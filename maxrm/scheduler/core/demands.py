@@ -8,7 +8,8 @@ from maxrm.scheduler.core.estimates import UNKNOWN_RUN_S, Experience, remaining_
 from maxrm.scheduler.core.images import best_image
 from maxrm.scheduler.core.jobs import Job, Submission, kind_of
 from maxrm.scheduler.core.policy import Demand
-from maxrm.scheduler.core.shares import Standings
+from maxrm.scheduler.core.shares import MANY_JOBS, Standings
+from maxrm.scheduler.core.waiting import Lane
 
 _MISFITS_TO_SHUN = 3
 
@@ -28,14 +29,14 @@ def demand_of(
     core: Core,
     submission: Submission,
     job: Job,
-    kind: str | None = None,
+    lane: Lane | None = None,
     standings: Standings | None = None,
 ) -> Demand:
     """Without `standings` it is good for placing the job, but not for ranking it."""
     spec, user, now = submission.spec, submission.user, core.now.wall
-    kind = kind_of(spec) if kind is None else kind
+    kind = lane.kind if lane else kind_of(spec)
     queue, experience = core.queue(spec.queue), core.state.part(Experience)
-    run_s = experience.run_s(user, kind, spec, core.policy(queue).learns)
+    run_s, memory_mib = experience.expect(user, kind, spec, core.policy(queue).learns)
     demand = Demand(
         spec=spec,
         user=user,
@@ -46,7 +47,7 @@ def demand_of(
             UNKNOWN_RUN_S if run_s is None else run_s, job.saved_s, spec.time_limit_s
         ),
         run_time_known=run_s is not None,
-        expected_memory_mib=experience.memory_mib(user, kind, spec),
+        expected_memory_mib=memory_mib,
         movable=wants_to_move(core, spec),
         queue_hosts=queue.hosts,
         avoid=_shunned(core, job, user),
@@ -55,10 +56,13 @@ def demand_of(
         demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
         demand.movable = True
     if standings:
-        use = core.use
         demand.fair_share = standings.of(submission)
-        demand.unserved_s = min(demand.waited_s, max(now - use.last_turn.get(user, 0), 0))
-        demand.first_in_line = not use.cpus[user] and use.last_start.get(user, 0) < job.number
+        demand.unserved_s = max(now - lane.first_since, 0) if lane else 0.0
+        demand.aged_s = demand.waited_s
+        if core.state.unfinished[user] >= MANY_JOBS:
+            # Were all of them to age, the oldest sweep would get the whole pool.
+            demand.aged_s = min(demand.waited_s, max(now - core.use.last_start.get(user, 0), 0))
+            demand.crowds_others = standings.someone_is_left_out
     return demand
 
 

@@ -37,7 +37,7 @@ def settled(core: Core, _: Settled) -> None:
 class Pass:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._most_cpus = core.hosts.usable_cpus.max()
+        self._most_cpus = float(core.hosts.usable_cpus.max())
         self._holds: dict[str | None, Hold] = {}  # by queue
         self._closed: BoolArray | None = None  # to all later jobs, by a policy with no backfill
         config = core.config
@@ -56,9 +56,7 @@ class Pass:
             started = self._try(lane.first(), demand)
             line.done(lane, started=started)
             if started:
-                self._most_cpus = core.hosts.usable_cpus.max()
-                if not was_backfilling:
-                    core.use.last_turn[demand.user] = core.now.wall
+                self._most_cpus = float(core.hosts.usable_cpus.max())
                 starts += 1
                 if starts == MOST_STARTS:
                     core.dirty = True
@@ -89,6 +87,8 @@ class Pass:
 
     def _start(self, job: Job, demand: Demand, policy: Policy) -> bool:
         core = self._core
+        if (free := self.held_for_others(demand, core.hosts)) is not None and not free.any():
+            return False
         rules = (
             *constraints.ELIGIBLE,
             *policy.constraints,

@@ -1,5 +1,7 @@
 """How long a job will run and how much memory it will take, from its user's similar jobs."""
 
+import math
+
 from msgspec import Struct
 
 from maxrm.model.jobs import Attempt
@@ -9,7 +11,7 @@ from maxrm.scheduler.core.state import Part
 
 UNKNOWN_RUN_S = 1800.0
 _RUNS_KEPT = 2
-_KINDS_KEPT = 20_000
+_KINDS_KEPT = 50_000
 
 
 class Recent(Struct, array_like=True):
@@ -17,33 +19,37 @@ class Recent(Struct, array_like=True):
     memory_mib: int
 
 
-class Experience(Part):
-    """The last few completed jobs of each user and kind."""
+def _keys(user: str, kind: str, spec: JobSpec) -> tuple[tuple[str, str, float, int], ...]:
+    """From the most alike to the least: jobs that asked for the same are the best guide."""
+    limit_s = spec.time_limit_s or 0.0
+    return (user, kind, limit_s, spec.cpus), (user, kind, limit_s, 0), (user, kind, -1.0, 0)
 
-    recent: dict[str, Recent] = {}
+
+class Experience(Part):
+    """The last few jobs of each user and kind that ran to their end."""
+
+    recent: dict[tuple[str, str, float, int], Recent] = {}
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         if attempt.outcome != "completed":
             return
-        key = f"{submission.user} {kind_of(submission.spec)}"
-        earlier = self.recent.pop(key, None) or Recent([], 0)
-        runs_s = [*earlier.runs_s, (job.saved_s + attempt.ran_s) * attempt.speed][-_RUNS_KEPT:]
-        memory_mib = max(attempt.peak_memory_mib, earlier.memory_mib * 3 // 4)
-        self.recent[key] = Recent(runs_s, memory_mib)
+        run_s = (job.saved_s + attempt.ran_s) * attempt.speed
+        for key in _keys(submission.user, kind_of(submission.spec), submission.spec):
+            earlier = self.recent.pop(key, None) or Recent([], 0)
+            memory_mib = max(attempt.peak_memory_mib, earlier.memory_mib * 3 // 4)
+            self.recent[key] = Recent([*earlier.runs_s, run_s][-_RUNS_KEPT:], memory_mib)
         if len(self.recent) > _KINDS_KEPT:
-            del self.recent[next(iter(self.recent))]
+            self.recent = dict(list(self.recent.items())[_KINDS_KEPT // 10 :])
 
-    def run_s(self, user: str, kind: str, spec: JobSpec, learns: bool) -> float | None:
-        """The whole job's expected run time at speed 1, or None if nothing tells."""
-        recent = self.recent.get(f"{user} {kind}") if learns else None
-        if spec.estimate_s or not recent:
-            return spec.estimate_s or spec.time_limit_s
-        learned_s = sum(recent.runs_s) / len(recent.runs_s)
-        return min(learned_s, spec.time_limit_s or learned_s)
-
-    def memory_mib(self, user: str, kind: str, spec: JobSpec) -> int:
-        recent = self.recent.get(f"{user} {kind}")
-        return spec.memory_mib or (recent.memory_mib if recent else 0)
+    def expect(self, user: str, kind: str, spec: JobSpec, learns: bool) -> tuple[float | None, int]:
+        """The whole job's run time at speed 1, or None if nothing tells; and its memory."""
+        run_s, memory_mib = spec.estimate_s or spec.time_limit_s, spec.memory_mib or 0
+        for key in _keys(user, kind, spec):
+            if recent := self.recent.get(key):
+                if learns and not spec.estimate_s:
+                    run_s = min(sum(recent.runs_s) / len(recent.runs_s), run_s or math.inf)
+                return run_s, memory_mib or recent.memory_mib
+        return run_s, memory_mib
 
 
 def remaining_s(expected_s: float, ran_s: float, limit_s: float | None) -> float:

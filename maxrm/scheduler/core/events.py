@@ -54,6 +54,7 @@ class MembershipChanged:
 @dataclass(frozen=True, slots=True)
 class HostsReported:
     reports: list[HostReport]
+    knows_rhythm: bool = False  # whether the curves have seen enough to tell day from night
 
 
 @dataclass(frozen=True, slots=True)

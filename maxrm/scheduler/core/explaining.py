@@ -49,7 +49,9 @@ def queue_reason(
 
 def explain_waiting(core: Core, submission: Submission, job: Job, id: str) -> Explanation:
     standings = Standings(core.state, core.use, core.config, core.now.wall)
-    demand = demand_of(core, submission, job, standings=standings)
+    is_in_line = job.phase == "queued" and not submission.gated
+    lane = core.state.waiting.lane_of(submission, job) if is_in_line else None
+    demand = demand_of(core, submission, job, lane, standings)
     placement, start_at = placement_now(core, demand), None
     if job.phase == "held":
         summary = f"{job.reason or 'it was submitted on hold'}; 'maxrm release {id}' lets it go"
@@ -78,7 +80,7 @@ def _cpu_s_ahead(core: Core, submission: Submission, job: Job) -> float:
     for lane in core.state.waiting.window():
         first = lane.first()
         if lane.user == submission.user and first.number <= job.number:
-            demand = demand_of(core, core.state.submissions[first.number], first, lane.kind)
+            demand = demand_of(core, core.state.submissions[first.number], first, lane)
             older = sum(key < (job.number, job.task or 0) for key in _keys(lane.jobs))
             cpu_s += older * demand.spec.cpus * demand.expected_run_s
     return cpu_s

@@ -80,6 +80,7 @@ class HostTable:
         ]
         self.by_name = {host.name: host for host in self.rows}
         self.bookings: list[Booking] = []
+        self.knows_rhythm = False
         self.all_dedicated = all(host.config.dedicated for host in self.rows)
         self.any_owned = any(host.config.owner for host in self.rows)
         self._masks: dict[Hashable, BoolArray] = {}

@@ -25,8 +25,9 @@ class Demand:
     avoid: Collection[str] = ()
     image_from: HostFacts | None = None  # where the image that it goes on from was made
     fair_share: float = 1.0  # from 0, for a user or account far over their share, to 1
-    unserved_s: float = 0.0  # since the later of its submission and its user's last turn
-    first_in_line: bool = False  # its user has nothing running, and no start since it came
+    unserved_s: float = 0.0  # how long it has been the next of its kind, for its user
+    aged_s: float = 0.0  # as `waited_s`; for a user with many jobs, since their last start
+    crowds_others: bool = False  # its user has many jobs, and one with few has none running
 
 
 # A constraint gives the hosts that it lets through, or None if it does not apply to the job.

@@ -10,12 +10,13 @@ def fair_share(job: Demand) -> float:
 
 
 def waiting(job: Demand) -> float:
-    return min(job.waited_s / _DAY_S, 1.0)
+    """Matters little for a day, and most from the third on."""
+    return min(job.aged_s / (3 * _DAY_S), 1.0) ** 2
 
 
 def expansion(job: Demand) -> float:
     """Grows with the expansion factor, (wait + run) / run, and is a half when that is 2."""
-    return job.waited_s / (job.waited_s + job.expected_run_s)
+    return job.aged_s / (job.aged_s + max(job.expected_run_s, 120))
 
 
 def deadline(job: Demand) -> float:
@@ -27,14 +28,14 @@ def deadline(job: Demand) -> float:
     return scale_s / (scale_s + spare_s)
 
 
-def first_in_line(job: Demand) -> float:
-    """However many jobs others have queued, a user with none running gets the next slot."""
-    return float(job.first_in_line)
+def crowding(job: Demand) -> float:
+    """However many jobs a user has queued, another who has none running gets the next slot."""
+    return -1.0 if job.crowds_others else 0.0
 
 
 def turn(job: Demand) -> float:
-    """Has no bound, so that every user comes first in the end."""
-    return job.unserved_s / _DAY_S
+    """Has no bound, so that every job comes first in the end."""
+    return (job.unserved_s / _DAY_S) ** 2
 
 
 def arrival(job: Demand) -> float:
@@ -45,8 +46,8 @@ def shortness(job: Demand) -> float:
     return -job.expected_run_s
 
 
-def first_or_short(job: Demand) -> float:
-    return _DAY_S * 365 * first_in_line(job) + shortness(job)
+def short_and_modest(job: Demand) -> float:
+    return _DAY_S * 365 * crowding(job) + shortness(job)
 
 
 def length(job: Demand) -> float:
@@ -55,9 +56,9 @@ def length(job: Demand) -> float:
 
 SHARING: dict[Priority, float] = {
     fair_share: 1.0,
-    waiting: 1.0,
-    expansion: 0.5,
-    deadline: 1.0,
-    first_in_line: 4.0,
+    waiting: 3.0,
+    expansion: 3.0,
+    deadline: 3.0,
+    crowding: 10.0,
     turn: 2.0,
 }

@@ -12,7 +12,7 @@ from maxrm.scheduler.core.waiting import Lane
 
 # Tier, less the queue's priority, policy, less the job's score, and its number. Smallest first.
 Rank = tuple[int, int, str, float, int]
-_Own = tuple[int, int, int, Rank, int, Lane]
+_Own = tuple[int, int, int, Rank, int, Lane, Demand]
 
 
 class Line:
@@ -24,56 +24,52 @@ class Line:
         self._backfilling: set[str | None] = set()
         self._own: dict[str, list[_Own]] = {}
         self._users: list[tuple[Rank, str]] = []
-        self._fill(lanes)
+        self._fill([(lane, self._demand(lane)) for lane in lanes])
 
     def pop(self) -> tuple[Lane, Demand] | None:
         """The next lane, which leaves the line. Call `done` before the next `pop`."""
         if not self._users:
             return None
         _, user = heapq.heappop(self._users)
-        lane = heapq.heappop(self._own[user])[-1]
-        return lane, self._demand(lane)
+        return heapq.heappop(self._own[user])[-2:]
 
     def done(self, lane: Lane, *, started: bool) -> None:
-        """If its job started, the lane comes back in with its next."""
+        """If its job started, the lane comes back in with its next, and its user is ranked anew."""
         own = self._own[lane.user]
-        if started and lane.jobs:
-            heapq.heappush(own, self._entry(lane))
+        if started:
+            lane.first_since = self._core.now.wall
+            self._standings.forget()
+            if lane.jobs:
+                heapq.heappush(own, self._entry(lane, self._demand(lane)))
         if own:
-            rank = self._rank(self._demand(own[0][-1])) if started else own[0][3]
+            is_stale = started and own[0][-2] is not lane
+            rank = self._rank(self._demand(own[0][-2])) if is_stale else own[0][3]
             heapq.heappush(self._users, (rank, lane.user))
 
     def backfill(self, queue: str | None, most_cpus: float) -> None:
         """From now on, take a queue's jobs in its policy's order for backfilling."""
         self._backfilling.add(queue)
-        lanes = [entry[-1] for own in self._own.values() for entry in own]
-        submissions = self._core.state.submissions
+        left = [entry[-2:] for own in self._own.values() for entry in own]
+        self._fill([(lane, job) for lane, job in left if _may_start(job, most_cpus)])
 
-        def may_start(lane: Lane) -> bool:
-            spec = submissions[lane.first().number].spec
-            return spec.cpus <= most_cpus or bool(spec.host or spec.queue or spec.overflow)
-
-        self._fill(filter(may_start, lanes))
-
-    def _fill(self, lanes: Iterable[Lane]) -> None:
+    def _fill(self, lanes: list[tuple[Lane, Demand]]) -> None:
         self._own = {}
-        for lane in lanes:
-            self._own.setdefault(lane.user, []).append(self._entry(lane))
+        for lane, demand in lanes:
+            self._own.setdefault(lane.user, []).append(self._entry(lane, demand))
         for own in self._own.values():
             heapq.heapify(own)
-        self._users = sorted((own[0][3], user) for user, own in self._own.items())
+        self._users = sorted([(own[0][3], user) for user, own in self._own.items()])
 
     def _demand(self, lane: Lane) -> Demand:
-        job = lane.first()
-        submission = self._core.state.submissions[job.number]
-        return demand_of(self._core, submission, job, lane.kind, self._standings)
+        core, job = self._core, lane.first()
+        lane.first_since = min(lane.first_since, core.now.wall)
+        return demand_of(core, core.state.submissions[job.number], job, lane, self._standings)
 
-    def _entry(self, lane: Lane) -> _Own:
-        demand = self._demand(lane)
+    def _entry(self, lane: Lane, demand: Demand) -> _Own:
         rank, job = self._rank(demand), lane.first()
         # Among equals, a job that was interrupted goes before those that never ran.
         order = (job.task or 0) - (2**31 if job.attempts else 0)
-        return rank[0], rank[1], -demand.spec.priority, rank, order, lane
+        return rank[0], rank[1], -demand.spec.priority, rank, order, lane, demand
 
     def _rank(self, demand: Demand) -> Rank:
         core = self._core
@@ -82,7 +78,14 @@ class Line:
         if policy.backfill_priority and demand.spec.queue in self._backfilling:
             score = policy.backfill_priority(demand)
         else:
-            score = sum([weight * rule(demand) for rule, weight in policy.priorities.items()])
+            score = 0.0
+            for rule, weight in policy.priorities.items():
+                score += weight * rule(demand)
         over = over_soft_limit(core, core.state.submissions[demand.number])
         tier = -1 if queue.urgent else 2 if queue.best_effort else int(over)
         return tier, -queue.priority, queue.policy or core.config.policy, -score, demand.number
+
+
+def _may_start(job: Demand, most_cpus: float) -> bool:
+    spec = job.spec
+    return spec.cpus <= most_cpus or bool(spec.host or spec.queue or spec.cluster or spec.overflow)

@@ -12,6 +12,7 @@ _WORDS = {
     "drained": "drained or set aside",
     "reserved": "reserved",
     "owner": "in use by the owner, or not known to be idle",
+    "owner_expected": "whose owner is expected back before it would end",
     "claimed": "claimed by the owner",
     "free_cpus": "without enough free CPUs",
     "free_memory": "without enough free memory",

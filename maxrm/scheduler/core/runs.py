@@ -42,7 +42,7 @@ def start(core: Core, job: Job, demand: Demand, host: Host, placement: Placement
     attempt = new_attempt(job, demand, host, placement)
     leased = could_start_elsewhere(core, submission)
     core.record(AttemptPlaced(job.id, attempt, leased, gpus, saved_s))
-    core.use.last_start[submission.user] = core.state.ledger.next_number - 1
+    core.use.last_start[submission.user] = core.now.wall
     advance(core, track(core, job, demand))
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from maxrm.model.jobs import Attempt
 from maxrm.model.pool import PoolConfig
@@ -11,6 +12,7 @@ from maxrm.scheduler.core.state import Part, State
 
 # A job counts for this long from its start, so that a burst is shared out within one pass.
 _FIRST_CHARGE_S = 60.0
+MANY_JOBS = 20
 
 
 def _payers(submission: Submission) -> tuple[str, ...]:
@@ -47,8 +49,7 @@ class PresentUse:
 
     cpus: Counter[str] = field(default_factory=Counter)  # by payer
     queue_cpus: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
-    last_start: dict[str, int] = field(default_factory=dict)  # the newest job number then
-    last_turn: dict[str, float] = field(default_factory=dict)
+    last_start: dict[str, float] = field(default_factory=dict)  # by user, in Unix time
     _cpu_starts: dict[str, float] = field(default_factory=dict)
 
     def change(self, submission: Submission, since: float, cpus: int) -> None:
@@ -68,25 +69,44 @@ class Standings:
 
     def __init__(self, state: State, present: PresentUse, config: PoolConfig, now: float) -> None:
         self._past, self._present, self._now = state.part(PastUse), present, now
-        self._due = {
-            user: config.limits_of(user).share for user, jobs in state.unfinished.items() if jobs
-        }
-        self._scales = {"": self._scale(self._due)}
-        accounts = {f"@{group.name}": group.share for group in config.groups}
-        self._scales["@"] = self._scale(accounts)
-        self._due.update(accounts)
+        self._config, self._unfinished = config, state.unfinished
+        self._waiting = state.waiting
+        self._shares: dict[tuple[str, str | None], float] = {}
+
+    def forget(self) -> None:
+        """Call when a job has started."""
+        self._shares.clear()
 
     def of(self, submission: Submission) -> float:
         """1 with no use, a half with exactly one's due, and less with more."""
-        payers = _payers(submission)
-        over = sum(
-            self._use(payer) / max(self._due.get(payer, 1.0), 1e-6) * self._scales[kind]
-            for payer, kind in zip(payers, ("", "@"), strict=False)
-        )
-        return float(0.5 ** (over / len(payers)))
+        key = user, account = submission.user, submission.spec.account
+        if key not in self._shares:
+            over = self._over(user, self._users)
+            if account and self._config.groups:
+                over = (over + self._over(f"@{account}", self._accounts)) / 2
+            self._shares[key] = 0.5**over
+        return self._shares[key]
+
+    @cached_property
+    def someone_is_left_out(self) -> bool:
+        """Whether a user with few jobs waits, and has none running."""
+        modest = (user for user in self._waiting.users() if self._unfinished[user] < MANY_JOBS)
+        return any(not self._present.cpus[user] for user in modest)
+
+    @cached_property
+    def _users(self) -> tuple[dict[str, float], float]:
+        return self._scaled({user: self._config.limits_of(user).share for user in self._unfinished})
+
+    @cached_property
+    def _accounts(self) -> tuple[dict[str, float], float]:
+        return self._scaled({f"@{group.name}": group.share for group in self._config.groups})
+
+    def _scaled(self, due: dict[str, float]) -> tuple[dict[str, float], float]:
+        return due, sum(due.values()) / max(sum(map(self._use, due)), _FIRST_CHARGE_S)
+
+    def _over(self, payer: str, among: tuple[dict[str, float], float]) -> float:
+        due, scale = among
+        return self._use(payer) / max(due.get(payer, 1.0), 1e-6) * scale
 
     def _use(self, payer: str) -> float:
         return self._past.of(payer, self._now) + self._present.cpu_s(payer, self._now)
-
-    def _scale(self, due: dict[str, float]) -> float:
-        return sum(due.values()) / max(sum(map(self._use, due)), _FIRST_CHARGE_S)

@@ -15,6 +15,7 @@ _LONGEST_REST_S = 1800.0
 @on(HostsReported)
 def hosts_reported(core: Core, event: HostsReported) -> None:
     hosts = core.hosts
+    hosts.knows_rhythm = event.knows_rhythm
     for report in event.reports:
         host = hosts.by_name.get(report.name)
         if host is None:

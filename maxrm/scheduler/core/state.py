@@ -137,6 +137,8 @@ class State:
         job.ended_at = at
         del submission.jobs[job.task]
         self.unfinished[submission.user] -= 1
+        if not self.unfinished[submission.user]:
+            del self.unfinished[submission.user]
         self.finished.append((submission, job))
         if job.images:
             job.images = ()

@@ -1,7 +1,8 @@
 """Queued jobs, in lanes of interchangeable ones, so that a pass looks at one job of each."""
 
+import math
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -17,6 +18,7 @@ class Lane:
     user: str
     kind: str
     jobs: OrderedDict[tuple[int, int | None], Job] = field(default_factory=OrderedDict)
+    first_since: float = math.inf  # when a pass first saw its present first job there
 
     def first(self) -> Job:
         return next(iter(self.jobs.values()))
@@ -29,6 +31,9 @@ class Waiting:
 
     def __bool__(self) -> bool:
         return bool(self._lanes)
+
+    def users(self) -> Iterable[str]:
+        return self._lanes.keys()
 
     def add(self, submission: Submission, job: Job) -> None:
         kind, key = self._key(submission, job)

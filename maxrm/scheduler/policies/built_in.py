@@ -1,10 +1,16 @@
 """The policies that come with maxrm."""
 
+from maxrm.scheduler.core.constraints import owner_expected
 from maxrm.scheduler.core.policy import Policy
-from maxrm.scheduler.core.priorities import SHARING, arrival, first_or_short, length, shortness
+from maxrm.scheduler.core.priorities import SHARING, arrival, length, short_and_modest, shortness
 from maxrm.scheduler.core.terms import PREDICTIVE
 
-DEFAULT = Policy(priorities=SHARING, terms=PREDICTIVE, backfill_priority=first_or_short)
+DEFAULT = Policy(
+    priorities=SHARING,
+    terms=PREDICTIVE,
+    constraints=(owner_expected,),
+    backfill_priority=short_and_modest,
+)
 
 BUILT_IN = {
     "default": DEFAULT,

@@ -1,0 +1,1 @@
+"""Runs the scheduler's own core over recorded workloads and owners."""

@@ -1,0 +1,130 @@
+"""Stands in for the launcher and the runners: jobs take their logged time, and messages none."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from maxrm.model.jobs import Outcome
+from maxrm.model.simulation import LoggedJob
+from maxrm.wire import orders
+from maxrm.wire.launcher import Connect, CopyImage, Deliver, FromLauncher, ImageCopied, Reported
+
+
+@dataclass(slots=True, eq=False)
+class Guest:
+    key: orders.AttemptKey
+    user: str
+    host: str
+    job: LoggedJob
+    began_with_s: float  # of the job's work, from an image
+    done_s: float
+    since: float  # when `done_s` was last brought up to date
+    paused: bool
+    frozen: bool = False
+    ends_at: float | None = None
+
+
+@dataclass(slots=True)
+class Tally:
+    """In CPU seconds."""
+
+    lost: float = 0.0
+    frozen: float = 0.0
+    restores: int = 0
+    ended_at: dict[str, float] = field(default_factory=dict)
+
+
+class Hosts:
+    def __init__(self, job_of: Callable[[str], LoggedJob]) -> None:
+        self.now = 0.0
+        self.news: deque[FromLauncher] = deque()
+        self.guests: dict[orders.AttemptKey, Guest] = {}
+        self.tally = Tally()
+        self._job_of = job_of
+        self._ends: list[tuple[float, int, Guest]] = []
+        self._numbers = count()
+
+    def next_end(self) -> float:
+        while self._ends and self._ends[0][2].ends_at != self._ends[0][0]:
+            heapq.heappop(self._ends)
+        return self._ends[0][0] if self._ends else float("inf")
+
+    def advance(self, now: float) -> None:
+        self.now = now
+        while self.next_end() <= now:
+            guest = self._ends[0][2]
+            self.tally.ended_at[guest.key[0]] = now
+            self.end(guest, "completed")
+
+    def on(self, host: str) -> Iterator[Guest]:
+        return iter([guest for guest in self.guests.values() if guest.host == host])
+
+    def obey(self, message: Connect | Deliver | CopyImage) -> None:
+        if isinstance(message, Connect):
+            # It never has guests then, for no link breaks.
+            self.news.append(Reported(message.user, message.host, orders.Roster(self.now)))
+        elif isinstance(message, CopyImage):
+            self.news.append(ImageCopied(message.image, message.source, message.target))
+        elif isinstance(order := message.order, orders.StartAttempt):
+            self._start(message, order)
+        elif isinstance(order, orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt):
+            if guest := self.guests.get((order.job, order.attempt)):
+                self._change(guest, order)
+
+    def _start(self, message: Deliver, order: orders.StartAttempt) -> None:
+        key, job, done_s = (order.job, order.attempt), self._job_of(order.job), order.launch.ran_s
+        guest = Guest(key, message.user, message.host, job, done_s, done_s, self.now, order.paused)
+        self.guests[key] = guest
+        self.tally.restores += order.image is not None
+        self._report(guest, orders.AttemptStarted(*key))
+        self._plan_end(guest)
+
+    def _change(
+        self, guest: Guest, order: orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt
+    ) -> None:
+        self._account(guest)
+        if isinstance(order, orders.StopAttempt):
+            self.end(guest, order.outcome)
+            return
+        if isinstance(order, orders.SetPaused):
+            guest.paused = order.paused
+        else:
+            guest.paused |= order.pause
+            id = str(next(self._numbers))
+            image = orders.Image(id=id, job=order.job, size_mib=0, made_at=0, ran_s=guest.done_s)
+            self._report(guest, orders.Checkpointed(*guest.key, image, guest.paused))
+        self._plan_end(guest)
+
+    def freeze(self, guest: Guest, frozen: bool) -> None:
+        self._account(guest)
+        guest.frozen = frozen
+        ran_s = guest.done_s - guest.began_with_s
+        changed = orders.AttemptChanged(*guest.key, frozen="owner" if frozen else "", ran_s=ran_s)
+        self._report(guest, changed)
+        self._plan_end(guest)
+
+    def end(self, guest: Guest, outcome: Outcome) -> None:
+        self._account(guest)
+        del self.guests[guest.key]
+        guest.ends_at, ran_s = None, guest.done_s - guest.began_with_s
+        if outcome == "evicted":
+            self.tally.lost += ran_s * guest.job.cpus
+        self._report(guest, orders.AttemptEnded(*guest.key, outcome, ran_s=ran_s))
+
+    def _account(self, guest: Guest) -> None:
+        span_s, guest.since = self.now - guest.since, self.now
+        if guest.frozen:
+            self.tally.frozen += span_s * guest.job.cpus
+        elif not guest.paused:
+            guest.done_s += span_s
+
+    def _plan_end(self, guest: Guest) -> None:
+        guest.ends_at = None
+        if not (guest.paused or guest.frozen):
+            guest.ends_at = self.now + max(guest.job.run_s - guest.done_s, 0)
+            heapq.heappush(self._ends, (guest.ends_at, next(self._numbers), guest))
+
+    def _report(self, guest: Guest, report: orders.Report) -> None:
+        self.news.append(Reported(guest.user, guest.host, report))

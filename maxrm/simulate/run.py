@@ -1,0 +1,159 @@
+"""One simulation: feeds the core its events in the order of their times, and scores the result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from maxrm.formats.trace import Trace
+from maxrm.model.errors import InvalidInput, MaxrmError
+from maxrm.model.hosts import Gpu, HostFacts, HostReport
+from maxrm.model.pool import HostConfig, OwnerConfig, PoolConfig
+from maxrm.model.simulation import Guests, LoggedJob, OwnerEffects, Simulated, Workload
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core import events
+from maxrm.scheduler.core.machine import Scheduler
+from maxrm.scheduler.core.state import State
+from maxrm.scheduler.policies import load_policies
+from maxrm.simulate.hosts import Hosts
+from maxrm.simulate.owners import AWAY, Owners
+from maxrm.wire.launcher import Connect, CopyImage, Deliver
+from maxrm.wire.requests import SubmitJob
+
+_FOR_HOSTS = (Connect, Deliver, CopyImage)
+_SETTLED, _TICKED = events.Settled(), events.Ticked()
+_SHORTEST_S = 10.0  # for the bounded slowdown
+
+
+@dataclass(frozen=True, kw_only=True)
+class Desks:
+    """Each column of the trace is a host with an owner."""
+
+    trace: Trace
+    guests: Guests
+    idle_s: float
+    grace_s: float
+    prediction: bool
+
+
+class Simulation:
+    def __init__(self, workload: Workload, cpus: int, policy: str, desks: Desks | None) -> None:
+        self._jobs = [job for job in workload.jobs if job.cpus <= cpus]
+        if not self._jobs:
+            raise InvalidInput(f"every job is wider than {cpus} CPUs; raise --cpus", "cpus")
+        self._skipped = workload.skipped + len(workload.jobs) - len(self._jobs)
+        self._cpus, self._policy, self._desks = cpus, policy, desks
+        self._names = desks.trace.hosts if desks else ("machine",)
+        self._hosts = Hosts(lambda id: self._jobs[int(id) - 1])
+        self._start = self._hosts.now = desks.trace.times[0] if desks else 0.0
+        self._offset_s = self._start - self._jobs[0].submitted_s
+        self._kills = desks is not None and desks.guests == "killed"
+        self._owners = desks and Owners(
+            desks.trace, self._hosts, desks.idle_s, desks.grace_s, self._kills, desks.prediction
+        )
+        config = PoolConfig(
+            name="simulation",
+            hosts=tuple(HostConfig(name=name, dedicated=not desks) for name in self._names),
+            schedulers=self._names[:1],
+            owner=OwnerConfig(grace_s=desks.grace_s) if desks else OwnerConfig(),
+            lease_s=1e12,
+            policy=policy,
+        )
+        self._scheduler = Scheduler(State(), config, load_policies(config), "")
+
+    def run(self, progress: Callable[[float], None]) -> Simulated:
+        hosts, owners, jobs, submitted = self._hosts, self._owners, self._jobs, 0
+        state = self._scheduler.core.state
+        self._begin()
+        while (submitted < len(jobs) or state.submissions) and not (owners and owners.is_over):
+            due_at = (
+                jobs[submitted].submitted_s + self._offset_s if submitted < len(jobs) else math.inf
+            )
+            now = min(due_at, hosts.next_end(), owners.next_change() if owners else math.inf)
+            if now == math.inf:
+                raise InvalidInput(f"policy {self._policy} leaves jobs waiting on an idle machine")
+            hosts.advance(now)
+            while submitted < len(jobs) and jobs[submitted].submitted_s + self._offset_s <= now:
+                self._submit(submitted, jobs[submitted])
+                submitted += 1
+                if submitted % 200 == 0:
+                    progress(submitted / len(jobs))
+            if owners:
+                reports = owners.advance(now, jobs_wait=bool(state.waiting))
+                self._handle(events.HostsReported(reports, owners.knows_rhythm))
+            self._settle()
+        return self._score()
+
+    def _begin(self) -> None:
+        gpus = (Gpu("", 0),) * self._cpus if self._kills else ()
+        self._handle(events.Elected(1))
+        for name in self._names:
+            facts = HostFacts(name=name, cpus=self._cpus, gpus=gpus, checkpoint_problem=None)
+            self._handle(events.HostsReported([HostReport(name, AWAY, facts)]))
+
+    def _submit(self, index: int, job: LoggedJob) -> None:
+        spec = JobSpec(
+            command=job.command,
+            folder="/",
+            cpus=job.cpus,
+            gpus=int(self._kills),  # the kind of job that a host stops for its owner
+            time_limit_s=job.time_limit_s,
+            movable=self._desks is not None and self._desks.guests == "movable",
+        )
+        self._handle(events.Asked(str(index).encode(), job.user, SubmitJob(spec)))
+
+    def _settle(self) -> None:
+        news, core = self._hosts.news, self._scheduler.core
+        ticked = self._owners is None
+        while news or core.dirty or not ticked:
+            if news:
+                self._handle(news.popleft())
+            elif ticked:
+                self._handle(_SETTLED)
+            else:
+                self._handle(_TICKED)
+                ticked = True
+        for outbox in (core.state.finished, core.state.touched, core.state.new_blobs):
+            outbox.clear()
+
+    def _handle(self, event: object) -> None:
+        now = self._hosts.now
+        for instruction in self._scheduler.handle(event, events.Now(now, now)):
+            if isinstance(instruction, _FOR_HOSTS):
+                self._hosts.obey(instruction)
+            elif isinstance(instruction, events.Reply) and isinstance(
+                instruction.answer, MaxrmError
+            ):
+                raise instruction.answer
+
+    def _score(self) -> Simulated:
+        tally, owners = self._hosts.tally, self._owners
+        done = [(self._jobs[int(id) - 1], at) for id, at in tally.ended_at.items()]
+        if not done:
+            raise InvalidInput("the presence trace ends before any job does; use a longer one")
+        waits_s = [max(at - self._offset_s - job.submitted_s - job.run_s, 0) for job, at in done]
+        slowdowns = [
+            max((wait_s + job.run_s) / max(job.run_s, _SHORTEST_S), 1)
+            for wait_s, (job, _) in zip(waits_s, done, strict=True)
+        ]
+        useful = sum(job.run_s * job.cpus for job, _ in done)
+        capacity = self._cpus * len(self._names) * (self._hosts.now - self._start)
+        return Simulated(
+            policy=self._policy,
+            cpus=self._cpus,
+            jobs=len(done),
+            skipped=self._skipped,
+            unfinished=len(self._jobs) - len(done),
+            mean_wait_s=sum(waits_s) / len(done),
+            max_wait_s=max(waits_s),
+            mean_bounded_slowdown=sum(slowdowns) / len(done),
+            utilisation=useful / capacity if capacity else 0.0,
+            owners=owners
+            and OwnerEffects(
+                useful_work_h=useful / 3600,
+                lost_work_h=tally.lost / 3600,
+                frozen_h=tally.frozen / 3600,
+                disturbed_owners=owners.disturbed,
+                owner_returns=owners.returns,
+                moves=tally.restores,
+            ),
+        )
