@@ -68,7 +68,7 @@ def list_inputs(spec: JobSpec) -> Tree:
     large = [entry for entry in entries.values() if entry.size >= SHARED_BYTES]
     for entry in set(large) - set(trees.select(large, rewritten)):
         entries[entry.path] = replace(entry, shared=True)
-    return Tree(entries=tuple(entries.values()))
+    return Tree(entries=tuple(entries.values()), append=spec.append)
 
 
 def _sources(spec: JobSpec, rewritten: set[str]) -> Iterator[str]:

@@ -5,13 +5,15 @@ from msgspec.structs import replace
 from maxrm.staging.store import Store
 from maxrm.staging.transfer import read_files
 from maxrm.staging.trees import select
+from maxrm.staging.workspace import clear_scratch
 from maxrm.wire import staging as wire
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.streams import Stored
 
 
-def serve_spool(talk: Conversation, store: Store) -> None:
-    """Answers until the conversation breaks."""
+def serve_spool(talk: Conversation, state: str) -> None:
+    """Answers for the store in a user's state folder, until the conversation breaks."""
+    store = Store(state)
     while True:
         match request := talk.hear(object):
             case wire.PutTree():
@@ -33,6 +35,7 @@ def serve_spool(talk: Conversation, store: Store) -> None:
             case wire.Tidy():
                 if request.live is not None:
                     store.release(set(request.live))
+                clear_scratch(state)
                 store.tidy()
                 talk.say(Stored())
 

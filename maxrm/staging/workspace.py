@@ -1,5 +1,6 @@
 """The scratch folder of one job on one host: filled from a store, and read back into it."""
 
+import fcntl
 import glob
 import os
 import shutil
@@ -24,6 +25,7 @@ class Workspace:
         self.root = os.path.join(state, names.scratch_path(job))
         self.folder = os.path.join(self.root, "work")
         self._note = os.path.join(self.root, "filled")  # which attempt, and from what tree
+        self.refuge = os.path.join(state, names.FOLDER, "unsent", f"{job}-{attempt}")
         self._attempt = attempt
         self._launch = launch
         program = launch.command[0] if launch.script is None else None
@@ -66,12 +68,11 @@ class Workspace:
                 place = os.path.normpath(os.path.join(name, os.path.relpath(entry.path, source)))
                 if place != ".":
                     arranged[place] = replace(entry, path=place)
-        return Tree(entries=tuple(arranged.values()))
+        return replace(spooled, entries=tuple(arranged.values()))
 
     def fill(self, store: Store, tree: Tree, inputs: Tree) -> None:
         """Make the folder afresh from `tree`. What differs from `inputs` will count as a result."""
         self.remove(whoever_filled=True)
-        os.makedirs(os.path.dirname(self.root), 0o700, exist_ok=True)
         os.makedirs(self.folder)
         stored.save(self._note, replace(inputs, attempt=self._attempt), sync=False)
         trees.lay_out(tree.entries, self.folder, store.copy_out)
@@ -110,6 +111,11 @@ class Workspace:
                 return
         remove_folder(self.root)
 
+    def shelter(self) -> None:
+        """Move the folder to `refuge`, which nothing tidies."""
+        os.makedirs(os.path.dirname(self.refuge), 0o700, exist_ok=True)
+        os.rename(self.root, self.refuge)
+
     def _name_of(self, path: str) -> str:
         return places.scratch_name(path, self._launch.folder, self._launch.dialect)
 
@@ -119,7 +125,8 @@ class Workspace:
 
     def _read(self, store: Store, wanted: dict[str, str], *, unchanged: bool) -> Tree:
         """`wanted` maps paths in the folder to their names in the tree."""
-        given = {entry.path: entry for entry in self.inputs().entries}
+        inputs = self.inputs()
+        given = {entry.path: entry for entry in inputs.entries}
         entries: dict[str, Entry] = {}
         for top, called in sorted(wanted.items()):
             start = os.path.normpath(os.path.join(self.folder, top))
@@ -135,7 +142,7 @@ class Workspace:
             entries=tuple(entries.values()),
             logs=tuple(self._logs(store)),
             attempt=self._attempt,
-            append=self._launch.append,
+            append=inputs.append,
         )
 
     def _logs(self, store: Store) -> Iterable[Entry]:
@@ -164,6 +171,32 @@ def _take_in(
     except PermissionError:
         raise Refused(f"the job left {name} unreadable") from None
     return entry
+
+
+def hold_scratch(state: str) -> int:
+    """Keep `clear_scratch` off for as long as the returned descriptor is open."""
+    folder = os.path.join(state, names.scratch_path(""))
+    os.makedirs(folder, 0o700, exist_ok=True)
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    fcntl.flock(fd, fcntl.LOCK_SH)
+    return fd
+
+
+def clear_scratch(state: str) -> None:
+    """Remove what dead supervisors have left, unless a staged attempt is alive."""
+    folder = os.path.join(state, names.scratch_path(""))
+    doomed = []
+    with suppress(OSError):
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for name in os.listdir(folder):  # renaming is quick, and a supervisor may be waiting
+                doomed.append(os.path.join(folder, f".{os.urandom(6).hex()}"))
+                os.rename(os.path.join(folder, name), doomed[-1])
+        finally:
+            os.close(fd)
+    for path in doomed:
+        remove_folder(path)
 
 
 def remove_folder(root: str) -> None:

@@ -66,6 +66,17 @@ def test_what_cannot_start_has_a_shells_status_or_125(one):
         assert named.lower() in done.stderr.lower()
 
 
+def test_a_job_that_is_lost_or_cancelled_is_explained(one):
+    process, supervisor = started(one, "echo $PPID; exec cat", stderr=subprocess.PIPE)
+    os.kill(int(supervisor), signal.SIGKILL)
+    assert process.wait(60) == 125
+    assert b"failed" in process.stderr.read()
+    process, job = started(one, "echo $MAXRM_JOB_ID; exec cat", stderr=subprocess.PIPE)
+    one.maxrm("cancel", job)
+    assert process.wait(60) == 128 + signal.SIGTERM
+    assert b"cancelled" in process.stderr.read()
+
+
 def test_a_time_limit_is_explained(one):
     done = one.maxrm("run", "--time", "1s", "--", "sleep", "600", check=False)
     assert done.returncode == 128 + signal.SIGTERM

@@ -2,10 +2,11 @@
 
 import itertools
 import os
+import subprocess
 
 import pytest
 
-from tests.rig import eventually
+from tests.rig import Pool, eventually
 
 _numbers = itertools.count()
 
@@ -112,7 +113,64 @@ def test_results_that_cannot_be_written_are_kept_for_another_try(lab, desk):
     assert (desk.path / "elsewhere/made").exists()
 
 
+def test_an_htcondor_job_that_saves_its_own_state_finds_it_again(lab, desk):
+    (desk.path / "data").mkdir()
+    (desk.path / "data/in").write_text("given\n")
+    (desk.path / "prog").write_text(
+        "#!/bin/sh\necho run; test -e state && exec cp state final\ncp in state; exit 85\n"
+    )
+    (desk.path / "job.sub").write_text(
+        "executable = prog\ntransfer_input_files = data/in\ncheckpoint_exit_code = 85\n"
+        "output = log\nqueue\n"
+    )
+    desk.maxrm("wait", desk.submit("--exclude", "ws1", "job.sub"))
+    assert (desk.path / "final").read_text() == "given\n"
+    assert (desk.path / "log").read_text() == "run\nrun\n"
+    assert not (desk.path / "in").exists()
+
+
+def test_a_full_spool_refuses_inputs_and_loses_no_results(lab, desk):
+    (desk.path / "big").write_bytes(os.urandom(9_000_000))
+    desk.maxrm("run", "--host", "ws3", "--stage-out", "x", "--", "touch", "x")
+    (contents,) = staged(lab, "ws1", "contents")
+    inside = "/" + str(contents.relative_to(lab.rig["ws1"].path("/var/tmp").parent.parent))
+    inside = inside.removesuffix("/contents")
+    lab.rig["ws1"].small_disk(inside)
+    try:
+        refused = desk.maxrm("submit", "--stage-in", "big", "--", "true", check=False)
+        assert (refused.stdout, "MiB free" in refused.stderr) == ("", True)
+        job = desk.submit("--host", "ws3", "--stage-out", "r", "--shell", "echo precious > r")
+        reason = lab.job_in(job, "failed", "held", user="alice")["reason"]
+        (kept,) = staged(lab, "ws3", "unsent/*/work/r")
+        assert kept.read_text() == "precious\n"
+        assert f"unsent/{job}-1" in reason
+    finally:
+        lab.run("umount", "-l", inside, user="root")
+
+
 def test_run_stages_too(desk):
     (desk.path / "in").write_text("x")
     desk.maxrm("run", "--host", "ws2", "--stage-in", "in", "--", "cp", "in", "copy")
     assert (desk.path / "copy").read_text() == "x"
+
+
+def test_a_spool_and_a_terminal_outlast_a_take_over(make_rig):
+    pool = Pool(make_rig("ws1", "ws2", "ws3"), schedulers=["ws1", "ws2"]).up()
+    status = eventually(lambda: (now := pool.json("status"))["spares"] and now, "a spare")
+    laptop = {"on": "ws3", "cwd": "/tmp"}
+    folder = pool.rig["ws3"].path("/tmp")
+    (folder / "in").write_text("kept")
+    job = pool.submit("--hold", "--stage-in", "in", "--", "cp", "in", "out", **laptop)
+    (folder / "in").unlink()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    client = pool.spawn("maxrm", "run", "--host", "ws3", "--", "cat", **laptop, **pipes)
+    client.stdin.write(b"before\n")
+    assert client.stdout.readline() == b"before\n"
+
+    pool.rig[status["master"]].power_cut()
+    assert client.communicate(b"after\n", 90)[0] == b"after\n"
+    assert client.returncode == 0
+    pool.maxrm("edit", job, "--host", "ws3", **laptop)
+    pool.maxrm("release", job, **laptop)
+    pool.maxrm("wait", job, **laptop)
+    assert (folder / "out").read_text() == "kept"

@@ -13,7 +13,7 @@ from maxrm.staging import trees
 from maxrm.staging.spool import serve_spool
 from maxrm.staging.store import UNUSED_S, Store
 from maxrm.staging.transfer import put_tree
-from maxrm.staging.workspace import Workspace
+from maxrm.staging.workspace import Workspace, clear_scratch, hold_scratch
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.orders import Launch
 from maxrm.wire.staging import Entry
@@ -41,7 +41,7 @@ def talk_to(store):
         talk = Conversation.on_socket(theirs)
         with theirs, suppress(OSError):
             try:
-                serve_spool(talk, store)
+                serve_spool(talk, store._state)
             except MaxrmError as error:
                 talk.say(Failed(str(error)))
 
@@ -147,6 +147,17 @@ def test_inputs_go_a_day_after_their_jobs_but_results_stay(store, home):
     assert store.load("old/inputs") is None
     assert store.lacking(ended.contents())
     assert not store.lacking(live.contents() | results.contents())
+
+
+def test_a_dead_supervisors_scratch_folder_is_cleared_but_not_a_live_ones(store, home):
+    held = hold_scratch(str(home.parent))
+    _, work = filled(store, home, "data")
+    (work / "data").chmod(0o500)
+    clear_scratch(str(home.parent))
+    assert work.exists()
+    os.close(held)
+    clear_scratch(str(home.parent))
+    assert not os.listdir(work.parent.parent)
 
 
 @pytest.mark.parametrize("path", ["../up", "/etc/x", "a/../../b", "", "a//b"])

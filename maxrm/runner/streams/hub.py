@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from itertools import count
 
 from maxrm.runner.layout import Layout
@@ -90,6 +91,8 @@ class ChannelHub:
             if isinstance(service, Terminal):
                 end = rendezvous.connect(self._attempt_folder(service.job, service.attempt))
                 self._terminals.add(number)
+                # Supervisors that are forked from now on need not load it while a client waits.
+                import_module("maxrm.runner.streams.job")
             else:
                 end = start_helper(service, self._user_folder)
         except (FileNotFoundError, ConnectionRefusedError):

@@ -16,7 +16,7 @@ from maxrm.runner.streams.keepers import visit_keepers
 from maxrm.staging import names
 from maxrm.staging.store import Store
 from maxrm.staging.transfer import get_tree, put_tree
-from maxrm.staging.workspace import Workspace
+from maxrm.staging.workspace import Workspace, hold_scratch
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import StartAttempt
@@ -38,6 +38,7 @@ class Scratch:
         self._child: tuple[int, int] | None = None  # its pid, and the pipe that it reports on
         self._on_done: Done | None = None
         self._ready = False
+        self._hold: int | None = None
 
     def prepare(self, on_ready: Done) -> None:
         """Fill the folder: as it was at the image or the saved state, or else with the inputs."""
@@ -46,6 +47,8 @@ class Scratch:
             self._ready = not problem
             on_ready(problem and f"cannot stage its files in: {problem}")
 
+        with suppress(OSError):  # the child meets the same fault, and reports it
+            self._hold = hold_scratch(self._state)
         self._in_child(self._fill, ready)
 
     def snapshot(self, image: str) -> str:
@@ -77,8 +80,14 @@ class Scratch:
     def _concluded(self, problem: str) -> None:
         on_done, self._on_done = self._on_done, None
         if on_done:
-            kept = f"its results stay in {self._workspace.folder} on its host"
-            on_done(problem and f"cannot stage its files out ({problem}); {kept}")
+            if problem and self._ready:
+                problem = f"cannot stage its files out: {problem}"
+                with suppress(OSError):
+                    self._workspace.shelter()
+                    problem += f"; they are in {self._workspace.refuge} on its host"
+            if self._hold is not None:
+                os.close(self._hold)
+            on_done(problem if self._ready else "")
 
     def _fill(self) -> None:
         store, order = Store(self._state), self._order

@@ -21,7 +21,7 @@ def serve(talk: Conversation, service: link.Service, user_folder: str) -> None:
         case link.Files():
             _read_files(talk, user_folder)
         case link.Spool():
-            serve_spool(talk, Store(user_folder))
+            serve_spool(talk, user_folder)
         case link.ImageSource():
             _send_image(talk, service.image.id, user_folder)
         case link.ImageSink():
