@@ -3,17 +3,16 @@
 import os
 from collections.abc import Callable
 
-from maxrm.client.connection import Connection
-from maxrm.model.errors import MaxrmError
 from maxrm.model.upkeep import Report
 from maxrm.pool import memberships
-from maxrm.pool.bringing_up import bring_up, system_units
+from maxrm.pool.asking import running_jobs
+from maxrm.pool.bringing_up import bring_up
 from maxrm.pool.doctor import diagnose
 from maxrm.pool.embedded import find_record
 from maxrm.pool.members import join_pool, leave_pool
+from maxrm.pool.printed_units import system_units
 from maxrm.pool.settings import check_pool_file
 from maxrm.pool.taking_down import own_record, take_down
-from maxrm.wire import requests
 
 __all__ = [
     "bring_down",
@@ -41,30 +40,12 @@ def bring_down(
     """
     name = memberships.chosen_name(pool)
     record, entry = own_record(name), memberships.find_entry(name)
-    guests = _running_jobs(entry) if record and entry and memberships.may_be_up(entry) else []
+    guests = (
+        running_jobs(record.membership) if record and entry and memberships.may_be_up(entry) else []
+    )
     if guests and not confirm(len(guests)):
         return None
     return take_down(name, guests, progress)
-
-
-def _running_jobs(entry: memberships.Entry) -> list[tuple[str, str]]:
-    """The user and host of each, as far as a scheduler tells."""
-    found: list[tuple[str, str]] = []
-    connection = Connection(entry.membership, 2.0)
-    after: tuple[int, int] | None = (0, -1)
-    try:
-        while after is not None:
-            page: requests.JobPage = connection.call(
-                requests.ListJobs(after=after), requests.JobPage
-            )
-            active = ("running", "suspended", "migrating")
-            found += [(job.user, job.host) for job in page.jobs if job.host and job.state in active]
-            after = page.next
-    except MaxrmError:
-        pass  # a pool whose scheduler is broken must still come down
-    finally:
-        connection.close()
-    return found
 
 
 def usual_pool_file() -> str:

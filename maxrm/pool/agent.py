@@ -14,7 +14,6 @@ from maxrm import __version__
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
 from maxrm.pool import authorized_keys, errands, host_setup
 from maxrm.pool.control import account_name, keeper_pid, last_words
-from maxrm.pool.etcd_member import find_program
 from maxrm.wire import joining
 from maxrm.wire.places import state_path
 
@@ -39,6 +38,8 @@ def perform(errand: errands.Errand) -> object:
 
 
 def _probe(errand: errands.Probe) -> errands.Probed:
+    from maxrm.pool.etcd_member import find_program
+
     system, folder = os.uname(), state_path(errand.pool_id, errand.root)
     return errands.Probed(
         user=account_name(),

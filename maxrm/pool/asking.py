@@ -1,23 +1,44 @@
-"""Asks a pool's schedulers how it is, once, for those who must act if none answers."""
+"""Asks a pool's schedulers a question, once, for those who must act if none answers."""
 
 import os
 import time
+from typing import TypeVar
 
 import zmq
 
 from maxrm.model.deployment import SCHEDULER_PORT, Membership
 from maxrm.model.status import PoolStatus
 from maxrm.wire.codec import decode, encode
-from maxrm.wire.requests import PROTOCOL, Answer, GetStatus, Question
+from maxrm.wire.requests import PROTOCOL, Answer, GetStatus, JobPage, ListJobs, Question, Request
 from maxrm.wire.sockets import Context, client_socket
+
+T = TypeVar("T")
+
+_ACTIVE = ("running", "suspended", "migrating")
 
 
 def ask_status(membership: Membership, timeout_s: float) -> PoolStatus | None:
     """The master's answer, or None if none came in time."""
+    return _ask(membership, GetStatus(), PoolStatus, timeout_s)
+
+
+def running_jobs(membership: Membership) -> list[tuple[str, str]]:
+    """The user and host of each, as far as a scheduler tells."""
+    found: list[tuple[str, str]] = []
+    after: tuple[int, int] | None = (0, -1)
+    while after and (page := _ask(membership, ListJobs(after=after), JobPage, 3.0)):
+        found += [(job.user, job.host) for job in page.jobs if job.host and job.state in _ACTIVE]
+        after = page.next
+    return found
+
+
+def _ask(membership: Membership, request: Request, reply: type[T], timeout_s: float) -> T | None:
     context: Context = zmq.Context()
     try:
         address, poller, sockets = membership.address, zmq.Poller(), []
-        question = encode(Question(PROTOCOL, os.urandom(16), "GetStatus", encode(GetStatus())))
+        question = encode(
+            Question(PROTOCOL, os.urandom(16), type(request).__name__, encode(request))
+        )
         for host in address.schedulers:
             socket = client_socket(context, membership.key, address.server_key)
             socket.reconnect_ivl_max = 100
@@ -30,7 +51,7 @@ def ask_status(membership: Membership, timeout_s: float) -> PoolStatus | None:
             for ready, _ in poller.poll(int(left_s * 1000) + 1):
                 answer: Answer = decode(ready.recv(), Answer)
                 if answer.status == "ok":
-                    return decode(answer.body, PoolStatus)
+                    return decode(answer.body, reply)
         return None
     finally:
         context.destroy(linger=0)

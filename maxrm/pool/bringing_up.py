@@ -12,9 +12,9 @@ from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.upkeep import Report
-from maxrm.pool import embedded, errands, etcd_plan, memberships, remote, units
-from maxrm.pool.asking import ask_status
-from maxrm.pool.control import account_name, exclusively, module_command
+from maxrm.pool import embedded, errands, etcd_plan, memberships, remote
+from maxrm.pool.asking import ask_status, running_jobs
+from maxrm.pool.control import account_name, exclusively
 from maxrm.pool.host_keys import known_as
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.installing import Installer
@@ -25,7 +25,7 @@ from maxrm.pool.record import Record, SshAccess, new_record, parcel_for, revised
 from maxrm.pool.reports import Notes
 from maxrm.pool.settings import check_pool_file
 from maxrm.pool.ssh_files import new_ssh_key
-from maxrm.wire.places import state_path
+from maxrm.pool.taking_down import stop_guests
 
 _SCHEDULER_WAIT_S, _HOSTS_WAIT_S = 60.0, 30.0
 
@@ -50,7 +50,7 @@ def bring_up(
         before = embedded.find_record(config.name)
         entry = memberships.find_entry(config.name)
         if before is None:
-            _refuse_a_joined_name(config.name)
+            memberships.refuse_a_joined_name(config.name)
         live = before if entry and not entry.down else None
         if live and live.config.state_dir != config.state_dir:
             raise Refused(
@@ -64,36 +64,6 @@ def bring_up(
             start = _Start(config, record, live, reach, progress)
             start.survey(confirm, install)
             return start.carry_out(accept_host_keys)
-
-
-def system_units(path: str) -> str:
-    """The text of the systemd unit that starts the file's pool at boot, with how to install it.
-
-    No host is contacted. A pool that has never been up gets its identity now.
-    """
-    config = check_pool_file(path)
-    with exclusively(memberships.made_folder_of(config.name)):
-        record = embedded.find_record(config.name)
-        if record is None:
-            _refuse_a_joined_name(config.name)
-            record = new_record(config, account_name())
-            embedded.save_identity(record)
-    pool_id = record.address.pool_id
-    folder, name = state_path(pool_id, config.state_dir), units.unit_name(pool_id)
-    command = module_command("maxrm.pool.keeper", folder, "--foreground")
-    return (
-        f"# On each host of pool {config.name}, save this as /etc/systemd/system/{name}\n"
-        f"# and run: systemctl enable {name}\n"
-        "# It starts the services that 'maxrm up' gave that host, and none after 'maxrm down'.\n"
-    ) + units.system_unit(pool_id, command, record.account, folder)
-
-
-def _refuse_a_joined_name(name: str) -> None:
-    if memberships.find_entry(name):
-        raise Refused(
-            f"you have joined someone else's pool called {name}; give yours another name with "
-            '<pool name="...">, or leave that one'
-        )
 
 
 def os_class_of(host: HostConfig, probed: errands.Probed | None, by: tuple[str, ...]) -> str | None:
@@ -148,9 +118,13 @@ class _Start:
 
     def carry_out(self, accept_new_keys: bool) -> Report:
         config = self._config
+        running = running_jobs(self._live.membership) if self._live and self._dropped else []
         record = self._record = self._next_record(accept_new_keys)
         embedded.save_record(record)
         memberships.make_default(config.name)
+        if record.generation == 1:
+            keys = f"the pool's identity and keys in {memberships.folder_of(config.name)}"
+            self._notes.changes.append(("", keys))
         started = self._start([host for host in self._hosts if host in self._probed])
         if not any(host in started for host in config.schedulers):
             host = config.schedulers[0]
@@ -158,7 +132,7 @@ class _Start:
         if record.ssh:
             jump_key = record.ssh.jump_key.public
             self._notes.take(set_jump_lines(self._reach, record.address.pool_id, jump_key))
-        self._stop_dropped()
+        self._stop_dropped(running)
         self._await_reports(started)
         self._note_problems()
         old = {h.name for h in self._live.config.hosts if not h.dedicated} if self._live else set()
@@ -324,7 +298,7 @@ class _Start:
         self._notes.take(started)
         return started
 
-    def _stop_dropped(self) -> None:
+    def _stop_dropped(self, running: list[tuple[str, str]]) -> None:
         machines, homes = self._marks(self._hosts, "machine"), self._marks(self._hosts, "home")
 
         def stop(host: str) -> None:
@@ -334,6 +308,8 @@ class _Start:
             if probed.machine not in machines:
                 errand = errands.Stop(pool_id, self._config.state_dir, probed.home in homes)
                 self._reach.call(host, errand, Outcome, probed.python)
+                guests = [(user, at) for user, at in running if at == host]
+                stop_guests(self._record, self._reach, guests, self._notes)
                 self._progress(f"{host}: taken out of the pool")
 
         for host, error in self._reach.each(stop, self._dropped)[1].items():

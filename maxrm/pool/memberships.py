@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from maxrm.model.deployment import Membership
-from maxrm.model.errors import InvalidInput, NotFound
+from maxrm.model.errors import InvalidInput, NotFound, Refused
 from maxrm.model.pool import EMBEDDED_NAME, NAME_PATTERN
 from maxrm.pool.control import keeper_pid
 from maxrm.wire import stored
@@ -87,6 +87,15 @@ def entry_of(name: str) -> Entry:
             "join it with 'maxrm join HOST', or choose another with MAXRM_POOL"
         )
     return entry
+
+
+def refuse_a_joined_name(name: str) -> None:
+    """For a pool that the caller is about to make."""
+    if find_entry(name):
+        raise Refused(
+            f"you have joined someone else's pool called {name}; give yours another name with "
+            '<pool name="...">, or leave that one'
+        )
 
 
 def may_be_up(entry: Entry) -> bool:

@@ -1,5 +1,7 @@
 """The notice that an admin sends to the owners of a pool's desktops."""
 
+import textwrap
+
 from maxrm.model.lending import OPT_OUT_FILE
 from maxrm.model.pool import PoolConfig
 from maxrm.model.units import format_duration
@@ -8,13 +10,15 @@ from maxrm.model.units import format_duration
 def notice_to_owners(config: PoolConfig, account: str) -> str:
     idle, grace = format_duration(config.owner.idle_s), format_duration(config.owner.grace_s)
     who = "Everyone in the pool" if config.owner.open_patterns else "Only you and its admins"
+    story = (
+        f'Your computer is part of the maxrm pool "{config.name}", run by {account}. After {idle} '
+        "without use it may run colleagues' jobs, at the lowest priority. They give way when you "
+        f"come back, and after {grace} those that can move go elsewhere. maxrm learns that there "
+        f"was input, never what it was. {who} can see when the computer is in use."
+    )
     return (
-        f'Your computer is part of the maxrm pool "{config.name}", run by {account}. After {idle}\n'
-        "without use it may run colleagues' jobs, at the lowest priority. They give way when you\n"
-        f"come back, and after {grace} those that can move go elsewhere. maxrm learns that there\n"
-        f"was input, never what it was. {who} can see when the\n"
-        "computer is in use.\n"
-        "  To have jobs stop at your first key press:  maxrm owner install\n"
-        "  To take the computer back for a while:      maxrm owner claim --for 3h\n"
-        f"  To opt out for good, with nothing installed: touch {OPT_OUT_FILE}"
+        f"{textwrap.fill(story, 78)}\n"
+        "  To stop jobs at your first key press:  maxrm owner install\n"
+        "  To take the computer back for a while: maxrm owner claim --for 3h\n"
+        f"  To opt out for good, with no maxrm:    touch {OPT_OUT_FILE}"
     )

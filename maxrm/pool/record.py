@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from maxrm.model.deployment import Deployment, KeyPair, Membership, PoolAddress, SchedulerSecrets
 from maxrm.model.pool import PoolConfig
+from maxrm.pool.authorized_keys import forced_line
 from maxrm.pool.etcd_plan import EtcdPlan
 from maxrm.wire.joining import Route
-from maxrm.wire.sockets import new_key_pair
 
 RECORD_FILE = "record"  # in the account's config folder, and in schedulers' state folders
 
@@ -64,6 +64,8 @@ class Parcel(Struct, frozen=True, kw_only=True):
 
 def new_record(config: PoolConfig, account: str) -> Record:
     """A pool with a new identity, and no hosts until it is `revised`."""
+    from maxrm.wire.sockets import new_key_pair
+
     server = new_key_pair()
     address = PoolAddress(
         pool_id=os.urandom(6).hex(),
@@ -86,6 +88,8 @@ def revised(
     `classes` gives each host's OS class, and `addresses` each scheduler's address, or is None for
     a pool that opens no port.
     """
+    from maxrm.wire.sockets import new_key_pair
+
     return replace(
         record,
         address=replace(
@@ -130,8 +134,6 @@ def parcel_for(record: Record, host: str) -> Parcel:
 
 
 def _key_lines(record: Record) -> tuple[str, ...]:
-    from maxrm.pool.authorized_keys import forced_line
-
     if record.ssh is None or len(record.config.hosts) == 1:
         return ()
     ssh, pool_id, root = record.ssh, record.address.pool_id, record.config.state_dir

@@ -54,7 +54,7 @@ def take_down(
         else:
             with reach_of(record) as reach:
                 stopped = _stop_hosts(record, reach, notes, progress)
-                _stop_guests(record, reach, guests, notes)
+                stop_guests(record, reach, [g for g in guests if g[1] in record.slave_keys], notes)
                 notes.take(set_jump_lines(reach, record.address.pool_id, None))
         notes.take(stopped)
         if entry := memberships.find_entry(name):
@@ -87,13 +87,13 @@ def _stop_hosts(
     return stopped
 
 
-def _stop_guests(
+def stop_guests(
     record: Record, reach: Reach, guests: Iterable[tuple[str, str]], notes: Notes
 ) -> None:
     """Other users' runners are told through their own forced-command lines."""
     users_on: dict[str, set[str]] = {}
     for user, host in guests:
-        if user != record.account and host in record.slave_keys:
+        if user != record.account:
             users_on.setdefault(host, set()).add(user)
     if record.ssh is None or not users_on:
         return

@@ -81,3 +81,13 @@ def test_the_shipped_pool_file_works_with_no_sshd_and_can_grow(make_rig):
     assert ws1.maxrm("run", "--host", "ws2", "--", "hostname").stdout == "ws2\n"
     assert [host["name"] for host in ws1.json("hosts")] == ["ws1", "ws2"]
     assert len(ws1.json("jobs", "--all")) == 2
+
+
+def test_a_full_disk_at_the_first_command_is_named_and_room_mends_it(make_rig):
+    ws1, env = make_rig("ws1")["ws1"], {"MAXRM_STATE_DIR": "/var/tmp/small"}
+    ws1.small_disk("/var/tmp/small")
+    with ws1.full("/var/tmp/small"):
+        refusal = ws1.maxrm("submit", "--", "true", env=env, check=False)
+    assert (refusal.returncode, refusal.stdout) == (1, "")
+    assert "make room" in refusal.stderr
+    ws1.maxrm("run", "--", "true", env=env)

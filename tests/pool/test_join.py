@@ -1,4 +1,11 @@
+import pytest
+
 from tests.rig import eventually
+
+
+@pytest.fixture(scope="module")
+def bob(pool):
+    pool.join("bob")
 
 
 def keys_of(pool, user):
@@ -15,9 +22,9 @@ def test_joining_asks_on_a_terminal_and_no_changes_nothing(pool):
 
 
 def test_a_host_with_no_scheduler_and_the_pools_own_account_are_refused(pool):
-    assert "no scheduler on ws2" in pool.maxrm("join", "ws2", user="bob", check=False).stderr
+    assert "no scheduler on ws2" in pool.maxrm("join", "ws2", user="owner", check=False).stderr
     assert "your own account" in pool.maxrm("join", "ws1", check=False).stderr
-    assert "joined no pool" in pool.maxrm("leave", user="bob", check=False).stderr
+    assert "joined no pool" in pool.maxrm("leave", user="owner", check=False).stderr
 
 
 def test_a_user_joins_runs_as_themselves_and_leaves_no_trace(pool):
@@ -44,8 +51,7 @@ def test_a_user_joins_runs_as_themselves_and_leaves_no_trace(pool):
     assert "no scheduler" in pool.run("python", "-c", ask, env=old_key, check=False, **alice).stderr
 
 
-def test_a_member_learns_where_the_schedulers_are_now(pool):
-    pool.maxrm("join", "ws1", user="bob")
+def test_a_member_learns_where_the_schedulers_are_now(pool, bob):
     pool.hosts["ws1"] = {"IP": pool.rig["ws1"].ip}
     pool.up()
     ask = "from maxrm.client import pools; print(pools.open_pool(None).address.schedulers['ws1'])"
@@ -54,8 +60,14 @@ def test_a_member_learns_where_the_schedulers_are_now(pool):
     eventually(lambda: pool.python(later, user="bob") == pool.python(ask, user="bob") != "ws1")
 
 
-def test_down_ends_other_users_jobs_and_they_are_still_members_after_up(pool):
-    pool.maxrm("join", "ws1", user="bob")
+def test_removing_a_host_ends_other_users_jobs_there(pool, bob):
+    pool.job_in(pool.submit("--host", "ws3", "--", "sleep", "600", user="bob"), "running")
+    del pool.hosts["ws3"]
+    pool.up()
+    eventually(lambda: not pool.rig["ws3"].processes("sleep 600"), timeout=10)
+
+
+def test_down_ends_other_users_jobs_and_they_are_still_members_after_up(pool, bob):
     job = pool.submit("--no-restart", "--host", "ws2", "--", "sleep", "600", user="bob")
     pool.job_in(job, "running")
     pool.maxrm("down")

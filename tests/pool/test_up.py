@@ -30,8 +30,9 @@ def test_up_starts_each_hosts_services_and_says_what_it_added(lab):
     assert services_on(lab.rig["ws1"]) == set(SERVICES)
     assert services_on(lab.rig["ws2"]) == {"pool.keeper", "monitor_slave"}
     assert {name for name, state in lab.host_states().items() if state != "down"} == {"ws1", "ws2"}
-    for added in ("authorized_keys", "@reboot", "/var/tmp/maxrm-", "touch /var/tmp/maxrm-opt-out"):
+    for added in ("authorized_keys", "@reboot", "/var/tmp/maxrm-6", ".config/maxrm"):
         assert added in lab.result.stdout
+    assert "touch /var/tmp/maxrm-opt-out" in lab.result.stdout
     assert "ws2: services started" in lab.result.stderr
     assert "warning: ws3: unreachable" in lab.result.stderr
     status = lab.json("status", on="ws2")
@@ -105,7 +106,7 @@ def test_after_a_power_cut_of_every_host_the_pool_is_back_with_its_queue(lab):
     lab.rig.write("resumed", "")
     for host in lab.rig:
         host.boot()
-    assert lab.job(held)["state"] == "held"
+    lab.job_in(held, "held")
     lab.job_in(running, "completed")
 
 
@@ -123,3 +124,4 @@ def test_down_leaves_only_the_history_and_up_finds_it(lab):
     assert "pool lab is down" in lab.maxrm("jobs", check=False).stderr
     lab.maxrm("up", cwd="/")
     assert lab.job("1")["state"] == "completed"
+    eventually(lambda: lab.rig["ws2"].processes("sleep 600"), "the job to start again")

@@ -1,5 +1,6 @@
 """`up` with the SSH set-ups that people really have."""
 
+import subprocess
 import sys
 
 from tests.rig import Pool, eventually
@@ -110,3 +111,22 @@ def test_two_names_for_one_machine_are_refused(make_rig):
     assert "same machine as ws2" in refusal.stderr
     eventually(lambda: "same machine as ws2" in rig["ws1"].sh("cat /var/tmp/maxrm-*/*/tender.log"))
     assert hostname_of(rig["ws1"], "ws2") == "ws2"
+
+
+def test_a_host_with_a_certificate_behind_two_jump_hosts_runs_jobs(make_rig):
+    rig = make_rig("ws1", "outer", "inner")
+    authority = rig.make_key(rig.folder / "authority")
+    certificate = "HostCertificate /etc/ssh/ssh_host_ed25519_key-cert.pub"
+    far = rig.add("far", boot=False, sshd=[certificate, f"AllowUsers *@{rig['inner'].ip}"])
+    key = far.disk / "etc/ssh/ssh_host_ed25519_key.pub"
+    sign = ["ssh-keygen", "-q", "-s", rig.folder / "authority", "-h", "-I", "far", "-n", "far", key]
+    subprocess.run(sign, check=True)
+    far.boot()
+    known = f"@cert-authority f* {authority}\nouter {rig['outer'].public_key}\n"
+    rig.write(".ssh/known_hosts", known)
+    rig.write(".ssh/config", "Host far\n ProxyJump outer,pool@inner:22\n")
+    pool_file(rig, "ws1", "far")
+    assert "inner (jump host)" in rig["ws1"].maxrm("up", check=False).stderr
+    rig["ws1"].maxrm("up", "--accept-host-keys")
+    (rig.home() / ".ssh/id_ed25519").unlink()
+    assert hostname_of(rig["ws1"], "far") == "far"
