@@ -25,6 +25,8 @@ _FEATURES = (
     "changes",
     "dispatch",
     "spools",
+    "cron",
+    "reservations",
 )
 for _feature in _FEATURES:
     import_module(f"maxrm.scheduler.core.{_feature}")

@@ -1,0 +1,205 @@
+"""Keeps the host table true to the reservations, and clears their hosts in time."""
+
+from itertools import islice
+
+from msgspec.structs import replace
+
+from maxrm.model.units import format_moment
+from maxrm.scheduler.core import constraints, moves
+from maxrm.scheduler.core.context import Core, Move, Run, on
+from maxrm.scheduler.core.demands import demand_of
+from maxrm.scheduler.core.events import Configured, Ticked
+from maxrm.scheduler.core.jobs import Submission
+from maxrm.scheduler.core.limits import limit_reached
+from maxrm.scheduler.core.placement import subset
+from maxrm.scheduler.core.preemption import evict
+from maxrm.scheduler.core.records import SubmissionChanged
+from maxrm.scheduler.core.reservation_book import (
+    Booked,
+    ReservationBook,
+    ReservationEnded,
+    Window,
+)
+from maxrm.scheduler.core.slots import Slot, moving_s
+from maxrm.wire.launcher import Connect
+
+# The first window ends a job. The others are for a host that sleeps through it.
+_WINDOWS_SENT = 8
+_WARNING_S, _SAVING_S = 5.0, 35.0  # what a runner gives a job to end, and to save its own state
+_LONGEST_NOTICE_S = 3600.0
+_MOST_MOVES_IN_A_TICK = 100
+
+
+def lay_out(core: Core) -> None:
+    """Fill in the bookings, and each host's `reserved` and `closed`."""
+    hosts, now = core.hosts, core.now.wall
+    wanted = _waiting_in_shared(core)
+    notes: dict[int, str] = {}
+    closed: dict[int, set[Window]] = {}
+    hosts.bookings = []
+    for booked in core.state.part(ReservationBook).booked.values():
+        mask, windows = booked.mask(hosts), list(islice(booked.windows(now), _WINDOWS_SENT))
+        holders, called_in = booked.holders(core), booked.name in wanted
+        hosts.bookings += [
+            Slot(booked.name, start, end, mask, holders, start <= now, booked.shared, called_in)
+            for start, end in windows[:2]
+        ]
+        rows = mask.nonzero()[0].tolist()
+        if windows and windows[0][0] <= now:
+            notes |= dict.fromkeys(rows, _note(booked, windows[0][1]))
+        for row in rows if booked.maintenance else ():
+            closed.setdefault(row, set()).update(windows)
+    for host in hosts.rows:
+        note, times = notes.get(host.row, ""), tuple(sorted(closed.get(host.row, ())))
+        if note != host.reserved:
+            core.changed_hosts.add(host.name)
+        if times != host.closed:
+            _renew_leases(core, host.name)
+        host.reserved, host.closed = note, times
+    core.dirty = True
+
+
+def _note(booked: Booked, end: float) -> str:
+    whose = "for maintenance" if booked.maintenance else f"by {booked.user}"
+    text = f"{whose} ({booked.name}) until {format_moment(end)}" + ", shared" * booked.shared
+    return f"{text}: {booked.reason}" if booked.reason else text
+
+
+def _renew_leases(core: Core, host: str) -> None:
+    """A renewal carries the host's windows, and follows the Roster that this asks for."""
+    links = {run.link.user: run.link for run in core.runs_on.get(host, {}).values()}
+    opened = [link for link in links.values() if link.clock is not None]
+    core.instructions += [Connect(link.user, link.host) for link in opened]
+
+
+def _waiting_in_shared(core: Core) -> dict[str, list[Submission]]:
+    """By shared reservation that has begun, the submissions that wait for room in it."""
+    booked = core.state.part(ReservationBook).booked.values()
+    names = {each.name for each in booked if each.shared and each.start_at <= core.now.wall}
+    waiting: dict[str, list[Submission]] = {}
+    for submission in core.state.submissions.values() if names else ():
+        name = submission.spec.reservation
+        queued = name in names and "queued" in submission.counts and not submission.gated
+        if name and queued and not limit_reached(core, submission):
+            waiting.setdefault(name, []).append(submission)
+    return waiting
+
+
+def end_reservation(core: Core, name: str, why: str) -> None:
+    """Its jobs become ordinary ones, for they would wait for ever. `lay_out` must follow."""
+    core.record(ReservationEnded(name))
+    core.log(f"reservation {name} has ended: {why}")
+    for each in list(core.state.submissions.values()):
+        if each.spec.reservation == name:
+            spec = replace(each.spec, reservation=None)
+            core.record(SubmissionChanged(each.number, each.gated, spec))
+
+
+@on(Configured)
+def fill_new_table(core: Core, _: Configured) -> None:
+    if core.state.part(ReservationBook).booked:
+        lay_out(core)
+
+
+@on(Ticked)
+def follow_reservations(core: Core, _: Ticked) -> None:
+    book, now = core.state.part(ReservationBook), core.now.wall
+    if not book.booked or not core.due("reservations", 0.5):
+        return
+    over = [b.name for b in book.booked.values() if not b.repeat and not any(b.windows(now))]
+    for name in over:
+        end_reservation(core, name, "its time is over")
+    wanted = _waiting_in_shared(core)
+    stale = any(
+        slot.end <= now or (slot.begun, slot.called_in) != (slot.start <= now, slot.id in wanted)
+        for slot in _slots(core)
+    )
+    if over or stale or core.due("bookings", 60.0):  # the clock may have been set back
+        lay_out(core)
+    for slot in _slots(core):
+        if slot.called_in:
+            _call_in(core, slot, wanted[slot.id])
+        elif not slot.shared and slot.start < now + _LONGEST_NOTICE_S:
+            _clear(core, slot)
+
+
+def _slots(core: Core) -> list[Slot]:
+    return [booking for booking in core.hosts.bookings if isinstance(booking, Slot)]
+
+
+def _strangers(core: Core, row: int, welcome: frozenset[str]) -> list[Run]:
+    here = core.runs_on.get(core.hosts.rows[row].name, {}).values()
+    return [run for run in here if run.link.user not in welcome]
+
+
+def _may_be_told(core: Core, run: Run) -> bool:
+    job = run.job
+    return not (job.phase == "starting" or job.cancelling or run.evicting or job.id in core.moves)
+
+
+def _clear(core: Core, slot: Slot) -> None:
+    """Move jobs off early if they have somewhere to go; otherwise let them run to the last."""
+    left_s, moved = slot.start - core.now.wall, 0
+    why = f"its host is reserved{'' if slot.users else ' for maintenance'} ({slot.id})"
+    for row in (slot.hosts & (core.hosts.jobs > 0)).nonzero()[0]:
+        for run in _strangers(core, row, slot.users):
+            spec, memory_mib = run.submission.spec, max(run.memory_mib, run.peak_memory_mib)
+            if left_s > moving_s(memory_mib) or not _may_be_told(core, run):
+                continue
+            if left_s > 0 and _ends_by(run, slot.start):
+                continue
+            saving_s = moving_s(memory_mib) / 3 if run.attempt.movable else _WARNING_S
+            if left_s <= (_SAVING_S if spec.checkpoint_signal else saving_s):
+                _send_away(core, run, why)
+            elif moved < _MOST_MOVES_IN_A_TICK:
+                moved += _try_moving(core, run, why)
+
+
+def _ends_by(run: Run, moment: float) -> bool:
+    limit_s = run.submission.spec.time_limit_s
+    return limit_s is not None and run.since + limit_s - run.job.saved_s <= moment
+
+
+def _try_moving(core: Core, run: Run, why: str) -> bool:
+    if not run.attempt.movable or run.link.clock is None or run.job.checkpoint_problem:
+        return False
+    if not moves.find_target(core, run)[1].best:
+        return False
+    moves.begin(core, Move(run, "move", why))
+    return True
+
+
+def _send_away(core: Core, run: Run, why: str) -> None:
+    """An evicted job is checkpointed by its host, if it can be."""
+    if not _try_moving(core, run, why):
+        evict(core, run, why)
+
+
+def _call_in(core: Core, slot: Slot, waiting: list[Submission]) -> None:
+    """Have one stranger leave a host at a time, until the jobs that wait have room."""
+    hosts, why = core.hosts, f"jobs of reservation {slot.id} need its room"
+    begun = [other for other in _slots(core) if other.begun]
+    untaken = slot.hosts.copy()
+    for submission in waiting[: int(slot.hosts.sum())]:
+        job = next(job for job in submission.jobs.values() if job.phase == "queued")
+        demand, needed = demand_of(core, submission, job), submission.counts["queued"]
+        usable = subset(demand, hosts, constraints.ELIGIBLE) & untaken
+        if (usable & subset(demand, hosts, constraints.ROOM)).any():
+            continue
+        for row in usable.nonzero()[0]:
+            welcome = frozenset[str]().union(*(each.users for each in begun if each.hosts[row]))
+            here = _strangers(core, row, welcome)
+            leaving = any(not _may_be_told(core, run) for run in here)
+            able = [run for run in here if survives_eviction(run)]
+            if able and not leaving:
+                _send_away(core, max(able, key=lambda run: (run.attempt.movable, run.since)), why)
+            if able or leaving:
+                untaken[row], needed = False, needed - 1
+            if not needed:
+                break
+
+
+def survives_eviction(run: Run) -> bool:
+    spec = run.submission.spec
+    saves = run.attempt.movable or bool(spec.checkpoint_signal)
+    return saves or (spec.restart and not spec.interactive)
