@@ -24,6 +24,9 @@ class _Guest:
     ready: bool = False
     excess: Verdict | None = None  # once over the owner's limits, it stays told to leave
 
+    def verdict(self, common: Verdict) -> Verdict:
+        return self.excess if self.excess and common.action != "leave" else common
+
 
 def verdict_for(finding: Finding, own: bool, deadline_s: float | None) -> Verdict:
     if finding.state == "asleep":
@@ -97,9 +100,7 @@ class Guests:
             self._heartbeat_at = now + HEARTBEAT_S / 2 - 0.1
         verdicts = [verdict_for(finding, own, deadline_s) for own in (False, True)]
         for link, guest in self._guests.items():
-            verdict = verdicts[guest.user == owner]
-            if guest.excess and verdict.action != "leave":
-                verdict = guest.excess
+            verdict = guest.verdict(verdicts[guest.user == owner])
             told = guest.told
             changed = told is None or (told.action, told.cause) != (verdict.action, verdict.cause)
             if changed or heartbeat:
@@ -107,13 +108,15 @@ class Guests:
                 guest.told = verdict
                 guest.ready &= not changed
 
-    def listing(self, shares: dict[int, Share]) -> tuple[Guest, ...]:
+    def listing(
+        self, finding: Finding, owner: str | None, shares: dict[int, Share]
+    ) -> tuple[Guest, ...]:
         return tuple(
             Guest(
                 job=guest.hello.job[:_LONGEST_TEXT],
                 name=guest.hello.name[:_LONGEST_TEXT],
                 user=guest.user,
-                state=_state(guest),
+                state=_state(guest, verdict_for(finding, guest.user == owner, None)),
                 cpu_percent=round(shares.get(guest.pid, _NOTHING).cpu_percent, 1),
                 memory_mib=shares.get(guest.pid, _NOTHING).memory_mib,
                 started_at=guest.started_at,
@@ -122,10 +125,11 @@ class Guests:
         )
 
 
-def _state(guest: _Guest) -> Literal["running", "frozen", "yielding", "leaving"]:
-    if guest.told is None or guest.told.action == "run":
+def _state(guest: _Guest, common: Verdict) -> Literal["running", "frozen", "yielding", "leaving"]:
+    action = guest.verdict(common).action
+    if action == "run":
         return "running"
-    if guest.told.action == "leave":
+    if action == "leave":
         return "leaving"
     return "yielding" if guest.hello.interactive else "frozen"
 

@@ -103,5 +103,7 @@ class Reception:
             claimed_by=claimed_by,
             claim_ends_at=claim_ends_at,
             lending=desk.terms.lending,
-            guests=self._guests.listing(reading.load.by_root if reading else {}),
+            guests=self._guests.listing(
+                view.finding, desk.config.owner, reading.load.by_root if reading else {}
+            ),
         )

@@ -77,7 +77,7 @@ class Terms:
     def claim(self, caller: Caller, for_s: float | None, unix_time: float) -> None:
         caller.must_be_owner()
         if for_s is not None and not 0 < for_s <= LONGEST_S:
-            raise InvalidInput("a claim must last between a moment and 100 years")
+            raise InvalidInput("a claim must last more than 0s, and at most 100 years")
         ends_at = None if for_s is None else unix_time + for_s
         holder, held_until = self.claim_at(unix_time)
         if holder and not _may_release(caller, holder):

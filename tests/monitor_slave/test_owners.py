@@ -27,7 +27,8 @@ def test_a_claim_empties_the_host_outlives_the_slave_and_is_not_a_strangers_to_e
     assert [(g["job"], g["user"], g["state"]) for g in status["guests"]] == [
         ("7", "alice", "running")
     ]
-    assert "claimed by owner" in host.maxrm("owner", "claim", user="owner").stdout
+    shown = host.maxrm("owner", "claim", user="owner").stdout
+    assert "claimed by owner" in shown and "leaving" in shown
     guest.told("leave", "claim")
     station.reports("claimed")
     station.restart_slave()
@@ -79,6 +80,8 @@ def test_an_owner_keeps_hours_and_limits_what_is_lent(make_station):
     old.told("leave", "memory")
     host.maxrm("owner", "hours", "mon-fri", "Sat, Sun 0-24", user="owner")
     station.reports("claimed", "kept by its owner", lend_cpus=2)
+    (status,) = host.json("owner", "hours", "mon-fri", "9-18", "22-6", "sun", user="owner")
+    assert status["lending"]["keep_hours"] == ["mon-fri 9-18", "22-6", "sun"]
     assert "'fry' is not a day" in refused(station, "hours", "fry", user="owner")
     assert "cannot lend 0" in refused(station, "lend", "--memory", "0M", user="owner")
     host.maxrm("owner", "hours", "--clear", user="owner")

@@ -27,6 +27,17 @@ def _checked_hours(text: str) -> str:
     return " ".join(text.split())
 
 
+def _paired(words: Sequence[str]) -> tuple[str, ...]:
+    """Days and the times after them are one rule, even where no quotes held them together."""
+    rules: list[str] = []
+    for word in words:
+        if rules and word[0].isdigit() and not rules[-1][-1].isdigit():
+            rules[-1] += f" {word}"
+        else:
+            rules.append(word)
+    return tuple(rules)
+
+
 _accounts_option = click.option(
     "--account",
     "accounts",
@@ -76,7 +87,7 @@ def hours(hours: tuple[str, ...], clear: bool, as_json: bool) -> None:
         raise click.UsageError("give hours or --clear, not both")
     found = owner.status()
     if hours or clear:
-        found = owner.lend(replace(found[0].lending, keep_hours=hours))
+        found = owner.lend(replace(found[0].lending, keep_hours=_paired(hours)))
     _show(found, as_json)
 
 
