@@ -23,6 +23,7 @@ from maxrm.model.status import Changes, PoolStatus
 
 if TYPE_CHECKING:
     from maxrm.client.cron import Cron, CronEntry, CronRun, CronSpec
+    from maxrm.client.crontabs import CrontabFile, read_crontab
     from maxrm.client.executor import Executor, JobFailed, JobFuture
     from maxrm.client.job_files import JobFile, fit_to_pool, read_job_file
     from maxrm.client.reservations import HostNeeds, Reservation, Reservations, ReservationSpec
@@ -31,6 +32,7 @@ else:
     _LAZY = dict.fromkeys(("Executor", "JobFailed", "JobFuture"), "executor")
     _LAZY |= dict.fromkeys(("JobFile", "fit_to_pool", "read_job_file"), "job_files")
     _LAZY |= dict.fromkeys(("Cron", "CronEntry", "CronRun", "CronSpec"), "cron")
+    _LAZY |= dict.fromkeys(("CrontabFile", "read_crontab"), "crontabs")
     _LAZY |= dict.fromkeys(
         ("HostNeeds", "Reservation", "Reservations", "ReservationSpec"), "reservations"
     )
@@ -49,6 +51,7 @@ __all__ = [
     "CronEntry",
     "CronRun",
     "CronSpec",
+    "CrontabFile",
     "Executor",
     "Explanation",
     "Fetched",
@@ -74,5 +77,6 @@ __all__ = [
     "TimedOut",
     "Unavailable",
     "fit_to_pool",
+    "read_crontab",
     "read_job_file",
 ]

@@ -1,0 +1,120 @@
+"""Cron entries from a crontab, whose jobs start as cron would start them."""
+
+import os
+import pwd
+import re
+from shutil import which
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from maxrm.client.cron import completed
+from maxrm.formats import crontab
+from maxrm.formats.jobs.text import read_text
+from maxrm.model.cron import CronSpec, Missed, Overlap
+from maxrm.model.errors import InvalidInput
+from maxrm.model.spec import JobSpec
+
+# The shell, its line and the input are arguments, so that none of them is read as code here.
+_WITH_INPUT = ("/bin/sh", "-c", 'printf %s "$3" | "$1" -c "$2"', "cron")
+
+
+class CrontabEntry(Struct, frozen=True):
+    line: int
+    user: str
+    spec: CronSpec
+    input: str | None  # the job's command feeds it
+    importable: bool  # another user's line is not, as every job runs as its submitter
+
+
+class CrontabFile(NamedTuple):
+    entries: tuple[CrontabEntry, ...]
+    warnings: tuple[str, ...]  # each names its line
+
+
+def read_crontab(
+    path: str | os.PathLike[str],
+    *,
+    system: bool = False,
+    as_me: bool = False,
+    zone: str | None = None,
+    missed: Missed = "skip",
+    overlap: Overlap = "allow",
+    **fields: Any,
+) -> CrontabFile:
+    """Read a crontab, with no pool. Raises InvalidInput, naming each wrong line.
+
+    `system` expects the user column, and `as_me` takes other users' lines too. `zone` holds where
+    no CRON_TZ does, and `fields` of JobSpec apply to every job.
+    """
+    path = os.fspath(path)
+    name, me = "stdin" if path == "-" else path, _my_name()
+    read = crontab.read_crontab(read_text(path), name, system=system)
+    entries, remarks = [], [(remark.line, remark.text) for remark in read.remarks]
+    for line in read.lines:
+        job = _job(line, me, fields)
+        spec = CronSpec(
+            expression=line.expression,
+            job=job,
+            zone=line.zone or zone,
+            missed=missed,
+            overlap=overlap,
+        )
+        try:
+            spec = completed(spec)
+        except InvalidInput as error:
+            raise InvalidInput(f"{name}, line {line.line}: {error}", error.field) from None
+        importable = as_me or line.user in (None, me)
+        entries.append(CrontabEntry(line.line, line.user or me, spec, line.input, importable))
+        if not importable:
+            text = f"it is left out, as it is {line.user}'s; import it as them, or give --as-me"
+            remarks.append((line.line, text))
+        elif not system and _begins_with_a_user(line.text):
+            remarks.append((line.line, "its command begins with a user; did you mean --system?"))
+    warnings = tuple(f"{name}, line {number}: {text}" for number, text in sorted(remarks))
+    return CrontabFile(tuple(entries), warnings)
+
+
+def _job(line: crontab.CrontabLine, me: str, fields: dict[str, Any]) -> JobSpec:
+    home, shell = os.path.expanduser("~"), line.variables.get("SHELL") or "/bin/sh"
+    variables = {key: value for key, value in line.variables.items() if key != "LOGNAME"}
+    variables |= fields.get("env", {})
+    feeding = line.input is not None
+    job: dict[str, Any] = {
+        "name": _program(line.text),
+        "command": (*_WITH_INPUT, shell, line.text, line.input)
+        if feeding
+        else (shell, "-c", line.text),
+        "environment": {
+            "HOME": home,
+            "LOGNAME": me,
+            "USER": me,
+            "PATH": "/usr/bin:/bin",
+            "SHELL": shell,
+        },
+        "folder": variables.get("HOME") or home,
+    }
+    return JobSpec(**job | fields | {"env": variables})
+
+
+def _program(text: str) -> str:
+    """A name for the job: the first word that says what the line is for."""
+    text = re.sub(r"^\s*cd\s+\S+\s*(&&|;)", "", text)
+    words = (word.strip("({'\";") for word in text.split() if "=" not in word)
+    return os.path.basename(next(filter(None, words), "")) or "cron"
+
+
+def _my_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def _begins_with_a_user(text: str) -> bool:
+    words = text.split()
+    try:
+        pwd.getpwnam(words[0])
+    except (KeyError, ValueError):
+        return False
+    return len(words) > 1 and which(words[0]) is None

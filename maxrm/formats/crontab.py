@@ -1,0 +1,139 @@
+"""Reads crontabs by the rules of crontab(5), as Debian's cron and cronie have them."""
+
+import re
+from collections.abc import Iterable
+from zlib import crc32
+
+from msgspec import Struct
+
+from maxrm.model.errors import InvalidInput
+from maxrm.model.timetable import find_zone, plain_expression
+
+_SETTING = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))\s*=\s*(.*)""")
+_FIELD_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+_MOST_ERRORS = 10
+_NOT_HONOURED = {
+    "MAILTO": "no mail is sent; see the output with 'maxrm logs'",
+    "RANDOM_DELAY": "runs are not delayed",
+}
+
+
+class CrontabLine(Struct, frozen=True, kw_only=True):
+    """A line that runs something, with the settings that stand above it."""
+
+    line: int
+    expression: str
+    zone: str | None  # from CRON_TZ
+    user: str | None  # only in a system crontab
+    text: str  # for the shell
+    input: str | None  # what follows the first %
+    variables: dict[str, str]
+
+
+class Remark(Struct, frozen=True):
+    line: int
+    text: str
+
+
+class Crontab(Struct):
+    lines: list[CrontabLine] = []
+    remarks: list[Remark] = []  # on what cannot be honoured
+
+
+def read_crontab(text: str, name: str, *, system: bool = False) -> Crontab:
+    """With `system`, a user follows the times. Raises InvalidInput, naming each wrong line."""
+    if "\0" in text:
+        raise InvalidInput(f"{name} is not a crontab: it holds NUL bytes")
+    crontab, errors = Crontab(), []
+    variables: dict[str, str] = {}
+    for number, written in enumerate(text.split("\n"), 1):
+        line = written.removesuffix("\r").lstrip().lstrip("\ufeff")
+        if not line or line.startswith("#"):
+            continue
+        try:
+            if setting := _SETTING.fullmatch(line):
+                _set(crontab, number, setting, variables)
+            else:
+                _add(crontab, number, line, variables, system)
+        except InvalidInput as error:
+            errors.append(f"{name}, line {number}: {error}")
+    if errors:
+        more = [f"and {len(errors) - _MOST_ERRORS} more lines"] * (len(errors) > _MOST_ERRORS)
+        raise InvalidInput("\n".join(errors[:_MOST_ERRORS] + more))
+    return crontab
+
+
+def _set(crontab: Crontab, number: int, setting: re.Match[str], variables: dict[str, str]) -> None:
+    key, value = setting[1] or setting[2] or setting[3], setting[4].rstrip()
+    if len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]:
+        value = value[1:-1]
+    elif value.startswith(("'", '"')):
+        raise InvalidInput(f"the quotes of {key} must close, with nothing after them")
+    if key == "CRON_TZ" and value:
+        value = find_zone(value).key
+    if value and key in _NOT_HONOURED:
+        crontab.remarks.append(Remark(number, f"{key} is not honoured: {_NOT_HONOURED[key]}"))
+    variables[key] = value
+
+
+def _add(crontab: Crontab, number: int, line: str, variables: dict[str, str], system: bool) -> None:
+    line = line.removeprefix("-")  # asks cronie not to log the line
+    count = 1 if line.startswith("@") else 5
+    words = line.split(None, count + system)
+    if words and words[0].lower() == "@reboot":
+        crontab.remarks.append(Remark(number, "@reboot is left out, as a pool does not boot"))
+        return
+    if len(words) <= count + system:
+        wanted = "five time fields or a name like @daily, " + "a user, " * system + "and a command"
+        raise InvalidInput(f"it is neither NAME=value nor {wanted}")
+    expression = " ".join(_settled(words[:count], line))
+    plain_expression(expression)
+    text, input = _split_input(words[-1])
+    if not text.strip():
+        raise InvalidInput("it has no command before the %")
+    if re.match(r"[*?](\s|/\d)", text):
+        raise InvalidInput("it has six time fields, and a crontab takes five")
+    if input is not None and _is_cut_short(text):
+        remark = "its command ends at the %, as in cron; write \\% for a percent sign"
+        crontab.remarks.append(Remark(number, remark))
+    crontab.lines.append(
+        CrontabLine(
+            line=number,
+            expression=expression,
+            zone=variables.get("CRON_TZ") or None,
+            user=words[count] if system else None,
+            text=text.rstrip() if not text.rstrip().endswith("\\") else text,
+            input=input,
+            variables=dict(variables),
+        )
+    )
+
+
+def _settled(fields: list[str], line: str) -> Iterable[str]:
+    """`6~15` asks for any one value of the range. A line always gets the same one."""
+    draw = crc32(line.rstrip().encode("utf-8", "surrogateescape"))
+    for field, (least, most) in zip(fields, _FIELD_RANGES, strict=False):
+        terms = field.split(",")
+        for index, term in enumerate(terms):
+            if ends := re.fullmatch(r"([0-9]{0,2})~([0-9]{0,2})", term):
+                values = range(int(ends[1] or least), int(ends[2] or most) + 1)
+                terms[index] = str(values[draw % len(values)]) if values else term
+        yield ",".join(terms)
+
+
+def _split_input(command: str) -> tuple[str, str | None]:
+    """The first % begins standard input, and each later one is a line end. \\% is a plain %."""
+    parts = [""]
+    for piece in re.findall(r"\\.|.", command, re.DOTALL):
+        if piece == "%":
+            parts.append("")
+        else:
+            parts[-1] += "%" if piece == "\\%" else piece
+    input = "\n".join(parts[1:])
+    return parts[0], input.removesuffix("\n") + "\n" if input else None
+
+
+def _is_cut_short(text: str) -> bool:
+    """As by the well-known `date +%F`."""
+    unclosed = any(text.count(quote) % 2 for quote in "'\"`") or text.count("(") > text.count(")")
+    return unclosed or text.endswith("+")
