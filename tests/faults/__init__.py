@@ -1,0 +1,1 @@
+"""The seeded fault test. A long run: `python -m tests.faults --faults 200`."""
