@@ -27,6 +27,7 @@ from maxrm.wire import stored
 from maxrm.wire.codec import Malformed, decode
 from maxrm.wire.joining import JoinDesk
 from maxrm.wire.launcher import Admit, ToLauncher
+from maxrm.wire.loop import boot_clock
 from maxrm.wire.replication import RelayMembership
 from maxrm.wire.serving import Signals
 from maxrm.wire.sockets import Context
@@ -34,6 +35,7 @@ from maxrm.wire.sockets import Context
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
+_SURE_S = 0.5  # for how long queries are answered without proof that this is still the master
 _SETTLED, _TICKED = events.Settled(), events.Ticked()
 
 
@@ -83,7 +85,7 @@ class Master:
         self._todo: list[Instruction] = []
         self._joins_to_confirm: list[Callable[..., None]] = []
         self._launcher: LauncherProcess | None = None
-        self._tick_at = self._launch_at = self._complain_at = 0.0
+        self._tick_at = self._launch_at = self._complain_at = self._led_at = 0.0
         self._scheduler = self._new_scheduler()
         self._desk = Desk(
             post.deployment, self._scheduler.core, replica, post.feed, time.monotonic()
@@ -186,11 +188,14 @@ class Master:
         todo, self._todo = self._todo, []
         records = [each for each in todo if isinstance(each, Record)]
         orders = [each for each in todo if isinstance(each, ToLauncher)]
+        now = boot_clock()
         try:
             if records:
                 self._replica.commit(records, self._epoch)
-            elif orders:
+                self._led_at = now
+            elif orders or now - self._led_at > _SURE_S:
                 self._replica.journal.confirm(self._epoch)
+                self._led_at = now
         except Unavailable as error:
             self._stall(error)
             return

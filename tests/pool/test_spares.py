@@ -154,3 +154,21 @@ def test_every_service_can_be_restarted_in_turn_while_a_job_runs(pool):
             eventually(lambda: set(host.processes(words)) - {old})  # noqa: B023 - called at once
         whole(pool)
     assert_ends_having_started_once(pool, job, "upgrade")
+
+
+def test_the_queue_is_whole_after_down_and_after_a_power_cut_of_every_host(pool):
+    hosts = [pool.rig[name] for name in pool.hosts]
+    pool.maxrm("down", "--yes")
+    assert not any(host.processes("bin/etcd") for host in hosts)
+    assert not [key for host in hosts for key in host.path("/var/tmp").rglob("*.pem")]
+    job = pool.up().submit("--hold", "--", "true")
+    for host in hosts:
+        host.power_cut()
+    for host in hosts:
+        host.boot()
+    whole(pool)
+    assert [pool.job(id)["state"] for id in (pool.ended, pool.held, job)] == [
+        "failed",
+        "held",
+        "held",
+    ]
