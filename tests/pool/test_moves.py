@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from maxrm.migrate import grant
 from tests.migrate.scenes import (
     Counter,
     await_free,
@@ -18,6 +19,8 @@ from tests.migrate.scenes import (
 from tests.rig import Pool, eventually
 
 DESK = ("--tag", "desk")
+# What doctor tells an admin to run, but into a folder that only the test host has.
+GRANT = grant.REMEDY.replace("sudo ", "").replace("/usr/local/bin", "/usr/local/sbin")
 
 # Each job works in four stages. A stage ends once $GATES/N exists; until then the Python jobs do
 # its work over and over, so that every move finds them computing.
@@ -61,6 +64,10 @@ def lab(make_module_rig):
     desk = {"tags": "desk", "cpus": 8}
     for name in ("ws2", "ws3"):
         start_desktop(rig[name])
+        rig[name].run(
+            "mount", "-t", "tmpfs", "-o", "mode=755", "sbin", "/usr/local/sbin", user="root"
+        )
+        rig[name].sh(GRANT, user="root", env={"PATH": "/usr/sbin:/usr/bin"})
     hosts = {"ws1": {"tags": "server"}, "ws2": desk, "ws3": desk}
     return Pool(rig, hosts=hosts, owner={"idle": "2s", "grace": "1s"}).up()
 
@@ -219,6 +226,15 @@ def test_a_job_that_cannot_be_saved_is_unharmed_and_show_says_why(pool, setup, r
     assert reason in pool.maxrm("show", job.id).stdout
     job.goes_on()
     assert len(job.finish()["attempts"]) == 1
+
+
+def test_a_multiprocessing_job_moves_where_an_admin_has_followed_doctors_advice(pool):
+    setup = "import multiprocessing; workers = multiprocessing.get_context('fork').Pool(2)"
+    job = Counter(pool, *DESK, setup=setup, step="assert workers.map(abs, [-1, -2]) == [1, 2]")
+    for _ in range(2):
+        pool.maxrm("migrate", job.id)
+        job.goes_on()
+    assert len(job.finish()["attempts"]) == 3
 
 
 def test_a_job_that_holds_a_lock_moves_with_it(pool):

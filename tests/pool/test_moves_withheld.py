@@ -1,5 +1,7 @@
 """A pool whose hosts have no user namespaces and no CRIU does all but move jobs."""
 
+import time
+
 from tests.migrate.scenes import Counter, owner_typing, start_desktop
 from tests.rig import Pool, eventually
 
@@ -30,6 +32,7 @@ def test_without_namespaces_or_criu_a_job_is_frozen_in_place_and_doctor_has_the_
     host = job.host
     with owner_typing(host):
         pool.job_in(job.id, "suspended")
+        time.sleep(3)  # well past the grace time, in which nothing must happen
         (process,) = host.processes(f"{job.name}.py")
         assert process.status() == "stopped"
     job.goes_on()
