@@ -127,16 +127,22 @@ class Client:
         return self._connection.call(requests.PreviewJob(complete(job)), Explanation)
 
     def jobs(
-        self, *jobs: str, user: str | None = None, ended: bool = False, fold: bool = False
+        self,
+        *jobs: str,
+        user: str | None = None,
+        ended: bool = False,
+        fold: bool = False,
+        host: str | None = None,
     ) -> list[JobInfo]:
         """The jobs named, or else the unfinished ones, and with `ended` the history too.
 
-        Arrays come task by task, or with `fold` as one row each.
+        Arrays come task by task, or with `fold` as one row each. With `host`, only the jobs and
+        tasks that are on it now are listed.
         """
         found: list[JobInfo] = []
         after: tuple[int, int] | None = (0, -1)
         while after is not None:
-            request = requests.ListJobs(jobs, user, ended or bool(jobs), fold, after)
+            request = requests.ListJobs(jobs, user, ended or bool(jobs), fold, after, host)
             page: requests.JobPage = self._connection.call(request, requests.JobPage)
             found += page.jobs
             after = page.next

@@ -132,7 +132,7 @@ def _autostart_path() -> str:
     return os.path.join(os.path.dirname(config_folder()), "autostart", _AUTOSTART_FILE)
 
 
-def _desktop_word(word: str) -> str:
+def desktop_word(word: str) -> str:
     """One argument of an Exec line: quoted, then escaped as every value of the file is."""
     quoted = "".join(f"\\{char}" if char in '"`$\\' else char for char in word)
     return '"' + quoted.replace("\\", "\\\\").replace("\n", "\\n").replace("%", "%%") + '"'
@@ -148,7 +148,7 @@ def install(accounts: Sequence[str] = ()) -> str:
         "Type=Application",
         "Name=maxrm idle watcher",
         "Comment=Stops guest jobs as soon as you use this machine",
-        f"Exec={' '.join(map(_desktop_word, words))}",
+        f"Exec={' '.join(map(desktop_word, words))}",
         "NoDisplay=true",
     ]
     path = _autostart_path()

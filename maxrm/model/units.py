@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 
 from maxrm.model.errors import InvalidInput
 
@@ -49,8 +49,11 @@ def parse_size(text: str) -> int:
     raise InvalidInput(f"{text!r} is not a size; write it like 512M or 4G")
 
 
-def parse_moment(text: str, now: float) -> float:
-    """Unix time of ISO 8601, `22:00` (the next one), `tomorrow 06:00` or `+2h`, in local time."""
+def parse_moment(text: str, now: float, zone: tzinfo | None = None) -> float:
+    """Unix time of ISO 8601, `22:00` (the next one), `tomorrow 06:00` or `+2h`.
+
+    Without an offset or a `zone` it is in local time.
+    """
     word = text.strip().lower()
     if word == "now":
         return now
@@ -59,11 +62,12 @@ def parse_moment(text: str, now: float) -> float:
     try:
         if clock := re.fullmatch(r"(?:(today|tomorrow)\s+)?(\d\d?):(\d\d)(?::(\d\d))?", word):
             at = time(int(clock[2]), int(clock[3]), int(clock[4] or 0))
-            moment = datetime.combine(datetime.fromtimestamp(now).date(), at)
+            moment = datetime.combine(datetime.fromtimestamp(now, zone).date(), at, zone)
             if clock[1] == "tomorrow" or (clock[1] is None and moment.timestamp() <= now):
                 moment += timedelta(days=1)
             return moment.timestamp()
-        return datetime.fromisoformat(word.upper()).timestamp()
+        moment = datetime.fromisoformat(word.upper())
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except (ValueError, OverflowError):
         raise InvalidInput(
             f"{text!r} is not a moment; write it like 2027-03-01T22:00, 22:00, "

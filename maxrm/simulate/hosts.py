@@ -11,6 +11,8 @@ from maxrm.model.simulation import LoggedJob
 from maxrm.wire import orders
 from maxrm.wire.launcher import Connect, CopyImage, Deliver, FromLauncher, ImageCopied, Reported
 
+_Change = orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt
+
 
 @dataclass(slots=True, eq=False)
 class Guest:
@@ -69,9 +71,8 @@ class Hosts:
             self.news.append(ImageCopied(message.image, message.source, message.target))
         elif isinstance(order := message.order, orders.StartAttempt):
             self._start(message, order)
-        elif isinstance(order, orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt):
-            if guest := self.guests.get((order.job, order.attempt)):
-                self._change(guest, order)
+        elif isinstance(order, _Change) and (guest := self.guests.get((order.job, order.attempt))):
+            self._change(guest, order)
 
     def _start(self, message: Deliver, order: orders.StartAttempt) -> None:
         key, job, done_s = (order.job, order.attempt), self._job_of(order.job), order.launch.ran_s
@@ -81,9 +82,7 @@ class Hosts:
         self._report(guest, orders.AttemptStarted(*key))
         self._plan_end(guest)
 
-    def _change(
-        self, guest: Guest, order: orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt
-    ) -> None:
+    def _change(self, guest: Guest, order: _Change) -> None:
         self._account(guest)
         if isinstance(order, orders.StopAttempt):
             self.end(guest, order.outcome)

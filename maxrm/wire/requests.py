@@ -78,6 +78,7 @@ class ListJobs(Request, frozen=True):
     ended: bool = False
     fold: bool = False
     after: tuple[int, int] = (0, -1)  # from the page before
+    host: str | None = None  # only the jobs and tasks that are there now
 
 
 class JobPage(Struct, frozen=True):

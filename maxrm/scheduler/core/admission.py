@@ -10,6 +10,7 @@ from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.refusals import find_host, refuse_impossible
+from maxrm.scheduler.core.reservation_book import check_may_use
 
 
 def admit(core: Core, user: str, spec: JobSpec) -> tuple[Submission, Demand]:
@@ -35,6 +36,7 @@ def admit(core: Core, user: str, spec: JobSpec) -> tuple[Submission, Demand]:
         _known("cluster", spec.cluster, [cluster.name for cluster in core.config.clusters])
     elif not (spec.overflow and core.config.clusters):
         refuse_impossible(demand, core.hosts)
+    check_may_use(core, demand)
     return draft, demand
 
 

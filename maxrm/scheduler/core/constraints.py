@@ -5,6 +5,7 @@ import numpy as np
 from maxrm.model.hosts import HostFacts
 from maxrm.scheduler.core.hosts import BoolArray, Host, HostTable
 from maxrm.scheduler.core.policy import Constraint, Demand
+from maxrm.scheduler.core.slots import reserved
 
 _SAME_ARCH = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
 
@@ -124,33 +125,6 @@ def down(job: Demand, hosts: HostTable) -> BoolArray:
 
 def drained(job: Demand, hosts: HostTable) -> BoolArray:
     return hosts.open
-
-
-def reserved(job: Demand, hosts: HostTable) -> BoolArray | None:
-    """Before another's reservation, only jobs start that will have ended or can move."""
-    if not hosts.bookings and not job.spec.reservation:
-        return None
-    allowed, own = hosts.everywhere.copy(), ~hosts.everywhere
-    ends_at = job.now + (job.spec.time_limit_s or np.inf)
-    for booking in hosts.bookings:
-        if booking.end <= job.now:
-            continue
-        if job.user in booking.users:
-            if booking.id == job.spec.reservation and booking.start <= job.now:
-                own |= booking.hosts
-        elif booking.start <= job.now + _NOT_WORTH_STARTING_S and ends_at > booking.start:
-            allowed &= ~booking.hosts
-        elif ends_at > booking.start and not _likely_over(job, booking.start):
-            allowed &= ~booking.hosts | (hosts.can_checkpoint & job.movable)
-    return allowed & own if job.spec.reservation else allowed
-
-
-_NOT_WORTH_STARTING_S = 60.0
-
-
-def _likely_over(job: Demand, by: float) -> bool:
-    """Without a limit, a job that can be run again is trusted to take twice its expected time."""
-    return not job.spec.time_limit_s and job.spec.restart and job.now + 2 * job.expected_run_s < by
 
 
 def owner(job: Demand, hosts: HostTable) -> BoolArray:

@@ -60,7 +60,7 @@ def end(core: Core, run: Run, ended: AttemptEnded) -> None:
     if not fate.keep_images or fate.phase in OVER:
         images.keep_only(core, job, ())
     saved_s = job.images[-1].image.ran_s if job.images else 0.0
-    if not run.attempt.movable and fate.keep_images:  # a program that saves its own state
+    if fate.keep_images and not job.images:  # a program that saves its own state
         saved_s = job.saved_s + (ended.ran_s if outcome == "checkpointed" else 0)
     core.record(
         AttemptClosed(

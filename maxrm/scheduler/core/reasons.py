@@ -10,7 +10,7 @@ _WORDS = {
     "can_checkpoint": "unable to checkpoint",
     "down": "down or asleep",
     "drained": "drained or set aside",
-    "reserved": "reserved",
+    "reserved": "reserved, now or before the job would end (see --time)",
     "owner": "in use by the owner, or not known to be idle",
     "owner_expected": "whose owner is expected back before it would end",
     "claimed": "claimed by the owner",

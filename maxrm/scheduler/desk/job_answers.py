@@ -57,8 +57,11 @@ def _rows(desk: Desk, reader: str, request: ListJobs) -> Iterator[_Row]:
 
 def _chosen(desk: Desk, reader: str, request: ListJobs) -> list[tuple[int, int | None]]:
     first, submissions = request.after[0], desk.core.state.submissions
-    if request.jobs:
+    if request.jobs or request.host:
         ids = {split_id(id) for id in catalog.resolve(desk, reader, request.jobs)}
+        if request.host:
+            here = {split_id(id) for id, _ in desk.core.runs_on.get(request.host, ())}
+            ids = {id for id in here if not request.jobs or ids & {id, (id[0], None)}}
         whole = [(n, None) for n, task in ids if task is None and n >= first]
         tasks = [(n, t) for n, t in ids if t is not None and (n, t) >= request.after]
         parts = [(n, t) for n, t in tasks if (n, None) not in ids]
