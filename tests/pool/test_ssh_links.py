@@ -113,8 +113,8 @@ def test_many_logins_at_once_get_past_a_stock_sshd_and_past_stuck_hosts(rig, lau
         assert isinstance(bench.connect("alice", "ws2"), orders.Roster)
         for user in crowd:
             assert "log in as" in bench.report(orders.Roster, user, "ws2").reason
-        waiting = set(stuck) - {message.host for message in bench.inbox}
-        assert waiting
+        assert set(stuck) - {message.host for message in bench.inbox}, "it waited for them all"
+        assert "MaxStartups" not in (rig["ws2"].disk / "var/log/sshd.log").read_text()
 
 
 def test_a_killed_runner_and_a_cut_cable_are_both_noticed(rig, launch):

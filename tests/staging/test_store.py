@@ -103,6 +103,18 @@ def test_paths_keep_their_place_unless_they_are_outside(store, home):
     assert (work / "data/link").read_text() == "beta"
 
 
+def test_any_name_survives_with_its_mode_and_date(store, home):
+    names = [os.fsdecode(b"\xff"), "a\nb", "-r *", "é"]
+    for name in names:
+        (home / name).write_bytes(os.fsencode(name))
+        (home / name).chmod(0o751)
+    _, work = filled(store, home, *names)
+    for name in names:
+        given, staged = (home / name).stat(), (work / name).stat()
+        assert (staged.st_mode, staged.st_mtime_ns) == (given.st_mode, given.st_mtime_ns)
+        assert (work / name).read_bytes() == os.fsencode(name)
+
+
 def test_htcondor_paths_are_flattened(store, home):
     _, work = filled(store, home, "data/deep/a", "data/", dialect="condor")
     assert files_in(work) == ["a", "deep/a", "empty"]

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 
 import paramiko
 
@@ -43,12 +43,17 @@ class Gates:
     def __init__(self) -> None:
         self.processor = Turnstile(8, stuck_s=2.0)
         self._lock = threading.Lock()
-        self._servers: dict[str, Turnstile] = defaultdict(lambda: Turnstile(4, stuck_s=5.0))
+        self._servers: dict[object, Turnstile] = defaultdict(lambda: Turnstile(4, stuck_s=120.0))
+        self._tunnels = Turnstile(4, stuck_s=5.0)
 
-    def server(self, settings: SshSettings) -> Turnstile:
+    def server(self, settings: SshSettings) -> AbstractContextManager[None]:
         """Keeps well under a stock sshd's ten unauthenticated connections."""
         with self._lock:
-            return self._servers[settings.gateway or f"{settings.hostname}:{settings.port}"]
+            return self._servers[settings.gateway, settings.hostname, settings.port].passage()
+
+    def gateway(self, settings: SshSettings) -> AbstractContextManager[None]:
+        """The same for jump hosts, all as one, since a ProxyCommand does not say which it uses."""
+        return self._tunnels.passage() if settings.gateway else nullcontext()
 
 
 class Login:
@@ -67,8 +72,9 @@ class Login:
         with self._gates.processor.passage():
             settings = resolve(self._host, ip, self._secrets.ssh_config_file)
             known = look_up(settings, self._secrets.known_hosts_file)
-        with self._gates.server(settings).passage():
-            connection = self._greeted(settings)
+        with self._gates.server(settings):
+            with self._gates.gateway(settings):
+                connection = self._greeted(settings)
             with self._gates.processor.passage():
                 transport = self._authenticate(connection, known)
         # paramiko's thread would otherwise wake ten times a second; `interrupt` wakes it instead.

@@ -23,7 +23,7 @@ class SshSettings:
 
     @property
     def gateway(self) -> str | None:
-        """Names what many connections may have to pass through."""
+        """What the connection passes through, if anything."""
         return self.proxy_jump.split(",")[0] if self.proxy_jump else self.proxy_command
 
     def tunnel_command(self, user: str, config_file: str) -> list[str] | None:
