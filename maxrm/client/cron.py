@@ -13,7 +13,7 @@ from maxrm.client.zones import zone_name
 from maxrm.model import timetable
 from maxrm.model.cron import CronEntry, CronRun, CronSpec, Missed, Overlap, check_recurring
 from maxrm.model.errors import InvalidInput
-from maxrm.wire.calendar import AddCronEntries, ListCronEntries, RemoveCronEntries
+from maxrm.wire.calendar import AddCronEntries, EditCronEntry, ListCronEntries, RemoveCronEntries
 
 __all__ = ["Cron", "CronEntry", "CronRun", "CronSpec", "completed"]
 
@@ -43,6 +43,8 @@ class Cron:
 
     def add_all(self, specs: Sequence[CronSpec], *, once: bool = False) -> list[CronEntry]:
         """Add all or none. With `once`, an equal entry that is there already is kept instead."""
+        if not specs:
+            return []
         request = AddCronEntries(tuple(map(completed, specs)), once)
         ids: list[str] = self._connection.call(request, list[str])
         found = {entry.id: entry for entry in self.entries(*ids)}
@@ -51,6 +53,21 @@ class Cron:
     def entries(self, *entries: str, everyone: bool = False, runs: int = 1) -> list[CronEntry]:
         """The entries named, or one's own, or everyone's, each with its latest `runs` runs."""
         return self._connection.call(ListCronEntries(entries, everyone, runs), list[CronEntry])
+
+    def edit(
+        self,
+        entry: str,
+        *,
+        expression: str | None = None,
+        zone: str | None = None,
+        missed: Missed | None = None,
+        overlap: Overlap | None = None,
+    ) -> CronEntry:
+        """Change when an entry runs. It keeps its id, its job and its history."""
+        zone = None if zone is None else zone_name(zone)
+        request = EditCronEntry(entry, expression, zone, missed, overlap)
+        id: str = self._connection.call(request, str)
+        return self.entries(id)[0]
 
     def remove(self, *entries: str) -> None:
         """Remove all or none. Jobs that they have submitted go on."""

@@ -122,15 +122,14 @@ def _settled(fields: list[str], line: str) -> Iterable[str]:
 
 
 def _split_input(command: str) -> tuple[str, str | None]:
-    """The first % begins standard input, and each later one is a line end. \\% is a plain %."""
-    parts = [""]
-    for piece in re.findall(r"\\.|.", command, re.DOTALL):
-        if piece == "%":
-            parts.append("")
-        else:
-            parts[-1] += "%" if piece == "\\%" else piece
-    input = "\n".join(parts[1:])
-    return parts[0], input.removesuffix("\n") + "\n" if input else None
+    r"""The first % begins standard input, and each later one is a line end. \% is a plain %.
+
+    Debian's cron also makes one backslash of two, but only before the input.
+    """
+    end = next((m.start() for m in re.finditer(r"\\.|%", command) if m[0] == "%"), len(command))
+    text = re.sub(r"\\([\\%])", r"\1", command[:end])
+    input = re.sub(r"\\?%", lambda m: "\n" if m[0] == "%" else "%", command[end + 1 :])
+    return text, input.removesuffix("\n") + "\n" if input else None
 
 
 def _is_cut_short(text: str) -> bool:

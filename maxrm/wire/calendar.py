@@ -1,6 +1,6 @@
 """Requests about recurring jobs and reservations."""
 
-from maxrm.model.cron import CronSpec
+from maxrm.model.cron import CronSpec, Missed, Overlap
 from maxrm.model.reservations import ReservationSpec
 from maxrm.wire.requests import Request
 
@@ -10,6 +10,16 @@ class AddCronEntries(Request, frozen=True):
 
     specs: tuple[CronSpec, ...]
     once: bool = False  # give the id of an equal entry of the user's, instead of adding a second
+
+
+class EditCronEntry(Request, frozen=True):
+    """None leaves a setting as it is. Answered with the entry's id."""
+
+    entry: str
+    expression: str | None = None
+    zone: str | None = None
+    missed: Missed | None = None
+    overlap: Overlap | None = None
 
 
 class RemoveCronEntries(Request, frozen=True):

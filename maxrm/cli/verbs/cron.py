@@ -24,7 +24,7 @@ _ONLY_ONCE = (
 _ALL_RUNS = 1000
 
 
-def _policy_options(missed: Missed, overlap: Overlap) -> Callable[[Verb], Verb]:
+def _policy_options(missed: Missed | None, overlap: Overlap | None) -> Callable[[Verb], Verb]:
     if_missed = click.option(
         "--missed",
         type=click.Choice(get_args(Missed), case_sensitive=False),
@@ -69,7 +69,24 @@ def add(
         print_json(_entry_json(entry))
     else:
         print(entry.id)
-        complain(f"{entry.description} ({entry.zone}); first at {_in_zone(entry, entry.next_at)}")
+        _say_when(entry)
+
+
+def _say_when(entry: CronEntry) -> None:
+    complain(f"{entry.description} ({entry.zone}); next at {_in_zone(entry, entry.next_at)}")
+
+
+@command.command("edit")
+@zone_option
+@_policy_options(None, None)
+@click.argument("entry")
+@click.argument("expression", type=EXPRESSION, required=False, metavar="[EXPR]")
+def edit(entry: str, **changes: Any) -> None:
+    """Change when an entry runs. What you leave out stays as it is."""
+    if not any(changes.values()):
+        click.get_current_context().fail("give an expression, --tz, --missed or --overlap")
+    with Client() as client:
+        _say_when(client.cron.edit(entry, **changes))
 
 
 @command.command("list")

@@ -3,17 +3,18 @@
 from collections import deque
 from itertools import islice, takewhile
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from maxrm.model.cron import CronRun, CronSpec, check_recurring
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
-from maxrm.model.timetable import find_zone, format_in_zone, moments
+from maxrm.model.timetable import format_in_zone, moments
 from maxrm.scheduler.core.admission import admit
 from maxrm.scheduler.core.changes import cancel
 from maxrm.scheduler.core.context import Core, on, serves
 from maxrm.scheduler.core.cron_table import (
     CronEntryAdded,
     CronEntryAdvanced,
+    CronEntryEdited,
     CronEntryRemoved,
     CronRunNoted,
     CronTable,
@@ -21,7 +22,7 @@ from maxrm.scheduler.core.cron_table import (
 )
 from maxrm.scheduler.core.events import Asked, MembershipChanged, Ticked
 from maxrm.scheduler.core.submissions import submit
-from maxrm.wire.calendar import AddCronEntries, RemoveCronEntries
+from maxrm.wire.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
 from maxrm.wire.codec import encode
 
 MOST_ENTRIES = 500  # of one user
@@ -61,7 +62,7 @@ def _first_moment(core: Core, user: str, spec: CronSpec) -> float | None:
     """Raises if the entry could never run."""
     check_recurring(spec.job)
     admit(core, user, spec.job)
-    return next(moments(spec.expression, find_zone(spec.zone or "UTC").key, core.now.wall), None)
+    return next(moments(spec.expression, spec.zone or "UTC", core.now.wall), None)
 
 
 def _take_twin(entries: list[Entry], spec: CronSpec) -> str | None:
@@ -69,13 +70,28 @@ def _take_twin(entries: list[Entry], spec: CronSpec) -> str | None:
     return None if index is None else entries.pop(index).id
 
 
+def _own_entry(core: Core, user: str, word: str) -> Entry:
+    entry = core.state.part(CronTable).find(user, word)
+    if entry.user != user and not core.is_admin(user):
+        raise NotAllowed(f"cron entry {entry.id} belongs to {entry.user}")
+    return entry
+
+
+@serves(EditCronEntry)
+def edit_entry(core: Core, asked: Asked[EditCronEntry]) -> str:
+    changes = {field: value for field, value in asdict(asked.request).items() if value is not None}
+    entry = _own_entry(core, asked.user, changes.pop("entry"))
+    spec, next_at = replace(entry.spec, **changes), entry.next_at
+    if (spec.expression, spec.zone) != (entry.spec.expression, entry.spec.zone):
+        next_at = next(moments(spec.expression, spec.zone or "UTC", core.now.wall), None)
+    core.record(CronEntryEdited(entry.id, spec, next_at))
+    core.log(f"{asked.user} edited cron entry {entry.id} of {entry.user}")
+    return entry.id
+
+
 @serves(RemoveCronEntries)
 def remove_entries(core: Core, asked: Asked[RemoveCronEntries]) -> None:
-    table = core.state.part(CronTable)
-    entries = [table.find(asked.user, word) for word in asked.request.entries]
-    for entry in entries:
-        if entry.user != asked.user and not core.is_admin(asked.user):
-            raise NotAllowed(f"cron entry {entry.id} belongs to {entry.user}")
+    entries = [_own_entry(core, asked.user, word) for word in asked.request.entries]
     for id, user in {entry.id: entry.user for entry in entries}.items():
         core.record(CronEntryRemoved(id))
         core.log(f"{asked.user} removed cron entry {id} of {user}")

@@ -77,6 +77,16 @@ class CronEntryAdded(Record, frozen=True):
         table.entries[self.id] = Entry(self.id, self.user, self.spec, self.at, self.next_at)
 
 
+class CronEntryEdited(Record, frozen=True):
+    id: str
+    spec: CronSpec
+    next_at: float | None
+
+    def apply(self, state: State) -> None:
+        entry = state.part(CronTable).entries[self.id]
+        entry.spec, entry.next_at = self.spec, self.next_at
+
+
 class CronEntryRemoved(Record, frozen=True):
     id: str
 

@@ -13,7 +13,9 @@ from maxrm.model.units import format_duration, format_moment
 from maxrm.scheduler.core import constraints
 from maxrm.scheduler.core.backfill import left_s
 from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.hosts import BoolArray
+from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.refusals import find_host
@@ -35,7 +37,8 @@ def matching_hosts(core: Core, user: str, spec: ReservationSpec) -> BoolArray:
     hosts = core.hosts
     exclude = tuple(find_host(hosts, name).name for name in spec.needs.exclude)
     job = JobSpec(command=("",), **asdict(replace(spec.needs, exclude=exclude)))
-    demand = Demand(job, user, 0, core.now.wall, 0.0, 0.0, False, 0, False)
+    draft = Submission(0, user, job, "", None, core.now.wall, False, {}, {})
+    demand = demand_of(core, draft, Job(0, None, None, "queued"))
     # A host that has never reported has no CPUs on record, yet it can be named.
     rules = [rule for rule in constraints.LASTING if rule is not constraints.cpus or job.cpus > 1]
     matching = subset(demand, hosts, rules)
