@@ -140,7 +140,7 @@ def owner_expected(job: Demand, hosts: HostTable) -> BoolArray | None:
     in_a_hurry = spec.interactive or spec.host or spec.deadline
     if not at_stake or in_a_hurry or not hosts.knows_rhythm:
         return None
-    bearable = _BEARABLE_RISK + job.waited_s / _ANY_RISK_AFTER_S
+    bearable = _BEARABLE_RISK + job.queued_s / _ANY_RISK_AFTER_S
     return hosts.return_probability(within_s=job.expected_run_s / hosts.speed) <= bearable
 
 

@@ -37,12 +37,20 @@ def demand_of(
     kind = lane.kind if lane else kind_of(spec)
     queue, experience = core.queue(spec.queue), core.state.part(Experience)
     run_s, memory_mib = experience.expect(user, kind, spec, core.policy(queue).learns)
+    queued_at = max(submission.submitted_at, spec.start_at or 0)
+    waited_s = max(now - queued_at, 0)
+    if job.attempts:
+        queued_at = job.attempts[-1].ended_at or now
+        if run_s is not None:  # an attempt that was cut short shows the least that it takes
+            cut_s = [a.ran_s * a.speed for a in job.attempts if a.outcome in ("evicted", "lost")]
+            run_s = max(run_s, 2 * max(cut_s, default=0))
     demand = Demand(
         spec=spec,
         user=user,
         number=job.number,
         now=now,
-        waited_s=max(now - max(submission.submitted_at, spec.start_at or 0), 0),
+        waited_s=waited_s,
+        queued_s=max(now - queued_at, 0),
         expected_run_s=remaining_s(
             UNKNOWN_RUN_S if run_s is None else run_s, job.saved_s, spec.time_limit_s
         ),

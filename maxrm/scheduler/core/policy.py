@@ -16,7 +16,8 @@ class Demand:
     user: str
     number: int
     now: float  # Unix time
-    waited_s: float
+    waited_s: float  # since it could first have started
+    queued_s: float  # since then, or since its last attempt
     expected_run_s: float  # what is left of it, at speed 1
     run_time_known: bool  # if not, `expected_run_s` is a mere guess
     expected_memory_mib: int

@@ -58,6 +58,8 @@ def resolve_one(desk: Desk, user: str, selector: str) -> str:
 def _resolve(desk: Desk, user: str, selector: str) -> list[str]:
     state, history = desk.core.state, desk.replica.history
     history.take(state)
+    if selector.lower().startswith("last."):
+        selector = _resolve(desk, user, "last")[0] + selector[4:]
     if selector.lower() == "last":
         live = (n for n in reversed(state.submissions) if state.submissions[n].user == user)
         if last := max(next(live, 0), history.last_number(user)):

@@ -312,7 +312,8 @@ class World:
 
     def sample(self, host, outlook=None, **values):
         self.samples[host] = HostSample(**{"owner": "absent", "disk_free_mib": 9999} | values)
-        self.handle(events.HostsReported([HostReport(host, self.samples[host], None, outlook)]))
+        report = HostReport(host, self.samples[host], None, outlook)
+        self.handle(events.HostsReported([report], self.core.hosts.knows_rhythm))
 
     def owner(self, host, present):
         self.sample(host, owner="present" if present else "absent")
