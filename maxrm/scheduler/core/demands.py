@@ -63,6 +63,7 @@ def demand_of(
     if job.images:
         demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
         demand.movable = True
+        demand.expected_memory_mib = max([memory_mib, *(a.peak_memory_mib for a in job.attempts)])
     if standings:
         demand.fair_share = standings.of(submission)
         demand.unserved_s = max(now - lane.first_since, 0) if lane else 0.0

@@ -1,5 +1,6 @@
 """One pass over the waiting jobs, which starts those that can start."""
 
+from maxrm.model.jobs import Placement
 from maxrm.scheduler.core import constraints, images, preemption, runs
 from maxrm.scheduler.core.backfill import Hold, earliest_room
 from maxrm.scheduler.core.clusters import send_to_cluster
@@ -14,6 +15,7 @@ from maxrm.scheduler.core.policy import Demand, Policy
 from maxrm.scheduler.core.ranking import Line
 
 MOST_STARTS = 100  # in one pass, so that requests are served in between
+_FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.ROOM)}
 
 
 @on(Ticked)
@@ -75,35 +77,41 @@ class Pass:
         if job.images and not images.holders(core, job, images.best_image(core, job)):
             return False
         policy = core.policy(core.queue(spec.queue))
-        if not spec.cluster:
-            might_fit = spec.cpus <= self._most_cpus or spec.host
-            if (might_fit and self._start(job, demand, policy)) or self._preempt(job, demand):
-                return True
-        if send_to_cluster(core, job, demand):
+        if spec.cluster:
+            return send_to_cluster(core, job, demand)
+        placement = self._place(demand, policy)
+        if placement and placement.best:
+            self._start(job, demand, placement)
             return True
-        if not spec.cluster:
+        lacks_only_room = placement is None or not _FULL.isdisjoint(placement.removed)
+        if (lacks_only_room and self._preempt(job, demand)) or send_to_cluster(core, job, demand):
+            return True
+        if lacks_only_room:
             self._hold_room(demand, policy)
         return False
 
-    def _start(self, job: Job, demand: Demand, policy: Policy) -> bool:
-        core = self._core
-        if (free := self.held_for_others(demand, core.hosts)) is not None and not free.any():
-            return False
+    def _place(self, demand: Demand, policy: Policy) -> Placement | None:
+        """None if it is plain at a glance that there is no room."""
+        hosts = self._core.hosts
+        if demand.spec.cpus > self._most_cpus and not demand.spec.host:
+            return None
+        if (free := self.held_for_others(demand, hosts)) is not None and not free.any():
+            return None
         rules = (
             *constraints.ELIGIBLE,
             *policy.constraints,
             *constraints.ROOM,
             self.held_for_others,
         )
-        placement = place(demand, core.hosts, rules, policy.terms)
-        if not placement.best:
-            return False
+        return place(demand, hosts, rules, policy.terms)
+
+    def _start(self, job: Job, demand: Demand, placement: Placement) -> None:
+        core = self._core
         host = core.hosts.by_name[placement.best[0].host]
         for hold in self._holds.values():
             if hold.host is host:
                 hold.admit(demand)
         runs.start(core, job, demand, host, placement)
-        return True
 
     def held_for_others(self, job: Demand, hosts: HostTable) -> BoolArray | None:
         held = [hold.host.name for hold in self._holds.values() if not hold.allows(job)]

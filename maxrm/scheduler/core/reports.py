@@ -3,6 +3,7 @@
 from maxrm.scheduler.core import endings, images, moves, runs, standing
 from maxrm.scheduler.core.context import Core, Link, Run, on
 from maxrm.scheduler.core.links import closed_times, extend_lease, link_to, send
+from maxrm.scheduler.core.plausible import plausible
 from maxrm.scheduler.core.records import StraysNoted, SuspensionChanged, UsageCorrected
 from maxrm.wire.launcher import ImageCopied, Reported
 from maxrm.wire.orders import (
@@ -23,7 +24,7 @@ SUSPECT = "its scheduler was lost, and it has not answered since"
 
 @on(Reported)
 def reported(core: Core, event: Reported) -> None:
-    link, report = link_to(core, event.user, event.host), event.report
+    link, report = link_to(core, event.user, event.host), plausible(event.report)
     if isinstance(report, Roster):
         _roster(core, link, report)
     elif isinstance(report, AttemptEnded):

@@ -78,7 +78,10 @@ class State:
 
     def find(self, id: str) -> Job | None:
         """The unfinished job or task with this id."""
-        number, task = split_id(id)
+        try:
+            number, task = split_id(id)
+        except ValueError:
+            return None
         submission = self.submissions.get(number)
         return submission.jobs.get(task) if submission else None
 

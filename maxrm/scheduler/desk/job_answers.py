@@ -19,16 +19,21 @@ from maxrm.scheduler.store.history import NO_TASK, task_key
 from maxrm.wire.requests import ExplainJob, JobPage, ListJobs, PreviewJob
 
 PAGE = 2_000
+_PAGE_TEXT = 2_000_000
 _Row = tuple[Submission, Job | None]
 
 
 @answers(ListJobs)
 def list_jobs(desk: Desk, asked: Asked[ListJobs]) -> JobPage:
     """By number and task. A page ends where the next begins."""
-    rows = list(islice(_rows(desk, asked.user, asked.request), PAGE + 1))
-    views = JobViews(desk.core, asked.user)
-    following = _key(rows.pop()) if len(rows) > PAGE else None
-    return JobPage(tuple(views.row(*row) for row in rows), following)
+    views, size = JobViews(desk.core, asked.user), 0
+    jobs: list[JobInfo] = []
+    for row in _rows(desk, asked.user, asked.request):
+        if len(jobs) == PAGE or size > _PAGE_TEXT:
+            return JobPage(tuple(jobs), _key(row))
+        jobs.append(job := views.row(*row))
+        size += len(job.name) + len(job.folder) + sum(map(len, job.command)) + len(job.command)
+    return JobPage(tuple(jobs), None)
 
 
 def _key(row: _Row) -> tuple[int, int]:
@@ -66,14 +71,16 @@ def _chosen(desk: Desk, reader: str, request: ListJobs) -> list[tuple[int, int |
         tasks = [(n, t) for n, t in ids if t is not None and (n, t) >= request.after]
         parts = [(n, t) for n, t in tasks if (n, None) not in ids]
         return sorted([*whole, *parts], key=lambda id: (id[0], id[1] or 0))
+    # One more than a page shows where the next begins, and the first may have no task left.
+    most = PAGE + 2
     live = list(submissions)
     own = (
         n for n in live[bisect_left(live, first) :] if request.user in (None, submissions[n].user)
     )
-    numbers = set(islice(own, PAGE + 1))
+    numbers = set(islice(own, most))
     if request.ended:
-        numbers.update(desk.replica.history.numbers(first, 2**62, request.user, PAGE + 1))
-    return [(number, None) for number in sorted(numbers)[: PAGE + 1]]
+        numbers.update(desk.replica.history.numbers(first, 2**62, request.user, most))
+    return [(number, None) for number in sorted(numbers)[:most]]
 
 
 @answers(ExplainJob)

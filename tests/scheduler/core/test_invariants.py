@@ -12,7 +12,9 @@ from maxrm.model.errors import Refused
 from maxrm.model.pool import OwnerConfig, QueueConfig
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.core.events import LauncherRestarted, Settled
+from maxrm.scheduler.core.shares import PastUse
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
+from maxrm.wire import orders as o
 from maxrm.wire.requests import ChangeJobs, MoveJob
 from tests.scheduler.core.world import World
 
@@ -184,6 +186,45 @@ def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(random):
 def test_the_invariants_fail_if_the_scheduler_does_not_wait_for_the_lease(monkeypatch):
     for module in ("runs", "reports", "leading"):
         monkeypatch.setattr(f"maxrm.scheduler.core.{module}.extend_lease", lambda *_: None)
-    with pytest.raises(AssertionError, match="two attempts execute at once|runs after its end"):
+    with pytest.raises(AssertionError, match=r"two attempts execute at once|runs after its end"):
         for seed in range(50):
             play(Random(seed))
+
+
+_ANY_NUMBER = st.floats() | st.just(5.0)
+_JOB = st.sampled_from(["1", "2", "3", "2.7", "x", ""])
+_KEY = {"job": _JOB, "attempt": st.integers(1, 3)}
+_IMAGE = st.builds(
+    o.Image, id=_JOB, job=_JOB, size_mib=_ANY_NUMBER, ran_s=_ANY_NUMBER, made_at=_ANY_NUMBER
+)
+_USE = {"ran_s": _ANY_NUMBER, "cpu_s": _ANY_NUMBER, "image": st.none() | _IMAGE}
+_CHANGED = st.builds(o.AttemptChanged, **_KEY, **_USE, frozen=st.sampled_from(["", "owner"]))
+_ENDED = st.builds(o.AttemptEnded, **_KEY, **_USE, ended_at=_ANY_NUMBER)
+_LIES = st.one_of(
+    _CHANGED,
+    _ENDED,
+    st.builds(o.AttemptStarted, **_KEY),
+    st.builds(o.Checkpointed, **_KEY, image=_IMAGE),
+    st.builds(o.CheckpointFailed, **_KEY),
+    st.builds(
+        o.Roster,
+        live=st.tuples(_CHANGED),
+        ended=st.tuples(_ENDED),
+        images=st.tuples(st.tuples(_JOB, _JOB)),
+    ),
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.sampled_from("ab"), _LIES), max_size=8))
+def test_a_runner_that_reports_nonsense_harms_no_other_user(lies):
+    world = World(owner=OwnerConfig(grace_s=1))
+    honest = world.submit("bob")
+    for _ in range(2):
+        world.submit("alice")
+    world.ask(MoveJob("2", migrate=False))
+    for host, lie in lies:
+        world.runner("alice", host).report(lie)
+        world.wait(2)
+    assert (world.executing(honest), world.outcomes(honest)) == ([honest], [None])
+    assert all(0 <= cpu_s < 1e12 for cpu_s, _ in world.replay().part(PastUse).used.values())

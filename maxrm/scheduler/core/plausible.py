@@ -1,0 +1,33 @@
+"""A runner is its user's own process, so its figures are bounded before anything relies on them."""
+
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from maxrm.wire.orders import Roster
+
+S = TypeVar("S", bound=Struct)
+
+_FIGURES = ("ran_s", "cpu_s", "memory_mib", "peak_memory_mib", "size_mib", "ended_at", "made_at")
+_TEXTS = ("detail", "reason")
+_LARGEST = 1e11
+_LONGEST_TEXT = 2_000
+
+
+def plausible(report: S) -> S:
+    """The report, with 0 for each figure that is negative, huge or not a number."""
+    if isinstance(report, Roster):
+        live, ended = (tuple(map(plausible, some)) for some in (report.live, report.ended))
+        return replace(report, live=live, ended=ended)
+    mended: dict[str, object] = {}
+    for field in report.__struct_fields__:
+        if (value := getattr(report, field)) is None:
+            continue
+        if field in _FIGURES and not 0 <= value < _LARGEST:
+            mended[field] = 0
+        elif field in _TEXTS and len(value) > _LONGEST_TEXT:
+            mended[field] = value[:_LONGEST_TEXT]
+        elif field == "image":
+            mended[field] = plausible(value)
+    return replace(report, **mended) if mended else report
