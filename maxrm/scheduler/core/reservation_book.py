@@ -114,8 +114,8 @@ def check_may_use(core: Core, job: Demand) -> None:
         raise Refused(f"reservation {name} is for maintenance, so no job runs in it")
     if job.user not in booked.holders(core):
         raise NotAllowed(f"reservation {name} belongs to {booked.user}")
-    if job.spec.cluster:
-        raise InvalidInput("give either --reservation or --cluster, not both", "reservation")
+    if job.spec.cluster or job.spec.overflow:
+        raise InvalidInput("a job in a reservation takes no --cluster or --overflow", "reservation")
     if (job.spec.start_at or 0) >= booked.start_at + booked.duration_s:
         raise Refused(f"reservation {name} ends before the job may start (--at)")
     hosts = booked.mask(core.hosts)

@@ -27,7 +27,8 @@ from maxrm.wire.launcher import Connect
 _WINDOWS_SENT = 8
 _WARNING_S, _SAVING_S = 5.0, 35.0  # what a runner gives a job to end, and to save its own state
 _LONGEST_NOTICE_S = 3600.0
-_MOST_MOVES_IN_A_TICK = 100
+_MOST_LOOKS = 100  # for a host to move to, in one tick
+_LOOK_AGAIN_S = 2.0
 
 
 def lay_out(core: Core) -> None:
@@ -139,7 +140,7 @@ def _may_be_told(core: Core, run: Run) -> bool:
 
 def _clear(core: Core, slot: Slot) -> None:
     """Move jobs off early if they have somewhere to go; otherwise let them run to the last."""
-    left_s, moved = slot.start - core.now.wall, 0
+    left_s, looks = slot.start - core.now.wall, 0
     why = f"its host is reserved{'' if slot.users else ' for maintenance'} ({slot.id})"
     for row in (slot.hosts & (core.hosts.jobs > 0)).nonzero()[0]:
         for run in _strangers(core, row, slot.users):
@@ -150,9 +151,10 @@ def _clear(core: Core, slot: Slot) -> None:
                 continue
             saving_s = moving_s(memory_mib) / 3 if run.attempt.movable else _WARNING_S
             if left_s <= (_SAVING_S if spec.checkpoint_signal else saving_s):
-                _send_away(core, run, why)
-            elif moved < _MOST_MOVES_IN_A_TICK:
-                moved += _try_moving(core, run, why)
+                evict(core, run, why)  # its host checkpoints it, if it can
+            elif looks < _MOST_LOOKS and core.now.steady >= run.next_look_at:
+                looks, run.next_look_at = looks + 1, core.now.steady + _LOOK_AGAIN_S
+                _try_moving(core, run, why)
 
 
 def _ends_by(run: Run, moment: float) -> bool:
@@ -167,12 +169,6 @@ def _try_moving(core: Core, run: Run, why: str) -> bool:
         return False
     moves.begin(core, Move(run, "move", why))
     return True
-
-
-def _send_away(core: Core, run: Run, why: str) -> None:
-    """An evicted job is checkpointed by its host, if it can be."""
-    if not _try_moving(core, run, why):
-        evict(core, run, why)
 
 
 def _call_in(core: Core, slot: Slot, waiting: list[Submission]) -> None:
@@ -192,7 +188,9 @@ def _call_in(core: Core, slot: Slot, waiting: list[Submission]) -> None:
             leaving = any(not _may_be_told(core, run) for run in here)
             able = [run for run in here if survives_eviction(run)]
             if able and not leaving:
-                _send_away(core, max(able, key=lambda run: (run.attempt.movable, run.since)), why)
+                newest = max(able, key=lambda run: (run.attempt.movable, run.since))
+                if not _try_moving(core, newest, why):
+                    evict(core, newest, why)
             if able or leaving:
                 untaken[row], needed = False, needed - 1
             if not needed:
