@@ -36,11 +36,6 @@ def _harmless(line: str) -> bool:
     return any(source in line for source in ("kerndat.c", "/util.c", "/net.c", "libnetlink.c"))
 
 
-def is_memory(name: str) -> bool:
-    """Whether a file of an image is raw pages, which CRIU only appends to, and never parses."""
-    return name.startswith("pages-")
-
-
 def find() -> str | None:
     return programs.find("criu", "MAXRM_CRIU")
 

@@ -7,7 +7,7 @@ from maxrm.migrate import criu, files, namespaces, processes, reasons, temporary
 from maxrm.migrate.checksums import RunningSums
 from maxrm.migrate.errors import CheckpointError, explained
 from maxrm.migrate.groups import forget_groups
-from maxrm.migrate.manifest import Frozen, Manifest, Part
+from maxrm.migrate.manifest import MEMORY_PREFIX, Frozen, Manifest, Part
 from maxrm.migrate.store import DEFAULT_CAP_MIB, MIB, ImageStore
 from maxrm.migrate.wiring import Wiring
 
@@ -72,8 +72,9 @@ def _run_criu(pid: int, wiring: Wiring, draft: str, held: processes.Holdings) ->
     try:
         with criu.running("dump", draft, options, prepare=prepare) as ends_within:
             while not ends_within(_FOLLOW_S):
-                for name in filter(criu.is_memory, os.listdir(draft)):
-                    sums.catch_up(name)
+                for name in os.listdir(draft):
+                    if name.startswith(MEMORY_PREFIX):
+                        sums.catch_up(name)
     except criu.CriuFailed as failure:
         raise CheckpointError(reasons.dump_failure(failure, held)) from failure
     return sums

@@ -9,6 +9,7 @@ from maxrm.wire.codec import Malformed, decode, encode
 from maxrm.wire.stored import refuse_newer
 
 VERSION = 1
+MEMORY_PREFIX = "pages-"  # of the files of raw pages, which CRIU only appends to and never parses
 
 
 class Part(Struct, frozen=True, array_like=True):
@@ -17,6 +18,10 @@ class Part(Struct, frozen=True, array_like=True):
     name: str
     size: int
     crc: int
+
+    @property
+    def is_memory(self) -> bool:
+        return self.name.startswith(MEMORY_PREFIX)
 
 
 class HeldFile(Struct, frozen=True, array_like=True):

@@ -31,7 +31,7 @@ def restore(store: ImageStore, image: str, wiring: Wiring, tmpdir: str | None = 
         raise CheckpointError("this host does not allow the namespaces that a restore needs")
     with explained("restore the checkpoint"):
         manifest = store.manifest(image)
-        store.verify(image, (part for part in manifest.parts if not criu.is_memory(part.name)))
+        store.verify(image, (part for part in manifest.parts if not part.is_memory))
         frozen = manifest.frozen
         if (frozen.uid, frozen.gid) != (os.geteuid(), os.getegid()):
             raise CheckpointError("your account has another user or group id on this host")
@@ -72,7 +72,7 @@ def _run_criu(store: ImageStore, image: str, manifest: Manifest, wiring: Wiring)
             timeout_s=_LEAST_PATIENCE_S + manifest.size / MIB / _SLOWEST_DISK_MIB_PER_S,
         ):
             # The memory can be checked meanwhile, since the job does not run yet.
-            store.verify(image, (part for part in manifest.parts if criu.is_memory(part.name)))
+            store.verify(image, (part for part in manifest.parts if part.is_memory))
     except criu.CriuFailed as failure:
         raise CheckpointError(reasons.restore_failure(failure)) from failure
     finally:

@@ -7,12 +7,11 @@ then renamed, so it is either whole or absent. A good image goes only when it is
 import fcntl
 import os
 import shutil
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from maxrm.migrate import linux
-from maxrm.migrate.checksums import PIECE_BYTES, pieces, size_and_crc
+from maxrm.migrate import transfer
+from maxrm.migrate.checksums import pieces, size_and_crc
 from maxrm.migrate.errors import DISK_FULL, CheckpointError, explained
 from maxrm.migrate.manifest import Manifest, Part, damaged, is_plain_name, pack, unpack
 from maxrm.wire.stored import StrPath, write_atomically
@@ -21,9 +20,7 @@ MIB = 1 << 20
 DEFAULT_CAP_MIB = 20_480
 
 _MANIFEST = "manifest"
-_MOST_MANIFEST_BYTES = 64 * MIB
 _SPARE_BYTES = 16 * MIB  # images leave this much of the disk to the runner's records
-_WRITEBACK_BYTES = 8 * MIB
 
 
 class ImageStore:
@@ -57,31 +54,34 @@ class ImageStore:
                 if not os.path.exists(path) or size_and_crc(path) != (part.size, part.crc):
                     raise damaged(f"{part.name} fails its checksum")
 
-    def read(self, image: str) -> Iterator[bytes]:
-        """The image as a stream for `receive`, in pieces of at most 1 MiB."""
+    def of_job(self, job: str) -> tuple[str, ...]:
+        return tuple(image for owner, image in self.list() if owner == job)
+
+    def read(self, image: str, held: Iterable[str] = ()) -> Iterator[bytes]:
+        """The image as a stream for `receive`, in pieces of at most 1 MiB.
+
+        `held` are the job's images that the receiver has. Memory that is in one is not sent again.
+        """
         with explained("read the checkpoint"):
             packed = self._packed_manifest(image)
-            parts = unpack(packed).parts
-            head = len(packed).to_bytes(4, "big") + packed
-            yield from (head[at : at + PIECE_BYTES] for at in range(0, len(head), PIECE_BYTES))
-            for part in parts:
-                yield from pieces(os.path.join(self.path(image), part.name))
+            manifest = unpack(packed)
+            common = set(held) & set(self.of_job(manifest.job)) - {image}
+            base = max(filter(self._has_sizes, common), key=self._made_at, default="")
+            head = transfer.field(packed) + transfer.field(base.encode())
+            yield from transfer.outgoing(head, self.path(image), manifest.parts, self._base(base))
 
     def receive(self, image: str, chunks: Iterable[bytes], cap_mib: int = DEFAULT_CAP_MIB) -> None:
         """Check a stream from `read`, cut anywhere, and store it durably, if not yet held."""
-        stream = _Stream(chunks)
+        stream = transfer.Incoming(chunks)
         with explained("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
                 return
-            length = int.from_bytes(b"".join(stream.take(4)), "big")
-            if length > _MOST_MANIFEST_BYTES:
-                raise damaged("its manifest is too long")
-            packed = b"".join(stream.take(length))
-            manifest = unpack(packed)
-            with self.draft(manifest.size, cap_mib) as draft:
+            packed = stream.field()
+            manifest, base = unpack(packed), stream.field().decode(errors="replace")
+            with self.draft(manifest.size, cap_mib) as draft, self._unless_damaged(base) as earlier:
                 for part in manifest.parts:
-                    _receive_part(draft, part, stream)
+                    stream.write_part(draft, part, earlier)
                 if stream.skip_rest():
                     raise damaged("it is longer than its manifest says")
                 self._publish(draft, image, manifest.parts, packed)
@@ -122,9 +122,8 @@ class ImageStore:
             shutil.rmtree(doomed)
 
     def drop_job(self, job: str) -> None:
-        for owner, image in self.list():
-            if owner == job:
-                self.drop(image)
+        for image in self.of_job(job):
+            self.drop(image)
 
     def sweep(self) -> None:
         """Remove the drafts of processes that died."""
@@ -146,6 +145,29 @@ class ImageStore:
                 self.drop(image)
             os.rename(draft, self.path(image))
         _sync(self._folder)
+
+    def _base(self, image: str) -> transfer.Base:
+        return transfer.comparable(self.path(image), self.manifest(image)) if image else {}
+
+    @contextmanager
+    def _unless_damaged(self, base: str) -> Iterator[transfer.Base]:
+        """A base that spoils a copy is dropped, so that the next try goes without it."""
+        earlier = self._base(base)
+        try:
+            yield earlier
+        except (CheckpointError, OSError):
+            if base and not self._holds_intact(base):
+                self.drop(base)
+            raise
+
+    def _has_sizes(self, image: str) -> bool:
+        with suppress(CheckpointError, OSError):
+            parts = self.manifest(image).parts
+            return all(os.path.getsize(f"{self.path(image)}/{p.name}") == p.size for p in parts)
+        return False
+
+    def _made_at(self, image: str) -> float:
+        return os.path.getmtime(self.path(image))
 
     def _holds_intact(self, image: str) -> bool:
         if not os.path.exists(self.path(image)):
@@ -180,42 +202,6 @@ class ImageStore:
 
     def _hidden_path(self) -> str:
         return os.path.join(self._folder, f".{os.urandom(6).hex()}")
-
-
-class _Stream:
-    """Chunks of any size, taken in counted runs without copying."""
-
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks = iter(chunks)
-        self._rest = memoryview(b"")
-
-    def take(self, count: int) -> Iterator[memoryview]:
-        while count:
-            if not self._rest:
-                chunk = next(self._chunks, None)
-                if chunk is None:
-                    raise CheckpointError("the copy of the checkpoint was cut short")
-                self._rest = memoryview(chunk)
-            piece, self._rest = self._rest[:count], self._rest[count:]
-            count -= len(piece)
-            yield piece
-
-    def skip_rest(self) -> int:
-        return len(self._rest) + sum(map(len, self._chunks))
-
-
-def _receive_part(draft: str, part: Part, stream: _Stream) -> None:
-    crc = unwritten = 0
-    fd = os.open(os.path.join(draft, part.name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with open(fd, "wb") as file:
-        for piece in stream.take(part.size):
-            crc = zlib.crc32(piece, crc)
-            unwritten += file.write(piece)
-            if unwritten >= _WRITEBACK_BYTES:
-                linux.start_writeback(fd)
-                unwritten = 0
-    if crc != part.crc:
-        raise damaged(f"{part.name} fails its checksum")
 
 
 @contextmanager

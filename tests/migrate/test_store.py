@@ -3,6 +3,8 @@ import random
 import zlib
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from maxrm.migrate.checksums import RunningSums
 from maxrm.migrate.errors import CheckpointError
@@ -12,11 +14,12 @@ from maxrm.migrate.store import ImageStore
 FROZEN = Frozen(pid=1001, last_pid=1001, uid=1, gid=1, clocks=(0, 0), streams=())
 
 
-def make(store, image, job="7", size=3000):
+def make(store, image, job="7", size=3000, memory=None):
     with store.draft(size, 100) as draft:
         for name, length in (("empty.img", 0), ("pages-1.img", size), ("tree.img", 9)):
             with open(os.path.join(draft, name), "wb") as file:
-                file.write(random.Random(length).randbytes(length))
+                content = random.Random(length).randbytes(length)
+                file.write(memory if memory is not None and name == "pages-1.img" else content)
         parts = tuple(Part(name, *RunningSums(draft).catch_up(name)) for name in os.listdir(draft))
         store.commit(
             draft, image, Manifest(job=job, parts=parts, frozen=FROZEN, notes=b"notes"), 100
@@ -47,7 +50,7 @@ def test_a_change_to_any_byte_or_to_the_length_of_a_copy_is_refused(source, targ
     data = make(source, "a", size=20)
     changed = [data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :] for at in range(len(data))]
     for stream in (*changed, *(data[:at] for at in range(len(data))), data + b"x"):
-        with pytest.raises(CheckpointError, match=r"damaged|cut short"):
+        with pytest.raises(CheckpointError, match=r"damaged|cut short|no longer|not the id"):
             target.receive("a", [stream])
     assert os.listdir(tmp_path / "target") == []
 
@@ -59,6 +62,40 @@ def test_a_second_copy_is_harmless_and_mends_a_damaged_one(source, target):
     os.truncate(os.path.join(target.path("a"), "pages-1.img"), 10)
     target.receive("a", [data])
     assert b"".join(target.read("a")) == data
+
+
+def pages(*numbers):
+    return b"".join(random.Random(number).randbytes(4096) for number in numbers)
+
+
+def test_only_changed_pages_travel_to_a_host_that_holds_an_earlier_image(source, target):
+    target.receive("a", [make(source, "a", memory=pages(*range(1000)))])
+    whole = make(source, "b", memory=pages(2000, *range(500), 2001, *range(507, 1000), 2002))
+    sent = list(source.read("b", held=target.of_job("7")))
+    assert sum(map(len, sent)) < 20 * 4096
+    target.receive("b", sent)
+    assert b"".join(target.read("b")) == whole
+
+
+@given(*[st.lists(st.integers(0, 40), max_size=60)] * 2, st.binary(max_size=9))
+def test_any_memory_is_rebuilt_exactly_from_any_other(tmp_path_factory, old, new, tail):
+    source, target = (ImageStore(tmp_path_factory.mktemp("store")) for _ in range(2))
+    target.receive("a", [make(source, "a", memory=pages(*old))])
+    whole = make(source, "b", memory=pages(*new) + tail)
+    target.receive("b", source.read("b", held=["a", "unknown"]))
+    assert b"".join(target.read("b")) == whole
+
+
+def test_a_damaged_earlier_image_spoils_no_copy_and_is_dropped(source, target):
+    target.receive("a", [make(source, "a", memory=pages(1, 2, 3))])
+    whole = make(source, "b", memory=pages(1, 2, 4))
+    with open(os.path.join(target.path("a"), "pages-1.img"), "r+b") as file:
+        file.write(b"oops")
+    with pytest.raises(CheckpointError, match="damaged"):
+        target.receive("b", source.read("b", held=target.of_job("7")))
+    target.receive("b", source.read("b", held=target.of_job("7")))
+    assert target.list() == [("7", "b")]
+    assert b"".join(target.read("b")) == whole
 
 
 def test_the_cap_counts_every_image_on_the_host(source, target):

@@ -1,0 +1,99 @@
+"""The bytes of an image on their way to another host.
+
+They are the manifest, the id of a base, and then each part. A base is an earlier image that both
+hosts hold, if there is one; memory then goes as its differences from that.
+"""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+
+from maxrm.migrate import differences, linux
+from maxrm.migrate.checksums import PIECE_BYTES, pieces
+from maxrm.migrate.errors import CheckpointError
+from maxrm.migrate.manifest import Manifest, Part, damaged
+
+Base = dict[str, str]  # the path of each part that can be compared, by its name
+
+_MOST_FIELD_BYTES = 64 << 20
+_WRITEBACK_BYTES = 8 << 20
+
+
+def comparable(folder: str, manifest: Manifest) -> Base:
+    parts = (part for part in manifest.parts if part.is_memory and part.size)
+    return {part.name: os.path.join(folder, part.name) for part in parts}
+
+
+def field(data: bytes) -> bytes:
+    return len(data).to_bytes(4, "big") + data
+
+
+def outgoing(head: bytes, folder: str, parts: Iterable[Part], base: Base) -> Iterator[bytes]:
+    """In pieces of at most 1 MiB. Small things are gathered, since each piece has its cost."""
+    gathered = bytearray()
+    for data in _contents(head, folder, parts, base):
+        if gathered and len(gathered) + len(data) > PIECE_BYTES:
+            yield bytes(gathered)
+            gathered.clear()
+        if len(data) == PIECE_BYTES:
+            yield data
+        else:
+            gathered += data
+    if gathered:
+        yield bytes(gathered)
+
+
+def _contents(head: bytes, folder: str, parts: Iterable[Part], base: Base) -> Iterator[bytes]:
+    yield from (head[at : at + PIECE_BYTES] for at in range(0, len(head), PIECE_BYTES))
+    for part in parts:
+        path = os.path.join(folder, part.name)
+        if os.path.getsize(path) != part.size:
+            raise damaged(f"{part.name} fails its checksum")
+        if part.size and part.name in base:
+            yield from differences.describe(path, base[part.name])
+        else:
+            yield from pieces(path)
+
+
+class Incoming:
+    """Chunks of any size, taken in counted runs without copying."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._rest = memoryview(b"")
+
+    def field(self) -> bytes:
+        length = int.from_bytes(b"".join(self._take(4)), "big")
+        if length > _MOST_FIELD_BYTES:
+            raise damaged("its manifest is too long")
+        return b"".join(self._take(length))
+
+    def write_part(self, folder: str, part: Part, base: Base) -> None:
+        content: Iterable[bytes | memoryview] = self._take(part.size)
+        if part.name in base:
+            content = differences.rebuild(self._take, base[part.name], part.size)
+        crc = unwritten = 0
+        fd = os.open(os.path.join(folder, part.name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(fd, "wb", buffering=PIECE_BYTES // 4) as file:
+            for piece in content:
+                crc = zlib.crc32(piece, crc)
+                unwritten += file.write(piece)
+                if unwritten >= _WRITEBACK_BYTES:
+                    linux.start_writeback(fd)
+                    unwritten = 0
+        if crc != part.crc:
+            raise damaged(f"{part.name} fails its checksum")
+
+    def skip_rest(self) -> int:
+        return len(self._rest) + sum(map(len, self._chunks))
+
+    def _take(self, count: int) -> Iterator[memoryview]:
+        while count:
+            if not self._rest:
+                chunk = next(self._chunks, None)
+                if chunk is None:
+                    raise CheckpointError("the copy of the checkpoint was cut short")
+                self._rest = memoryview(chunk)
+            piece, self._rest = self._rest[:count], self._rest[count:]
+            count -= len(piece)
+            yield piece
