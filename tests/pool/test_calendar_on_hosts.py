@@ -18,7 +18,7 @@ import time
 from maxrm.client import Client, JobSpec, ReservationSpec
 
 with Client() as client:
-    start = time.time() + 21
+    start = int(time.time()) + 22  # JSON gives whole seconds
     spec = ReservationSpec(start_at=start, duration_s=2, hosts=("ws3",), maintenance=True)
     client.reservations.add(spec)
     job = JobSpec(command=("true",), host="ws3", time_limit_s=2, movable=False)
