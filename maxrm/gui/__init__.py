@@ -1,0 +1,1 @@
+"""The desktop program. Its public part is `maxrm.gui.widgets`."""

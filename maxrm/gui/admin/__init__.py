@@ -1,0 +1,1 @@
+"""The Admin view: statistics, usage and health."""

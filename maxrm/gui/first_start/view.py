@@ -1,0 +1,252 @@
+"""The view that chooses, joins or builds a pool, and shows what the doctor finds."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
+from typing import TypeVar
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
+
+from maxrm.client import InvalidInput, MaxrmError
+from maxrm.client.pools import pool_names
+from maxrm.gui.first_start.pool_file import write_pool_file
+from maxrm.gui.kit import words
+from maxrm.gui.kit.parts import (
+    Field,
+    Notice,
+    Text,
+    button,
+    card,
+    column,
+    confirm,
+    heading,
+    line_edit,
+    row,
+)
+from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit.settings import config_folder
+from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.work import Workers
+from maxrm.model.pool import EMBEDDED_NAME
+from maxrm.model.upkeep import Finding, Report
+
+T = TypeVar("T")
+
+_GRAVITY = {"problem": 0, "warning": 1, "ok": 2}
+_VERDICTS = {"problem": "Problem", "warning": "Warning", "ok": "OK"}
+_COLUMNS: list[Column[Finding]] = [
+    Column(
+        "Verdict",
+        lambda f: _VERDICTS[f.verdict],
+        11,
+        lambda f: _GRAVITY[f.verdict],
+        state=attrgetter("verdict"),
+    ),
+    Column("Host", attrgetter("host"), 10, lambda finding: words.natural(finding.host)),
+    Column("Check", attrgetter("check"), 14),
+    Column("Finding", attrgetter("detail"), 38),
+    Column("Remedy", attrgetter("remedy")),
+]
+
+
+class FirstStart(QWidget):
+    pool_chosen = Signal(str)
+    pool_added = Signal(str)
+
+    def __init__(self, workers: Workers) -> None:
+        super().__init__()
+        self._workers = workers
+        self.pool: str | None = None  # the one in use
+        self.scheduler, self.name = line_edit("", "e.g. ws01"), line_edit("", text="lab")
+        self.hosts = QPlainTextEdit(
+            tabChangesFocus=True, placeholderText="e.g. ws01 ws02 lab[01-20]"
+        )
+        self.hosts.setFixedHeight(self.fontMetrics().lineSpacing() * 2 + 22)
+        self.fields = {
+            "scheduler": Field("Host of its scheduler", self.scheduler),
+            "hosts": Field("Hosts; the first will schedule", self.hosts),
+            "name": Field("Name", self.name),
+        }
+        self.alone = button("Use this machine", partial(self.pool_chosen.emit, EMBEDDED_NAME), True)
+        self.join, self.build = button("Join", self._join), button("Build", self._build)
+        self.check = button("Check hosts", self._check)
+        self.examine = button("Examine the pool in use", lambda: self._diagnose(pool=self.pool))
+        self.owners_note = ""
+        self.copy_note = button(
+            "Copy a note for the owners", lambda: QApplication.clipboard().setText(self.owners_note)
+        )
+        self.copy_note.hide()
+        self.notice, self.remedy = Notice(), Text(wrap=True)
+        self.findings: Table[Finding] = Table(
+            "Findings",
+            _COLUMNS,
+            lambda finding: f"{finding.host}/{finding.check}/{finding.detail}",
+            "Check some hosts or examine your pool, to see what is wrong and how to mend it.",
+            lambda finding: (_GRAVITY[finding.verdict], words.natural(finding.host)),
+        )
+        self._lay_out()
+        self.setFocusProxy(self.alone)
+        self.scheduler.returnPressed.connect(self.join.click)
+        self.findings.chosen.connect(self._show_remedy)
+        self._show_remedy()
+
+    def _lay_out(self) -> None:
+        def way(title: str, text: str, *items: QWidget) -> list[QWidget]:
+            return [heading(title), Text(text, "muted", wrap=True), *items]
+
+        fields = self.fields
+        alone = way(
+            "Use this machine",
+            "Queue jobs on this computer alone. It is ready; you can add hosts later.",
+        )
+        join = way(
+            "Join a pool",
+            "Use a pool that a colleague runs. You need an SSH login there.",
+            fields["scheduler"],
+        )
+        build = way(
+            "Build a pool",
+            "Make one of machines that you can log in to with SSH. It needs no root.",
+        )
+        ways = row(
+            (card(*alone, None, row(self.alone, None)), 3),
+            (card(*join, None, row(self.join, None)), 3),
+            (
+                card(
+                    *build,
+                    row((fields["hosts"], 3), (fields["name"], 1)),
+                    None,
+                    row(self.build, self.check, None),
+                ),
+                5,
+            ),
+            gap=12,
+        )
+        title = Text("Where should your jobs run?", size=1.5, bold=True)
+        doctor = row((heading("The doctor's findings"), 1), self.copy_note, self.examine)
+        self.setLayout(
+            column(title, ways, self.notice, doctor, (self.findings, 1), self.remedy, gap=12)
+        )
+
+    def _run(self, doing: str, work: Callable[[], T], done: Callable[[T], object]) -> None:
+        def finished(answer: T) -> None:
+            self._set_busy(False)
+            done(answer)
+
+        self._set_busy(True)
+        self.notice.say(doing, "accent")
+        self._workers.call(self, work, finished, self._failed)
+
+    def _set_busy(self, busy: bool) -> None:
+        for each in (self.join, self.build, self.check, self.examine):
+            each.setEnabled(not busy)
+        for field in self.fields.values():
+            field.complain()
+
+    def _failed(self, error: MaxrmError) -> None:
+        self._set_busy(False)
+        field = self.fields.get(getattr(error, "field", None) or "")
+        self.notice.say("" if field else error)
+        if field:
+            field.complain(error)
+
+    def _progress(self, line: str) -> None:
+        self._workers.post(partial(self.notice.say, f"{line}…", "accent"))
+
+    def _trust(self, fingerprints: dict[str, str]) -> bool:
+        lines = "\n".join(f"{host}  {key}" for host, key in fingerprints.items())
+        question = f"Trust the SSH keys of {words.counted(len(fingerprints), 'new host')}?"
+        return self._workers.ask(partial(confirm, self, question, lines, "Trust them"))
+
+    def _consent(self, pool: str, account: str) -> bool:
+        consequence = (
+            f"The account {account} can then run commands as you on the pool's hosts, and read "
+            "your jobs' environments, until you run 'maxrm leave'."
+        )
+        return self._workers.ask(
+            partial(confirm, self, f"Join the pool {pool}?", consequence, "Join")
+        )
+
+    def _join(self) -> None:
+        host = self.scheduler.text().strip()
+
+        def work() -> Report | None:
+            from maxrm.client.pool_admin import join_pool
+
+            if not host:
+                raise InvalidInput("ask whoever runs the pool for this name", "scheduler")
+            try:
+                return join_pool(host, consent=self._consent, confirm_keys=self._trust)
+            except MaxrmError as error:
+                raise InvalidInput(str(error), "scheduler") from None
+
+        self._run(f"Logging in to {host}…", work, partial(self._report, "is yours to use."))
+
+    def _build(self) -> None:
+        name, hosts = self.name.text().strip(), self.hosts.toPlainText()
+
+        def work() -> Report:
+            from maxrm.client.pool_admin import bring_up
+
+            if name in pool_names() and name != EMBEDDED_NAME:
+                raise InvalidInput(
+                    "you have a pool of this name; change it with 'maxrm up'", "name"
+                )
+            path = str(write_pool_file(config_folder(), name, hosts))
+            return bring_up(path, install=True, confirm_keys=self._trust, progress=self._progress)
+
+        done = f"is up. To change it, edit {config_folder() / name}.xml and run 'maxrm up'."
+        self._run("Starting the pool…", work, partial(self._report, done))
+
+    def _check(self) -> None:
+        name, hosts = self.name.text().strip(), self.hosts.toPlainText()
+        work = partial(write_pool_file, config_folder(), name, hosts)
+        self._run("Examining…", work, lambda path: self._diagnose(file=str(path)))
+
+    def _report(self, outcome: str, report: Report | None) -> None:
+        if report is None:
+            self.notice.say("Nothing was changed.", "muted")
+            return
+        remarks = (*report.failures, *report.warnings, *report.facts)
+        lines = [f"{words.few(r.hosts)}: {r.text}" if r.hosts else r.text for r in remarks]
+        changes = "; ".join(change.text for change in report.changes)
+        told = [f"The pool {report.pool} {outcome}", *map(words.sentence, lines[:4])]
+        if changes:
+            told.append(f"Added to your account: {changes}")
+        self.owners_note = report.notice
+        self.copy_note.setVisible(bool(report.notice))
+        self.pool_added.emit(report.pool)
+        self._diagnose(pool=report.pool, before="\n".join(told))
+
+    def _diagnose(self, pool: str | None = None, file: str | None = None, before: str = "") -> None:
+        def work() -> list[Finding]:
+            from maxrm.client.pool_admin import diagnose
+
+            return diagnose(pool, file)
+
+        self._run(
+            f"{before}\nExamining the hosts…".strip(),
+            work,
+            partial(self.show_findings, before=before),
+        )
+
+    def show_findings(self, findings: list[Finding], before: str = "") -> None:
+        self.findings.rows.replace(findings)
+        problems, warnings = (sum(f.verdict == v for f in findings) for v in ("problem", "warning"))
+        found = (words.counted(problems, "problem"), words.counted(warnings, "warning"))
+        summary = (
+            f"Found {found[0]} and {found[1]}. A problem stops jobs; a warning costs a feature."
+            if problems or warnings
+            else f"All {len(findings):,} checks pass."
+        )
+        self.notice.say(
+            f"{before}\n{summary}".strip(), "bad" if problems else "warn" if warnings else "good"
+        )
+
+    def _show_remedy(self) -> None:
+        finding = self.findings.current()
+        self.remedy.setVisible(finding is not None)
+        if finding:
+            remedy = f"\nRemedy: {finding.remedy}" if finding.remedy else ""
+            self.remedy.say(f"{finding.host}: {finding.detail}{remedy}")

@@ -1,0 +1,154 @@
+"""One job: its log, the reasons for its state, its timeline and its facts; or an array's tasks."""
+
+import shlex
+import time
+from operator import attrgetter
+
+from PySide6.QtWidgets import QWidget
+
+from maxrm.client import JobInfo
+from maxrm.gui.jobs.actions import JobActions
+from maxrm.gui.jobs.log import LogView
+from maxrm.gui.jobs.table import columns_named, job_order, reason_of
+from maxrm.gui.jobs.timeline import Timeline
+from maxrm.gui.jobs.why import WhyView
+from maxrm.gui.kit import words
+from maxrm.gui.kit.parts import (
+    Facts,
+    Notice,
+    Text,
+    button,
+    card,
+    column,
+    every,
+    heading,
+    row,
+    scrolling,
+    tabs,
+)
+from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.work import Latest
+from maxrm.gui.link import PoolLink
+from maxrm.model.units import format_duration, format_size
+
+TASKS, LOG, WHY, TIMELINE, FACTS = range(5)
+_TASKS_A_SECOND = 2000
+
+
+class JobDetail(QWidget):
+    def __init__(self, link: PoolLink, notice: Notice) -> None:
+        super().__init__()
+        self._link = link
+        self._row: JobInfo | None = None
+        self._task: str | None = None  # shown in the place of its array
+        self._listed: JobInfo | None = None
+        self._list_again_at = 0.0
+        self._chosen_tab = LOG
+        self.job: JobInfo | None = None
+        self.title, self._state = heading(""), Text(tone="muted")
+        self.back = button("All tasks", lambda: self.show_task(None))
+        columns = columns_named("Job", "State", "Host", "Run time", "Note")
+        self.tasks: Table[JobInfo] = Table(
+            "Tasks", columns, attrgetter("id"), "Listing…", job_order
+        )
+        self.tasks.setToolTip("Open a task to see its log")
+        self.task_actions = JobActions(link, self.tasks, notice)
+        self.log, self.why, self.timeline = LogView(link), WhyView(link), Timeline()
+        self.facts = Facts()
+        self._listing = Latest(link.workers, self, self.tasks.rows.put, notice.say)
+        self._asking = Latest(link.workers, self, self._show, notice.say)
+        pages = {
+            "Tasks": self.tasks,
+            "Log": self.log,
+            "Why": self.why,
+            "Timeline": scrolling(column(self.timeline, None)),
+            "Facts": scrolling(column(self.facts, None)),
+        }
+        self.tabs = tabs("About the job", pages)
+        top = row(self.title, (self._state, 1), self.back, gap=10)
+        self.setLayout(column(card(top, (self.tabs, 1), gap=4)))
+        self.tasks.opened.connect(lambda task: self.show_task(task.id))
+        self.tabs.tabBarClicked.connect(self._prefer)
+        every(1, self, self._refresh)
+
+    def tell(self, job: JobInfo) -> None:
+        if self._row is None or self._row.id != job.id:
+            self._task, self._listed, self._list_again_at = None, None, 0.0
+            self._listing.forget()
+            self._asking.forget()
+            self.tasks.rows.replace(())
+        self._row = job
+        if not self._task:
+            self._show(job)
+        self._list_tasks()
+
+    def show_task(self, id: str | None) -> None:
+        self._task = id
+        self._asking.forget()
+        if known := self.tasks.rows.items.get(id) if id else self._row:
+            self._show(known)
+        self._refresh()
+
+    def _prefer(self, tab: int) -> None:
+        self._chosen_tab = tab if tab > TASKS else self._chosen_tab
+
+    def _refresh(self) -> None:
+        if task := self._task:
+            self._asking.poll(lambda: self._link.client().job(task))
+        elif self.job:
+            self.timeline.tell(self.job)
+        self._list_tasks()
+
+    def _list_tasks(self) -> None:
+        """A large array is listed less often, as each listing is whole."""
+        array, now = self._row, time.monotonic()
+        if array and array.tasks and array is not self._listed and now >= self._list_again_at:
+            self._listed = array
+            self._list_again_at = now + 0.5 + sum(array.tasks.values()) / _TASKS_A_SECOND
+            self._listing.ask(lambda: self._link.client().jobs(array.id))
+
+    def _show(self, job: JobInfo) -> None:
+        before, self.job, is_array = self.job, job, job.tasks is not None
+        for tab in (TASKS, LOG, TIMELINE):
+            self.tabs.setTabVisible(tab, is_array == (tab == TASKS))
+        if not is_array:
+            self.log.tell(job)
+        self.why.tell(job)
+        if before is None or before.id != job.id:
+            waits = job.started_at is None and self._chosen_tab == LOG
+            self.tabs.setCurrentIndex(TASKS if is_array else WHY if waits else self._chosen_tab)
+        elif job.started_at and not before.started_at and not is_array:
+            self.tabs.setCurrentIndex(self._chosen_tab)
+        self.back.setVisible(self._task is not None)
+        self.title.say(f"{job.id}  {job.name[:60]}")
+        where, reason = f" on {job.host}" if job.host else "", reason_of(job)
+        self._state.say(f"{job.state.capitalize()}{where}" + (f" · {reason}" if reason else ""))
+        self.timeline.tell(job)
+        if job != before:
+            self.facts.tell(_facts_of(job))
+
+
+def _facts_of(job: JobInfo) -> dict[str, str | None]:
+    needs = (
+        words.counted(job.cpus, "CPU"),
+        words.maybe(format_size, job.memory_mib),
+        words.counted(job.gpus, "GPU") if job.gpus else "",
+        words.maybe(lambda s: f"at most {format_duration(s)}", job.time_limit_s),
+    )
+    return {
+        "Command": shlex.join(job.command),
+        "Folder": job.folder,
+        "User": job.user,
+        "Needs": ", ".join(filter(None, needs)),
+        "Queue": job.queue,
+        "Account": job.account,
+        "Priority": str(job.priority or ""),
+        "Submitted": words.moment(job.submitted_at),
+        "Started": words.maybe(words.moment, job.started_at),
+        "Ended": words.maybe(words.moment, job.ended_at),
+        "Exit status": words.maybe(str, job.exit_code),
+        "Output": job.output,
+        "Errors": job.error,
+        "Last checkpoint": words.maybe(words.moment, job.checkpoint_at),
+        "Checkpoint problem": job.checkpoint_problem,
+    }

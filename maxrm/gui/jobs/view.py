@@ -1,0 +1,93 @@
+"""The Jobs view."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QMenu, QWidget
+
+from maxrm.gui.jobs.actions import JobActions
+from maxrm.gui.jobs.detail import JobDetail
+from maxrm.gui.jobs.table import JobTable
+from maxrm.gui.kit import words
+from maxrm.gui.kit.browser import button_for, menu_button, search_box, split
+from maxrm.gui.kit.parts import Notice, Segments, Text, chooser, column, row
+from maxrm.gui.link import PoolLink
+
+_STATES = {
+    "All states": "",
+    "Unfinished": "deferred held queued running suspended migrating",
+    "Waiting": "deferred held queued",
+    "Running": "running suspended migrating",
+    "Completed": "completed",
+    "Failed": "failed",
+    "Cancelled": "cancelled",
+}
+
+
+class JobsView(QWidget):
+    def __init__(self, link: PoolLink) -> None:
+        super().__init__()
+        self._link = link
+        self._user: str | None = None
+        self._wanted_task: str | None = None
+        self.table, self.notice = JobTable(link), Notice()
+        self.verbs = JobActions(link, self.table, self.notice)
+        self.detail = JobDetail(link, self.notice)
+        self.search, self.state = search_box(self, "Search jobs"), chooser("State", _STATES)
+        self.whose = Segments("Whose jobs", {"mine": "Mine", "all": "Everyone's"})
+        self.count = Text(tone="muted")
+        entries, more = list(self.verbs.named.values()), QMenu(self)
+        more.addActions(entries[3:])
+        more.addSeparator()
+        columns = self.table.column_menu()
+        columns.setTitle("Columns")
+        more.addMenu(columns)
+        self.buttons = {entry.text(): button_for(entry) for entry in entries[:3]}
+        buttons = (*self.buttons.values(), menu_button("More", more))
+        bar = row(self.search, self.state, self.whose, (self.count, 1), *buttons)
+        self.setLayout(
+            column(bar, self.notice, (split("jobs", self.table, self.detail), 1), gap=10)
+        )
+        self.setFocusProxy(self.table)
+        self.detail.hide()
+        self.search.textChanged.connect(self._filter)
+        self.state.currentIndexChanged.connect(self._filter)
+        self.whose.changed.connect(self._filter)
+        self.table.chosen.connect(self._show_chosen)
+        self.table.rows.refreshed.connect(self._show_chosen)
+        link.status_changed.connect(self._learn_user)
+        self._learn_user()
+
+    def show_job(self, id: str) -> None:
+        """Select a job or a task, and lift the filters that could hide it."""
+        number = id.partition(".")[0]
+        self._wanted_task = id if id != number else None
+        self.search.clear()
+        self.state.setCurrentIndex(0)
+        if (job := self._link.jobs.get(number)) and job.user != self._user:
+            self.whose.choose("all")
+        self.table.select(number)
+        self._show_chosen()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show_chosen()
+
+    def _learn_user(self) -> None:
+        if self._link.user != self._user:
+            self._user = self._link.user
+            self._filter()
+
+    def _filter(self) -> None:
+        user = self._user if self.whose.value() == "mine" else None
+        self.table.filter(self.search.text(), self.state.currentData().split(), user)
+
+    def _show_chosen(self) -> None:
+        job, selected, rows = self.table.current(), self.table.selected_count(), self.table.rows
+        counted = f"{selected:,} of {rows.rowCount():,} selected" if selected > 1 else ""
+        self.count.say(f"  {counted or words.counted(rows.rowCount(), 'job')}")
+        self.detail.setVisible(job is not None)
+        if job and self.isVisible():
+            if self.detail.job is None or self.detail.job.id.partition(".")[0] != job.id:
+                self.notice.say()
+            self.detail.tell(job)
+            if self._wanted_task and self._wanted_task.startswith(f"{job.id}."):
+                self.detail.show_task(self._wanted_task)
+                self._wanted_task = None

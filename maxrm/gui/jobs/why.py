@@ -1,0 +1,67 @@
+"""Why a job waits, or why it got its host."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from maxrm.client import Explanation, JobInfo, MaxrmError
+from maxrm.gui.kit import words
+from maxrm.gui.kit.parts import Facts, Text, column, every, scrolling
+from maxrm.gui.kit.work import Latest
+from maxrm.gui.link import PoolLink
+from maxrm.gui.submit.placement import PlacementView
+from maxrm.model.units import format_duration
+
+
+class WhyView(QWidget):
+    def __init__(self, link: PoolLink) -> None:
+        super().__init__()
+        self._link = link
+        self._job: JobInfo | None = None
+        self.summary, self._facts, self._placement = (
+            Text(wrap=True),
+            Facts(),
+            PlacementView(wide=True),
+        )
+        self._asking = Latest(link.workers, self, self._take, self._failed)
+        story = column(self.summary, self._facts, self._placement, None, gap=10)
+        self.setLayout(column(scrolling(story)))
+        every(3, self, self._poll)
+
+    def tell(self, job: JobInfo) -> None:
+        before, self._job = self._job, job
+        if before is None or before.id != job.id:
+            self._asking.forget()
+            self._clear("")
+        if before is None or (before.id, before.state) != (job.id, job.state):
+            self._ask()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._ask()
+
+    def _poll(self) -> None:
+        if self._job and not self._job.ended and not self._asking.busy:
+            self._ask()
+
+    def _ask(self) -> None:
+        if (job := self._job) and self.isVisible():
+            self._asking.ask(lambda: self._link.client().why(job.id))
+
+    def _clear(self, summary: str) -> None:
+        self.summary.say(summary)
+        self._facts.tell({})
+        self._placement.tell(None)
+
+    def _failed(self, error: MaxrmError) -> None:
+        self._clear(words.sentence(f"{error}."))
+
+    def _take(self, why: Explanation) -> None:
+        self.summary.say(f"Job {why.job} is {why.state}: {why.summary}.")
+        terms = ", ".join(f"{name.replace('_', ' ')} {v:.2f}" for name, v in why.priority.items())
+        self._facts.tell(
+            {
+                "Expected start": words.maybe(words.moment, why.expected_start_at),
+                "Expected run time": words.maybe(format_duration, why.expected_run_s),
+                "Priority": terms and f"{sum(why.priority.values()):.2f} ({terms})",
+            }
+        )
+        self._placement.tell(why.placement)

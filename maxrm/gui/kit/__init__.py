@@ -1,0 +1,1 @@
+"""What the views are made of. Nothing here knows about a pool."""

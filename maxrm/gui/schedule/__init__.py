@@ -1,0 +1,1 @@
+"""The Schedule view: recurring jobs and reservations."""

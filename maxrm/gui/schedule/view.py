@@ -1,0 +1,18 @@
+"""The Schedule view."""
+
+from PySide6.QtWidgets import QWidget
+
+from maxrm.gui.kit.parts import column, tabs
+from maxrm.gui.link import PoolLink
+from maxrm.gui.schedule.entries import Entries
+from maxrm.gui.schedule.reservations import Reservations
+
+
+class ScheduleView(QWidget):
+    def __init__(self, link: PoolLink) -> None:
+        super().__init__()
+        self.entries, self.reservations = Entries(link), Reservations(link)
+        pages = {"Recurring jobs": self.entries, "Reservations": self.reservations}
+        self.tabs = tabs("Schedule", pages)
+        self.setLayout(column(self.tabs))
+        self.setFocusProxy(self.tabs)

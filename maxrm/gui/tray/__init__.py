@@ -1,0 +1,1 @@
+"""The tray icon for the owner of a workstation."""

@@ -1,0 +1,132 @@
+"""The owner's window: whether the machine is lent, to whom, and the ways to take it back."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from maxrm.client import InvalidInput, MaxrmError, owner
+from maxrm.gui.kit import words
+from maxrm.gui.kit.browser import action, button_for
+from maxrm.gui.kit.parts import Notice, Text, column, row
+from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.work import Latest, Workers
+from maxrm.gui.tray.terms import TermsDialog
+from maxrm.model.lending import Guest, OwnerStatus
+from maxrm.model.units import format_size
+
+Lodger = tuple[str, Guest]  # with its pool
+
+_POLL_MS = 2000
+_HEADLINES = {
+    "absent": "Your machine is lent",
+    "present": "Your machine is yours while you use it",
+    "claimed": "Your machine is not lent",
+    "unknown": "Your machine is not lent",
+    "asleep": "Your machine is going to sleep",
+}
+_COLUMNS: list[Column[Lodger]] = [
+    Column("Guest", lambda each: each[1].name, 17),
+    Column("Whose", lambda each: each[1].user, 9),
+    Column("State", lambda each: each[1].state.capitalize(), 11, state=lambda each: each[1].state),
+    Column("CPU", lambda e: f"{e[1].cpu_percent:.0f}%", 4, lambda e: e[1].cpu_percent, True),
+    Column("Memory", lambda e: format_size(e[1].memory_mib), 6, lambda e: e[1].memory_mib, True),
+    Column("Since", lambda e: words.moment(e[1].started_at), 11, lambda e: e[1].started_at),
+]
+
+
+class Panel(QWidget):
+    changed = Signal()
+    refused = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.workers = Workers(self)
+        self.pools: list[OwnerStatus] = []
+        self.headline, self.detail = Text(size=1.35, bold=True), Text(tone="muted", wrap=True)
+        self.notice, self.sensing = Notice(), Notice()
+        self.guests: Table[Lodger] = Table(
+            "Guests",
+            _COLUMNS,
+            lambda each: f"{each[0]}/{each[1].job}",
+            "Nobody's job runs here now.",
+        )
+        self.verbs = {
+            "hour": action(
+                self, "Take back for an hour", partial(self._do, partial(owner.claim, 3600))
+            ),
+            "claim": action(self, "Take back until I say", partial(self._do, owner.claim)),
+            "release": action(self, "Lend it again", partial(self._do, owner.release)),
+            "hours": action(self, "My weekly hours…", self._open_terms),
+        }
+        self.buttons = {name: button_for(verb) for name, verb in self.verbs.items()}
+        hour, claim, release, hours = self.buttons.values()
+        top = column(self.headline, self.detail, gap=4)
+        buttons = row(hour, claim, release, None, hours)
+        self.setLayout(
+            column(top, self.sensing, self.notice, (self.guests, 1), buttons, gap=12, margin=16)
+        )
+        self.setWindowTitle("maxrm on this machine")
+        self.resize(660, 340)
+        self._asking = Latest(self.workers, self, self.tell, self._unknown)
+        self.timer = QTimer(self)
+        self.timer.timeout.connect(lambda: self._asking.poll(owner.status))
+        self.timer.start(_POLL_MS)
+        self._asking.ask(owner.status)
+
+    def tell(self, pools: list[OwnerStatus]) -> None:
+        self.pools, first = pools, pools[0]
+        kept = "; ".join(first.lending.keep_hours)
+        names = ", ".join(f"{each.pool} (run by {each.account})" for each in pools)
+        lines = (
+            words.sentence(f"{first.reason}.") if first.reason else "",
+            f"Pool: {names}." + (f" You keep {kept}." if kept else ""),
+        )
+        headline = (
+            "This machine is dedicated to its pool" if first.dedicated else _HEADLINES[first.state]
+        )
+        self._show(headline, "\n".join(filter(None, lines)))
+
+    def _unknown(self, error: MaxrmError) -> None:
+        self.pools = []
+        self._show("Nothing is known of guests", words.sentence(f"{error}."))
+
+    def _show(self, headline: str, detail: str) -> None:
+        self.headline.say(headline)
+        self.detail.say(detail)
+        self.guests.rows.replace((each.pool, guest) for each in self.pools for guest in each.guests)
+        lent = [each for each in self.pools if not each.dedicated]
+        for verb in self.verbs.values():
+            verb.setEnabled(bool(lent))
+        self.verbs["release"].setEnabled(any(each.claimed_by for each in lent))
+        self.changed.emit()
+
+    def _do(self, work: Callable[[], list[OwnerStatus]]) -> None:
+        self.notice.say()
+        self._asking.forget()
+        self.workers.call(self, work, self.tell, self._refuse)
+
+    def _refuse(self, error: MaxrmError) -> None:
+        self.notice.say(error)
+        self.refused.emit()
+
+    def _open_terms(self) -> None:
+        dialog = TermsDialog(self, self.pools[0].lending)
+
+        def saved(pools: list[OwnerStatus]) -> None:
+            self.tell(pools)
+            dialog.accept()
+
+        def save() -> None:
+            try:
+                terms = dialog.terms()
+            except InvalidInput as error:
+                dialog.refuse(error)
+                return
+            dialog.begin()
+            self.workers.call(dialog, partial(owner.lend, terms), saved, dialog.refuse)
+
+        dialog.go.clicked.connect(save)
+        dialog.open()
