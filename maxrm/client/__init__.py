@@ -22,11 +22,13 @@ from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 
 if TYPE_CHECKING:
+    from maxrm.client.admin import Admin, AdminAct, HostProcess, Killed
     from maxrm.client.cron import Cron, CronEntry, CronRun, CronSpec
     from maxrm.client.crontabs import CrontabFile, read_crontab
     from maxrm.client.executor import Executor, JobFailed, JobFuture
     from maxrm.client.job_files import JobFile, fit_to_pool, read_job_file
     from maxrm.client.reservations import HostNeeds, Reservation, Reservations, ReservationSpec
+    from maxrm.client.usage import Budget, Statistics, StatisticsRow, Usage, UsageRow, as_csv
 else:
     # Short commands need none of these, and would pay for their imports.
     _LAZY = dict.fromkeys(("Executor", "JobFailed", "JobFuture"), "executor")
@@ -36,6 +38,10 @@ else:
     _LAZY |= dict.fromkeys(
         ("HostNeeds", "Reservation", "Reservations", "ReservationSpec"), "reservations"
     )
+    _LAZY |= dict.fromkeys(("Admin", "AdminAct", "HostProcess", "Killed"), "admin")
+    _LAZY |= dict.fromkeys(
+        ("Budget", "Statistics", "StatisticsRow", "Usage", "UsageRow", "as_csv"), "usage"
+    )
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
@@ -44,7 +50,10 @@ else:
 
 
 __all__ = [
+    "Admin",
+    "AdminAct",
     "Attempt",
+    "Budget",
     "Changes",
     "Client",
     "Cron",
@@ -58,12 +67,14 @@ __all__ = [
     "HostForecast",
     "HostInfo",
     "HostNeeds",
+    "HostProcess",
     "InvalidInput",
     "JobFailed",
     "JobFile",
     "JobFuture",
     "JobInfo",
     "JobSpec",
+    "Killed",
     "MaxrmError",
     "NewerFormat",
     "NotAllowed",
@@ -73,9 +84,14 @@ __all__ = [
     "Reservation",
     "ReservationSpec",
     "Reservations",
+    "Statistics",
+    "StatisticsRow",
     "Submitted",
     "TimedOut",
     "Unavailable",
+    "Usage",
+    "UsageRow",
+    "as_csv",
     "fit_to_pool",
     "read_crontab",
     "read_job_file",

@@ -17,8 +17,10 @@ from maxrm.wire import requests
 from maxrm.wire.codec import decode
 
 if TYPE_CHECKING:
+    from maxrm.client.admin import Admin
     from maxrm.client.cron import Cron
     from maxrm.client.reservations import Reservations
+    from maxrm.model.usage import Statistics, Usage
 
 
 class Client:
@@ -57,6 +59,12 @@ class Client:
         from maxrm.client.reservations import Reservations
 
         return Reservations(self._connection)
+
+    @property
+    def admin(self) -> "Admin":
+        from maxrm.client.admin import Admin
+
+        return Admin(self._connection)
 
     def submit(self, job: JobSpec | Sequence[str]) -> Submitted:
         """Queue a job, or a command with the defaults. It is durable when this returns."""
@@ -204,6 +212,43 @@ class Client:
 
     def status(self) -> PoolStatus:
         return self._connection.call(requests.GetStatus(), PoolStatus)
+
+    def usage(
+        self,
+        by: Sequence[str] = ("user",),
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        user: str | None = None,
+        account: str | None = None,
+        host: str | None = None,
+        department: str | None = None,
+        zone: str | None = None,
+    ) -> "Usage":
+        """What jobs have used, running ones included, and what that costs.
+
+        `by` holds any of user, account, host and department, and one of day, week, month and
+        year, which are reckoned in `zone` or in local time.
+        """
+        from maxrm.client.usage import sum_usage
+
+        return sum_usage(
+            self._connection,
+            by,
+            since,
+            until,
+            {"user": user, "account": account, "host": host, "department": department},
+            zone,
+        )
+
+    def statistics(
+        self, *, since: float | None = None, until: float | None = None, step_s: float | None = None
+    ) -> "Statistics":
+        """The pool over time, for admins. The step is the nearest that is kept for that period."""
+        from maxrm.model.usage import Statistics
+        from maxrm.wire.accounting import GetStatistics
+
+        return self._connection.call(GetStatistics(since, until, step_s), Statistics)
 
     def watch(self) -> Iterator[Changes]:
         """The pool's hosts and jobs, then their changes as they are pushed, without end.

@@ -1,0 +1,142 @@
+"""What admins do to hosts."""
+
+import signal as signals
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from maxrm.client.connection import Connection
+from maxrm.model.admin import AdminAct, HostProcess, Killed
+from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed, NotFound, TimedOut
+from maxrm.pool.visiting import HostVisit
+from maxrm.wire.admin import DrainHosts, HostWay, ReadAudit, RebootHost, ResumeHosts, VisitHost
+from maxrm.wire.requests import ChangeJobs, JobPage, ListJobs
+
+__all__ = ["Admin", "AdminAct", "HostProcess", "Killed"]
+
+_POLL_S = 0.5
+
+
+class Admin:
+    """`Client.admin`. Each call raises NotAllowed for other users, and is audited.
+
+    What is done on a host is done through the caller's own SSH login, with their own rights.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def drain(self, *hosts: str, reason: str = "") -> None:
+        """Start no more jobs there. Those that can move do, and the rest run to their end."""
+        self._connection.call(DrainHosts(hosts, reason), None)
+
+    def resume(self, *hosts: str) -> None:
+        self._connection.call(ResumeHosts(hosts), None)
+
+    def audit(self, *, since: float | None = None) -> list[AdminAct]:
+        """The oldest first."""
+        return self._connection.call(ReadAudit(since), list[AdminAct])
+
+    def login(self, host: str, *command: str) -> int:
+        """Open a shell, or run a command, on this process's streams. Returns its exit status."""
+        way: HostWay = self._connection.call(VisitHost("login", host, " ".join(command)), HostWay)
+        with self._visit(way) as visit:
+            return visit.login(command)
+
+    def processes(self, host: str) -> list[HostProcess]:
+        """All that `ps` would show the caller there, by pid."""
+        way: HostWay = self._connection.call(VisitHost("ps", host), HostWay)
+        with self._visit(way) as visit:
+            return visit.processes(self._jobs_on(way.host))
+
+    def kill(
+        self,
+        host: str,
+        *pids: int,
+        signal: int = signals.SIGTERM,
+        started_at: float | None = None,
+    ) -> list[Killed]:
+        """Signal the caller's own processes; for one of another user's job, cancel that job.
+
+        If any is neither, nothing is done. `started_at`, from an earlier listing of one process,
+        makes sure that its pid has not been given to another since.
+        """
+        if not pids:
+            raise InvalidInput("name a process by its pid; 'maxrm admin ps' lists them")
+        if signal not in signals.valid_signals():
+            raise InvalidInput(f"there is no signal {signal}")
+        detail = f"signal {int(signal)} for pid {' '.join(map(str, pids))}"
+        way: HostWay = self._connection.call(VisitHost("kill", host, detail), HostWay)
+        with self._visit(way) as visit:
+            listed = {each.pid: each for each in visit.processes(self._jobs_on(way.host))}
+            chosen = [_killable(listed, pid, started_at, visit) for pid in dict.fromkeys(pids)]
+            if signal not in (signals.SIGTERM, signals.SIGKILL):
+                for other in (each for each in chosen if each.user != visit.user):
+                    raise NotAllowed(
+                        f"process {other.pid} is {other.user}'s, so it cannot be signalled; "
+                        f"with TERM or KILL, its job {other.job} is cancelled"
+                    )
+            if own := [each for each in chosen if each.user == visit.user]:
+                visit.signal(own, signal)
+        done = [Killed(each.pid, None if each in own else each.job) for each in chosen]
+        if jobs := tuple(each.job for each in done if each.job):
+            self._connection.call(ChangeJobs("cancel", jobs), None)
+        return done
+
+    def reboot(
+        self,
+        host: str,
+        *,
+        force: bool = False,
+        timeout_s: float | None = None,
+        progress: Callable[[int], None] = lambda jobs: None,
+    ) -> None:
+        """Drain the host, wait until its jobs have gone, and run the pool's reboot command there.
+
+        It takes jobs again once it is back, unless it was drained before. With `force`, neither
+        jobs nor an owner hold it up. `progress` is told twice a second how many jobs are left.
+        If that raises, or the wait or the command fails, the drain is undone.
+        """
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        way: HostWay = self._connection.call(RebootHost("drain", host, force), HostWay)
+        try:
+            with self._visit(way) as visit:
+                go = RebootHost("go", way.host, force)
+                while (way := self._connection.call(go, HostWay)).jobs and not force:
+                    if deadline is not None and time.monotonic() >= deadline:
+                        raise TimedOut(f"{way.host} still has jobs, so it was not rebooted")
+                    progress(way.jobs)
+                    time.sleep(_POLL_S)
+                visit.reboot(way.reboot_command)
+        except BaseException as error:
+            with suppress(MaxrmError):
+                why = str(error) or "it was interrupted"
+                self._connection.call(RebootHost("abort", way.host, detail=why), HostWay)
+            raise
+
+    def _visit(self, way: HostWay) -> HostVisit:
+        return HostVisit(self._connection.membership.address, way.host, way.address)
+
+    def _jobs_on(self, host: str) -> dict[str, str]:
+        """Each one's user."""
+        found: dict[str, str] = {}
+        after: tuple[int, int] | None = (0, -1)
+        while after is not None:
+            page: JobPage = self._connection.call(ListJobs(after=after, host=host), JobPage)
+            found |= {job.id: job.user for job in page.jobs}
+            after = page.next
+        return found
+
+
+def _killable(
+    listed: dict[int, HostProcess], pid: int, started_at: float | None, visit: HostVisit
+) -> HostProcess:
+    process = listed.get(pid)
+    if process is None or (started_at is not None and abs(process.started_at - started_at) > 1):
+        raise NotFound(f"{visit.host} has no process {pid} now; 'maxrm admin ps' lists them")
+    if process.user != visit.user and process.job is None:
+        raise NotAllowed(
+            f"process {pid} is {process.user}'s, and no job of this pool; only they or root may "
+            "end it"
+        )
+    return process
