@@ -146,7 +146,7 @@ class Master:
         if post.door.socket in ready:
             for visit in post.door.visits():
                 if not self._relayed(visit):
-                    self._clerk.receive(visit, self._decide)
+                    self._clerk.receive(visit, self._decide_request)
         if post.joins and post.joins.fileno() in ready:
             for user, key, done in post.joins.take():
                 self._change_membership(user, key, done)
@@ -183,6 +183,18 @@ class Master:
         elif isinstance(event, events.HostsReported | events.Elected | events.Configured):
             # Only so that clients can still look; this state is thrown away.
             self._scheduler.handle(event, events.Now(time.monotonic(), time.time()))
+
+    def _decide_request(self, asked: events.Asked[Any]) -> None:
+        """A fault here must not end the scheduler, for the client would ask the next one too."""
+        try:
+            self._decide(asked)
+        except Exception as error:
+            log.exception("a %s of %s failed", type(asked.request).__name__, asked.user)
+            failure = MaxrmError(f"the scheduler failed at this request: {error!r}")
+            self._clerk.reply(events.Reply(asked.id, failure))
+            # What was decided before it is sound; what it applied is not, and goes with this core.
+            self._carry_out()
+            self._start_over()
 
     def _carry_out(self) -> None:
         todo, self._todo = self._todo, []
