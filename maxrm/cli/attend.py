@@ -3,10 +3,12 @@
 import os
 
 import click
+from msgspec.structs import replace
 
 from maxrm.cli.output import complain
 from maxrm.client import Client, JobInfo, JobSpec
 from maxrm.client.terminal_local import Interrupted
+from maxrm.model.errors import InvalidInput
 
 MAXRM_FAILED = 125
 
@@ -16,13 +18,12 @@ x11_option = click.option("-X", "--x11", is_flag=True, help="Show the job's X11 
 def attend(
     spec: JobSpec, *, pty: bool | None = None, x11: bool = False, no_input: bool = False
 ) -> int:
-    # A closed standard descriptor would be taken by the first socket.
-    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(fd)
+    stdin, stdout, stderr = _descriptors(spec)
+    spec = replace(spec, input=None, output=None, error=None, append=False)
     try:
         with Client() as client:
-            job = client.run(spec, stdin=None if no_input else 0, pty=pty, x11=x11)
+            source = None if no_input else stdin
+            job = client.run(spec, stdin=source, stdout=stdout, stderr=stderr, pty=pty, x11=x11)
             status = exit_status(job)
             if job.spool:
                 from maxrm.cli.verbs.fetch import bring_back
@@ -31,6 +32,22 @@ def attend(
             return status
     except Interrupted as interruption:
         return 128 + interruption.number
+
+
+def _descriptors(spec: JobSpec) -> list[int]:
+    """This process's streams, or the files that the flags name, opened here as a shell would."""
+    # Two flags may name one file, and must not overwrite each other.
+    writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if spec.append else os.O_TRUNC)
+    found = [0, 1, 2]
+    for fd, name in enumerate((spec.input, spec.output, spec.error)):
+        if name:
+            path = os.path.join(spec.folder or "", name)
+            try:
+                found[fd] = os.open(path, writing if fd else os.O_RDONLY, 0o666)
+            except OSError as error:
+                verb = "write" if fd else "read"
+                raise InvalidInput(f"cannot {verb} {path}: {error.strerror}") from None
+    return found
 
 
 def exit_status(job: JobInfo) -> int:

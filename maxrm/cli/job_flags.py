@@ -23,9 +23,13 @@ BATCH_ONLY = frozenset(
 )  # fmt: skip
 
 
-def job_flags(*, without: Collection[str] = ()) -> Callable[[Verb], Verb]:
-    """Give a verb the job flags, less those named. It gets what they set as `fields`."""
+def job_flags(*, without: Collection[str] = (), because: str = "") -> Callable[[Verb], Verb]:
+    """Give a verb the job flags, less those named. It gets what they set as `fields`.
+
+    `because` follows the name of one of those in the refusal; without it, they are unknown.
+    """
     offered = [flag for flag in FLAGS if flag.name not in without]
+    refused = [flag for flag in FLAGS if because and flag.name in without]
 
     def decorate(verb: Verb) -> Verb:
         @functools.wraps(verb)
@@ -36,6 +40,8 @@ def job_flags(*, without: Collection[str] = ()) -> Callable[[Verb], Verb]:
         decorated: Verb = with_fields
         for flag in reversed(offered):
             decorated = _option(flag)(decorated)
+        for flag in refused:
+            decorated = _refusal(flag, because)(decorated)
         return decorated
 
     return decorate
@@ -62,6 +68,17 @@ def _option(flag: Flag) -> Callable[[Verb], Verb]:
     is_path = flag.kind.metavar in ("FILE", "PATH", "FOLDER")
     kind = click.Path(readable=False) if is_path else click.UNPROCESSED
     return click.option(*names, type=kind, multiple=True, metavar=flag.kind.metavar, help=flag.help)
+
+
+def _refusal(flag: Flag, because: str) -> Callable[[Verb], Verb]:
+    def refuse(context: click.Context, parameter: click.Parameter, given: object) -> None:
+        if given not in (None, False) and not context.resilient_parsing:
+            context.fail(f"--{flag.name} {because}")
+
+    switch = isinstance(flag.kind, bool)
+    return click.option(
+        f"--{flag.name}", is_flag=switch, hidden=True, expose_value=False, callback=refuse
+    )
 
 
 def _fields(uses: list[tuple[Flag, Any]]) -> Fields:

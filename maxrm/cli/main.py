@@ -1,6 +1,5 @@
 """The maxrm command: finds the verb, and turns errors into a line and an exit status."""
 
-import io
 import os
 import sys
 from importlib import import_module
@@ -8,6 +7,7 @@ from importlib import import_module
 import click
 
 from maxrm import __version__
+from maxrm.cli import streams
 from maxrm.cli.output import complain
 from maxrm.model.errors import MaxrmError
 
@@ -41,13 +41,20 @@ class Verbs(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
-            from difflib import get_close_matches
+            from maxrm.cli.guide import nearest_verb
 
-            near = get_close_matches(args[0], self.list_commands(ctx), n=1)
-            ctx.fail(
-                f"no such command {args[0]!r}" + (f"; did you mean {near[0]}?" if near else "")
-            )
+            near = nearest_verb(args[0], self.list_commands(ctx), top=ctx.parent is None)
+            ctx.fail(f"no such command {args[0]!r}" + (f"; did you mean {near}?" if near else ""))
         return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from maxrm.cli.guide import write_verbs
+
+        if ctx.parent:
+            super().format_commands(ctx, formatter)
+            return
+        found = {verb: self.get_command(ctx, verb) for verb in self.list_commands(ctx)}
+        write_verbs(formatter, {verb: command for verb, command in found.items() if command})
 
 
 @click.group(cls=Verbs, context_settings={"help_option_names": ["-h", "--help"]})
@@ -58,8 +65,10 @@ def maxrm() -> None:
 
 def _dispatch(failure: int) -> int:
     try:
-        status = maxrm.main(prog_name="maxrm", standalone_mode=False)
-        sys.stdout.flush()
+        try:
+            status = maxrm.main(prog_name="maxrm", standalone_mode=False)
+        finally:
+            sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -72,8 +81,7 @@ def _dispatch(failure: int) -> int:
         return failure
     except (click.Abort, KeyboardInterrupt):
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except streams.ReaderLeft:
         return 141
     except MaxrmError as error:
         complain(str(error))
@@ -81,10 +89,15 @@ def _dispatch(failure: int) -> int:
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return failure
+    except Exception as error:
+        if os.environ.get("MAXRM_DEBUG"):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        complain(f"a fault in maxrm ({cause}); MAXRM_DEBUG=1 shows where, for a bug report")
+        return failure
     return status if isinstance(status, int) else 0
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    streams.prepare()
     sys.exit(_dispatch(125 if sys.argv[1:2] and sys.argv[1] in _RELAYING_VERBS else 1))

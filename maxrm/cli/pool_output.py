@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from string import digits
 
 import click
 
@@ -33,9 +34,39 @@ def confirm_keys(fingerprints: dict[str, str]) -> bool:
     return ask("Trust them all?")
 
 
+def listed(hosts: Sequence[str]) -> str:
+    """All the hosts. In a long list, numbered neighbours become a range, as in the pool file."""
+    return ", ".join(name for name, _ in _ranges(hosts))
+
+
 def few(hosts: Sequence[str]) -> str:
-    more = f" and {len(hosts) - 8} more" if len(hosts) > 10 else ""
-    return ", ".join(hosts[:8] if more else hosts) + more
+    ranges = _ranges(hosts)
+    if len(ranges) <= 10:
+        return listed(hosts)
+    more = sum(count for _, count in ranges[8:])
+    return ", ".join(name for name, _ in ranges[:8]) + f" and {more} more"
+
+
+def _ranges(hosts: Sequence[str]) -> list[tuple[str, int]]:
+    """Names and ranges, each with the number of its hosts."""
+    runs: list[list[str]] = []
+    for host in hosts:
+        if len(hosts) > 6 and runs and host == _successor(runs[-1][-1]):
+            runs[-1].append(host)
+        else:
+            runs.append([host])
+    found = []
+    for run in runs:
+        stem = run[0].rstrip(digits)
+        span = f"{stem}[{run[0][len(stem) :]}-{run[-1][len(stem) :]}]"
+        found += [(span, len(run))] if len(run) > 2 else [(host, 1) for host in run]
+    return found
+
+
+def _successor(host: str) -> str | None:
+    stem = host.rstrip(digits)
+    number = host[len(stem) :]
+    return stem + str(int(number) + 1).zfill(len(number)) if number else None
 
 
 def counted(hosts: Sequence[str]) -> str:
@@ -62,4 +93,4 @@ def print_report(report: Report, headline: str, changes: str) -> int:
 
 
 def _sentence(remark: Remark) -> str:
-    return f"{', '.join(remark.hosts)}: {remark.text}" if remark.hosts else remark.text
+    return f"{listed(remark.hosts)}: {remark.text}" if remark.hosts else remark.text

@@ -33,17 +33,21 @@ def complete(spec: JobSpec) -> JobSpec:
         }
     # Naming a host or an OS is being told otherwise.
     elsewhere = spec.host or spec.cluster
-    folder = spec.folder or ""
     return replace(
         spec,
         name=spec.name or os.path.basename(spec.command[0]),
         environment=environment,
-        folder=os.path.normpath(folder if os.path.isabs(folder) else f"{_folder()}/{folder}"),
+        folder=absolute(spec.folder or ""),
         umask=_umask() if spec.umask is None else spec.umask,
         os=spec.os or ("any" if elsewhere else system.sysname),
         arch=spec.arch or ("any" if elsewhere or _foreign(spec.os) else system.machine),
         tasks=spec.tasks or tuple(range(1, len(spec.lines) + 1)),
     )
+
+
+def absolute(path: str) -> str:
+    """The path as other hosts should know it."""
+    return os.path.normpath(path if os.path.isabs(path) else f"{_folder()}/{path}")
 
 
 def _foreign(wanted_os: str | None) -> bool:

@@ -1,5 +1,6 @@
 """What a user asks for: one job, or an array of them."""
 
+import signal
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -138,7 +139,18 @@ def check_range(field: str, value: Any) -> None:
         return
     least, most = _RANGES[field]
     if not least <= value <= most:
-        raise InvalidInput(f"{field} is {value}, but must be from {least} to {most:.0f}", field)
+        raise InvalidInput(_beyond(field, value, least, most), field)
+    if field == "checkpoint_signal" and value in (signal.SIGKILL, signal.SIGSTOP):
+        raise InvalidInput("no program can catch that signal; use one such as USR1", field)
+
+
+def _beyond(field: str, value: float, least: float, most: float) -> str:
+    if field in ("start_at", "deadline"):
+        return "the moment must lie between the years 1970 and 9800"
+    name = field.removesuffix("_mib").removesuffix("_s").replace("_", " ")
+    if name.count(" ") < field.count("_") and value < least:
+        return f"{name} must be more than zero"
+    return f"{name} is {value}, but must be from {least} to {most:.0f}"
 
 
 def _check_text(spec: JobSpec) -> None:

@@ -31,7 +31,7 @@ def _print(findings: list[Finding]) -> None:
         key = (found.verdict, found.check, found.detail, found.remedy)
         hosts_of.setdefault(key, []).append(found.host)
     for (verdict, check, detail, remedy), hosts in hosts_of.items():
-        names = pool_output.few(hosts) if verdict == "ok" else ", ".join(hosts)
+        names = pool_output.few(hosts) if verdict == "ok" else pool_output.listed(hosts)
         print(printable(f"{verdict:8} {check:14} {names}: {detail}"))
         label = "hint:" if verdict == "ok" else "remedy:"
         for line in remedy.splitlines():

@@ -1,10 +1,9 @@
-import os
-
 import click
 
 from maxrm.cli.job_flags import job_flags
 from maxrm.cli.job_rows import jobs_argument
 from maxrm.client import Client
+from maxrm.client.submitter import absolute
 from maxrm.model.flags import Fields
 
 _FIXED = (
@@ -14,14 +13,14 @@ _FIXED = (
 
 
 @click.command("edit")
-@job_flags(without=_FIXED)
+@job_flags(without=_FIXED, because="cannot be changed by edit; cancel the job and submit it anew")
 @jobs_argument
 def command(jobs: tuple[str, ...], fields: Fields) -> None:
     """Change jobs, for the attempts that are still to start."""
     if not fields:
         click.get_current_context().fail("say what to change, such as --time 2h")
     if "folder" in fields:
-        fields["folder"] = os.path.abspath(fields["folder"])
+        fields["folder"] = absolute(fields["folder"])
     with Client() as client:
         for job in client.jobs(*jobs, fold=True):
             client.edit(job.id, **fields)

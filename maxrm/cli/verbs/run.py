@@ -4,8 +4,8 @@ from maxrm.cli.attend import attend, x11_option
 from maxrm.cli.job_flags import BATCH_ONLY, COMMAND_SETTINGS, job_flags, job_spec
 from maxrm.model.flags import Fields
 
-# The shell's own redirections do this for a job whose streams are here.
-NOT_OFFERED = BATCH_ONLY | {"input", "output", "error", "append", "checkpoint-every"}
+NOT_OFFERED = BATCH_ONLY | {"checkpoint-every"}
+FOR_BATCH = "is for batch jobs; use 'maxrm submit'"
 
 
 @click.command("run", context_settings=COMMAND_SETTINGS)
@@ -17,7 +17,7 @@ NOT_OFFERED = BATCH_ONLY | {"input", "output", "error", "append", "checkpoint-ev
     help="Give the job a terminal, or pipes. By default a terminal if stdin and stdout are one.",
 )
 @click.option("-n", "--no-input", is_flag=True, help="Leave stdin unread, as in a 'read' loop.")
-@job_flags(without=NOT_OFFERED)
+@job_flags(without=NOT_OFFERED, because=FOR_BATCH)
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(
     words: tuple[str, ...], fields: Fields, x11: bool, tty: bool | None, no_input: bool

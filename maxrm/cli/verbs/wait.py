@@ -5,6 +5,8 @@ from maxrm.cli.output import complain, json_option, print_json, printable
 from maxrm.cli.values import DURATION
 from maxrm.cli.verbs.fetch import bring_back
 from maxrm.client import Client, JobInfo
+from maxrm.model.errors import TimedOut
+from maxrm.model.units import format_duration
 
 
 @click.command("wait")
@@ -14,7 +16,13 @@ from maxrm.client import Client, JobInfo
 def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> int:
     """Block until jobs end, and bring back staged results. Exit 0 only if all completed."""
     with Client() as client:
-        ended = client.wait(*jobs, timeout_s=timeout_s)
+        try:
+            ended = client.wait(*jobs, timeout_s=timeout_s)
+        except TimedOut:
+            left = [job for job in client.jobs(*jobs, fold=True) if not job.ended]
+            if left:
+                raise TimedOut(_lateness(left, timeout_s or 0)) from None
+            ended = client.wait(*jobs)
         short = [job for job in ended if job.spool and not bring_back(client, job.id)]
         if as_json:
             print_json([job_json(job) for job in client.jobs(*(job.id for job in ended))])
@@ -22,6 +30,12 @@ def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> in
         for job in unhappy:
             complain(_ending(client, job))
     return 1 if unhappy or short else 0
+
+
+def _lateness(left: list[JobInfo], timeout_s: float) -> str:
+    job, others = left[0], f", and {len(left) - 1} more have not ended" if left[1:] else ""
+    late = f"job {job.id} is still {job.state} after {format_duration(timeout_s)}{others}"
+    return f"{late}; wait longer, or see 'maxrm why {job.id}'"
 
 
 def _ending(client: Client, job: JobInfo) -> str:

@@ -1,0 +1,49 @@
+"""Leading a newcomer to the right verb: the list in `--help`, and guesses at a wrong one."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+
+import click
+
+_TOPICS = {
+    "Run jobs": "run shell xterm submit cron reserve gui",
+    "Follow jobs": "jobs show why logs wait fetch usage",
+    "Change jobs": "cancel hold release edit rerun checkpoint migrate",
+    "Look at the pool": "status hosts forecast",
+    "Lend your machine": "owner tray",
+    "Run or join a pool": "check up down doctor join leave admin",
+}
+_KNOWN_ELSEWHERE_AS = {
+    "submit": "sbatch qsub add",
+    "run": "srun exec",
+    "jobs": "squeue qstat q queue list ls ps history",
+    "cancel": "scancel qdel rm remove delete kill",
+    "hosts": "sinfo nodes",
+    "logs": "output tail",
+    "up": "start init",
+    "down": "stop",
+    "--help": "help",
+    "--version": "version",
+}
+
+
+def nearest_verb(word: str, verbs: Sequence[str], *, top: bool) -> str | None:
+    """The verb that was probably meant. At the `top` level, other schedulers' words count too."""
+    for verb, others in _KNOWN_ELSEWHERE_AS.items():
+        if top and word in others.split():
+            return verb
+    return next(iter(get_close_matches(word, verbs, n=1)), None)
+
+
+def write_verbs(formatter: click.HelpFormatter, commands: Mapping[str, click.Command]) -> None:
+    """Each verb with the whole of its first sentence, under its topic if it has one."""
+    topic_of = {verb: topic for topic, verbs in _TOPICS.items() for verb in verbs.split()}
+    width = max(map(len, commands))
+    rows: dict[str, list[tuple[str, str]]] = {}
+    for verb in dict.fromkeys([*topic_of, *commands]):
+        if verb in commands and not commands[verb].hidden:
+            row = verb.ljust(width), commands[verb].get_short_help_str(limit=200)
+            rows.setdefault(topic_of.get(verb, "More"), []).append(row)
+    for topic, verbs in rows.items():
+        with formatter.section(topic):
+            formatter.write_dl(verbs)
