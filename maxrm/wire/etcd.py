@@ -109,6 +109,9 @@ class Etcd:
         patience_s: float = _PATIENCE_S,
     ) -> tuple[bool, list[list[Pair]]]:
         """Whether the conditions held, and what each operation of the branch taken read."""
+        if not then:
+            # A member answers a transaction with no operations from its own, perhaps stale, copy.
+            raise ValueError("a transaction needs an operation")
         request = {"compare": conditions, "success": then, "failure": otherwise}
         reply = self.call("kv/txn", request, patience_s)
         ranges = [each.get("response_range", {}) for each in reply.get("responses", [])]

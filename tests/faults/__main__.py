@@ -16,7 +16,10 @@ def main():
     start = time.monotonic()
 
     def say(line):
-        print(f"{time.strftime('%T')} {line}", flush=True)
+        print(
+            f"{time.strftime('%T')} (uptime {time.clock_gettime(time.CLOCK_BOOTTIME):.1f}) {line}",
+            flush=True,
+        )
 
     with Rig(*HOSTS, "desk", cron=True, clocks=True) as rig:
         found = ["the run did not end"]
@@ -28,6 +31,8 @@ def main():
         finally:
             for name, tail in rig.logs().items() if found else ():
                 print(f"--- {name}\n{tail}", file=sys.stderr)
+        for name in {violation.partition(":")[0] for violation in found}:
+            print(f"--- marks/{name}", *run.marks().get(name, ()), sep="\n", file=sys.stderr)
         print(f"seed {options.seed}, {time.monotonic() - start:.0f} s:", run.summary())
     print(*found, f"{len(found)} violations", sep="\n")
     sys.exit(bool(found))

@@ -16,7 +16,11 @@ from maxrm.model.errors import Unavailable
 
 JOB = """
 run=$(hostname)-$$-$(date +%N)
-for _ in $(seq "$2"); do echo "tick $MAXRM_JOB_ID $run" >>"$1"; sleep 0.2; done
+for _ in $(seq "$2"); do
+    read -r now _ </proc/uptime
+    echo "tick $MAXRM_JOB_ID $run $now" >>"$1"
+    sleep 0.2
+done
 echo "end $MAXRM_JOB_ID $run" >>"$1"
 """
 

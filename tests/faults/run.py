@@ -54,11 +54,10 @@ class Run:
         while cards:
             together = 2 if self.chance.random() < 1 / 3 else 1
             hand, cards = cards[:together], cards[together:]
-            self._play(hand)
+            self.play(hand, self.chance.random() < 0.5, self.chance.random() < 0.4)
 
-    def _play(self, hand):
+    def play(self, hand, aim_at_master, past_the_lease):
         hosts = self.chance.sample(HOSTS, len(HOSTS))
-        aim_at_master, past_the_lease = self.chance.random() < 0.5, self.chance.random() < 0.4
         hold_s = PAST_THE_LEASE_S if past_the_lease else self.chance.uniform(0.5, 4)
         if aim_at_master:
             master = self.master()

@@ -6,14 +6,13 @@ from tests.faults.run import HOSTS, Run
 from tests.rig import eventually
 from tests.rig.commands import PATH
 
-ONE_OF_EACH = [
+OTHERS = [
     (kill, "runner"),
     (pause, "scheduler"),
     (step_clock, 86_400),
     (power_cut, "host"),
     (kill, "etcd"),
     (kill, "monitor master"),
-    (partition, "host"),
     (kill, "scheduler"),
 ]
 # Loaded by each Python that sshd starts: supervisors come to believe that leases never lapse.
@@ -31,7 +30,9 @@ if "maxrm.runner" in sys.orig_argv:
 def test_no_promise_breaks_under_faults(make_rig):
     run = Run(make_rig(*HOSTS, "desk", cron=True, clocks=True), seed=1)
     with run.submitting():
-        run.deal(ONE_OF_EACH)
+        eventually(lambda: len(run.marks()) >= 4)
+        run.play([(partition, "host")], aim_at_master=True, past_the_lease=True)
+        run.deal(OTHERS)
     assert run.verdict() == []
     assert run.summary()["seen completing"] >= 5
 

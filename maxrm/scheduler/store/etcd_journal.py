@@ -131,7 +131,7 @@ class EtcdJournal:
             raise Deposed(f"epoch {epoch} may no longer write to the journal")
 
     def confirm(self, epoch: int) -> None:
-        self._write(epoch)
+        self._write(epoch, get(self._key("leader")))
 
     def save_snapshot(self, snapshot: bytes, position: int, epoch: int) -> None:
         """The first snapshot also begins the journal, whose next entry follows `position`."""

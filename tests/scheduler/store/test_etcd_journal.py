@@ -127,6 +127,20 @@ def test_a_lease_tells_its_holder_when_it_is_revoked(journals):
     eventually(lambda: told == [lease.lost])
 
 
+def test_a_member_that_is_cut_off_cannot_confirm_its_master(cluster, journals, monkeypatch):
+    master, _ = journals
+    monkeypatch.setattr("maxrm.scheduler.store.etcd_journal._WRITE_PATIENCE_S", 0)
+    monkeypatch.setattr(master, "etcd", cluster.client("a", alone=True))
+    eventually(lambda: master.confirm(1) is None, ignoring=[Deposed])
+    cluster.rig.partition("a", "desk")
+    try:
+        with pytest.raises(Deposed, match="no quorum"):
+            master.confirm(1)
+    finally:
+        cluster.rig.heal()
+        cluster.wait()
+
+
 def test_writes_go_on_when_the_nearest_member_falls_silent(cluster, journals):
     master, spare = journals
     cluster.rig.partition("a")
