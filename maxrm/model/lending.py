@@ -89,6 +89,7 @@ class Guest(Struct, frozen=True, kw_only=True):
     cpu_percent: float  # of the whole host
     memory_mib: int
     started_at: float
+    pid: int = 0  # of its supervisor
 
 
 class OwnerStatus(Struct, frozen=True, kw_only=True):

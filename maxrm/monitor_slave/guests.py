@@ -120,6 +120,7 @@ class Guests:
                 cpu_percent=round(shares.get(guest.pid, _NOTHING).cpu_percent, 1),
                 memory_mib=shares.get(guest.pid, _NOTHING).memory_mib,
                 started_at=guest.started_at,
+                pid=guest.pid,
             )
             for guest in self._guests.values()
         )

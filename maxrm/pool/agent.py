@@ -35,6 +35,14 @@ def perform(errand: errands.Errand) -> object:
             from maxrm.pool.examination import examine
 
             return examine(errand)
+        case errands.ListProcesses():
+            from maxrm.pool.host_processes import list_processes
+
+            return list_processes(errand)
+        case errands.SignalProcesses():
+            from maxrm.pool.host_processes import signal_processes
+
+            return signal_processes(errand)
 
 
 def _probe(errand: errands.Probe) -> errands.Probed:

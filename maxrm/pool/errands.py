@@ -81,6 +81,7 @@ class Examine(_Errand, frozen=True, kw_only=True):
     pool_id: str
     root: str | None
     own: bool  # the caller runs the pool's services
+    account: str = ""  # that runs them otherwise
     schedules: bool
     dedicated: bool
     shared: bool  # the pool has other hosts, and may have other users
@@ -99,7 +100,22 @@ class Examined(Struct, frozen=True, kw_only=True):
     listening: tuple[int, ...]  # of its own ports
 
 
-Errand = Probe | Start | Stop | Authorize | Plead | Examine
+class ListProcesses(_Errand, frozen=True):
+    """Answered by a list of HostProcess."""
+
+    pool_id: str
+    account: str  # who runs the pool
+    jobs: dict[str, str]  # the user of each job that is there
+
+
+class SignalProcesses(_Errand, frozen=True):
+    """Signal the caller's own processes. Answered by how many were still there."""
+
+    started_at: dict[int, float]  # by pid
+    signal: int
+
+
+Errand = Probe | Start | Stop | Authorize | Plead | Examine | ListProcesses | SignalProcesses
 
 
 def packed(errand: Errand) -> bytes:

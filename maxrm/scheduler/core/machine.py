@@ -27,6 +27,9 @@ _FEATURES = (
     "spools",
     "cron",
     "reservations",
+    "budgets",
+    "statistics",
+    "administration",
 )
 for _feature in _FEATURES:
     import_module(f"maxrm.scheduler.core.{_feature}")
