@@ -76,8 +76,16 @@ class Stored(_Message, frozen=True):
     """All of a transfer is checked and durable."""
 
 
+class ImagesHeld(_Message, frozen=True):
+    """The first word of an image's copy: which of the job's images the receiver has."""
+
+    ids: tuple[str, ...]
+
+
 class ImageStored(_Message, frozen=True):
     """The last word of an image's copy."""
 
 
-Spoken = ImageStored | Failed | ReadRange | Range | Piece | Got | Stored | StagingMessage
+Spoken = (
+    ImagesHeld | ImageStored | Failed | ReadRange | Range | Piece | Got | Stored | StagingMessage
+)

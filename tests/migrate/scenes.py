@@ -38,6 +38,7 @@ class Counter:
         program = pool.rig.write(f"{self.name}.py", _COUNTER.format(setup=setup, step=step))
         self.submitted = pool.maxrm("submit", *flags, "--", sys.executable, program, self.name)
         self.id = self.submitted.stdout.strip()
+        pool.job_in(self.id, "running")
         self.goes_on()
 
     @property

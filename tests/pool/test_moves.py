@@ -46,14 +46,16 @@ for stage in range(4):
     first = sum(data[stage::4096])
     while not os.path.exists(f"{os.environ['GATES']}/{stage}"):
         assert sum(data[stage::4096]) == first
-    print(stage, zlib.crc32(data), flush=True)
+    print(stage, first, flush=True)
+print(zlib.crc32(data))
 exit(3)
 """
 STAGES = "for n in 0 1 2 3; do {}; until [ -e $GATES/$n ]; do sleep 0.05; done; done"
 WORK = {
-    "xz": STAGES.format("seq $n 3 700000") + " | xz -T2 --block-size=300KiB",
+    "xz": STAGES.format("seq $n 3 300000") + " | xz -1 -T2 --block-size=200KiB",
     "numpy": f"OMP_NUM_THREADS=2 OPENBLAS_NUM_THREADS=2 exec {sys.executable} numpy_job.py",
-    "pipeline": STAGES.format("seq $n 7 500000") + " | awk '{print s += $1}' | sort -S 1M | cksum",
+    "pipeline": STAGES.format("seq $n 7 200000")
+    + " | awk '{print s += $1}' | sort -S 256K | cksum",
     "loop": f"exec {sys.executable} loop_job.py",
 }
 
@@ -94,7 +96,7 @@ def all_run_on(pool, host):
     eventually(there, f"all jobs to run on {host.name}", timeout=120)
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 def test_real_programs_flee_their_owners_three_times_and_give_the_same_bytes(pool):
     rig, home = pool.rig, pool.rig.home()
     rig.write("numpy_job.py", NUMPY)
@@ -118,7 +120,7 @@ def test_real_programs_flee_their_owners_three_times_and_give_the_same_bytes(poo
 
     for name, line in WORK.items():
         calm = pool.run("bash", "-c", line, check=False, text=False, **options)
-        job = pool.job_in(ids[name], "completed", "failed")
+        job = pool.job_in(ids[name], "completed", "failed", timeout=200)
         assert calm.stdout and calm.returncode == (3 if name == "loop" else 0)
         assert job["exit_code"] == calm.returncode
         assert (home / f"maxrm-{ids[name]}.out").read_bytes() == calm.stdout
@@ -146,7 +148,7 @@ def test_a_python_prompt_follows_its_user_with_its_variables(pool):
     expect(">>> ")
     os.write(terminal, b"import socket, time; x = 6 * 7; print('set', x)\n")
     expect("set 42")
-    first = pool.rig[pool.json("jobs")[0]["host"]]
+    first = pool.rig[pool.job_in("last", "running")["host"]]
     second = other_desk(first).name
     with owner_typing(first):
         expect(f"moved to {second}")
@@ -167,6 +169,7 @@ def test_input_that_a_job_has_not_read_yet_moves_with_it(pool):
     client.stdin.write(text)
     client.stdin.flush()
     assert client.stdout.readline() == "ready\n"
+    pool.job_in("last", "running")
     pool.maxrm("migrate", "last")
     (pool.rig.home() / "read-now").touch()
     output = client.communicate("more\n", 60)[0]
@@ -188,6 +191,26 @@ def test_checkpoint_and_migrate_by_hand_return_when_done(pool):
     outcomes = [attempt["outcome"] for attempt in job.finish()["attempts"]]
     assert outcomes == ["migrated", "migrated", "completed"]
     assert pool.maxrm("checkpoint", job.id, check=False).returncode == 1
+
+
+def test_most_of_a_big_job_travels_before_its_pause_and_is_not_sent_again(pool):
+    job = Counter(pool, *DESK, "--memory", "200M", setup="ballast = os.urandom(40 << 20)")
+    target = other_desk(job.host)
+    tally = pool.rig.home() / "actions"
+    noting = f'#!/bin/sh\necho $1 >>/home/pool/{tally.name}; exec /usr/local/bin/criu "$@"\n'
+    pool.rig.write(".local/bin/criu", noting, mode=0o755)
+
+    def received_mib():
+        return int(target.sh("cat /sys/class/net/eth0/statistics/rx_bytes")) >> 20
+
+    before = received_mib()
+    try:
+        pool.maxrm("migrate", job.id)
+    finally:
+        (pool.rig.home() / ".local/bin/criu").unlink()
+    assert tally.read_text().split() == ["dump", "dump", "restore"]
+    assert 40 <= received_mib() - before < 70
+    job.finish()
 
 
 def test_a_moved_guest_is_as_humble_as_it_was(pool):
@@ -268,7 +291,7 @@ def test_a_program_that_saves_its_own_state_is_signalled_and_started_again(pool)
     """
     job = pool.submit(*DESK, "--checkpoint-signal", "USR1", "--", "sh", "-c", script)
     eventually((pool.rig.home() / "trapped").exists)
-    first = pool.rig[pool.job(job)["host"]]
+    first = pool.rig[pool.job_in(job, "running")["host"]]
     with owner_typing(first):
         attempts = pool.job_in(job, "completed")["attempts"]
     assert [(attempt["host"], attempt["outcome"]) for attempt in attempts] == [

@@ -13,7 +13,7 @@ from maxrm.wire import link
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.ranges import read_range
 from maxrm.wire.staging import FoundTree, PutTree
-from maxrm.wire.streams import Failed, ImageStored, ReadRange
+from maxrm.wire.streams import Failed, ImagesHeld, ImageStored, ReadRange
 
 
 def serve(talk: Conversation, service: link.Service, user_folder: str) -> None:
@@ -39,21 +39,24 @@ def _read_files(talk: Conversation, user_folder: str) -> None:
 
 def _send_image(talk: Conversation, image: str, user_folder: str) -> None:
     """A staged job's scratch folder goes first, so that an image is never without it."""
+    held = talk.hear(ImagesHeld).ids
     staged = os.path.isdir(os.path.join(user_folder, names.FOLDER))
     name = names.at_checkpoint(image)
     if staged and (tree := (store := Store(user_folder)).load(name)):
         put_tree(talk, name, tree, store.path_of)
     else:
         talk.say(FoundTree(None))
-    talk.pour(ImageStore(Layout(user_folder).images).read(image))
+    talk.pour(ImageStore(Layout(user_folder).images).read(image, held))
     talk.hear(ImageStored)
 
 
 def _receive_image(talk: Conversation, sink: link.ImageSink, user_folder: str) -> None:
+    images = ImageStore(Layout(user_folder).images)
+    talk.say(ImagesHeld(images.of_job(sink.image.job)))
     with ExitStack() as stack:
         if isinstance(scratch := talk.hear(object), PutTree):
             store = Store(user_folder)
             stack.enter_context(store.in_use())
             accept_tree(talk, store, scratch)
-        ImageStore(Layout(user_folder).images).receive(sink.image.id, talk.drink(), sink.cap_mib)
+        images.receive(sink.image.id, talk.drink(), sink.cap_mib)
     talk.say(ImageStored())

@@ -67,6 +67,7 @@ class Run:
     newest_image: str = ""
     frozen: str = ""  # the host's reason
     wanted_away: bool = False
+    note: str = ""  # what a cluster says of it
     unwelcome_since: float = 0.0
     next_look_at: float = 0.0  # when moving it may be thought of again
     ran_s: float = 0.0
@@ -90,7 +91,7 @@ class Move:
     why: str
     deadline: float = 0.0
     target: Run | None = None
-    stage: Literal["connecting", "dumping", "copying", "stopping"] = "connecting"
+    stage: Literal["connecting", "warming", "dumping", "copying", "stopping"] = "connecting"
     image: KeptImage | None = None
     wanted_host: str | None = None
     tried: list[str] = field(default_factory=list)

@@ -3,6 +3,9 @@
 The source is dumped and stays stopped. The target restores, and stays stopped too. Only then is
 the new attempt recorded, the source killed and the target thawed. Nothing before that record is
 journalled but the image, so after a take-over the source is simply thawed.
+
+A big job that still runs first warms its target: an image is made and copied without a pause, so
+that only the pages changed since then travel while the job is stopped.
 """
 
 from msgspec.structs import replace
@@ -26,13 +29,15 @@ from maxrm.wire.orders import CheckpointAttempt, SetPaused, StopAttempt
 
 _LONGEST_S = 3600.0
 _MOST_TARGETS = 3
+_WORTH_WARMING_MIB = 64
+_BEFORE_THE_PAUSE = ("connecting", "warming")
 RETRY_S = 300.0
 
 
 def is_paused(core: Core, run: Run) -> bool:
     """Whether the scheduler wants this attempt stopped."""
     move = core.moves.get(run.job.id)
-    if move and move.goal != "keep" and (run is move.target or move.stage != "connecting"):
+    if move and move.goal != "keep" and (run is move.target or move.stage not in _BEFORE_THE_PAUSE):
         return True
     return run.job.preempted
 
@@ -97,7 +102,22 @@ def proceed(core: Core, move: Move) -> None:
     elif move.image:
         target.image = move.image
         runs.advance(core, target, paused=True)
+    elif move.stage == "connecting" and _worth_warming(move.source):
+        move.stage = "warming"
+        send(core, move.source.link, CheckpointAttempt(*move.source.key, pause=False))
     elif move.stage == "connecting":
+        _dump(core, move)
+
+
+def _worth_warming(run: Run) -> bool:
+    """Not if the job stands still anyway, or an owner waits for it to go."""
+    hurried = run.frozen or run.wanted_away or run.job.preempted
+    return not hurried and max(run.memory_mib, run.peak_memory_mib) >= _WORTH_WARMING_MIB
+
+
+def warmed(core: Core, move: Move, host: str) -> None:
+    """A copy has ended. If it failed, the one that counts will say why."""
+    if move.target and move.target.link.host == host:
         _dump(core, move)
 
 
@@ -136,6 +156,8 @@ def target_failed(core: Core, move: Move, problem: str) -> None:
     assert move.target
     host = move.target.link.host
     _drop_target(core, move)
+    if move.stage == "warming":
+        move.stage = "connecting"
     _next_target(core, move, f"it could not go on at {host}: {problem}")
 
 

@@ -10,6 +10,7 @@ from maxrm.wire.orders import StopAttempt
 
 _FIRST_RETRY_S = 0.25
 _LONGEST_RETRY_S = 15.0
+_CLUSTER_PATIENCE = 8  # a cluster may ban a host whose logins fail often
 
 
 @on(LinkDown)
@@ -19,7 +20,7 @@ def link_down(core: Core, event: LinkDown) -> None:
     for run in list(link.runs.values()):
         core.state.touched[run.job.number] = run.submission
         move = core.moves.get(run.job.id)
-        if move and move.source is run and move.stage in ("connecting", "dumping"):
+        if move and move.source is run and move.stage in ("connecting", "warming", "dumping"):
             moves.give_up(core, move, f"the link to {link.host} broke")
             run.next_look_at = 0.0
         elif move and move.source is run and move.stage == "stopping":
@@ -35,6 +36,8 @@ def _could_not_open(core: Core, link: Link, reason: str) -> None:
         core.log(f"{link.host} cannot be reached as {link.user}: {reason}")
     link.problem, link.failures = reason, link.failures + 1
     retry_s = min(_FIRST_RETRY_S * 2 ** min(link.failures, 10), _LONGEST_RETRY_S)
+    if link.host not in core.hosts.by_name:
+        retry_s *= _CLUSTER_PATIENCE
     link.retry_at = core.now.steady + retry_s
     core.unreachable.setdefault(link.user, set()).add(link.host)
     core.changed_hosts.add(link.host)

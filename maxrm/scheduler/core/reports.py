@@ -54,6 +54,8 @@ def _started(core: Core, run: Run) -> None:
 
 def _changed(core: Core, run: Run, report: AttemptChanged) -> None:
     job = run.job
+    if report.note != run.note:
+        run.note, core.state.touched[job.number] = report.note, run.submission
     if not report.started:
         return
     _started(core, run)
@@ -77,13 +79,15 @@ def _checkpointed(core: Core, run: Run, report: Checkpointed) -> None:
     move = core.moves.get(report.job)
     if move and move.stage == "dumping" and (report.paused or move.goal == "keep"):
         moves.dumped(core, move, kept)
+    elif move and move.stage == "warming" and move.target:
+        images.copy(core, run.job, kept, move.target.link.host)
     elif not move:
         images.back_up(core, run.job)
 
 
 def _checkpoint_failed(core: Core, run: Run, report: CheckpointFailed) -> None:
     move = core.moves.get(report.job)
-    if move and move.source is run and move.stage == "dumping":
+    if move and move.source is run and move.stage in ("warming", "dumping"):
         run.dump_failed = True
         moves.give_up(core, move, report.reason)
         run.next_look_at = 0.0
@@ -196,7 +200,9 @@ def image_copied(core: Core, event: ImageCopied) -> None:
     if not event.problem:
         images.note_copy(core, job, kept, event.target)
     run, move = core.runs.get(job.id), core.moves.get(job.id)
-    if move and move.stage == "copying" and move.image and move.image.image.id == id:
+    if move and move.stage == "warming":
+        moves.warmed(core, move, event.target)
+    elif move and move.stage == "copying" and move.image and move.image.image.id == id:
         if move.target is None:
             moves.backed_up(core, move)
         elif move.target.link.host == event.target and event.problem:

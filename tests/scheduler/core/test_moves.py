@@ -99,6 +99,29 @@ def test_a_fault_at_any_step_of_a_move_leaves_one_attempt_running(world, fault, 
     assert (world.executing(), len(world.processes())) == ([job], 1)
 
 
+@pytest.mark.parametrize("steps", range(16))
+@pytest.mark.parametrize("fault", ["take_over", "link", "a", "b"])
+def test_a_fault_while_a_big_job_warms_its_target_leaves_no_move_hanging(world, fault, steps):
+    job = world.submit(memory_mib=500)
+    source, _ = world.holder(job)
+    world.ask(MoveJob(job, migrate=True))
+    left = iter(range(steps))
+    world.flow(until=lambda: next(left, None) is None)
+    faults = {"take_over": world.take_over, "link": lambda: world.break_link(source)}
+    faults.get(fault, lambda: world.power_cut(fault))()
+    world.wait(200)
+    assert (world.executing(), len(world.processes()), world.core.moves) == ([job], 1, {})
+
+
+def test_a_big_job_runs_on_until_its_target_has_a_first_image(world):
+    job = world.submit(memory_mib=500)
+    world.ask(MoveJob(job, migrate=True))
+    world.flow(until=lambda: "b" in world.images())
+    assert (world.executing(), world.host_of(job)) == ([job], "a")
+    world.flow()
+    assert (world.executing(), world.host_of(job), world.images()) == ([job], "b", ["a", "b"])
+
+
 def test_a_lost_job_resumes_from_its_last_checkpoint_unless_that_might_repeat_a_finish(world):
     job, once = world.submit(), world.submit(restart=False, exclude=("b",))
     for id in job, once:
