@@ -147,9 +147,9 @@ class _Log:
 
     def _read(self, host: str, wanted: ReadRange) -> Range:
         maybe_here = os.path.isabs(wanted.path)
-        if maybe_here and (
-            self._connection.membership.address.embedded or host == self._unreachable
-        ):
+        address = self._connection.membership.address
+        is_here = address.embedded and host in address.schedulers  # and not on a cluster
+        if maybe_here and (is_here or host == self._unreachable):
             return read_range(wanted.path, wanted.offset, wanted.size)
         for tries_left in (2, 1, 0):
             try:

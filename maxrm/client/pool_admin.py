@@ -9,7 +9,7 @@ from maxrm.pool.asking import running_jobs
 from maxrm.pool.bringing_up import bring_up
 from maxrm.pool.doctor import diagnose
 from maxrm.pool.embedded import find_record
-from maxrm.pool.members import join_pool, leave_pool
+from maxrm.pool.members import join_pool, leave_clusters, leave_pool
 from maxrm.pool.printed_units import system_units
 from maxrm.pool.settings import check_pool_file
 from maxrm.pool.taking_down import own_record, take_down
@@ -20,6 +20,7 @@ __all__ = [
     "check_pool_file",
     "diagnose",
     "join_pool",
+    "leave_clusters",
     "leave_pool",
     "system_units",
     "usual_pool_file",

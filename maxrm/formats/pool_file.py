@@ -238,6 +238,12 @@ class _Reading:
     def _once(self, kind: str, name: str, line: int) -> None:
         if first := self._lines.get((kind, name.lower())):
             raise Mistake(line, f"{kind} {name} is also on line {first}; keep one of them")
+        # A cluster stands where a host would in a job's attempts.
+        rival = {"host": "cluster", "cluster": "host"}.get(kind, "")
+        if first := self._lines.get((rival, name.lower())):
+            raise Mistake(line, f"{name} is the name of the {rival} on line {first}; rename one")
+        if kind == "cluster" and not all(c.isascii() and (c.isalnum() or c in "._-") for c in name):
+            raise Mistake(line, f"{name!r} cannot name a cluster; use letters, digits, . _ or -")
         self._lines[kind, name.lower()] = line
 
     def _take(self, element: Element) -> None:

@@ -51,6 +51,7 @@ class SchedulerSecrets(Struct, frozen=True, kw_only=True):
     service_key_file: str = ""  # the SSH key that starts services
     known_hosts_file: str = ""
     ssh_config_file: str = ""  # for `ssh -F`: every host's address, port and jump host
+    cluster_key_file: str = ""  # not the job key, whose line would win where a cluster shares homes
 
 
 class Deployment(Struct, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.upkeep import Report
-from maxrm.pool import embedded, errands, etcd_plan, memberships, remote
+from maxrm.pool import clusters, embedded, errands, etcd_plan, memberships, remote
 from maxrm.pool.asking import ask_status, running_jobs
 from maxrm.pool.control import account_name, exclusively
 from maxrm.pool.host_keys import known_as
@@ -103,6 +103,7 @@ class _Start:
         if self._live and self._dropped:
             hosts = self._live.config.hosts
             self._reach.add({h.name: h.ip for h in hosts if h.name in self._dropped})
+        clusters.add_logins(self._reach, self._config.clusters, confirm)
         self._probe([*self._hosts, *self._dropped])
         if install:
             self._install()
@@ -132,6 +133,7 @@ class _Start:
         if record.ssh:
             jump_key = record.ssh.jump_key.public
             self._notes.take(set_jump_lines(self._reach, record.address.pool_id, jump_key))
+        self._arrange_clusters()
         self._stop_dropped(running)
         self._await_reports(started)
         self._note_problems()
@@ -180,8 +182,9 @@ class _Start:
         order = dict.fromkeys([*self._config.schedulers, *self._hosts])
         reached = [host for host in order if host in self._probed]
         names: dict[str, str] = {}
+        account = self._probed[reached[0]].user if reached else ""
         for host in reached:
-            probed, account = self._probed[host], self._probed[reached[0]].user
+            probed = self._probed[host]
             ours = probed.running and self._live and self._live.address.port == self._config.port
             problem = None
             if names.setdefault(probed.machine, host) != host:
@@ -247,7 +250,7 @@ class _Start:
             account=self._probed[first].user,
             behind=tuple(host for host in self._hosts if host not in self._probed),
             boot=record.boot and not self._alone,
-            ssh=None if self._alone else self._ssh_access(accept_new_keys),
+            ssh=None if self._alone and not config.clusters else self._ssh_access(accept_new_keys),
         )
         addresses = None if self._alone else self._addresses(config.schedulers)
         return revised(record, config, classes, addresses)
@@ -281,6 +284,7 @@ class _Start:
             known_hosts=known,
             pythons=tuple(sorted(pythons, key=lambda path: ("/share/maxrm/" not in path, path))),
             accept_new_keys=accept_new_keys,
+            cluster_key=old.cluster_key or new_ssh_key(),
         )
 
     def _start(self, hosts: list[str]) -> dict[str, Outcome]:
@@ -297,6 +301,22 @@ class _Start:
         self._problems |= problems
         self._notes.take(started)
         return started
+
+    def _arrange_clusters(self) -> None:
+        record, live, pool_id = self._record, self._live, self._record.address.pool_id
+        names = [cluster.name for cluster in record.config.clusters]
+        for old in live.config.clusters if live else ():
+            if live and live.ssh and old.name not in names:
+                clusters.add_logins(self._reach, [old], None, live.ssh.known_hosts)
+                clusters.withdraw(self._reach, pool_id, old, self._notes, "end")
+        for name in names:
+            assert record.ssh and record.ssh.cluster_key
+            key = record.ssh.cluster_key.public
+            try:
+                clusters.grant(self._reach, pool_id, name, key, record.account, self._notes)
+            except MaxrmError as error:
+                advice = "your own jobs cannot go to this cluster until 'maxrm up' gets in"
+                self._notes.warnings.append((name, f"{error}; {advice}"))
 
     def _stop_dropped(self, running: list[tuple[str, str]]) -> None:
         machines, homes = self._marks(self._hosts, "machine"), self._marks(self._hosts, "home")

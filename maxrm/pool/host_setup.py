@@ -16,7 +16,7 @@ from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
 from maxrm.pool.record import RECORD_FILE, Parcel, Record
 from maxrm.pool.services import plan_of
 from maxrm.wire import stored
-from maxrm.wire.joining import INVITATION_FILE, Invitation
+from maxrm.wire.joining import INVITATION_FILE, ClusterWay, Invitation
 from maxrm.wire.places import state_folder, state_path
 
 _SCHEDULERS_FILES = (RECORD_FILE, INVITATION_FILE, ssh_files.FOLDER)
@@ -112,7 +112,8 @@ def _write_files(parcel: Parcel, folder: str, before: Deployment | None) -> bool
     if record and record.ssh:
         ssh_files.write(record.ssh, folder)
         stored.save(os.path.join(folder, RECORD_FILE), record)
-        stored.save(os.path.join(folder, INVITATION_FILE), _invitation(record))
+        if not record.address.embedded:
+            stored.save(os.path.join(folder, INVITATION_FILE), _invitation(record))
     else:
         _remove(folder, *_SCHEDULERS_FILES)
     stored.write_atomically(plan_path, plan)
@@ -128,8 +129,15 @@ def _invitation(record: Record) -> Invitation:
         job_key=record.ssh.job_key.public,
         pythons=record.ssh.pythons,
         state_dir=record.config.state_dir,
-        routes=tuple(route for route in record.ssh.routes if not route.is_jump),
+        routes=tuple(r for r in record.ssh.routes if not r.is_jump and not r.is_cluster),
         known_hosts=record.ssh.known_hosts,
+        clusters=tuple(
+            ClusterWay(cluster, route.address, route.port)
+            for cluster in record.config.clusters
+            for route in record.ssh.routes
+            if route.name == cluster.name
+        ),
+        cluster_key=record.ssh.cluster_key.public if record.ssh.cluster_key else "",
     )
 
 

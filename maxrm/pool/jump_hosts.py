@@ -9,10 +9,15 @@ from maxrm.pool.reach import Reach
 _SCRIPT = (
     'umask 077; mkdir -p "$HOME/.ssh"; f="$HOME/.ssh/authorized_keys"; '
     '[ -e "$f" ] || : >"$f"; f=$(readlink -f "$f") || exit; n="$f.maxrm$$"; '
-    '{{ grep -av " maxrm-{pool_id}-jump$" "$f"; [ $? -le 1 ] && cat; }} >"$n" && '
+    '{{ grep -av " {mark}$" "$f"; [ $? -le 1 ] && cat; }} >"$n" && '
     '{{ cmp -s "$n" "$f" || {{ mv "$n" "$f" && echo maxrm-changed; }}; }}; '
     's=$?; rm -f "$n"; exit $s'
 )
+
+
+def line_script(mark: str) -> str:
+    """Sh that puts its stdin in place of the lines of authorized_keys that end in `mark`."""
+    return _SCRIPT.format(mark=mark.replace(".", "[.]"))
 
 
 def set_jump_lines(reach: Reach, pool_id: str, key: str | None) -> dict[str, Outcome]:
@@ -31,7 +36,7 @@ def set_jump_lines(reach: Reach, pool_id: str, key: str | None) -> dict[str, Out
     line = f"{authorized_keys.jump_line(key, pool_id, targets)}\n" if key else ""
     for jump in (route for route in routes if route.is_jump):
         try:
-            script = _SCRIPT.format(pool_id=pool_id)
+            script = line_script(f"maxrm-{pool_id}-jump")
             done = remote.run_script(reach.ssh(jump.name), script, line.encode())
             problem = remote.last_line(done) if done.returncode else ""
         except MaxrmError as error:

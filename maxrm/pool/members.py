@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from maxrm.formats.pool_file_values import host_names
@@ -11,13 +11,13 @@ from maxrm.model.deployment import Membership
 from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused
 from maxrm.model.pool import EMBEDDED_NAME
 from maxrm.model.upkeep import Report
-from maxrm.pool import embedded, errands, memberships, remote
+from maxrm.pool import clusters, embedded, errands, memberships, remote
 from maxrm.pool.control import account_name
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.reach import ConfirmKeys, Reach
 from maxrm.pool.reports import Notes
 from maxrm.wire import stored
-from maxrm.wire.joining import INVITATION_FILE, JOIN_VERSION, Invitation, Plea, Verdict
+from maxrm.wire.joining import INVITATION_FILE, JOIN_VERSION, ClusterWay, Invitation, Plea, Verdict
 from maxrm.wire.places import config_folder
 from maxrm.wire.sockets import new_key_pair
 
@@ -30,11 +30,13 @@ def join_pool(
     pool: str | None = None,
     consent: Callable[[str, str], bool],
     confirm_keys: ConfirmKeys = lambda keys: False,
+    on_clusters: Sequence[str] = (),
 ) -> Report | None:
     """Join the pool whose scheduler is on `host`, and make it the caller's default.
 
     `consent` is given the pool's name and the account that will be able to run commands as the
-    caller; if it declines, nothing changes and None is returned.
+    caller; if it declines, nothing changes and None is returned. The same then holds on each of the
+    pool's clusters that is named in `on_clusters`.
     """
     if host_names(host) != (host,):
         raise InvalidInput(f"{host!r} is not one host; name the host of the pool's scheduler")
@@ -43,6 +45,7 @@ def join_pool(
         account, invitation = _invitation_from(reach, host, pool)
         name = invitation.address.name
         known = _known_membership(invitation)
+        ways = _chosen(invitation.clusters, on_clusters, f"pool {name} has")
         if not consent(name, account):
             return None
         _add_hosts(reach, invitation)
@@ -59,7 +62,56 @@ def join_pool(
             invitation.address.pool_id, invitation.state_dir, invitation.job_key, invitation.pythons
         )
         advice = f"unless it shares your home, run 'maxrm join {host}' again to use it"
-        return _on_every_host(reach, invitation, errand, Notes(), advice)
+        notes = _join_clusters(reach, invitation, ways, confirm_keys)
+        if not ways and not clusters.granted(name):
+            how = f"takes your jobs after 'maxrm join {host} --cluster"
+            names = [way.config.name for way in invitation.clusters]
+            notes.facts += [("", f"Cluster {each} {how} {each}'") for each in names]
+        return _on_every_host(reach, invitation, errand, notes, advice)
+
+
+def _chosen(ways: Sequence[ClusterWay], names: Sequence[str], whose: str) -> list[ClusterWay]:
+    by_name = {way.config.name: way for way in ways}
+    for name in names:
+        if name not in by_name:
+            raise NotFound(
+                f"{whose} no cluster {name!r}; choose from: {', '.join(by_name) or 'none'}"
+            )
+    return [by_name[name] for name in dict.fromkeys(names)]
+
+
+def _join_clusters(
+    reach: Reach, invitation: Invitation, ways: Sequence[ClusterWay], confirm: ConfirmKeys
+) -> Notes:
+    notes, pool, user = Notes(), invitation.address, account_name()
+    for way in ways:
+        name = way.config.name
+        try:
+            clusters.add_ways(reach, [way], confirm, invitation.known_hosts)
+            if any(route.name == name and route.user != user for route in reach.routes()):
+                raise Refused(f"your SSH configuration names another account than {user} there")
+            clusters.grant(reach, pool.pool_id, name, invitation.cluster_key, user, notes)
+        except MaxrmError as error:
+            notes.failures.append((name, f"{error}; your jobs cannot go to this cluster"))
+        else:
+            others = [each for each in clusters.granted(pool.name) if each.config.name != name]
+            clusters.save_granted(pool.name, [*others, way])
+    return notes
+
+
+def leave_clusters(names: Sequence[str], pool: str | None = None) -> Report:
+    """Stay in a pool, but take its key out of the caller's account on these clusters."""
+    name, notes = memberships.chosen_name(pool), Notes()
+    invitation = invitation_to(name)
+    if invitation is None:
+        raise Refused("you have not joined this pool; if it is your own, edit its file instead")
+    with reach_by(invitation) as reach:
+        for way in _chosen(clusters.granted(name), names, "you have joined"):
+            clusters.add_ways(reach, [way], None, invitation.known_hosts)
+            if clusters.withdraw(reach, invitation.address.pool_id, way.config, notes, "forbid"):
+                clusters.save_granted(name, [w for w in clusters.granted(name) if w != way])
+    notes.failures, notes.warnings = notes.warnings, []
+    return notes.report(name, {})
 
 
 def leave_pool(pool: str | None = None) -> Report:
@@ -84,6 +136,9 @@ def leave_pool(pool: str | None = None) -> Report:
             notes.warnings.append(("", f"the scheduler was not told that you left: {error}"))
         pool_id = entry.membership.address.pool_id
         advice = f"unless it shares your home, remove maxrm-{pool_id} from authorized_keys there"
+        for way in clusters.granted(name):
+            clusters.add_ways(reach, [way], None, invitation.known_hosts)
+            clusters.withdraw(reach, pool_id, way.config, notes, "end")
         stop = errands.Stop(pool_id, entry.state_dir)
         report = _on_every_host(reach, invitation, stop, notes, advice)
     memberships.forget_entry(name)

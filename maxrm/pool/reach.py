@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+from msgspec.structs import replace
+
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.pool import errands, remote
 from maxrm.pool.control import account_name
@@ -113,6 +115,25 @@ class Reach:
             names = [n for n, hop in self._hops.items() if hop.depth == depth and not hop.keys]
             self._find_keys(names, confirm)
             self._write("known_hosts", [self.known_hosts()])
+
+    def add_cluster(
+        self,
+        name: str,
+        login: str,
+        confirm: ConfirmKeys | None,
+        address: str | None = None,
+        port: int = 22,
+        *,
+        vouched: str = "",
+    ) -> None:
+        """As `add`, for a login node, which then goes by its cluster's name."""
+        try:
+            hop = self._hops[name] = self._host_hop(login, address, port)
+        except MaxrmError as error:
+            self.problems[name] = error
+            return
+        hop.route = replace(hop.route, name=name, is_cluster=True)
+        self.add({}, confirm, vouched=vouched)
 
     def add_pythons(self, pythons: Sequence[str]) -> None:
         """More places in which to look for a host's maxrm."""

@@ -31,6 +31,7 @@ class SshAccess(Struct, frozen=True, kw_only=True):
     known_hosts: str = ""
     pythons: tuple[str, ...] = ()  # the interpreters that hosts have maxrm in
     accept_new_keys: bool = False  # of hosts that `up` could not reach
+    cluster_key: SshKey | None = None
 
 
 class Record(Struct, frozen=True, kw_only=True):

@@ -30,6 +30,7 @@ def named_in(secrets: SchedulerSecrets, state_folder: str) -> SchedulerSecrets:
         secrets,
         job_key_file=f"{folder}/job_key",
         service_key_file=f"{folder}/service_key",
+        cluster_key_file=f"{folder}/cluster_key",
         known_hosts_file=f"{folder}/known_hosts",
         ssh_config_file=f"{folder}/config",
     )
@@ -42,6 +43,7 @@ def write(access: SshAccess, state_folder: str) -> None:
         "job_key": access.job_key.private,
         "service_key": access.service_key.private,
         "jump_key": access.jump_key.private,
+        "cluster_key": access.cluster_key.private if access.cluster_key else "",
         "known_hosts": access.known_hosts,
         "config": _config(access, folder),
     }.items():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from maxrm.model.errors import NotAllowed
 from maxrm.model.pool import EMBEDDED_NAME
 from maxrm.model.upkeep import Report
-from maxrm.pool import embedded, errands, host_setup, memberships, remote
+from maxrm.pool import clusters, embedded, errands, host_setup, memberships, remote
 from maxrm.pool.control import exclusively
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.jump_hosts import set_jump_lines
@@ -48,6 +48,7 @@ def take_down(
     if record is None:
         return notes.report(name, {})
     with exclusively(memberships.folder_of(name)):
+        _leave_clusters(record, notes)
         if record.address.embedded:
             host = record.config.hosts[0].name
             stopped = {host: host_setup.stop(record.address.pool_id, record.config.state_dir)}
@@ -62,6 +63,16 @@ def take_down(
     return notes.report(name, stopped)
 
 
+def _leave_clusters(record: Record, notes: Notes) -> None:
+    """Jobs there run on, and the next `up` finds them."""
+    if record.ssh and record.config.clusters:
+        with Reach(f"{memberships.folder_of(record.config.name)}/known_hosts") as reach:
+            clusters.add_logins(reach, record.config.clusters, None, record.ssh.known_hosts)
+            for cluster in record.config.clusters:
+                clusters.withdraw(reach, record.address.pool_id, cluster, notes, "stay")
+            notes.take(set_jump_lines(reach, record.address.pool_id, None))
+
+
 def _stop_hosts(
     record: Record, reach: Reach, notes: Notes, progress: Callable[[str], None]
 ) -> dict[str, Outcome]:
@@ -70,7 +81,8 @@ def _stop_hosts(
         with suppress(remote.NotInstalled):
             errand = errands.Stop(record.address.pool_id, record.config.state_dir)
             outcome = reach.call(host, errand, Outcome)
-        progress(f"{host}: stopped")
+        if host not in stopped:
+            progress(f"{host}: stopped")
         return outcome
 
     schedulers = record.config.schedulers

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from maxrm.model.deployment import PoolAddress
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
+from maxrm.model.pool import ClusterConfig
 from maxrm.wire import stored
 from maxrm.wire.codec import Malformed, decode, encode
 from maxrm.wire.frames import FrameReader, frame
@@ -40,6 +41,13 @@ class Route(Struct, frozen=True, kw_only=True, omit_defaults=True):
     proxy_command: str = ""
     identity_files: tuple[str, ...] = ()
     is_jump: bool = False
+    is_cluster: bool = False  # `name` is the cluster's, and the rest leads to its login node
+
+
+class ClusterWay(Struct, frozen=True):
+    config: ClusterConfig
+    address: str
+    port: int
 
 
 class Invitation(Struct, frozen=True, kw_only=True):
@@ -52,6 +60,8 @@ class Invitation(Struct, frozen=True, kw_only=True):
     state_dir: str | None
     routes: tuple[Route, ...]
     known_hosts: str
+    clusters: tuple[ClusterWay, ...] = ()
+    cluster_key: str = ""  # public
 
 
 class Plea(Struct, frozen=True, array_like=True):

@@ -27,6 +27,15 @@ class Image(Struct, frozen=True, kw_only=True):
     holds_locks: bool = False  # it cannot be restored while the attempt that made it lives
 
 
+class ClusterAsk(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What a cluster must be told besides, since it chooses the machine itself."""
+
+    named: bool = False  # the user chose the cluster, so it reads the script's directives itself
+    gpus: int = 0
+    features: tuple[str, ...] = ()
+    account: str | None = None
+
+
 class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """All that a host needs to run one attempt. Paths are absolute."""
 
@@ -61,6 +70,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     spool: str | None = None
     stage_in: tuple[str, ...] = ()
     stage_out: tuple[str, ...] = ()
+    cluster: ClusterAsk | None = None
 
 
 class _Message(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
@@ -124,6 +134,7 @@ class Renew(_Message, frozen=True):
     lease_s: float
     attempts: tuple[tuple[str, int, bool], ...]  # job, attempt, paused
     closed: tuple[tuple[float, float], ...] = ()  # Unix times between which no job may be here
+    time_limits_s: tuple[float | None, ...] = ()  # one for each attempt, since they can be edited
 
 
 class AttemptStarted(_Message, frozen=True):
@@ -145,6 +156,7 @@ class AttemptChanged(_Message, frozen=True):
     cpu_s: float = 0.0
     memory_mib: int = 0
     image: Image | None = None  # the newest that this attempt made
+    note: str = ""  # what a cluster says of it
 
 
 class Checkpointed(_Message, frozen=True):

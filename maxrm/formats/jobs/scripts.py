@@ -46,7 +46,7 @@ def read_script(
     merge(fields, own)
     if pbs:
         pbs.finish(fields)
-    elif mark == "SBATCH" and not reading.for_cluster:
+    elif mark == "SBATCH":
         tasks = fields.get("tasks") or tuple(range(1, len(fields.get("lines", ())) + 1))
         fields["env"] = submission_variables(tasks, folder) | fields.get("env", {})
     text = _with_interpreter(text, reading.name, pbs.shell if pbs else None)

@@ -13,7 +13,8 @@ from queue import SimpleQueue
 
 import paramiko
 
-from maxrm.launch.carrier import Listener, runner_command
+from maxrm.launch.carrier import Carrier, Listener, runner_command
+from maxrm.launch.clusters.carrier import ClusterCarrier
 from maxrm.launch.ssh.login import Gates, Login
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, NotFound
@@ -40,9 +41,10 @@ class SshDialler:
         os.set_blocking(self._wake, False)
         loop.add_reader(self._woken, self._run_calls)
 
-    def dial(
-        self, deployment: Deployment, user: str, host: str, listener: Listener
-    ) -> "SshCarrier":
+    def dial(self, deployment: Deployment, user: str, host: str, listener: Listener) -> Carrier:
+        for cluster in deployment.config.clusters:
+            if cluster.name == host:
+                return ClusterCarrier(deployment, cluster, user, self._gates, listener, self._post)
         config = next((each for each in deployment.config.hosts if each.name == host), None)
         if not config or not deployment.secrets:
             raise NotFound(f"{host} is not a host of pool {deployment.address.name}")

@@ -37,6 +37,10 @@ class _TurnedAway(Unavailable):
     """sshd hung up before its banner, as it does at random beyond MaxStartups."""
 
 
+class KeyRefused(Refused):
+    """The user's authorized_keys lacks the pool's line, or sshd does not read it."""
+
+
 class Gates:
     """What all logins of one launcher share."""
 
@@ -159,7 +163,7 @@ class Login:
             if not transport.is_active():
                 raise
         if not transport.is_authenticated():
-            raise Refused(
+            raise KeyRefused(
                 f"{self._host} does not let the pool log in as {self._user}; run 'maxrm join' "
                 "again (or 'maxrm up'), and see that ~/.ssh/authorized_keys there can be read "
                 "by sshd and written by nobody else"

@@ -20,6 +20,7 @@ class SshSettings:
     strictness: str  # StrictHostKeyChecking, as `ssh -G` spells it
     proxy_jump: str | None
     proxy_command: str | None
+    user: str = ""
 
     @property
     def gateway(self) -> str | None:
@@ -83,4 +84,5 @@ def parse(host: str, text: str) -> SshSettings:
         strictness=values.get("stricthostkeychecking", "ask"),
         proxy_jump=values.get("proxyjump"),
         proxy_command=values.get("proxycommand"),
+        user=values.get("user", ""),
     )

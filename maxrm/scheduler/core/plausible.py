@@ -10,7 +10,7 @@ from maxrm.wire.orders import Roster
 S = TypeVar("S", bound=Struct)
 
 _FIGURES = ("ran_s", "cpu_s", "memory_mib", "peak_memory_mib", "size_mib", "ended_at", "made_at")
-_TEXTS = ("detail", "reason")
+_TEXTS = ("detail", "reason", "note")
 _LARGEST = 1e11
 _LONGEST_TEXT = 2_000
 

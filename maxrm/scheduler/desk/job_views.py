@@ -111,7 +111,7 @@ class JobViews:
         if move and move.goal != "keep":
             return "migrating", move.why
         starting = f"starting on {link.host}" if job.phase == "starting" else ""
-        return state, job.reason or starting
+        return state, self._core.runs[job.id].note or job.reason or starting
 
     def _queue_reason(self, submission: Submission, job: Job) -> str:
         lane = self._core.state.waiting.lane_of(submission, job)

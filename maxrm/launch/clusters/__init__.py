@@ -1,0 +1,1 @@
+"""Stands in for a runner on a cluster, which has a batch system of its own and no maxrm."""

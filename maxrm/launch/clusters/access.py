@@ -1,0 +1,32 @@
+"""What the launcher and a user's line in a cluster's authorized_keys agree on."""
+
+import re
+
+from maxrm.launch.clusters.kind import Kind
+from maxrm.launch.clusters.slurm import Slurm
+from maxrm.model.errors import InvalidInput
+
+KINDS: dict[str, Kind] = {"slurm": Slurm()}
+GREETING = "maxrm-cluster-1"
+
+
+def root_of(pool_id: str, cluster: str) -> str:
+    """The folder of a user's records, within their home on the cluster."""
+    return f".local/state/maxrm/clusters/{pool_id}-{cluster}"
+
+
+def mark_of(pool_id: str, cluster: str) -> str:
+    return f"maxrm-{pool_id}-{cluster}-cluster"
+
+
+def forced_line(key: str, pool_id: str, cluster: str, user: str) -> str:
+    """A line for `key`, with no terminal and no forwarding, which names the pool's user.
+
+    A login shell finds the batch system's commands. Nothing is sent before the greeting, so login
+    scripts cannot eat it. The command reads the same in sh, csh and fish.
+    """
+    if not re.fullmatch(r"[\w.@-]+", user + cluster + pool_id):
+        raise InvalidInput(f"{user!r} at {cluster!r} cannot be written to authorized_keys")
+    program = "import json,sys;exec(json.loads(sys.stdin.buffer.readline().decode()))"
+    script = f'echo; echo {GREETING} {user}; exec python3 -I -c \\"{program}\\"'
+    return f"restrict,command=\"exec /bin/bash -lc '{script}'\" {key} {mark_of(pool_id, cluster)}"

@@ -1,0 +1,172 @@
+"""Runs on a cluster's login node, as the job's user, and answers one line of JSON with another.
+
+It is sent over each connection, so it uses only the standard library of Python 3.6. Bytes travel as
+Latin-1 text. Each attempt has a folder, its record; whoever makes that folder submits the job.
+"""
+
+import base64
+import errno
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from typing import Any
+
+_NOTES = ("answer", "stop", "verdict", "claim", "status")
+_COMMAND_S = 240
+_FENCE_S = 600  # after this a lower epoch is that of a pool that has started afresh
+
+
+class Withdrawn(Exception):
+    """This connection may no longer act."""
+
+
+def _raw(text: str) -> bytes:
+    return text.encode("latin-1")
+
+
+def _read(path: str) -> Any:
+    try:
+        with open(path) as file:
+            return json.load(file)
+    except FileNotFoundError:
+        return None
+
+
+def _write(path: str, data: bytes) -> None:
+    descriptor, draft = tempfile.mkstemp(prefix=".", dir=os.path.dirname(path))
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.rename(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
+
+
+class Records:
+    """Its public methods are the requests."""
+
+    def __init__(self, root: str) -> None:
+        self._root = os.path.join(os.path.expanduser("~"), root)
+
+    def check(self, epoch: int) -> None:
+        """A session outlives its line in authorized_keys, and may outlive its scheduler's lead."""
+        if not os.path.exists(self._root + "/allowed"):
+            raise Withdrawn("withdrawn")
+        path = self._root + "/epoch"
+        newest = _read(path) or 0
+        if 0 < epoch < newest and time.time() - os.stat(path).st_mtime < _FENCE_S:
+            raise Withdrawn("deposed")
+        if epoch not in (0, newest):
+            with suppress(OSError):  # jobs in a full home must still be watched and cancelled
+                _write(path, b"%d" % epoch)
+
+    def run(self, words: "list[str]", folder: str = "/") -> "dict[str, Any]":
+        with open("/proc/self/environ", "rb") as file:  # as it was before Python added to it
+            pairs = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+        # A user's own defaults for these commands could hide jobs.
+        hidden = (b"SQUEUE_", b"SCANCEL_", b"SSH_")
+        variables = {key: value for key, _, value in pairs if key and not key.startswith(hidden)}
+        try:
+            done = subprocess.run(  # noqa: UP022 - Python 3.6 has no capture_output
+                [_raw(word) for word in words],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=_raw(folder),
+                env=variables,
+                timeout=_COMMAND_S,
+            )
+        except subprocess.TimeoutExpired:
+            return {"status": -signal.SIGKILL, "out": "", "err": words[0] + " hangs"}
+        except OSError as error:
+            return {"status": 127, "out": "", "err": f"cannot run {words[0]}: {error.strerror}"}
+        out, err = (said.decode(errors="replace") for said in (done.stdout, done.stderr))
+        return {"status": done.returncode, "out": out, "err": err}
+
+    def submit(self, name: str, files: "dict[str, str]", words: "list[str]", folder: str) -> None:
+        """Does nothing if the attempt has a record. `words` may hold {record}."""
+        record = os.path.join(self._root, name)
+        draft = tempfile.mkdtemp(prefix=".", dir=self._root)
+        try:
+            for file, text in files.items():
+                _write(os.path.join(draft, file), _raw(text))
+            os.rename(draft, record)
+        except OSError:
+            shutil.rmtree(draft, ignore_errors=True)
+            if os.path.isdir(record):
+                return
+            raise
+        if os.path.isdir(_raw(folder)):
+            place = os.fsencode(record).decode("latin-1")
+            filled = [word.replace("{record}", place) for word in words]
+            self.note(name, "answer", self.run(filled, folder))
+        else:
+            self.note(name, "answer", {"status": 1, "out": "", "err": "", "no_folder": folder})
+
+    def note(self, name: str, what: str, value: Any) -> None:
+        _write(os.path.join(self._root, name, what), json.dumps(value).encode())
+
+    def forget(self, name: str) -> None:
+        """Renamed first, so that no half of a record is ever seen."""
+        grave = os.path.join(self._root, "." + name)
+        with suppress(FileNotFoundError):
+            os.rename(os.path.join(self._root, name), grave)
+        shutil.rmtree(grave, ignore_errors=True)
+
+    def poll(self, words: "list[str]") -> "dict[str, Any]":
+        """A job that was answered for before the listing is in it, unless it is over."""
+        answered = {name: record.get("answer") for name, record in self._records().items()}
+        listing = self.run(words) if answered else {"status": 0, "out": "", "err": ""}
+        records = self._records()
+        for name, record in records.items():
+            record["answer"] = answered.get(name)
+        return {"records": records, "listing": listing}
+
+    def read(self, path: str, offset: int, size: int) -> "dict[str, Any]":
+        descriptor = os.open(_raw(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            found = os.fstat(descriptor)
+            if not stat.S_ISREG(found.st_mode):
+                raise OSError(errno.EINVAL, "Not a regular file")
+            size = min(size, found.st_size - offset)
+            data = os.pread(descriptor, size, offset) if size > 0 else b""
+            return {"data": base64.b64encode(data).decode(), "size": found.st_size}
+        finally:
+            os.close(descriptor)
+
+    def _records(self) -> "dict[str, dict[str, Any]]":
+        records = {}
+        for name in os.listdir(self._root):
+            folder = os.path.join(self._root, name)
+            if name[0].isdigit():
+                with suppress(FileNotFoundError):
+                    present = os.listdir(folder)  # which also makes NFS look again
+                    record = {n: _read(os.path.join(folder, n)) for n in _NOTES if n in present}
+                    record["age_s"] = time.time() - os.stat(folder + "/batch").st_mtime
+                    records[name] = record
+        return records
+
+
+def serve(root: str) -> None:
+    signal.signal(signal.SIGHUP, lambda *_: None)  # a submission under way must be noted
+    records = Records(root)
+    for line in sys.stdin.buffer:
+        epoch, request, arguments = json.loads(line.decode())
+        try:
+            records.check(epoch)
+            reply = {"result": getattr(records, request)(*arguments)}
+        except Withdrawn as error:
+            reply = {"ended": str(error)}
+        except OSError as error:
+            reply = {"error": error.strerror or str(error), "errno": error.errno or 0}
+        print("\nmaxrm-reply", json.dumps(reply), flush=True)

@@ -1,0 +1,149 @@
+"""An attempt's record on a cluster: what goes into it, and what it says of the attempt."""
+
+import json
+import os
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from maxrm.launch.clusters.kind import Kind, Listed, Receipt, Said, Submission
+from maxrm.launch.clusters.session import as_sent, source_of
+from maxrm.model.jobs import Outcome
+from maxrm.wire.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch
+
+UNSURE_S = 600.0  # by then a submission that was never answered has surely not arrived
+
+# These describe the submitter's machine, and would mislead a cluster that leaves them unset.
+_LOCAL = ("MODULE", "LMOD", "_LM", "__LMOD", "_ModuleTable", "LOADEDMODULES", "BASH_FUNC_module")
+
+
+class Status(Struct, frozen=True):
+    """As `on_node` notes it."""
+
+    code: int | None = None
+    signal: int | None = None
+    problem: str = ""  # why the program did not start
+    ran_s: float = 0.0
+    cpu_s: float = 0.0
+    memory_mib: int = 0
+    ended_at: float | None = None
+
+
+class Record(Struct, frozen=True):
+    age_s: float
+    answer: Said | None = None  # to the submission
+    claim: str | None = None  # the id of the job that has begun to run it
+    status: Status | None = None
+    stop: Literal["cancelled", "migrated", "lost", "evicted"] | None = None
+    verdict: Listed | None = None  # the last listing, kept since the system forgets ended jobs
+
+
+def name_of(key: AttemptKey) -> str:
+    return f"{key[0]}-{key[1]}"
+
+
+def key_of(name: str) -> AttemptKey:
+    job, _, attempt = name.partition("-")
+    return job, int(attempt)
+
+
+def files_of(launch: Launch, submission: Submission, kind: Kind) -> dict[str, str]:
+    """The user's words are only ever in `job`, which no shell reads."""
+    pairs = (entry.partition("=") for entry in launch.environment.decode("latin-1").split("\0"))
+    unwanted = (*_LOCAL, *kind.own_variables)
+    inherited = {key: value for key, _, value in pairs if key and not key.startswith(unwanted)}
+    given = {as_sent(key): as_sent(value) for key, value in submission.variables.items()}
+    if launch.cluster and launch.cluster.named and launch.dialect == "slurm":
+        given.pop("MAXRM_CPUS", None)  # the script's directives say how many
+    else:
+        inherited = launch.defaults | inherited
+    paths = {name: getattr(launch, name) for name in ("folder", "input", "output", "error")}
+    job = {name: path and as_sent(path) for name, path in paths.items()} | {
+        "command": [as_sent(word) for word in launch.command],
+        "interpreter": None if launch.script is None else _interpreter_of(launch.script),
+        "inherited": inherited,
+        "given": given,
+        "umask": launch.umask,
+        "append": submission.append,
+        "passes_term": submission.passes_term,
+        "cpus": launch.cpus,
+        "node_file": "PBS_NODEFILE" if launch.dialect == "pbs" else None,
+    }
+    return {
+        "batch": submission.batch.decode("latin-1"),
+        "job": json.dumps(job),
+        "run.py": source_of("on_node"),
+        "script": (launch.script or b"").decode("latin-1"),
+    }
+
+
+def _interpreter_of(script: bytes) -> list[str]:
+    line = script.partition(b"\n")[0]
+    words = line[2:].strip().split(None, 1) if line.startswith(b"#!") else []
+    return [word.decode("latin-1") for word in words] or ["/bin/sh"]
+
+
+def receipt_of(record: Record, listed: Listed | None, kind: Kind) -> Receipt:
+    """A job that is listed or has run was taken, whatever became of the answer."""
+    if id := record.claim or (listed and listed.id):
+        return Receipt("taken", id)
+    if record.answer is None:
+        return Receipt("unsure", "its submission has not been answered")
+    if record.answer.no_folder:
+        folder = os.fsdecode(record.answer.no_folder.encode("latin-1"))
+        return Receipt("refused", f"it has no folder {folder}; name one of its own with --chdir")
+    return kind.receipt(record.answer)
+
+
+def judge(
+    key: AttemptKey, record: Record, listed: Listed | None, kind: Kind, cluster: str
+) -> AttemptChanged | AttemptEnded:
+    """`listed` is from a listing that succeeded, or else is the record's verdict."""
+    receipt = receipt_of(record, listed, kind)
+    if receipt.verdict == "unsure" and record.age_s < UNSURE_S:
+        return AttemptChanged(*key, started=False, note=f"on its way to {cluster}: {receipt.text}")
+    if receipt.verdict == "unsure":
+        return AttemptEnded(*key, record.stop or "lost", detail=receipt.text)
+    if receipt.verdict != "taken":
+        detail = f"{kind.title} refused it: {receipt.text}"
+        return AttemptEnded(*key, record.stop or "not_started", detail=detail)
+    known_as = f"{kind.title} job {receipt.text}"
+    if listed and listed.stage in ("waiting", "running"):
+        note = f"{known_as} on {cluster}: {listed.words}"
+        return AttemptChanged(*key, record.claim is not None, ran_s=listed.ran_s, note=note)
+    return _ending(key, record, listed, known_as)
+
+
+def _ending(key: AttemptKey, record: Record, listed: Listed | None, known_as: str) -> AttemptEnded:
+    status = record.status
+    if status is None:
+        exited = listed if listed and listed.stage == "exited" else None
+        status = Status(
+            exited.exit_code if exited else None,
+            exited.signal if exited else None,
+            ran_s=listed.ran_s if listed else 0.0,
+            cpu_s=listed.ran_s * listed.cpus if listed and record.claim else 0.0,
+        )
+    outcome: Outcome
+    if record.stop and status.code != 0:
+        outcome, detail = record.stop, ""
+    elif listed and listed.stage not in ("waiting", "running", "exited"):
+        # The pool's words for a limit name the job's own, but this may be the cluster's.
+        outcome = "failed"
+        if listed.stage in ("cancelled", "lost"):
+            outcome = "cancelled" if listed.stage == "cancelled" else "lost"
+        detail = f"{known_as} ended: {listed.words}"
+    elif status.problem:
+        outcome, detail = "not_started", status.problem
+    elif listed and record.claim is None and status.code != 0:
+        outcome = "not_started"
+        detail = f"{known_as} failed at once; its node needs python3 and your home folder"
+    elif status.code is None and status.signal is None:
+        outcome, detail = "failed", f"{known_as} is gone, and left no exit status"
+    else:
+        outcome, detail = "completed" if status.code == 0 else "failed", ""
+    ended = AttemptEnded(
+        *key, outcome, status.code, status.signal, detail, ended_at=status.ended_at
+    )
+    return replace(ended, ran_s=status.ran_s, cpu_s=status.cpu_s, peak_memory_mib=status.memory_mib)
