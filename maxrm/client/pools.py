@@ -36,6 +36,14 @@ def open_pool(name: str | None) -> Membership:
     return entry.membership
 
 
+def refuse_if_stopped(name: str | None) -> None:
+    """For a look at the pool itself, which must not undo `down` as `open_pool` would."""
+    name = memberships.chosen_name(name)
+    entry = memberships.find_entry(name) if name == EMBEDDED_NAME else None
+    if entry and entry.down:
+        raise Unavailable(f"pool {name} is down; your next 'maxrm run' or 'submit' starts it")
+
+
 def pool_names() -> list[str]:
     """The pools that can be opened, the default first."""
     names = [memberships.chosen_name(None), *memberships.known_names(), EMBEDDED_NAME]

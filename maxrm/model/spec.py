@@ -1,5 +1,6 @@
 """What a user asks for: one job, or an array of them."""
 
+import os
 import signal
 from typing import Any, Literal
 
@@ -130,6 +131,7 @@ def check_spec(spec: JobSpec) -> None:
     if spec.script and len(spec.script) > MOST_SCRIPT_BYTES:
         raise InvalidInput(f"the script is over the limit of {MOST_SCRIPT_BYTES} bytes", "script")
     _check_text(spec)
+    _check_streams(spec)
     _check_array(spec)
 
 
@@ -173,6 +175,22 @@ def _check_text(spec: JobSpec) -> None:
             raise InvalidInput(f"{field} holds a NUL byte, which no program can be given", field)
         if len(text) > limit:
             raise InvalidInput(f"{field} is over the limit of {limit} bytes", field)
+
+
+def _check_streams(spec: JobSpec) -> None:
+    if not spec.input or spec.input.startswith("/dev/"):
+        return
+    source, *logs = (
+        os.path.normpath(os.path.join(spec.folder or "", path))
+        for path in (spec.input, spec.output, spec.error)
+        if path
+    )
+    if source in logs:
+        raise InvalidInput(
+            f"{spec.input} is the input, and writing output there would destroy it; "
+            "name another file",
+            "output",
+        )
 
 
 def _check_array(spec: JobSpec) -> None:

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from maxrm.cli.advice import likely_slips
 from maxrm.cli.pool_output import listed
+from maxrm.client import JobSpec
 
 
 @pytest.fixture
@@ -74,6 +76,8 @@ def test_a_slow_reader_of_a_non_blocking_pipe_gets_every_byte(pool):
         ("maxrm submit --time 0s -- true", "--time: time limit must be more than zero"),
         ("maxrm submit --memory 0M -- true", "--memory: memory must be more than zero"),
         ("maxrm submit --at 9999-12-31 -- true", "--at: the moment must lie between"),
+        ("maxrm submit --input a --output ./a -- sort", "would destroy it"),
+        ("maxrm run --input a --error a -- sort", "would destroy it"),
         ("maxrm submit --checkpoint-signal KILL -- true", "no program can catch"),
     ],
 )
@@ -87,6 +91,26 @@ def test_wrong_usage_names_the_way_out(pool, line, words):
 def test_a_deleted_folder_is_named(pool, words):
     status, _, err = shell(pool, f"mkdir gone; cd gone; rmdir ../gone; maxrm {words}")
     assert (status, err) == (1, "maxrm: the current folder no longer exists; cd to one\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "fields", "words"),
+    [
+        ("true", {"tasks": (1, 2), "output": "out"}, "every task overwrites out"),
+        ("true", {"tasks": (1, 2), "error": "{line}"}, "put {task} in --error"),
+        ("true", {"tasks": (1, 2), "output": "out", "append": True, "error": "/dev/null"}, None),
+        ("true", {"lines": ("a", "b"), "output": "{line}"}, None),
+        ("./{line}", {"tasks": (1, 2)}, "only with --each-line"),
+        ("true", {"tasks": (1, 2), "env": {"SEED": "{task}"}}, "MAXRM_TASK_ID"),
+        ("true", {"input": "/dev/fd/63"}, "does not lead here"),
+        ("ls | wc", {}, "use --shell"),
+        ("passwd-", {"folder": "/nowhere"}, "needs a host that has it"),
+        ("group", {"folder": "/etc"}, "write ./group"),
+    ],
+)
+def test_a_likely_slip_gets_one_warning(command, fields, words):
+    slips = list(likely_slips(JobSpec(command=(command,), **fields)))
+    assert [words in slip for slip in slips] == ([True] if words else [])
 
 
 def test_run_takes_files_for_its_streams(pool):

@@ -40,6 +40,8 @@ def test_it_comes_back_with_its_history_after_down_and_after_a_crash(embedded):
     embedded.submit("--", "sleep", "600")
     eventually(lambda: embedded.processes("sleep 600"))
     embedded.maxrm("down")
+    status = embedded.maxrm("status", check=False)
+    assert (status.returncode, status.stdout, "local is down" in status.stderr) == (1, "", True)
     eventually(lambda: not embedded.processes(), "every process to end", timeout=10)
     assert embedded.job(job)["state"] == "completed"
     for process in embedded.processes("maxrm.pool.keeper") + embedded.processes("maxrm.scheduler"):

@@ -71,13 +71,18 @@ def _facts(job: JobInfo) -> dict[str, object]:
 
 
 def _row(attempt: Attempt) -> tuple[object, ...]:
+    measured = (
+        format_duration(attempt.ran_s),
+        format_duration(attempt.cpu_s),
+        format_size(attempt.peak_memory_mib),
+    )
+    # The host reports these only at the end.
+    known = attempt.started_at and attempt.ended_at
     return (
         attempt.number,
         attempt.host,
         moment_text(attempt.started_at),
-        format_duration(attempt.ran_s),
-        format_duration(attempt.cpu_s),
-        format_size(attempt.peak_memory_mib),
+        *(value if known else None for value in measured),
         attempt.outcome,
         attempt.detail or ("went on from a checkpoint" if attempt.restored else ""),
     )

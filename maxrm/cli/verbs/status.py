@@ -11,7 +11,9 @@ from maxrm.model.units import format_duration
 def command(pool: str | None, as_json: bool) -> None:
     """Show who schedules, how many jobs there are, and each host's uptime and failures."""
     from maxrm.client import Client
+    from maxrm.client.pools import refuse_if_stopped
 
+    refuse_if_stopped(pool)
     with Client(pool) as client:
         status = client.status()
     if as_json:

@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from maxrm.cli.advice import likely_slips
 from maxrm.cli.job_flags import COMMAND_SETTINGS, job_flags, job_spec
 from maxrm.cli.output import json_option, print_json, warn
 from maxrm.client import Client, JobSpec
@@ -36,7 +37,8 @@ def command(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool
         _submit_file(words, fields, dry_run, as_json)
         return
     spec = job_spec(words, fields)
-    _warn_if_missing(spec)
+    for slip in likely_slips(spec):
+        warn(slip)
     if dry_run:
         _print_plan([spec], as_json)
         return
@@ -72,16 +74,6 @@ def _submit_file(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json:
         for warning in warnings:
             warn(warning)
         _submit(client, specs, as_json)
-
-
-def _warn_if_missing(spec: JobSpec) -> None:
-    """A program that is missing here is most often a typing error, but another host may have it."""
-    program = spec.command[0]
-    if spec.cluster or spec.host or spec.stage_in or spec.after or "{" in program:
-        return
-    folders = [""] if "/" in program else os.get_exec_path({**os.environ, **spec.env})
-    if not any(os.path.exists(os.path.join(spec.folder or "", at, program)) for at in folders):
-        warn(f"there is no program {program!r} on this machine; the job needs a host that has it")
 
 
 def _submit(client: Client, specs: list[JobSpec], as_json: bool) -> None:

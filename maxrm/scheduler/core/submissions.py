@@ -13,14 +13,15 @@ from maxrm.scheduler.core.admission import admit
 from maxrm.scheduler.core.context import Core, serves
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.interactive import plan_start
-from maxrm.scheduler.core.jobs import Need, Submission
+from maxrm.scheduler.core.jobs import WAITING, Need, Submission
 from maxrm.scheduler.core.limits import limit_reached
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Demand
-from maxrm.scheduler.core.records import BlobStored, JobSubmitted
+from maxrm.scheduler.core.records import BlobStored, JobSubmitted, WaitingJobsChanged
 from maxrm.wire.requests import SubmitJob
 
 MOST_UNFINISHED = 1_000_000
+_ALWAYS_ROOM_FOR = 1_000  # of each user, so that nobody can shut the others out
 
 
 @serves(SubmitJob)
@@ -55,6 +56,12 @@ def submit(core: Core, user: str, spec: JobSpec, ended: Mapping[str, bool]) -> S
             waits_for=draft.waits_for,
         )
     )
+    if draft.doomed:
+        # Not refused, or a script would depend on whether the other job had ended just before.
+        core.record(
+            WaitingJobsChanged(draft.number, WAITING, "cancelled", draft.doomed, core.now.wall)
+        )
+        return Submitted(str(draft.number), (f"it is cancelled at once: {draft.doomed}",))
     core.dirty = True
     if start:
         start(core.state.job(str(draft.number)))
@@ -72,7 +79,7 @@ def _check_room(core: Core, user: str, more: int) -> None:
     unfinished, most = core.state.unfinished, core.config.limits_of(user).max_jobs
     if most is not None and unfinished[user] + more > most:
         raise Refused(f"{user} may have {most} unfinished jobs, and has {unfinished[user]}")
-    if unfinished.total() + more > MOST_UNFINISHED:
+    if unfinished.total() + more > MOST_UNFINISHED and unfinished[user] + more > _ALWAYS_ROOM_FOR:
         raise Refused(f"the pool holds at most {MOST_UNFINISHED} unfinished jobs; try again later")
 
 
@@ -88,8 +95,6 @@ def _await_dependencies(draft: Submission, ended: Mapping[str, bool]) -> None:
     draft.waits_for = {id: need for need, ids in needs for id in ids}
     for id in draft.waits_for.keys() & ended.keys():
         draft.meet(id, ended[id])
-    if draft.doomed:
-        raise Refused(f"the job could never run: {draft.doomed}")
 
 
 def _warnings(core: Core, demand: Demand) -> tuple[str, ...]:

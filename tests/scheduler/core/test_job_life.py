@@ -43,11 +43,15 @@ def test_dependants_start_or_are_cancelled_by_how_the_job_ended(world):
     assert [world.job(id).phase for id in (good, chained)] == ["cancelled"] * 2
 
 
-def test_depending_on_a_job_that_has_failed_is_refused(world):
+def test_a_job_ends_in_one_way_whether_its_dependency_failed_before_or_after_it_came(world):
     job = world.submit()
+    early = world.submit(after=(job,))
     world.finish(job, 1)
-    with pytest.raises(Refused, match=f"job {job}, which it waited for, did not complete"):
-        world.submit(after=(job,))
+    late = world.submit(after=(job,))
+    reason = f"job {job}, which it waited for, did not complete"
+    endings = [(world.job(id).phase, world.job(id).reason) for id in (early, late)]
+    assert endings == [("cancelled", reason)] * 2
+    assert not world.executing()
 
 
 def test_a_deferred_job_starts_at_its_moment_and_can_be_brought_forward(world):
