@@ -1,7 +1,8 @@
-"""python -m maxrm.monitor_slave.check POOL_ID: how this host senses its owner, as JSON."""
+"""python -m maxrm.monitor_slave.check POOL_ID [ACCOUNT]: how the owner is sensed, as JSON."""
 
 import json
 import os
+import pwd
 import sys
 
 from maxrm.model.errors import MaxrmError
@@ -12,9 +13,12 @@ from maxrm.wire import owner
 _RESTART = "run maxrm up again"
 
 
-def check_sensing(pool_id: str) -> dict[str, str | None]:
-    """The sensor in use, and a problem and its remedy or None. Call it as the pool's account."""
-    link = owner.connect(pool_id, os.getuid())
+def check_sensing(pool_id: str, account: str | None = None) -> dict[str, str | None]:
+    """The sensor in use, and a problem and its remedy or None.
+
+    `account` runs the pool, and is by default the caller's.
+    """
+    link = owner.connect(pool_id, pwd.getpwnam(account).pw_uid if account else os.getuid())
     if link is None:
         return {"sensor": "none", "problem": "its monitor is not running", "remedy": _RESTART}
     try:
@@ -38,6 +42,6 @@ def check_sensing(pool_id: str) -> dict[str, str | None]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit("usage: python -m maxrm.monitor_slave.check POOL_ID")
-    print(json.dumps(check_sensing(sys.argv[1])))
+    if len(sys.argv) not in (2, 3):
+        sys.exit("usage: python -m maxrm.monitor_slave.check POOL_ID [ACCOUNT]")
+    print(json.dumps(check_sensing(*sys.argv[1:])))

@@ -116,7 +116,7 @@ class Desk:
         if (self._host.surroundings.value or Surroundings()).on_battery:
             return Finding("present", "owner", "it is running on battery")
         for load, part in ((self._cpu, "CPU"), (self._gpu, "GPU")):
-            if load.counts(now, self._linger_s):
+            if self._rules.cpu_percent is not None and load.counts(now, self._linger_s):
                 return Finding("present", "owner", f"work that is not a guest's uses the {part}")
         return None
 

@@ -38,6 +38,7 @@ class _Patient:
     schedulers: tuple[str, ...]
     shared: bool
     record: Record | None  # if the pool is the caller's own
+    account: str = ""  # that runs it otherwise
 
 
 def diagnose(
@@ -70,7 +71,8 @@ def _admitted(pool: str | None, file: str | None) -> tuple[_Patient, Reach]:
         record = replace(record, config=config, address=replace(record.address, embedded=alone))
     elif invitation := members.invitation_to(name := memberships.chosen_name(pool)):
         address, hosts = invitation.address, {route.name: False for route in invitation.routes}
-        patient = _Patient(address, invitation.state_dir, hosts, (*address.schedulers,), True, None)
+        root, schedulers = invitation.state_dir, tuple(address.schedulers)
+        patient = _Patient(address, root, hosts, schedulers, True, None, invitation.account)
         return patient, members.reach_by(invitation)
     else:
         record = own_record(name) or embedded.new_embedded()
@@ -102,6 +104,7 @@ def _visit(patient: _Patient, reach: Reach, host: str) -> tuple[errands.Examined
         pool_id=patient.address.pool_id,
         root=patient.root,
         own=patient.record is not None,
+        account=patient.account,
         schedules=host in patient.schedulers,
         dedicated=patient.hosts[host],
         shared=patient.shared,

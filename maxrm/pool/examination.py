@@ -54,7 +54,7 @@ def _findings(errand: errands.Examine, folder: str) -> Iterator[Finding]:
     if errand.shared and errand.schedules and errand.own and running:
         yield _boot(errand.pool_id, folder)
     if not errand.dedicated and (running or not errand.own):
-        yield _sensing(errand.pool_id)
+        yield _sensing(errand.pool_id, errand.account)
 
 
 def _try_port(target: tuple[str, int]) -> str:
@@ -132,8 +132,8 @@ def _reported(check: str, module: str, *words: str) -> tuple[Finding | None, dic
     return Finding(check=check, verdict="warning", detail=report["problem"], remedy=remedy), report
 
 
-def _sensing(pool_id: str) -> Finding:
-    warning, report = _reported("owner sensing", "maxrm.monitor_slave.check", pool_id)
+def _sensing(pool_id: str, account: str) -> Finding:
+    warning, report = _reported("owner sensing", "maxrm.monitor_slave.check", pool_id, account)
     return warning or fine("owner sensing", f"by {report['sensor']}")
 
 

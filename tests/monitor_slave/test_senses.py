@@ -8,6 +8,7 @@ import time
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from maxrm.monitor_slave import facts, gpu
 from maxrm.monitor_slave.load import Sampler
@@ -107,6 +108,8 @@ def test_work_that_is_not_a_guests_means_an_owner(make_station):
         stdout=subprocess.DEVNULL,
     )
     eventually(lambda: "uses the CPU" in station.measure_again().reason)
+    station.configure(owner=replace(station.deployment.config.owner, idle_s=600, cpu_percent=None))
+    station.reports("absent", timeout=30)
 
 
 def test_a_guests_cpu_time_and_memory_are_told_apart_short_lived_children_included():

@@ -37,6 +37,8 @@ def test_a_user_joins_runs_as_themselves_and_leaves_no_trace(pool):
     assert (status["pool"], status["user"], status["admin"]) == ("lab", "alice", False)
     for host in ("ws1", "ws3"):
         assert pool.maxrm("run", "--host", host, "--", "whoami", **alice).stdout == "alice\n"
+    findings = pool.json("doctor", check=False, **alice)
+    assert [f["verdict"] for f in findings if f["check"] == "owner sensing"] == ["ok"] * 3
     assert "only the account that started" in pool.maxrm("down", check=False, **alice).stderr
 
     job = pool.submit("--host", "ws3", "--", "sleep", "600", **alice)
