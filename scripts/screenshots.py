@@ -122,7 +122,7 @@ def owner_scenes(window, pool):
 
 
 def pictures(theme, wanted):
-    pool = StagedPool()
+    pool = StagedPool(days=15)
     window = Window(theme, Settings(), pool)
     window.resize(1280, 720)
     window.show()

@@ -56,7 +56,7 @@ class Window(QMainWindow):
 
     def show_view(self, name: str) -> None:
         self.sidebar.views.setCurrentRow(list(VIEWS).index(name) if name in VIEWS else 0)
-        self.space.views.get(self.view, self.first_start).setFocus()
+        (self.space.first_stop(self.view) or self.first_start.alone).setFocus()
 
     def use_pool(self, name: str) -> None:
         if name != self.first_start.pool:

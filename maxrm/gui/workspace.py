@@ -38,6 +38,17 @@ class Workspace(QObject):
         self.submit.submitted.connect(self.jobs.table.select)
         self.hosts.pin_wanted.connect(self._pin)
 
+    def first_stop(self, view: str) -> QWidget | None:
+        """Where the keyboard's focus goes as a view opens."""
+        stops: dict[str, QWidget] = {
+            "Submit": self.submit.editors.command,
+            "Jobs": self.jobs.table,
+            "Hosts": self.hosts.tiles if self.hosts.tiles.isVisible() else self.hosts.table,
+            "Schedule": self.schedule.tabs,
+            "Admin": self.admin.tabs,
+        }
+        return stops.get(view)
+
     def close(self) -> None:
         self.link.close()
         for view in self.views.values():

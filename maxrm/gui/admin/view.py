@@ -1,12 +1,57 @@
 """The Admin view."""
 
+from operator import attrgetter
+
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from maxrm.gui.kit.parts import tabs
+from maxrm.client import AdminAct, MaxrmError
+from maxrm.gui.admin.health import HealthPage
+from maxrm.gui.admin.statistics import StatisticsPage
+from maxrm.gui.admin.usage import UsagePage
+from maxrm.gui.kit import words
+from maxrm.gui.kit.parts import column, tabs
+from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.work import Latest
 from maxrm.gui.link import PoolLink
+
+_ACTS: list[Column[AdminAct]] = [
+    Column("When", lambda act: words.moment(act.done_at), 15, attrgetter("done_at")),
+    Column("Who", attrgetter("user")),
+    Column("Did", attrgetter("action"), 14),
+    Column("To", attrgetter("target"), 18),
+    Column("Detail", attrgetter("detail")),
+]
+
+
+class AuditLog(Table[AdminAct]):
+    def __init__(self, link: PoolLink) -> None:
+        super().__init__("Audit log", _ACTS, repr, tie=lambda act: -act.done_at)
+        self._link, self._asking = link, Latest(link.workers, self, self._take, self._failed)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._asking.ask(lambda: self._link.client().admin.audit())
+
+    def _take(self, acts: list[AdminAct]) -> None:
+        self.advice = "No admin has done anything yet. What they do to hosts is listed here."
+        self.rows.replace(acts)
+
+    def _failed(self, error: MaxrmError) -> None:
+        self.advice = words.sentence(f"{error}.")
+        self.viewport().update()
 
 
 class AdminView(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
-        self.tabs = tabs("Admin", {})
+        self.statistics, self.usage = StatisticsPage(link), UsagePage(link)
+        self.health, self.audit = HealthPage(link), AuditLog(link)
+        pages = {
+            "Statistics": self.statistics,
+            "Usage and cost": self.usage,
+            "Health": self.health,
+            "Audit log": self.audit,
+        }
+        self.tabs = tabs("Admin", pages)
+        self.setLayout(column(self.tabs))

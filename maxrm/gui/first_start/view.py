@@ -86,7 +86,6 @@ class FirstStart(QWidget):
             lambda finding: (_GRAVITY[finding.verdict], words.natural(finding.host)),
         )
         self._lay_out()
-        self.setFocusProxy(self.alone)
         self.scheduler.returnPressed.connect(self.join.click)
         self.findings.chosen.connect(self._show_remedy)
         self._show_remedy()

@@ -14,6 +14,7 @@ from maxrm.gui.hosts.tiles import HostTiles
 from maxrm.gui.kit.browser import action, button_for, menu_button, search_box, split
 from maxrm.gui.kit.parts import Notice, Segments, Text, chooser, column, every, row
 from maxrm.gui.link import PoolLink
+from maxrm.gui.submit.draft import plan_of
 
 
 class HostsView(QWidget):
@@ -41,7 +42,6 @@ class HostsView(QWidget):
         self.setLayout(
             column(bar, self.notice, (split("hosts", self._lists, self.detail), 1), gap=10)
         )
-        self.setFocusProxy(self.table)
         self.detail.hide()
         self.detail.job_wanted.connect(self.job_wanted)
         self.search.textChanged.connect(self._filter)
@@ -61,7 +61,6 @@ class HostsView(QWidget):
     def _reshape(self) -> None:
         shown = self.tiles if self.shape.value() == "tiles" else self.table
         self._lists.setCurrentWidget(shown)
-        self.setFocusProxy(shown)
 
     def _count(self) -> None:
         hosts = self._link.hosts.values()
@@ -83,7 +82,8 @@ class HostsView(QWidget):
     def _open_terminal(self) -> None:
         if host := self.table.current():
             self.notice.say()
-            terminals.in_terminal(self._link, self, ["shell", "--host", host.name], self.notice.say)
+            shell = plan_of({"mode": "terminal", "host": host.name}).words[1:]
+            terminals.in_terminal(self._link, self, shell, self.notice.say)
 
     def _pin(self) -> None:
         if host := self.table.current():

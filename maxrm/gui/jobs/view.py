@@ -46,7 +46,6 @@ class JobsView(QWidget):
         self.setLayout(
             column(bar, self.notice, (split("jobs", self.table, self.detail), 1), gap=10)
         )
-        self.setFocusProxy(self.table)
         self.detail.hide()
         self.search.textChanged.connect(self._filter)
         self.state.currentIndexChanged.connect(self._filter)

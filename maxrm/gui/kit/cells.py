@@ -56,7 +56,7 @@ class Cells(QStyledItemDelegate):
             icons.draw(painter, drawing, colour, QRectF(box.left(), box.center().y() - 6, 13, 13))
             box.adjust(19, 0, 0, 0)
         elif column.bar and (shares := column.bar(item)):
-            width = box.width() * 9 // 20
+            width = max(box.width() * 9 // 20, box.width() - 120)
             draw_bar(painter, QRectF(box.left(), box.center().y() - 2, width, 6), shares, tones)
             box.adjust(width + 6, 0, 0, 0)
         painter.setPen(colour)

@@ -43,7 +43,7 @@ class _Legend(QWidget):
                     painter.setPen(QPen(tones[tone], 2, _STYLES[style]))
                     painter.drawLine(left, middle, left + 16, middle)
                 else:
-                    shade = faded(tones[tone], 0.25 if style == "band" else 0.85)
+                    shade = faded(tones[tone], 0.25 if style == "band" else 1)
                     painter.fillRect(QRectF(left, middle - 5, 16, 10), shade)
                 painter.setPen(tones["muted"])
                 box = self.rect().adjusted(left + 22, 0, 0, 0)
@@ -111,14 +111,21 @@ class TimePlot(QWidget):
         self._key(title, tone, "band")
 
     def bars(
-        self, title: str, x: Sequence[float], step: float, heights: Sequence[float], tone: str
+        self,
+        title: str,
+        x: Sequence[float],
+        step: float,
+        y: Sequence[float],
+        tone: str,
+        style: str = "bars",
     ) -> None:
-        brush = faded(colours()[tone], 0.85)
-        bars = pg.BarGraphItem(
-            x0=x, width=0.8 * step, height=heights, brush=brush, pen=pg.mkPen(None)
+        """The style `band` is pale, for what lies behind other bars."""
+        brush = faded(colours()[tone], 0.25 if style == "band" else 1)
+        width = step * (1 if len(x) > 60 else 0.85)
+        self.canvas.addItem(
+            pg.BarGraphItem(x0=x, width=width, height=y, brush=brush, pen=pg.mkPen(None))
         )
-        self.canvas.addItem(bars)
-        self._key(title, tone, "bars")
+        self._key(title, tone, style)
 
     def mark(self, at: float, title: str) -> None:
         muted = colours()["muted"]

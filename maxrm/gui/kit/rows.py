@@ -72,6 +72,7 @@ class Rows(QAbstractTableModel, Generic[T]):
         self._order: tuple[int, bool] = (-1, False)
         self._keep: Callable[[T], bool] = lambda item: True
         self._pending: dict[str, T | None] = {}
+        self._gone: set[str] = set()  # in `items` only until the next order is ready
         self._rebuilding: Iterator[None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._work)
@@ -157,6 +158,8 @@ class Rows(QAbstractTableModel, Generic[T]):
 
     def _work(self) -> None:
         until = time.perf_counter() + _SLICE_S
+        if not self._rebuilding and len(self._pending) > 2 * _CHUNK:
+            self._rebuilding = self._rebuild()
         if self._rebuilding:
             for _ in self._rebuilding:
                 if time.perf_counter() > until:
@@ -168,11 +171,25 @@ class Rows(QAbstractTableModel, Generic[T]):
             self._timer.stop()
             self.refreshed.emit()
 
+    def _absorb(self) -> Iterator[None]:
+        for count in range(len(self._pending)):
+            if not self._pending:
+                return
+            key, item = self._pending.popitem()
+            if item is None:
+                self._gone.add(key)
+            else:
+                self.items[key] = item
+                self._gone.discard(key)
+            if count % _CHUNK == 0:
+                yield
+
     def _rebuild(self) -> Iterator[None]:
-        entry, keep, runs = self._entry_maker(), self._keep, []
+        yield from self._absorb()
+        entry, keep, gone, runs = self._entry_maker(), self._keep, self._gone, []
         pairs = iter(self.items.items())
         while chunk := list(islice(pairs, _CHUNK)):
-            runs.append(sorted(entry(key, item) for key, item in chunk if keep(item)))
+            runs.append(sorted(entry(k, item) for k, item in chunk if k not in gone and keep(item)))
             yield
         entries: list[Entry] = []
         entry_of: dict[str, Entry] = {}
@@ -181,6 +198,7 @@ class Rows(QAbstractTableModel, Generic[T]):
             entries += part
             entry_of.update((each[3], each) for each in part)
             yield
+        runs.clear()
         self.moving.emit()
         marks = bytearray(len(entries))
         if self.marks.count(1) <= _CHUNK:
@@ -197,6 +215,10 @@ class Rows(QAbstractTableModel, Generic[T]):
                 del old_by_key[each[3]]
             del old[-_CHUNK:]
             yield
+        while gone:
+            self.items.pop(gone.pop(), None)
+            if len(gone) % _CHUNK == 0:
+                yield
 
     def _update(self, until: float) -> None:
         entry, entries = self._entry_maker(), self._entries

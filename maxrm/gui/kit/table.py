@@ -198,6 +198,6 @@ class Table(QTableView, Generic[T]):
         if self._awaited:
             self.select(self._awaited)
         elif self._marked != self.selected_count():
-            # A row that goes in a take-over is back a moment later.
-            self._awaited = self._current if self._current not in rows.items else None
+            # A row that goes in a take-over, or with a filter, may come back.
+            self._awaited = self._current if row is None else None
             self.chosen.emit()

@@ -15,4 +15,3 @@ class ScheduleView(QWidget):
         pages = {"Recurring jobs": self.entries, "Reservations": self.reservations}
         self.tabs = tabs("Schedule", pages)
         self.setLayout(column(self.tabs))
-        self.setFocusProxy(self.tabs)

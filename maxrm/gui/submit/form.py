@@ -44,7 +44,6 @@ class SubmitForm(QWidget):
         self._pause.timeout.connect(self._plan)
         self._lay_out()
         self.setAcceptDrops(True)
-        self.setFocusProxy(self.editors.command)
         self.editors.changed.connect(self._edited)
         self.editors.entered.connect(self.submit)
         shortcut = QShortcut("Ctrl+Return", self, self.submit)

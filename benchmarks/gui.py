@@ -1,0 +1,135 @@
+"""The longest that the window keeps a person waiting, with 5,000 hosts and 100,000 jobs.
+
+A stall is the time between two ticks of a 1 ms timer on the UI thread. The CPU time that the
+process spent in it is given too, as other programs lengthen that less. The pool is made up, and
+pushes 250 hosts and 500 jobs four times a second throughout; the log is real, on a real pool.
+Run it under a display, such as `xvfb-run -s '-screen 0 1920x1200x24'`.
+"""
+
+import gc
+import statistics
+import time
+
+from msgspec.structs import replace
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+from benchmarks.staged_pool import StagedPool
+from maxrm.client import Changes, Client, JobSpec
+from maxrm.gui.jobs.log import LogView
+from maxrm.gui.kit.settings import Settings
+from maxrm.gui.kit.theme import Theme
+from maxrm.gui.link import PoolLink
+from maxrm.gui.start import application
+from maxrm.gui.window import Window
+from tests.rig import Embedded
+
+HOSTS, JOBS = 5000, 100_000
+
+
+def stall_ms(act, done=lambda: True, least_s=0.05):
+    """The longest stall from the act until it is done, the most CPU time of one, and the whole."""
+    loop, timer = QEventLoop(), QTimer(timerType=Qt.TimerType.PreciseTimer)
+    began = last = time.perf_counter()
+    longest, most_cpu, last_cpu = 0.0, 0.0, time.process_time()
+
+    def tick():
+        nonlocal last, longest, most_cpu, last_cpu
+        now, cpu = time.perf_counter(), time.process_time()
+        most_cpu, last_cpu = max(most_cpu, cpu - last_cpu), cpu
+        longest, last = max(longest, now - last), now
+        if now - began > least_s and done():
+            loop.quit()
+
+    timer.timeout.connect(tick)
+    timer.start(1)
+    act()
+    loop.exec()
+    timer.stop()
+    return longest * 1e3, most_cpu * 1e3, (last - began) * 1e3
+
+
+def report(what, samples):
+    stalls, cpu, taken = zip(*samples, strict=True)
+    print(
+        f"{what}: longest stall {max(stalls):.0f} ms (median {statistics.median(stalls):.0f}, "
+        f"n={len(stalls)}; CPU {max(cpu):.0f}); done in a median of {statistics.median(taken):.0f} ms",
+        flush=True,
+    )
+
+
+def churn(pool):
+    chance = pool.chance
+    hosts = [
+        replace(h, cpu_percent=chance.uniform(0, 100)) for h in chance.sample(pool.host_rows, 250)
+    ]
+    states = ("queued", "running", "suspended")
+    jobs = [replace(job, state=chance.choice(states)) for job in chance.sample(pool.job_rows, 500)]
+    pool.pushed.put(Changes(hosts=tuple(hosts), jobs=tuple(jobs)))
+
+
+def exercise(name, view, searches):
+    table, idle = view.table, lambda: not view.table.rows.busy
+    bar, header = table.verticalScrollBar(), table.horizontalHeader()
+    report(f"{name}, updating", [stall_ms(lambda: None, least_s=0.5) for _ in range(3)])
+    jumps = [lambda n=n: bar.setValue(bar.maximum() * n // 19) for n in range(20)]
+    report(f"{name}, scrolling", map(stall_ms, jumps))
+    shown = [n for n in range(header.count()) if not table.isColumnHidden(n)]
+    sorts = [lambda n=n: table.sortByColumn(n, Qt.SortOrder(n % 2)) for n in shown]
+    report(f"{name}, sorting", [stall_ms(sort, idle) for sort in sorts])
+    typing = [lambda text=text: view.search.setText(text) for text in (*searches, "")]
+    report(f"{name}, filtering", [stall_ms(each, idle) for each in typing])
+    report(f"{name}, with all selected", [stall_ms(table.selectAll, least_s=1)])
+    table.clearSelection()
+
+
+def tables(theme):
+    pool = StagedPool(HOSTS, JOBS)
+    window = Window(theme, Settings(), pool)
+    window.resize(1600, 1000)
+    window.show()
+    gc.freeze()  # as the program does; here it also hides the made-up pool's own copy
+    jobs, hosts = window.space.jobs, window.space.hosts
+    jobs.whose.choose("all")
+    window.show_view("Jobs")
+    stall_ms(lambda: None)
+    report("jobs, loading", [stall_ms(lambda: None, lambda: jobs.table.rows.rowCount() == JOBS)])
+    timer = QTimer(interval=250, timeout=lambda: churn(pool))
+    timer.start()
+    exercise("jobs", jobs, ("t", "tr", "train", "train ada"))
+    report("opening the hosts", [stall_ms(lambda: window.show_view("Hosts"))])
+    exercise("hosts", hosts, ("w", "ws1", "ubuntu"))
+    bar = hosts.tiles.verticalScrollBar()
+    jumps = [lambda n=n: bar.setValue(bar.maximum() * n // 9) for n in range(10)]
+    report("tiles", map(stall_ms, [lambda: hosts.shape.choose("tiles"), *jumps]))
+    report("opening the form", [stall_ms(lambda: window.show_view("Submit"), least_s=0.5)])
+    timer.stop()
+    window.close()
+
+
+def log():
+    with Client() as client:
+        command = ("sh", "-c", "yes a line of output, of forty bytes or so | head -c 1G")
+        (job,) = client.wait(client.submit(JobSpec(command=command)).id)
+    link, samples = PoolLink(), []
+    stall_ms(lambda: None, lambda: link.status)
+    for _ in range(5):
+        view = LogView(link)
+        view.resize(1200, 500)
+        view.show()
+        opened = lambda view=view: view.window_shown.size == 2**30  # noqa: E731
+        samples.append(stall_ms(lambda view=view: view.tell(job), opened, least_s=0))
+        view.close()
+    report("opening a log of 1 GiB", samples)
+    link.close()
+
+
+def main():
+    theme = Theme(application())
+    theme.choose("light")
+    with Embedded() as account, account.current():
+        tables(theme)
+        log()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""The program run by ordinary users on a pool of several hosts, which it builds itself."""
+
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.gui import driving
+from tests.monitor_slave.desktops import Xvfb
+from tests.rig import Pool, eventually
+from tests.rig.commands import PIPES, finish
+
+# The users of the hosts may not be able to read the checkout, so the driver travels as text.
+START = f"""
+{Path(driving.__file__).read_text()}
+from maxrm.gui.kit.settings import Settings
+from maxrm.gui.kit.theme import Theme
+from maxrm.gui.start import application
+from maxrm.gui.window import Window
+app = application()
+"""
+WINDOW = f"""{START}
+ui = Driver(None, Window(Theme(app), Settings()))
+ui.window.show()
+start = ui.window.first_start
+"""
+OFF_SCREEN = {"QT_QPA_PLATFORM": "offscreen"}
+
+BUILD = """
+ui.type(start.hosts, "ws[1-3]")
+with ui.answering("Trust them") as asked:
+    ui.click("Build")
+assert "3 new hosts" in asked[0] and "SHA256:" in asked[0], asked
+until(lambda: start.build.isEnabled(), 150)
+assert "The pool lab is up" in start.notice.text(), start.notice.text()
+assert set(cells(start.findings, "Host")) >= {"ws1", "ws2", "ws3"}
+until(lambda: cells(ui.space.hosts.table, "Host") == ["ws1", "ws2", "ws3"])
+"""
+JOIN = """
+ui.type(start.scheduler, "ws1")
+with ui.answering("Trust them", "Join") as asked:
+    ui.click("Join")
+assert "The account pool can then run commands as you" in asked[1], asked
+until(lambda: ui.link.status and ui.link.status.pool == "lab")
+ui.job_in(ui.submit("id -un; uname -n", host="ws3"), "completed")
+log = ui.go("Jobs").detail.log
+until(lambda: log.text.toPlainText() == "alice\\nws3")
+health = ui.go("Admin").health
+ui.tab("Health")
+ui.pick(health.hosts, "ws3")
+assert not any(verb.isEnabled() for verb in health.hosts.actions())
+"""
+REBOOT_AND_TAKE_OVER = """
+health = ui.go("Admin").health
+ui.tab("Health")
+ui.pick(health.hosts, "ws3")
+with ui.answering("Reboot"):
+    ui.click("Reboot…")
+until(lambda: health.notice.text() == "ws3 is rebooting.")
+until(lambda: cells(health.services, "State").count("Ready to take over") == 2)
+id, master = ui.submit("true", more="--hold"), ui.link.status.master
+ui.go("Jobs")
+until(ui.space.jobs.table.current)
+print(master, flush=True)
+until(lambda: ui.link.status.master != master and not ui.window.banner.isVisible())
+ui.click("Release")
+ui.job_in(id, "completed")
+"""
+TRAY = """
+from maxrm.gui.tray.icon import Tray
+tray = Tray()
+tray.open_panel()
+ui, panel = Driver(None, tray.panel), tray.panel
+until(lambda: any("lodger of pool" in entry.text() for entry in tray.menu.actions()))
+assert cells(panel.guests, "Whose") == ["pool"]
+until(lambda: panel.pools[0].sensor == "x11")
+ui.click("Take back for an hour")
+assert 3500 < until(lambda: panel.pools[0].claim_ends_at) - time.time() <= 3600
+until(lambda: not cells(panel.guests, "Guest"))
+ui.click("Lend it again")
+until(lambda: not panel.pools[0].claimed_by)
+ui.click("My weekly hours…")
+dialog = ui.dialog()
+ui.type(dialog.hours, "someday")
+ui.click("Save", dialog)
+assert "is not a day" in dialog.fields["hours"].problem.text()
+ui.type(dialog.hours, "Mon-Fri 9-17")
+ui.click("Save", dialog)
+until(lambda: "You keep Mon-Fri 9-17" in panel.detail.text())
+next(each for each in tray.menu.actions() if each.text() == "Take back until I say").trigger()
+until(lambda: panel.pools[0].claimed_by)
+tray.stop()
+"""
+
+
+def drive(host, source, user, env=OFF_SCREEN):
+    done = host.run(sys.executable, "-c", source, user=user, env=env, timeout=170)
+    assert "Traceback" not in done.stderr
+
+
+@pytest.fixture(scope="module")
+def built(make_module_rig):
+    rig = make_module_rig("ws1", "ws2", "ws3")
+    for user in ("pool", "alice"):
+        rig.write(".ssh/known_hosts", "", user=user)
+    drive(rig["ws1"], WINDOW + BUILD, "pool")
+    return rig
+
+
+@pytest.fixture(scope="module")
+def lab(built):
+    xml = '<power reboot="touch /home/pool/rebooted"/>'
+    return Pool(built, schedulers=("ws1", "ws2", "ws3"), xml=xml).up()
+
+
+def test_a_pool_that_was_built_in_the_window_is_the_default(built):
+    assert built["ws1"].json("status")["pool"] == "lab"
+
+
+def test_a_colleague_joins_and_runs_a_job_but_cannot_administer(lab):
+    drive(lab.rig["ws2"], WINDOW + JOIN, "alice")
+
+
+def test_the_owner_sees_the_guests_and_takes_the_machine_back(lab):
+    desk = lab.rig["ws2"]
+    job = lab.submit("--host", "ws2", "--name", "lodger", "--", "sleep", "600")
+    lab.job_in(job, "running")
+    drive(desk, START + TRAY, "owner", Xvfb(desk).env | OFF_SCREEN)
+    status = desk.json("owner", "status", user="owner")[0]
+    assert (status["claimed_by"], status["claim_ends_at"]) == ("owner", None)
+
+
+def test_a_host_is_rebooted_and_the_window_outlives_a_take_over(lab):
+    command = (sys.executable, "-c", WINDOW + REBOOT_AND_TAKE_OVER)
+    window = lab.spawn(*command, env=OFF_SCREEN, text=True, **PIPES)
+    if master := window.stdout.readline().strip():
+        lab.rig[master].kill("-m maxrm.scheduler", signal.SIGSTOP)
+    assert "Traceback" not in finish(window).stderr
+    eventually((lab.rig.home() / "rebooted").exists)
