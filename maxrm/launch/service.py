@@ -93,7 +93,7 @@ class Launcher:
         deployment = self._current()
         if (user, host) == (deployment.account, deployment.host):
             return LocalCarrier(self._loop, runner_command(deployment), listener)
-        if deployment.address.embedded:
+        if deployment.address.embedded and all(c.name != host for c in deployment.config.clusters):
             raise Refused("this pool is of one account on one machine; 'maxrm up' makes others")
         if not self._ssh:
             from maxrm.launch.ssh import carrier

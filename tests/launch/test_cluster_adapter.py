@@ -175,6 +175,16 @@ def test_flags_become_options_and_an_overflowing_script_keeps_its_tasks():
     } <= set(submission.words)  # fmt: skip
 
 
+@pytest.mark.parametrize(("nodes", "cpus", "unseen"), [("1", "4", "0"), ("3", "4(x2),2", "10")])
+def test_the_cpus_of_a_job_on_several_nodes_are_counted(tmp_path, nodes, cpus, unseen):
+    (tmp_path / "run.py").write_text("import sys; print(*sys.argv[1:])")
+    batch = Slurm().submission(Launch(command=("x",)), HPC).batch
+    variables = {"JOB_ID": "5", "JOB_NUM_NODES": nodes, "JOB_CPUS_PER_NODE": cpus}
+    env = {f"SLURM_{key}": value for key, value in variables.items()} | {"PATH": os.defpath}
+    said = subprocess.check_output(["bash", "-c", batch, "batch", tmp_path], env=env, text=True)
+    assert said.split() == ["5", unseen]
+
+
 @pytest.mark.parametrize("module", ["on_login", "on_node"])
 def test_what_runs_on_the_cluster_has_the_syntax_of_an_old_python_and_needs_no_maxrm(module):
     tree = ast.parse(source_of(module), feature_version=(3, 6))

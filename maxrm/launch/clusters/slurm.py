@@ -30,8 +30,8 @@ _BODY = """\
 unseen=0
 if HAS_STEPS || [ "${SLURM_JOB_NUM_NODES:-1}" -gt 1 ]; then
     for count in ${SLURM_JOB_CPUS_PER_NODE//,/ }; do
-        count=${count/(x/*}
-        unseen=$((unseen + ${count%)}))
+        count=${count//[()]/}
+        unseen=$((unseen + ${count/x/*}))
     done
 fi
 exec python3 -I "$1/run.py" "$SLURM_JOB_ID" "$unseen"
