@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import math
 import os
 import pickle
 import shutil
@@ -20,7 +21,7 @@ from msgspec.structs import replace
 
 from maxrm.client.api import Client
 from maxrm.client.submitter import complete
-from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
+from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
 from maxrm.model.spec import JobSpec
 
@@ -68,9 +69,18 @@ class Executor(concurrent.futures.Executor):
 
     `fields` are those of JobSpec, such as `cpus=4, memory_mib=8192`, and apply to every call.
     Calls and results pass through a private folder within `folder`, while any is unfinished.
+    Calls beyond `max_workers` are held in the queue until earlier ones end.
     """
 
-    def __init__(self, pool: str | None = None, **fields: Any) -> None:
+    def __init__(
+        self, max_workers: int | None = None, *, pool: str | None = None, **fields: Any
+    ) -> None:
+        if max_workers is not None and max_workers < 1:
+            raise InvalidInput("max_workers must be at least 1")
+        for field in fields.keys() - JobSpec.__struct_fields__:
+            near = [known for known in JobSpec.__struct_fields__ if known.startswith(field)]
+            hint = f"did you mean {near[0]}?" if near else "it takes the fields of JobSpec"
+            raise InvalidInput(f"an Executor takes no {field}; {hint}", field)
         for field in fields.keys() & _NOT_FOR_CALLS:
             raise InvalidInput(
                 f"an Executor makes one job of each call, so takes no {field}", field
@@ -82,6 +92,8 @@ class Executor(concurrent.futures.Executor):
         self._lock = threading.RLock()
         self._folder: str | None = None
         self._futures: dict[str, JobFuture[Any]] = {}
+        self._most = math.inf if max_workers is None or self._spec.hold else max_workers
+        self._held: dict[str, None] = {}  # those of the futures that wait for a worker, in order
         self._watcher: threading.Thread | None = None
         self._closing = False
 
@@ -95,15 +107,18 @@ class Executor(concurrent.futures.Executor):
             if self._folder is None:
                 self._folder = tempfile.mkdtemp(prefix=".maxrm-calls-", dir=self._spec.folder)
             path = f"{self._folder}/{next(self._numbers)}"
+            held = bool(self._held) or len(self._futures) >= self._most
             try:
                 with open(f"{path}.call", "wb") as file:
                     file.write(call)
-                id = self._client.submit(self._job(fn, path)).id
+                id = self._client.submit(self._job(fn, path, held)).id
             except BaseException:
                 if self._watcher is None:
                     self._tidy()
                 raise
             future = self._futures[id] = JobFuture(id, path, self._client.cancel)
+            if held:
+                self._held[id] = None
             if self._watcher is None:
                 self._watcher = threading.Thread(target=self._watch, name="maxrm executor")
                 self._watcher.start()
@@ -152,7 +167,7 @@ class Executor(concurrent.futures.Executor):
             for future in reversed(left):
                 future.cancel()
 
-    def _job(self, function: object, path: str) -> JobSpec:
+    def _job(self, function: object, path: str, held: bool) -> JobSpec:
         spec = self._spec
         return replace(
             spec,
@@ -160,6 +175,7 @@ class Executor(concurrent.futures.Executor):
             name=spec.name if self._named else _name_of(function),
             output=spec.output or f"{path}.out",
             error=spec.error or f"{path}.err",
+            hold=spec.hold or held,
         )
 
     def _watch(self) -> None:
@@ -174,6 +190,7 @@ class Executor(concurrent.futures.Executor):
                 ids = list(self._futures)
             asked_at = time.monotonic()
             changed = self._look_at(ids)
+            self._fill_workers()
             pause_s = _SHORTEST_PAUSE_S if changed else min(pause_s * 1.2, _LONGEST_PAUSE_S)
             if self._futures:
                 # A long list costs the scheduler too, so it is asked for less often.
@@ -198,6 +215,14 @@ class Executor(concurrent.futures.Executor):
                 self._settle(job.id, partial(_result_of, job, future._path))
         return any(job.ended for job in jobs)
 
+    def _fill_workers(self) -> None:
+        with self._lock, suppress(Unavailable):
+            while self._held and len(self._futures) - len(self._held) < self._most:
+                id = next(iter(self._held))
+                with suppress(Refused, NotFound):  # it has been cancelled meanwhile
+                    self._client.release(id)
+                del self._held[id]
+
     def _settle(self, id: str, result: Callable[[], Any]) -> None:
         future = self._futures[id]
         if future.set_running_or_notify_cancel():
@@ -212,6 +237,7 @@ class Executor(concurrent.futures.Executor):
                 os.remove(f"{future._path}.{ending}")
         with self._lock:
             del self._futures[id]
+            self._held.pop(id, None)
 
     def _tidy(self) -> None:
         """With no call left, leave no folder, for a program may end without `shutdown`."""

@@ -1,11 +1,14 @@
 """What a job inherits from the process that submits it."""
 
 import os
+import re
+from collections.abc import Mapping
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import JobSpec, check_spec
+from maxrm.model.spec import MOST_TASKS, JobSpec, check_spec
 
 # These name things of one login session or one host, which mean nothing where the job runs.
 _SESSION_NAMES = frozenset(
@@ -22,6 +25,7 @@ _SESSION_NAMES = frozenset(
 
 def complete(spec: JobSpec) -> JobSpec:
     """The checked job, with what it leaves open taken from this process. Needs no pool."""
+    spec = _conformed(spec)
     check_spec(spec)
     system = os.uname()
     environment = spec.environment
@@ -43,6 +47,30 @@ def complete(spec: JobSpec) -> JobSpec:
         arch=spec.arch or ("any" if elsewhere or _foreign(spec.os) else system.machine),
         tasks=spec.tasks or tuple(range(1, len(spec.lines) + 1)),
     )
+
+
+def _conformed(spec: JobSpec) -> JobSpec:
+    """With the types that its fields declare, which making a JobSpec does not check."""
+    fields = asdict(spec)
+    for field in ("folder", "input", "output", "error"):
+        fields[field] = _text(fields[field])
+    for field in ("command", "stage_in", "stage_out"):
+        if isinstance(fields[field], list | tuple):
+            fields[field] = [_text(word) for word in fields[field]]
+    if isinstance(fields["tasks"], range):
+        fields["tasks"] = tuple(fields["tasks"][: MOST_TASKS + 1])
+    if isinstance(fields["environment"], Mapping):
+        fields["environment"] = dict(fields["environment"])
+    try:
+        return msgspec.convert(fields, JobSpec, builtin_types=(bytes,))
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$.")
+        field = re.split(r"\W", path)[0]
+        raise InvalidInput(f"the job's {field} has the wrong type: {problem}", field) from None
+
+
+def _text(value: object) -> object:
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else value
 
 
 def absolute(path: str) -> str:

@@ -171,10 +171,14 @@ def _fields(element: Element, attributes: _Attributes) -> dict[str, Any]:
 
 def _flattened(parent: Element) -> Iterator[Element]:
     for element in parent.children:
-        if element.name in _WRAPPERS and not element.values:
+        gathers = element.name in _WRAPPERS or (element.children and element.name not in _ELEMENTS)
+        if gathers and not element.values:
             yield from _flattened(element)
         elif element.children:
             inner = element.children[0]
+            if element.name not in _ELEMENTS and "hostname" not in element.values:
+                advice = "an element that only gathers hosts takes none; put them on the hosts"
+                raise Mistake(element.line, f"<{element.name}> has attributes, but {advice}")
             raise Mistake(
                 inner.line,
                 f"<{inner.name}> cannot be inside <{element.name}>; close that with /> first",

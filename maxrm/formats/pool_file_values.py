@@ -189,7 +189,8 @@ def host_names(value: str) -> tuple[str, ...]:
     if len(names) > MOST_HOSTS:
         raise InvalidInput(f"that is over the limit of {MOST_HOSTS} hosts")
     for name in names or [value]:
-        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}", name):
-            hint = "; put a user or a port in ~/.ssh/config" if "@" in name else ""
+        login = "@" in name or name.count(":") == 1  # an IPv6 address has more colons
+        if login or not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}", name):
+            hint = "; put a user or a port in ~/.ssh/config" if login else ""
             raise InvalidInput(f"{name[:80]!r} is not a host's name, like ws01 or ws[01-40]{hint}")
     return names

@@ -95,3 +95,19 @@ def test_a_watcher_gets_everything_then_changes_and_everything_again_after_a_res
     follow_until(lambda _: states.get(new) == "failed")
     module_embedded.processes("maxrm.scheduler")[0].kill()
     assert new in [job.id for job in follow_until(lambda changes: changes.reset).jobs]
+
+
+def test_lists_ranges_and_paths_serve_in_a_spec(client, tmp_path):
+    spec = JobSpec(command=["echo", tmp_path], tasks=range(2), folder=tmp_path, output="{task}")
+    client.wait(client.submit(spec).id)
+    assert (tmp_path / "1").read_text() == f"{tmp_path}\n"
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("command", "echo hi"), ("command", ["echo", 1]), ("memory_mib", "4G"), ("env", {"A": 1})],
+)
+def test_a_field_of_the_wrong_type_is_named(client, field, value):
+    with pytest.raises(InvalidInput, match=f"job's {field} has the wrong type") as refusal:
+        client.submit(JobSpec(**{"command": ("true",), field: value}))
+    assert refusal.value.field == field

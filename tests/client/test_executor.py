@@ -125,3 +125,28 @@ def test_ctrl_c_cancels_the_jobs_of_a_with_block(module_embedded):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == -signal.SIGINT
     module_embedded.job_in(id, "cancelled")
+
+
+def test_max_workers_keeps_later_calls_waiting_in_order_even_past_a_cancelled_one(module_embedded):
+    gate = module_embedded.folder / "gate"
+
+    def wait_for_gate():
+        while not gate.exists():
+            time.sleep(0.05)
+        return time.time()
+
+    with maxrm.Executor(1) as executor, Client() as client:
+        futures = [executor.submit(wait_for_gate) for _ in range(4)]
+        try:
+            eventually(futures[0].running)
+            assert [client.job(future.job_id).state for future in futures[1:]] == ["held"] * 3
+            assert futures[1].cancel()
+        finally:
+            gate.touch()
+        ends = [futures[index].result(60) for index in (0, 2, 3)]
+    assert ends == sorted(ends)
+
+
+def test_an_unknown_keyword_gets_the_field_that_was_meant(module_embedded):
+    with pytest.raises(ValueError, match="did you mean memory_mib"):
+        maxrm.Executor(memory="4G")

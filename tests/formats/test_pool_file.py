@@ -57,6 +57,9 @@ SAVED = {
     "mixed case": LAB.replace("<pool", "<Pool").replace("true", "True").encode(),
     "stray spaces": ("\n  " + re.sub(r'="([^"]*)"', r' = " \1 "', LAB) + "\n\n").encode(),
     "no-break spaces": LAB.replace("  <", "\xa0\xa0<").encode(),
+    "gathered": LAB.replace("  <host", "<room><host", 1)
+    .replace("</pool", "</room></pool")
+    .encode(),
     "single quotes": LAB.replace('"', "'").encode(),
 }
 
@@ -140,6 +143,8 @@ def test_a_distribution_is_a_release_of_linux(read):
         ('<host hostname="a[1-2]" IP="192.0.2.1"/>', "cannot share"),
         ('<host hostname="a[5-1]"/>', "not a range"),
         ('<host hostname="-oProxyCommand=x"/>', "not a host's name"),
+        ('<host hostname="a:2222"/>', "a port in ~/.ssh/config"),
+        ('<room dedicated="true"><host hostname="a"/></room>', "put them on the hosts"),
         ('<owner idle="10"/>', "ambiguous"),
         ('<state dir="~/state"/>', "absolute path"),
         ('<host hostname="a">', "not closed"),
