@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from typing import TypeVar
 
 import zmq
@@ -22,6 +23,12 @@ def ask_status(membership: Membership, timeout_s: float) -> PoolStatus | None:
     return _ask(membership, GetStatus(), PoolStatus, timeout_s)
 
 
+def why_nobody_leads(membership: Membership) -> str:
+    """What a scheduler that is not the master says; empty if none is heard."""
+    answers = _answers(membership, GetStatus(), 2.0)
+    return next((a.body.decode(errors="replace") for a in answers if a.status == "spare"), "")
+
+
 def running_jobs(membership: Membership) -> list[tuple[str, str]]:
     """The user and host of each, as far as a scheduler tells."""
     found: list[tuple[str, str]] = []
@@ -33,6 +40,11 @@ def running_jobs(membership: Membership) -> list[tuple[str, str]]:
 
 
 def _ask(membership: Membership, request: Request, reply: type[T], timeout_s: float) -> T | None:
+    answers = _answers(membership, request, timeout_s)
+    return next((decode(a.body, reply) for a in answers if a.status == "ok"), None)
+
+
+def _answers(membership: Membership, request: Request, timeout_s: float) -> Iterator[Answer]:
     context: Context = zmq.Context()
     try:
         address, poller, sockets = membership.address, zmq.Poller(), []
@@ -49,9 +61,6 @@ def _ask(membership: Membership, request: Request, reply: type[T], timeout_s: fl
         deadline = time.monotonic() + timeout_s
         while (left_s := deadline - time.monotonic()) > 0:
             for ready, _ in poller.poll(int(left_s * 1000) + 1):
-                answer: Answer = decode(ready.recv(), Answer)
-                if answer.status == "ok":
-                    return decode(answer.body, reply)
-        return None
+                yield decode(ready.recv(), Answer)
     finally:
         context.destroy(linger=0)

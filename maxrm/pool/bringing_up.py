@@ -13,7 +13,7 @@ from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.upkeep import Report
 from maxrm.pool import clusters, embedded, errands, etcd_plan, memberships, remote
-from maxrm.pool.asking import ask_status, running_jobs
+from maxrm.pool.asking import ask_status, running_jobs, why_nobody_leads
 from maxrm.pool.control import account_name, exclusively
 from maxrm.pool.host_keys import known_as
 from maxrm.pool.host_setup import Outcome
@@ -110,12 +110,14 @@ class _Start:
         self._set_aside_misfits()
         self._need_a_scheduler_host()
         self._arrange_the_journal()
-        self._need_a_scheduler_host()  # with no etcd, only one of them is left
 
     def _need_a_scheduler_host(self) -> None:
         if not any(host in self._probed for host in self._config.schedulers):
             host = self._config.schedulers[0]
-            raise Refused(f"the scheduler's host {host} cannot be used: {self._explained(host)}")
+            why = self._explained(host)
+            if isinstance(self._problems[host], remote.Unreachable):
+                why += '; switch it on, or name another with <scheduler host="..."/>'
+            raise Refused(f"the scheduler's host {host} cannot be used: {why}")
 
     def carry_out(self, accept_new_keys: bool) -> Report:
         config = self._config
@@ -222,6 +224,12 @@ class _Start:
             if led_by:
                 self._notes.warnings.append(("", f"the earlier history stays behind on {led_by}"))
             led_by = None
+        if record.etcd is None:
+            # One host begins the journal, and the others cannot lead until it has.
+            led_by = led_by or next(h for h in self._config.schedulers if h in self._probed)
+            if led_by not in self._probed:
+                why = self._explained(led_by)
+                raise Refused(f"the queue is on {led_by}, which cannot be used: {why}")
         programs = {h: p.etcd for h, p in self._probed.items() if p.etcd and h in self._hosts}
         arranged = etcd_plan.arrange(
             self._config,
@@ -358,6 +366,8 @@ class _Start:
         probed = self._probed.get(host)
         if probed is None:
             why = self._explained(host)
+        elif not answers and (excuse := why_nobody_leads(self._record.membership)):
+            return Unavailable(f"no scheduler leads: {excuse}; 'maxrm doctor' may find out why")
         elif probed.port_taken and not answers:
             why = f"it listens, so let port {self._config.port} through the firewalls on the way"
         else:

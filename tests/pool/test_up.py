@@ -77,7 +77,7 @@ def test_an_invalid_edit_changes_nothing(lab):
 
 
 def test_a_second_pool_on_the_same_port_is_told_to_join(lab):
-    file = lab.rig.write("mine.xml", '<pool><host hostname="ws1"/></pool>', user="alice")
+    file = lab.rig.write("mine.xml", '<pool><host hostname="ws1 ws2"/></pool>', user="alice")
     assert "'maxrm join ws1'" in lab.maxrm("up", file, user="alice", check=False).stderr
 
 
@@ -125,3 +125,10 @@ def test_down_leaves_only_the_history_and_up_finds_it(lab):
     lab.maxrm("up", cwd="/")
     assert lab.job("1")["state"] == "completed"
     eventually(lambda: lab.rig["ws2"].processes("sleep 600"), "the job to start again")
+
+
+def test_a_new_pool_starts_on_a_spare_if_its_first_scheduler_is_off(make_rig):
+    rig = make_rig("ws1", "ws2")
+    rig["ws1"].power_cut()
+    pool = Pool(rig, hosts={"ws2": {}, "ws1": {}}, schedulers=("ws1", "ws2")).up()
+    assert pool.json("status")["master"] == "ws2"
