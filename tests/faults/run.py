@@ -54,22 +54,28 @@ class Run:
         while cards:
             together = 2 if self.chance.random() < 1 / 3 else 1
             hand, cards = cards[:together], cards[together:]
-            self.play(hand, self.chance.random() < 0.5, self.chance.random() < 0.4)
+            cards += self.play(hand, self.chance.random() < 0.5, self.chance.random() < 0.4)
 
     def play(self, hand, aim_at_master, past_the_lease):
+        """Returns the second card if the first left it no victim, to be played later."""
+        missed = []
         hosts = self.chance.sample(HOSTS, len(HOSTS))
         hold_s = PAST_THE_LEASE_S if past_the_lease else self.chance.uniform(0.5, 4)
         if aim_at_master:
             master = self.master()
             hosts.sort(key=lambda name: name != master)
         with ExitStack() as in_force:
-            for harm, what in hand:
-                name = eventually(partial(self._hit, in_force, harm, what, hosts), f"a {what}")
+            for index, (harm, what) in enumerate(hand):
+                hit = partial(self._hit, in_force, harm, what, hosts)
+                if not (name := hit() if index else eventually(hit, f"a {what}")):
+                    missed.append((harm, what))
+                    break
                 hosts.remove(name)
                 self.dealt[f"{harm.__name__} {what}"] += 1
                 self.say(f"{self.dealt.total():4} {harm.__name__} {what} on {name}")
             time.sleep(0.5 if all(harm is kill for harm, _ in hand) else hold_s)
         time.sleep(self.chance.uniform(0, 1.5))
+        return missed
 
     def _hit(self, in_force, harm, what, hosts):
         """The first of the hosts that has such a victim. A fault that misses is not counted."""
