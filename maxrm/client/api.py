@@ -189,7 +189,10 @@ class Client:
         self._connection.call(requests.ChangeJobs("release", jobs), None)
 
     def edit(self, job: str, **changes: Any) -> None:
-        """Change JobSpec fields of a job, or of a whole array, for the attempts still to start."""
+        """Change JobSpec fields of a job, or of a whole array, for the attempts still to start.
+
+        A new time limit also holds for those that run.
+        """
         self._connection.call(requests.EditJob(job, changes), None)
 
     def rerun(self, job: str, *, failed_only: bool = False) -> Submitted:

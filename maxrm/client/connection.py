@@ -13,7 +13,7 @@ from maxrm.model import errors
 from maxrm.model.deployment import SCHEDULER_PORT, Membership
 from maxrm.wire.codec import decode, encode
 from maxrm.wire.frames import MOST_FRAME_BYTES
-from maxrm.wire.requests import PROTOCOL, Answer, Question, Request
+from maxrm.wire.requests import PROTOCOL, Answer, Question, Request, RerunJob, SubmitJob
 from maxrm.wire.sockets import Context, Socket, client_socket
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class Connection:
                     return
             if time.monotonic() - heard_at > self.timeout_s:
                 self._drop_sockets()
-                raise self._silence(standing)
+                raise self._silence(request, standing)
             if self._revive and time.monotonic() - heard_at > 2 * _REPEAT_S:
                 self._revive()
 
@@ -107,10 +107,12 @@ class Connection:
         for socket in vars(self._local).pop("sockets", {}).values():
             socket.close()
 
-    def _silence(self, standing: str) -> errors.Unavailable:
+    def _silence(self, request: Request, standing: str) -> errors.Unavailable:
         address = self.membership.address
         hosts = ", ".join(address.schedulers)
         remedy = "run 'maxrm up' to start it, or 'maxrm doctor' to find out why"
+        if isinstance(request, SubmitJob | RerunJob):
+            remedy += "; the job may have been taken, so check 'maxrm jobs --all' before a retry"
         return errors.Unavailable(
             f"no scheduler of pool {address.name} ({hosts}) answered within {self.timeout_s:g} s"
             + (f": {standing}" if standing else "")
@@ -119,15 +121,16 @@ class Connection:
 
 
 def _receive(sockets: dict[Socket, str], id: bytes, wait_s: float) -> Iterator[tuple[str, Answer]]:
-    for socket, _ in zmq.zmq_poll(
-        [(socket, zmq.POLLIN) for socket in sockets], int(wait_s * 1000) + 1
-    ):
+    wanted: Any = [(socket, zmq.POLLIN) for socket in sockets]
+    ready: Any = zmq.zmq_poll(wanted, int(wait_s * 1000) + 1)
+    for socket, _ in ready:
         answer: Answer = decode(socket.recv(), Answer)
         if answer.id == id:
             yield sockets[socket], answer
 
 
 def _error_of(answer: Answer) -> errors.MaxrmError:
-    message, field = decode(answer.body, tuple[str, str | None])
+    said: tuple[str, str | None] = decode(answer.body, tuple[str, str | None])
+    message, field = said
     kind = getattr(errors, answer.status, errors.MaxrmError)
     return errors.InvalidInput(message, field) if kind is errors.InvalidInput else kind(message)

@@ -37,6 +37,7 @@ class PoolStatus(Struct, frozen=True, kw_only=True):
     problem: str  # why nothing can be stored now, if so
     generation: int  # of the settings in force; each `up` raises it
     schedulers: dict[str, str]  # each one's host, with the name or IP to connect to
+    clusters: tuple[str, ...] = ()
 
 
 class Changes(Struct, frozen=True, kw_only=True):

@@ -5,6 +5,8 @@ import os
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from maxrm.model.jobs import Outcome
 from maxrm.runner import conduct
 from maxrm.runner.conduct import Departure, Situation
@@ -77,6 +79,8 @@ class Attempt:
                 situation.lease_until = order.clock + order.lease_s
                 situation.closed = order.closed
                 situation.paused = order.attempts[0][2]
+                for limit_s in order.time_limits_s:
+                    situation.launch = replace(situation.launch, time_limit_s=limit_s)
             case orders.SetPaused():
                 situation.paused = order.paused
             case orders.CheckpointAttempt():
@@ -261,7 +265,8 @@ class Attempt:
             self._timer.cancel()
         self.slave.close()
         assert self._ending
-        job.finish(self._ending.outcome, self._image is not None, self._tell_end)
+        in_image = self._image is not None and self._ending.exit_code is None  # or it saved itself
+        job.finish(self._ending.outcome, in_image, self._tell_end)
         return True
 
     def _tell_end(self, staging_problem: str) -> None:

@@ -74,10 +74,10 @@ class Attempts:
             self._conclude(key, "lost", "this host has no record of it")
 
     def renew(self, order: orders.Renew) -> None:
-        for entry in order.attempts:
+        for index, entry in enumerate(order.attempts):
             if supervisor := self._supervisor_of.get(entry[:2]):
-                renewal = orders.Renew(order.clock, order.lease_s, (entry,), order.closed)
-                supervisor.channel.send(renewal)
+                limits_s = order.time_limits_s[index : index + 1]
+                supervisor.channel.send(replace(order, attempts=(entry,), time_limits_s=limits_s))
 
     def forget(self, key: AttemptKey) -> None:
         if self.ended.pop(key, None) is None or not key[0].replace(".", "").isalnum():

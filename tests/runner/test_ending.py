@@ -54,6 +54,13 @@ def test_the_time_limit_counts_what_earlier_attempts_used(station):
     assert "1h" in end.detail
 
 
+def test_a_renewal_changes_the_time_limit(station):
+    job = station.start("sleep", "600", time_limit_s=3600)
+    station.expect(orders.AttemptStarted, job)
+    station.order(orders.Renew(station.roster().clock, 600, ((job, 1, False),), (), (0.1,)))
+    assert station.ended(job).outcome == "time_limit"
+
+
 def test_paused_time_counts_toward_nothing(station):
     born = time.monotonic()
     job = station.shell(FAMILY, time_limit_s=600)

@@ -21,7 +21,8 @@ def admit(core: Core, user: str, spec: JobSpec) -> tuple[Submission, Demand]:
     spec = replace(
         spec,
         host=spec.host and find_host(core.hosts, spec.host).name,
-        exclude=tuple(find_host(core.hosts, name).name for name in spec.exclude),
+        exclude=tuple(find_host(core.hosts, name).name for name in dict.fromkeys(spec.exclude)),
+        tasks=spec.tasks or tuple(range(1, len(spec.lines) + 1)),
         gpus=spec.gpus or int(bool(spec.gpu_memory_mib)),
         account=_account(core, user, spec.account),
     )
@@ -38,6 +39,17 @@ def admit(core: Core, user: str, spec: JobSpec) -> tuple[Submission, Demand]:
         refuse_impossible(demand, core.hosts)
     check_may_use(core, demand)
     return draft, demand
+
+
+def without_the_gone(core: Core, spec: JobSpec) -> JobSpec:
+    """An earlier job, less the excluded hosts, queue and account that the pool has no more."""
+    groups = [group.name for group in core.config.groups]
+    return replace(
+        spec,
+        exclude=tuple(name for name in spec.exclude if name in core.hosts.by_name),
+        queue=core.queue(spec.queue).name or None,
+        account=spec.account if not groups or spec.account in groups else None,
+    )
 
 
 def _known(what: str, name: str, names: list[str]) -> None:

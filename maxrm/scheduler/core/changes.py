@@ -8,11 +8,11 @@ from maxrm.model.errors import InvalidInput, NotAllowed, Refused
 from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import endings, images, moves
-from maxrm.scheduler.core.admission import admit
+from maxrm.scheduler.core.admission import admit, without_the_gone
 from maxrm.scheduler.core.context import Core, Run, on, serves
 from maxrm.scheduler.core.events import Asked, MembershipChanged
 from maxrm.scheduler.core.jobs import PLACED, WAITING, Job, Phase, Submission
-from maxrm.scheduler.core.links import connect, send
+from maxrm.scheduler.core.links import connect, renew_soon, send
 from maxrm.scheduler.core.ownership import check_may_change, own_submission
 from maxrm.scheduler.core.records import (
     CancelAsked,
@@ -24,9 +24,11 @@ from maxrm.scheduler.core.records import (
 from maxrm.wire.orders import StopAttempt
 from maxrm.wire.requests import ChangeJobs, EditJob
 
-_EDITABLE_WHILE_RUNNING = {"name", "priority", "retries", "max_running", "deadline", "estimate_s"}
+_EDITABLE_WHILE_RUNNING = {
+    "name", "priority", "retries", "max_running", "deadline", "estimate_s", "time_limit_s",
+}  # fmt: skip
 _EDITABLE = _EDITABLE_WHILE_RUNNING | {
-    "cpus", "memory_mib", "gpus", "gpu_memory_mib", "time_limit_s", "os", "arch", "tags",
+    "cpus", "memory_mib", "gpus", "gpu_memory_mib", "os", "arch", "tags",
     "min_speed", "host", "exclude", "cluster", "overflow", "reservation", "start_at", "queue",
     "account", "movable", "restart", "checkpoint_every_s", "checkpoint_signal", "output", "error",
     "env", "input", "folder",
@@ -80,6 +82,8 @@ def cancel(core: Core, id: str, reason: str) -> None:
         _change(core, id, WAITING, "cancelled", reason)
     for run in placed:
         _stop(core, run)
+    if jobs and jobs[0].number not in core.state.submissions:
+        core.misfits.pop(jobs[0].number, None)
     core.dirty = True
 
 
@@ -105,14 +109,24 @@ def edit_job(core: Core, asked: Asked[EditJob]) -> None:
     if asked.user != submission.user and not changes.keys().isdisjoint(_PERSONAL):
         raise NotAllowed(f"only {submission.user} may change their job's files and variables")
     try:
-        fields = msgspec.structs.asdict(submission.spec) | changes
+        fields = msgspec.structs.asdict(without_the_gone(core, submission.spec)) | changes
         spec = msgspec.convert(fields, JobSpec, builtin_types=(bytes,))
         spec = msgspec.structs.replace(spec, env=submission.spec.env | spec.env)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"a new value is wrong: {error}") from None
     spec = admit(core, submission.user, spec)[0].spec
+    here = [core.runs[job.id] for job in submission.jobs.values() if job.phase in PLACED]
+    if here:  # they are counted against these until they end
+        spec = msgspec.structs.replace(
+            spec, queue=submission.spec.queue, account=submission.spec.account
+        )
+    told = dict.fromkeys(run.link for run in here if "time_limit_s" in changes)
+    if len(here) == len(submission.jobs) and any(k.host not in core.hosts.by_name for k in told):
+        raise Refused(f"job {id} is with a cluster, so its time limit can no longer change")
     gated = submission.gated or ("start_at" in changes and (spec.start_at or 0) > core.now.wall)
     core.record(SubmissionChanged(submission.number, gated, spec))
+    for link in told:
+        renew_soon(core, link)
     core.dirty = True
 
 

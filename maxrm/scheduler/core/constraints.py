@@ -167,15 +167,16 @@ def free_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
 def free_gpus(job: Demand, hosts: HostTable) -> BoolArray | None:
     if not job.spec.gpus:
         return None
-    enough: BoolArray = hosts.gpus >= job.spec.gpus
-    for row in np.flatnonzero(enough):
+    enough: BoolArray = hosts.free_gpus >= job.spec.gpus
+    for row in np.flatnonzero(enough) if job.spec.gpu_memory_mib else ():
         enough[row] = len(hosts.rows[row].free_gpus(job.spec.gpu_memory_mib or 0)) >= job.spec.gpus
     return enough
 
 
 # What the pool file alone decides, what the hardware does, what holds for now, and what is full.
 DECLARED: tuple[Constraint, ...] = (host, exclude, tag, queue)
-LASTING = (*DECLARED, os, arch, cpus, memory, min_speed, gpus, gpu_memory)
+NAMED = (*DECLARED, os, arch)  # these need no measurement
+LASTING = (*NAMED, cpus, memory, min_speed, gpus, gpu_memory)
 USABLE = (*LASTING, passed_over, down, can_restore, can_checkpoint)
 ELIGIBLE = (*USABLE, drained, reserved, owner)
 ROOM: tuple[Constraint, ...] = (free_cpus, free_memory, free_gpus)

@@ -62,7 +62,7 @@ class Run:
     image: KeptImage | None = None  # to go on from
     sent: bool = False  # the host may know of it
     evicting: bool = False
-    must_leave: bool = False  # once evicted, it is not to start here again
+    must_leave: bool = False  # once evicted, it is to go on at another host
     dump_failed: bool = False
     newest_image: str = ""
     frozen: str = ""  # the host's reason
@@ -97,6 +97,15 @@ class Move:
     tried: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, slots=True)
+class Departure:
+    """A job that moves by way of the queue. After `until` it takes any host, so that it runs."""
+
+    left: str
+    wanted_host: str | None
+    until: float
+
+
 class Core:
     def __init__(
         self, state: State, config: PoolConfig, policies: Mapping[str, Policy], account: str
@@ -108,6 +117,7 @@ class Core:
         self.runs: dict[str, Run] = {}  # each placed job's present attempt
         self.runs_on: dict[str, dict[AttemptKey, Run]] = {}  # by host, with moves' targets
         self.moves: dict[str, Move] = {}
+        self.departures: dict[str, Departure] = {}  # by job
         self.preempted: set[str] = set()
         self.use = PresentUse()
         self.unreachable: dict[str, set[str]] = {}  # by user, the hosts whose link failed

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.estimates import UNKNOWN_RUN_S, Experience, remaining_s
@@ -64,6 +66,11 @@ def demand_of(
         demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
         demand.movable = True
         demand.expected_memory_mib = max([memory_mib, *(a.peak_memory_mib for a in job.attempts)])
+    if core.departures and job.phase == "queued" and (departure := core.departures.get(job.id)):
+        if departure.wanted_host:
+            demand.spec = replace(spec, host=departure.wanted_host)
+        elif not spec.host:
+            demand.avoid = {*demand.avoid, departure.left}
     if standings:
         demand.fair_share = standings.of(submission)
         demand.unserved_s = max(now - lane.first_since, 0) if lane else 0.0

@@ -21,7 +21,7 @@ _FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.
 @on(Ticked)
 def look_again(core: Core, _: Ticked) -> None:
     """Loads, forecasts and ages change without any event that would start a pass."""
-    if core.state.waiting and core.due("pass", 1.0):
+    if (core.state.waiting or core.preempted) and core.due("pass", 1.0):
         core.dirty = True
 
 
@@ -34,6 +34,8 @@ def settled(core: Core, _: Settled) -> None:
             preemption.resume_preempted(core)
         if core.state.waiting:
             Pass(core).run()
+    if core.state.stirred:
+        core.dirty = True
 
 
 class Pass:
@@ -42,6 +44,7 @@ class Pass:
         self._most_cpus = float(core.hosts.usable_cpus.max())
         self._holds: dict[str | None, Hold] = {}  # by queue
         self._closed: BoolArray | None = None  # to all later jobs, by a policy with no backfill
+        self._full_queues: set[str | None] = set()  # what is left of their limit is spoken for
         config = core.config
         self._preempts = any(queue.urgent or queue.best_effort for queue in config.queues)
         self._needs_free_cpus = not (self._preempts or config.clusters or core.hosts.any_owned)
@@ -50,7 +53,7 @@ class Pass:
         core, starts = self._core, 0
         if self._is_over():
             return
-        line = Line(core, core.state.waiting.window())
+        line = Line(core, core.state.waiting.next_window())
         while not self._is_over() and (taken := line.pop()):
             lane, demand = taken
             queue = demand.spec.queue
@@ -72,7 +75,10 @@ class Pass:
 
     def _try(self, job: Job, demand: Demand) -> bool:
         core, spec = self._core, demand.spec
+        if spec.queue in self._full_queues:
+            return False
         if limit_reached(core, core.state.submissions[job.number]):
+            self._keep_turn(job, demand)
             return False
         if job.images and not images.holders(core, job, images.best_image(core, job)):
             return False
@@ -89,6 +95,16 @@ class Pass:
         if lacks_only_room:
             self._hold_room(demand, policy)
         return False
+
+    def _keep_turn(self, job: Job, demand: Demand) -> None:
+        """Narrow jobs must not take a queue's CPUs one by one, for ever, ahead of a wide one."""
+        core, spec = self._core, demand.spec
+        most = core.queue(spec.queue).max_cpus
+        if most is None or not 1 < spec.cpus <= most:
+            return
+        only_that = not limit_reached(core, core.state.submissions[job.number], shared=False)
+        if only_that and subset(demand, core.hosts, constraints.ELIGIBLE).any():
+            self._full_queues.add(spec.queue)
 
     def _place(self, demand: Demand, policy: Policy) -> Placement | None:
         """None if it is plain at a glance that there is no room."""
@@ -123,7 +139,9 @@ class Pass:
         """A job that has itself given way does not preempt, so there are no cascades."""
         core = self._core
         gave_way = job.attempts and job.attempts[-1].outcome in ("evicted", "checkpointed")
-        room = preemption.find_room(core, demand) if self._preempts and not gave_way else None
+        if gave_way or not self._preempts:
+            return False
+        room = preemption.find_room(core, demand, self.held_for_others)
         if room is None:
             return False
         if room.evict:  # it starts once they have gone; until then, nobody else does

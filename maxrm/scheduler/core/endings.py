@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration, format_size
 from maxrm.scheduler.core import constraints, images, moves, runs, standing
-from maxrm.scheduler.core.context import Core, Run
+from maxrm.scheduler.core.context import Core, Departure, Run
 from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.interactive import start_now_or_fail
 from maxrm.scheduler.core.jobs import OVER, Phase
@@ -18,6 +18,8 @@ _NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "
 _FILE_CHANGED = "has changed since the checkpoint"
 _MOST_LOSSES = 10
 _MOST_FAILED_RESTORES = 3
+_MOST_INSTANT_SAVES = 100
+_DEPARTURE_S = 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +59,8 @@ def end(core: Core, run: Run, ended: AttemptEnded) -> None:
     del core.runs[job.id]
 
     fate = _fate(core, run, ended, outcome)
-    if not fate.keep_images or fate.phase in OVER:
+    saved_itself = outcome == "checkpointed" and ended.exit_code is not None  # after any image
+    if not fate.keep_images or fate.phase in OVER or saved_itself:
         images.keep_only(core, job, ())
     saved_s = job.images[-1].image.ran_s if job.images else 0.0
     if fate.keep_images and not job.images:  # a program that saves its own state
@@ -82,6 +85,9 @@ def end(core: Core, run: Run, ended: AttemptEnded) -> None:
     )
     if not run.submission.jobs:
         core.misfits.pop(job.number, None)
+    if run.must_leave and job.phase == "queued":
+        wanted = move.wanted_host if move else None
+        core.departures[job.id] = Departure(run.link.host, wanted, core.now.steady + _DEPARTURE_S)
     if made and job.images:
         images.back_up(core, job)
     if outcome == "output_full" and run.submission.counts.get("queued"):
@@ -93,7 +99,9 @@ def end(core: Core, run: Run, ended: AttemptEnded) -> None:
 def began(core: Core, run: Run, at: float) -> None:
     job = run.job
     if not run.attempt.restored:
-        standing.started_on(core, run.link.host, after_failing_on=job.avoid)
+        standing.started_on(core, run)
+    if core.departures:
+        core.departures.pop(job.id, None)
     if misfits := core.misfits.get(job.number):
         misfits[run.link.host] = 0
     core.record(AttemptBegan(job.id, at))
@@ -123,8 +131,10 @@ def _fate(core: Core, run: Run, ended: AttemptEnded, outcome: Outcome) -> Fate:
             return Fate("failed", reason)
         case _ if spec.interactive:
             return Fate("failed", f"it was {outcome} on {host}: {ended.detail}".rstrip(": "))
+        case "checkpointed" if _only_ever_saves(run, ended):
+            return Fate("held", "it keeps asking at once to be started again", keep_images=True)
         case "checkpointed":
-            return Fate("queued", keep_images=True, avoid_host=run.must_leave and not spec.host)
+            return Fate("queued", keep_images=True)
         case "restore_failed":
             return _restore_failed(core, run, ended)
         case "output_full" if job.phase == "starting" or spec.restart:
@@ -133,6 +143,13 @@ def _fate(core: Core, run: Run, ended: AttemptEnded, outcome: Outcome) -> Fate:
             return Fate("failed", ended.detail)
         case _:
             return _interrupted(run, ended)
+
+
+def _only_ever_saves(run: Run, ended: AttemptEnded) -> bool:
+    count = len(run.job.attempts)
+    if ended.ran_s >= 1 or count % _MOST_INSTANT_SAVES:
+        return False
+    return all(attempt.ran_s < 1 for attempt in run.job.attempts[-_MOST_INSTANT_SAVES:])
 
 
 def _failure(run: Run, ended: AttemptEnded) -> str:
@@ -164,8 +181,10 @@ def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     if run.submission.is_array:
         misfits = core.misfits.setdefault(run.job.number, {})
         misfits[run.link.host] = misfits.get(run.link.host, 0) + 1
-    if _has_other_hosts(core, run):
+    if not run.submission.spec.cluster and _has_other_hosts(core, run):
         return Fate("queued", reason, keep_images=True, avoid_host=True)
+    if run.job.images or run.job.saved_s:
+        return Fate("held", f"{reason}; its work is kept, so mend that and release it", True)
     return Fate("failed", reason)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from maxrm.model.errors import Refused
 from maxrm.model.jobs import Explanation, Placement
 from maxrm.model.units import format_moment
 from maxrm.scheduler.core import constraints, images
 from maxrm.scheduler.core.backfill import earliest_room
+from maxrm.scheduler.core.clusters import cluster_reason
 from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.jobs import Job, Submission
@@ -13,6 +15,7 @@ from maxrm.scheduler.core.limits import limit_reached, over_soft_limit
 from maxrm.scheduler.core.placement import place, subset
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.core.refusals import refuse_impossible
 from maxrm.scheduler.core.shares import Standings
 from maxrm.scheduler.core.staying import expected_stay_s
 
@@ -38,9 +41,16 @@ def queue_reason(
         return reason
     if job.images and not images.holders(core, job, kept := images.best_image(core, job)):
         return f"waits for {', '.join(kept.hosts)}, where its image is"
+    if submission.spec.cluster:
+        return cluster_reason(core, submission.user, submission.spec.cluster)
     demand = demand_of(core, submission, job)
     placement = placement or placement_now(core, demand)
     if not placement.best:
+        try:
+            refuse_impossible(demand, core.hosts)
+        except Refused as refusal:  # the pool has changed since it was submitted
+            if not submission.spec.overflow:
+                return f"{refusal}; edit or cancel it"
         return f"waits for a host: {obstacles(core, demand, placement)}"
     if over_soft_limit(core, submission):
         return f"{submission.user} is over their soft limit, so others go first"
@@ -67,10 +77,10 @@ def explain_waiting(core: Core, submission: Submission, job: Job, id: str) -> Ex
         job=id,
         state="held" if job.phase == "held" else "deferred" if submission.gated else "queued",
         summary=summary,
-        placement=placement,
+        placement=None if submission.spec.cluster else placement,
         priority={rule.__name__: weight * rule(demand) for rule, weight in priorities.items()},
         expected_run_s=demand.expected_run_s if demand.run_time_known else None,
-        expected_start_at=start_at,
+        expected_start_at=None if submission.spec.cluster else start_at,
     )
 
 

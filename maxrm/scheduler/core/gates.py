@@ -2,24 +2,34 @@
 
 import heapq
 
+from maxrm.scheduler.core.changes import cancel
 from maxrm.scheduler.core.context import Core
-from maxrm.scheduler.core.jobs import WAITING
-from maxrm.scheduler.core.records import SubmissionChanged, WaitingJobsChanged
+from maxrm.scheduler.core.jobs import Submission
+from maxrm.scheduler.core.records import SubmissionChanged
+
+_MOST_AT_ONCE = 5_000  # so that requests are served in between
 
 
 def open_gates(core: Core) -> None:
+    """The oldest first. Those that must wait for the next call stay in `stirred`."""
     state, now = core.state, core.now.wall
     while core.alarms and core.alarms[0][0] <= now:
         state.stirred.add(heapq.heappop(core.alarms)[1])
-    while state.stirred:
-        submission = state.submissions.get(state.stirred.pop())
-        if submission is None or not submission.gated:
-            continue
-        number, start_at = submission.number, submission.spec.start_at
-        if submission.doomed:
-            core.record(WaitingJobsChanged(number, WAITING, "cancelled", submission.doomed, now))
-        elif start_at is not None and start_at > now:
-            heapq.heappush(core.alarms, (start_at, number))
-        elif not submission.waits_for:
-            core.record(SubmissionChanged(number, gated=False))
-            core.dirty = True
+    left = _MOST_AT_ONCE
+    while state.stirred and left:
+        for number in sorted(state.stirred)[:left]:
+            state.stirred.remove(number)
+            left -= 1
+            if (submission := state.submissions.get(number)) and submission.gated:
+                _look_at(core, submission)
+
+
+def _look_at(core: Core, submission: Submission) -> None:
+    number, start_at, now = submission.number, submission.spec.start_at, core.now.wall
+    if submission.doomed:
+        cancel(core, str(number), submission.doomed)
+    elif start_at is not None and start_at > now:
+        heapq.heappush(core.alarms, (start_at, number))
+    elif not submission.waits_for:
+        core.record(SubmissionChanged(number, gated=False))
+        core.dirty = True

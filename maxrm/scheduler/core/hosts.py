@@ -1,5 +1,6 @@
 """The hosts as columns, so that a constraint or a term looks at thousands in one step."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -33,6 +34,7 @@ class Host:
     set_aside: str = ""
     set_aside_until: float = 0.0
     strikes: int = 0
+    lacking_for: set[tuple[str, str | None]] = field(default_factory=set)  # users and folders
     reserved: str = ""  # by whom or for what, right now
     closed: tuple[tuple[float, float], ...] = ()  # coming maintenance, in Unix time
     jobs: int = 0
@@ -72,13 +74,17 @@ class Booking:
 
 
 class HostTable:
-    """Each column has one value for each of `rows`. Loads are shares of the host, from 0 to 1."""
+    """Each column has one value for each of `rows`. Loads are shares of the host, from 0 to 1.
+
+    `batch_cpus` has a column for each queue: the CPUs that its batch jobs hold.
+    """
 
     def __init__(self, configs: Iterable[HostConfig], measured: dict[str, HostFacts]) -> None:
         self.rows = [
             Host(row, config, HostFacts(name=config.name)) for row, config in enumerate(configs)
         ]
         self.by_name = {host.name: host for host in self.rows}
+        self.by_lower_name = {host.name.lower(): host for host in self.rows}
         self.bookings: list[Booking] = []
         self.knows_rhythm = False
         self.all_dedicated = all(host.config.dedicated for host in self.rows)
@@ -90,6 +96,8 @@ class HostTable:
         self.cpus, self.memory_mib, self.gpus, self.speed = np.zeros((4, count))
         self.free_cpus, self.free_memory_mib, self.jobs, self.usable_cpus = np.zeros((4, count))
         self.cpu_share, self.memory_share = np.zeros((2, count))  # of one CPU; of one MiB
+        self.free_gpus = np.zeros(count)
+        self.batch_cpus: dict[str | None, FloatArray] = defaultdict(lambda: np.zeros(count))
         self.other_load, self.cpu_load, self.memory_load = np.zeros((3, count))
         self.network_load, self.latency_ms = np.zeros((2, count))
         self.up, self.open, self.vacant, self.unclaimed = np.zeros((4, count), dtype=bool)
@@ -158,7 +166,7 @@ class HostTable:
         cpus = facts.cpus if sample.lend_cpus is None else min(facts.cpus, sample.lend_cpus)
         self.free_cpus[row] = free_cpus = cpus - host.cpus_in_use
         self.usable_cpus[row] = free_cpus if vacant and is_open else 0
-        self.jobs[row] = host.jobs
+        self.jobs[row], self.free_gpus[row] = host.jobs, len(facts.gpus) - len(host.gpus_in_use)
 
         guests_mib = max(host.memory_in_use_mib, sample.guest_memory_mib)
         others_mib = facts.memory_mib * sample.memory_percent / 100 - sample.guest_memory_mib

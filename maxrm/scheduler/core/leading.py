@@ -1,7 +1,7 @@
 """Begins to lead, and takes up a new pool file."""
 
 from maxrm.scheduler.core import runs, standing
-from maxrm.scheduler.core.context import Core, on
+from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.events import Configured, Elected
 from maxrm.scheduler.core.hosts import HostTable
@@ -31,8 +31,8 @@ def take_lead(core: Core, event: Elected) -> None:
         connect(core, link_to(core, core.account, former))
 
 
-@on(Configured)
-def configured(core: Core, event: Configured) -> None:
+def take_up(core: Core, event: Configured) -> None:
+    """Comes before the event's handlers, which so see the new hosts and settings."""
     ledger, config = core.state.ledger, event.config
     if config.hosts != core.config.hosts:
         core.config = config
@@ -52,10 +52,13 @@ def _build_table(core: Core) -> None:
     for run in placed:
         runs.count(core, run, -1)
     core.hosts = HostTable(core.config.hosts, ledger.facts)
+    core.hosts.knows_rhythm = before.knows_rhythm
     for host in core.hosts.rows:
         host.drained, host.silent_since = ledger.drained.get(host.name), core.now.steady
         if old := before.by_name.get(host.name):
             host.sample, host.heard, host.silent_since = old.sample, old.heard, old.silent_since
+            host.set_aside, host.set_aside_until = old.set_aside, old.set_aside_until
+            host.strikes, host.lacking_for = old.strikes, old.lacking_for
             if old.outlook:
                 core.hosts.foresee(host, old.outlook)
         core.hosts.refresh(host)

@@ -1,19 +1,25 @@
 """Decides which running jobs go elsewhere: for owners, for admins, on request, or for speed."""
 
+import heapq
+
 from maxrm.model.errors import Refused
 from maxrm.scheduler.core import moves, staying
 from maxrm.scheduler.core.backfill import left_s
 from maxrm.scheduler.core.context import Core, Move, Run, on, serves
 from maxrm.scheduler.core.events import Asked, Ticked
 from maxrm.scheduler.core.hosts import Host
+from maxrm.scheduler.core.jobs import WAITING
 from maxrm.scheduler.core.ownership import own_job
 from maxrm.scheduler.core.preemption import evict
 from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.core.records import CheckpointProblemNoted
 from maxrm.scheduler.core.refusals import find_host
 from maxrm.wire.requests import MoveJob
 
 _LOOK_AGAIN_S = 2.0
 _MOST_LOOKS = 100  # in one tick
+_STARTING_S = 5.0  # how long a job waits for a host that has not let it start
+_YIELDING = ("owner", "slave_silent")
 _SETTLED_S = 600.0
 _WORTHWHILE_SPEED_UP = 1.5
 _FOR_SPEED = "another host is much faster for it now"
@@ -23,22 +29,48 @@ _FOR_SPEED = "another host is much faster for it now"
 def look_for_leavers(core: Core, _: Ticked) -> None:
     if not core.due("leavers", 0.5):
         return
-    now, looks = core.now.steady, 0
+    now, hosts = core.now.steady, core.hosts.by_name
+    _end_departures(core)
     balancing = not core.state.waiting and core.due("balance", 30.0)
-    for run in list(core.runs.values()):
-        host = core.hosts.by_name.get(run.link.host)
-        if host is None or now < run.next_look_at or looks == _MOST_LOOKS:
+    leavers: list[Run] = []
+    others: list[Run] = []
+    for run in core.runs.values():
+        if now < run.next_look_at or (host := hosts.get(run.link.host)) is None:
             continue
-        unwelcome = run.frozen == "owner" or run.wanted_away or host.drained is not None
-        if not (unwelcome or balancing) or not _is_at_rest(core, run):
-            continue
-        looks += 1
-        if unwelcome:
-            run.next_look_at = now + _LOOK_AGAIN_S
-            _see_off(core, run, host)
-        else:
-            run.next_look_at = now + 60.0
-            _balance(core, run, host)
+        unwelcome = run.frozen in _YIELDING or run.wanted_away or host.drained is not None
+        if (unwelcome or balancing) and _could_leave(core, run):
+            (leavers if unwelcome else others).append(run)
+    for run in _longest_unseen(leavers):
+        run.next_look_at = now + _LOOK_AGAIN_S
+        _see_off(core, run, hosts[run.link.host])
+    for run in _longest_unseen(others):
+        run.next_look_at = now
+        _balance(core, run, hosts[run.link.host])
+
+
+def _longest_unseen(runs: list[Run]) -> list[Run]:
+    return heapq.nsmallest(_MOST_LOOKS, runs, key=lambda run: run.next_look_at)
+
+
+def _end_departures(core: Core) -> None:
+    for id, departure in list(core.departures.items()):
+        job = core.state.find(id)
+        if job is None or (job.phase in WAITING and core.now.steady > departure.until):
+            del core.departures[id]
+            if job:
+                problem = "its room on another host was taken, so it waits for any host"
+                core.record(CheckpointProblemNoted(id, problem))
+                core.dirty = True
+
+
+def _could_leave(core: Core, run: Run) -> bool:
+    """One that its host keeps from starting has nothing to lose."""
+    job = run.job
+    if job.phase == "starting":
+        is_kept_back = run.frozen in _YIELDING and run.link.clock is not None
+        return is_kept_back and not (job.cancelling or run.evicting)
+    saves = run.attempt.movable or run.submission.spec.checkpoint_signal
+    return bool(saves) and _is_at_rest(core, run)
 
 
 def _is_at_rest(core: Core, run: Run) -> bool:
@@ -50,9 +82,16 @@ def _is_at_rest(core: Core, run: Run) -> bool:
 def _see_off(core: Core, run: Run, host: Host) -> None:
     spec, frozen = run.submission.spec, run.frozen == "owner"
     why = f"the owner of {host.name} is back" if host.drained is None else f"{host.name} is drained"
-    if not run.attempt.movable and not spec.checkpoint_signal:
+    if run.job.phase == "starting":
+        waited = core.now.steady >= run.unwelcome_since + _STARTING_S
+        if waited and not core.hosts.vacant[host.row] and not spec.host:
+            evict(core, run, run.frozen_because())
         return
-    if host.drained is None:
+    if run.frozen == "slave_silent" and host.drained is None:
+        if host.up or core.now.steady < host.silent_since + core.config.owner.grace_s:
+            return
+        why = run.frozen_because()
+    elif host.drained is None:
         grace_ends_at = run.unwelcome_since + core.config.owner.grace_s
         if core.now.steady < grace_ends_at and host.sample.owner != "claimed":
             run.next_look_at = min(run.next_look_at, grace_ends_at)
@@ -121,6 +160,7 @@ def move_on_request(core: Core, asked: Asked[MoveJob]) -> str:
         moves.begin(core, Move(run, "move" if request.migrate else "keep", why, wanted_host=wanted))
     else:
         run.must_leave = request.migrate
+        moves.note_problem(core, run, "")
         evict(core, run, why)
     return request.job
 

@@ -4,8 +4,11 @@ from maxrm.scheduler.core.context import LIMITS, Core
 from maxrm.scheduler.core.jobs import Submission
 
 
-def limit_reached(core: Core, submission: Submission) -> str:
-    """Why its next job may not start, whatever hosts are free; or ""."""
+def limit_reached(core: Core, submission: Submission, *, shared: bool = True) -> str:
+    """Why its next job may not start, whatever hosts are free; or "".
+
+    Without `shared`, the limit on the whole of its queue is left out.
+    """
     spec, user, use = submission.spec, submission.user, core.use
     if spec.max_running and submission.placed() >= spec.max_running:
         return f"the array may run {spec.max_running} at once"
@@ -15,7 +18,7 @@ def limit_reached(core: Core, submission: Submission) -> str:
             return f"{user} is at the limit of {hard} CPUs"
     if spec.queue:
         queue = core.queue(spec.queue)
-        for who, most in ((None, queue.max_cpus), (user, queue.max_user_cpus)):
+        for who, most in ((None, queue.max_cpus if shared else None), (user, queue.max_user_cpus)):
             if most is not None and use.queue_cpus[spec.queue, who] + spec.cpus > most:
                 whose = f"{who} in queue" if who else "queue"
                 return f"{whose} {queue.name} is at the limit of {most} CPUs"

@@ -26,6 +26,12 @@ def send(core: Core, link: Link, order: Order) -> None:
         core.instructions.append(Deliver(link.user, link.host, order))
 
 
+def renew_soon(core: Core, link: Link) -> None:
+    """Ask for a Roster, whose answer carries the host's closed times and the jobs' time limits."""
+    if link.clock is not None:
+        core.instructions.append(Connect(link.user, link.host))
+
+
 def send_clean_up(core: Core, link: Link, order: Order) -> None:
     """As `send`, for a host that would otherwise not be visited again."""
     suspect_strays(core, link)

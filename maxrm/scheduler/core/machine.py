@@ -8,7 +8,7 @@ from maxrm.model.errors import MaxrmError
 from maxrm.model.pool import PoolConfig
 from maxrm.scheduler.core.context import HANDLERS, SERVERS, Core, Instruction
 from maxrm.scheduler.core.events import Asked, Configured, Elected, Now, Reply
-from maxrm.scheduler.core.leading import take_lead
+from maxrm.scheduler.core.leading import take_lead, take_up
 from maxrm.scheduler.core.policy import Policy
 from maxrm.scheduler.core.records import Record, RequestServed
 from maxrm.scheduler.core.state import State
@@ -52,6 +52,8 @@ class Scheduler:
         if isinstance(event, Elected):
             take_lead(core, event)
             event = Configured(core.config, core.policies)
+        if isinstance(event, Configured):
+            take_up(core, event)
         for handler in HANDLERS[type(event)]:
             handler(core, event)
         return core.instructions

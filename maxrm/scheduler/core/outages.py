@@ -4,7 +4,7 @@ from maxrm.scheduler.core import endings, images, moves, standing
 from maxrm.scheduler.core.context import Core, Link, on
 from maxrm.scheduler.core.events import LauncherRestarted, Ticked
 from maxrm.scheduler.core.links import connect, link_to, send_clean_up
-from maxrm.scheduler.core.records import LeaseChanged, WaitingJobsChanged
+from maxrm.scheduler.core.records import LeaseChanged, WorkLost
 from maxrm.wire.launcher import LinkDown
 from maxrm.wire.orders import StopAttempt
 
@@ -23,7 +23,7 @@ def link_down(core: Core, event: LinkDown) -> None:
         if move and move.source is run and move.stage in ("connecting", "warming", "dumping"):
             moves.give_up(core, move, f"the link to {link.host} broke")
             run.next_look_at = 0.0
-        elif move and move.source is run and move.stage == "stopping":
+        elif move and move.source is run and (move.stage == "stopping" or move.goal == "park"):
             moves.forget(core, move)
     if event.reason and not was_open:
         _could_not_open(core, link, event.reason)
@@ -120,6 +120,5 @@ def _give_up_lost_images(core: Core) -> None:
         if core.now.steady - last_seen > max(core.config.lease_s, kept.image.ran_s):
             images.keep_only(core, job, ())
             reason = "its image is out of reach, so it starts from the beginning"
-            changed = WaitingJobsChanged(job.number, ("queued",), "queued", reason, 0.0, job.task)
-            core.record(changed)
+            core.record(WorkLost(job.id, reason))
             core.dirty = True

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from maxrm.model.jobs import Placement
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import constraints
@@ -9,7 +11,7 @@ from maxrm.scheduler.core.context import Core, Run
 from maxrm.scheduler.core.hosts import BoolArray, Host, HostTable
 from maxrm.scheduler.core.links import send
 from maxrm.scheduler.core.placement import place, subset
-from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.policy import Constraint, Demand
 from maxrm.scheduler.core.records import SuspensionChanged
 from maxrm.wire.orders import SetPaused, StopAttempt
 
@@ -25,18 +27,28 @@ class Room:
 
 def rank(core: Core, spec: JobSpec) -> int:
     """A job preempts only those of a lower rank."""
-    queue = core.queue(spec.queue)
-    return 2 if spec.interactive or queue.urgent else 0 if queue.best_effort else 1
+    return 2 if spec.interactive else _queue_rank(core, spec.queue)
 
 
-def find_room(core: Core, demand: Demand) -> Room | None:
+def _queue_rank(core: Core, name: str | None) -> int:
+    queue = core.queue(name)
+    return 2 if queue.urgent else 0 if queue.best_effort else 1
+
+
+def find_room(core: Core, demand: Demand, *more_rules: Constraint) -> Room | None:
     """The host where the fewest jobs must give way."""
     hosts, own = core.hosts, rank(core, demand.spec)
-    if own == 0 or (own == 1 and not any(queue.best_effort for queue in core.config.queues)):
+    weaker = [cpus for name, cpus in hosts.batch_cpus.items() if _queue_rank(core, name) < own]
+    if not weaker:
         return None
-    rules = (*constraints.ELIGIBLE, *core.policy(core.queue(demand.spec.queue)).constraints)
+    yielding = np.sum(weaker, axis=0)
+    promising = (yielding > 0) & (yielding + hosts.free_cpus >= demand.spec.cpus)
+    if not promising.any():
+        return None
+    policy = core.policy(core.queue(demand.spec.queue))
+    rules = (*constraints.ELIGIBLE, *policy.constraints, *more_rules)
     rooms: list[Room] = []
-    for row in (subset(demand, hosts, rules) & (hosts.jobs > 0)).nonzero()[0]:
+    for row in (subset(demand, hosts, rules) & promising).nonzero()[0]:
         if room := _room_on(core, demand, own, hosts.rows[row]):
             rooms.append(room)
         if len(rooms) == _HOSTS_LOOKED_AT:
@@ -72,20 +84,26 @@ def _room_on(core: Core, demand: Demand, own: int, host: Host) -> Room | None:
     weaker.sort(key=lambda run: (not run.evicting, rank(core, run.submission.spec), -run.since))
     cpus = _idle_cpus(core, host)
     memory_mib = core.hosts.free_memory_mib[host.row] - (spec.memory_mib or 0)
-    gpus = len(host.facts.gpus) - len(host.gpus_in_use) - spec.gpus
+    gpu_mib = spec.gpu_memory_mib or 0
+    gpus = len(host.free_gpus(gpu_mib)) - spec.gpus
+    big_enough = {n for n, gpu in enumerate(host.facts.gpus) if gpu.memory_mib >= gpu_mib}
     room = Room(host, [], [])
     for run in weaker:
         needed = spec.memory_mib and memory_mib < 0 and max(run.memory_mib, run.peak_memory_mib)
-        if (needed or (gpus < 0 and run.gpus)) and _may_evict(core, run):
+        its_gpus = len(big_enough.intersection(run.gpus))
+        if (needed or (gpus < 0 and its_gpus)) and _may_evict(core, run):
             room.evict.append(run)
             memory_mib += max(run.memory_mib, run.peak_memory_mib)
-            gpus += len(run.gpus)
+            gpus += its_gpus
             cpus += 0 if run.job.preempted else run.cpus
     for run in weaker:
         if cpus < spec.cpus and not run.job.preempted and run not in room.evict:
             room.suspend.append(run)
             cpus += run.cpus
     fits = cpus >= spec.cpus and gpus >= 0 and (memory_mib >= 0 or not spec.memory_mib)
+    if not (room.suspend or room.evict or spec.interactive):
+        # With free CPUs to spare, what it lacks is its learned memory, and nobody yields that.
+        fits = fits and core.hosts.free_cpus[host.row] < spec.cpus
     return room if fits and not (spec.interactive and spec.gpus and room.evict) else None
 
 

@@ -1,7 +1,9 @@
 """Puts into words what kept a job from every host."""
 
 from maxrm.model.jobs import Placement
+from maxrm.scheduler.core.constraints import NAMED
 from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Demand
 
 _WORDS = {
@@ -22,6 +24,8 @@ _WORDS = {
 
 def obstacles(core: Core, demand: Demand, placement: Placement) -> str:
     """Such as "2 hosts without enough free CPUs, 1 reserved"; the nearest misses come first."""
+    if not placement.best and (unseen := _never_reported(core, demand)):
+        return unseen
     passing = [(name, count) for name, count in placement.removed.items() if name in _WORDS]
     last = list(placement.removed.items())[-1:]
     parts = []
@@ -33,3 +37,13 @@ def obstacles(core: Core, demand: Demand, placement: Placement) -> str:
         for host in sorted(core.unreachable.get(demand.user, ()))[:1]:
             text += f" ({host}: {core.links[demand.user, host].problem})"
     return text
+
+
+def _never_reported(core: Core, demand: Demand) -> str:
+    """A host with no figures fails every constraint on them, but that is not the cause."""
+    hosts = core.hosts
+    rows = subset(demand, hosts, NAMED)
+    if not rows.any() or hosts.cpus[rows].any():
+        return ""
+    count = int(rows.sum())
+    return f"{count} host{'s' * (count != 1)} down, and never yet heard from"

@@ -160,6 +160,8 @@ class SubmissionChanged(Record, frozen=True):
             for job in queued:
                 state.waiting.remove(submission, job)
         state.waiting.forget(submission)
+        for job in submission.jobs.values() if self.spec else ():
+            job.avoid = ()  # what those hosts lacked may be needed no more
         submission.spec, submission.gated = self.spec or submission.spec, self.gated
         if self.gated:
             state.stirred.add(self.number)
@@ -277,8 +279,12 @@ class UsageCorrected(Record, frozen=True):
     peak_memory_mib: int
 
     def apply(self, state: State) -> None:
-        for attempt in state.job(self.job).attempts:
+        job = state.job(self.job)
+        for attempt in job.attempts:
             if attempt.number == self.attempt:
+                submission, more_cpu_s = state.submissions[job.number], self.cpu_s - attempt.cpu_s
+                for part in state.parts.values():
+                    part.usage_corrected(submission, attempt, more_cpu_s)
                 attempt.cpu_s, attempt.peak_memory_mib = self.cpu_s, self.peak_memory_mib
 
 
@@ -304,6 +310,18 @@ class ImagesChanged(Record, frozen=True):
             state.imaged[self.job] = job
         else:
             state.imaged.pop(self.job, None)
+
+
+class WorkLost(Record, frozen=True):
+    """A waiting job has no image left, so it starts from the beginning."""
+
+    job: str
+    reason: str
+
+    def apply(self, state: State) -> None:
+        job = state.job(self.job)
+        job.saved_s = 0.0
+        state.set_phase(job, job.phase, self.reason)
 
 
 class CheckpointProblemNoted(Record, frozen=True):

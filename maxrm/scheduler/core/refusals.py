@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from maxrm.model.errors import NotFound, Refused
 from maxrm.model.units import format_size
-from maxrm.scheduler.core.constraints import DECLARED, LASTING
+from maxrm.scheduler.core.constraints import LASTING, NAMED
 from maxrm.scheduler.core.hosts import Host, HostTable
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Demand
@@ -14,9 +14,8 @@ def find_host(hosts: HostTable, name: str) -> Host:
     """The host of this name, in any letter case."""
     if host := hosts.by_name.get(name):
         return host
-    for host in hosts.rows:
-        if host.name.lower() == name.lower():
-            return host
+    if host := hosts.by_lower_name.get(name.lower()):
+        return host
     near = get_close_matches(name[:100], hosts.by_name, n=1)
     hint = f"did you mean {near[0]}?" if near else "'maxrm hosts' lists them"
     raise NotFound(f"the pool has no host {name!r}; {hint}")
@@ -26,8 +25,8 @@ def refuse_impossible(job: Demand, hosts: HostTable) -> None:
     removed: dict[str, int] = {}
     if subset(job, hosts, LASTING, removed).any():
         return
-    declared = subset(job, hosts, DECLARED)
-    if declared.any() and not hosts.cpus[declared].any():
+    named = subset(job, hosts, NAMED)
+    if named.any() and not hosts.cpus[named].any():
         return  # none of those that it may use has been measured yet
     culprit = next(reversed(removed))
     names = [constraint.__name__ for constraint in LASTING]

@@ -29,7 +29,7 @@ def reported(core: Core, event: Reported) -> None:
         _roster(core, link, report)
     elif isinstance(report, AttemptEnded):
         _ended(core, link, report)
-    elif run := link.runs.get((report.job, report.attempt)):
+    elif (run := link.runs.get((report.job, report.attempt))) and run.sent:
         match report:
             case AttemptStarted():
                 _started(core, run)
@@ -57,6 +57,8 @@ def _changed(core: Core, run: Run, report: AttemptChanged) -> None:
     if report.note != run.note:
         run.note, core.state.touched[job.number] = report.note, run.submission
     if not report.started:
+        if report.frozen != run.frozen:
+            run.frozen, run.unwelcome_since = report.frozen, core.now.steady
         return
     _started(core, run)
     if (report.frozen == "owner", report.wanted_away) != (run.frozen == "owner", run.wanted_away):
@@ -141,8 +143,10 @@ def _roster(core: Core, link: Link, roster: Roster) -> None:
         core.record(StraysNoted(link.user, link.host, suspected))
     lease_s = core.config.lease_s
     extend_lease(core, link, lease_s)
-    leases = tuple((*key, moves.is_paused(core, run)) for key, run in link.runs.items() if run.sent)
-    send(core, link, Renew(roster.clock, lease_s, leases, closed_times(core, link.host)))
+    sent = [run for run in link.runs.values() if run.sent]
+    leases = tuple((*run.key, moves.is_paused(core, run)) for run in sent)
+    limits_s = tuple(run.submission.spec.time_limit_s for run in sent)
+    send(core, link, Renew(roster.clock, lease_s, leases, closed_times(core, link.host), limits_s))
 
 
 def _opened(core: Core, link: Link, clock: float) -> None:
@@ -157,8 +161,7 @@ def _opened(core: Core, link: Link, clock: float) -> None:
 
 def _reconcile(core: Core, run: Run, live: AttemptChanged | None) -> None:
     job = run.job
-    if live:
-        run.sent = True
+    if live and run.sent:
         _changed(core, run, live)
         if job.cancelling or run.evicting:
             send(
@@ -212,7 +215,8 @@ def image_copied(core: Core, event: ImageCopied) -> None:
     elif run and job.phase == "starting" and run.link.host == event.target:
         if not event.problem:
             runs.advance(core, run)
-        elif not run.sent:
+        elif run.image and run.image.image.id == id and event.target not in kept.hosts:
+            run.sent = False  # a new leader supposes that it was, but not without its image
             _could_not_fetch(core, run, event)
 
 

@@ -11,6 +11,7 @@ from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.events import Configured, Ticked
 from maxrm.scheduler.core.jobs import Submission
 from maxrm.scheduler.core.limits import limit_reached
+from maxrm.scheduler.core.links import renew_soon
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.preemption import evict
 from maxrm.scheduler.core.records import SubmissionChanged
@@ -21,7 +22,6 @@ from maxrm.scheduler.core.reservation_book import (
     Window,
 )
 from maxrm.scheduler.core.slots import Slot, moving_s
-from maxrm.wire.launcher import Connect
 
 # The first window ends a job. The others are for a host that sleeps through it.
 _WINDOWS_SENT = 8
@@ -67,10 +67,8 @@ def _note(booked: Booked, end: float) -> str:
 
 
 def _renew_leases(core: Core, host: str) -> None:
-    """A renewal carries the host's windows, and follows the Roster that this asks for."""
-    links = {run.link.user: run.link for run in core.runs_on.get(host, {}).values()}
-    opened = [link for link in links.values() if link.clock is not None]
-    core.instructions += [Connect(link.user, link.host) for link in opened]
+    for link in dict.fromkeys(run.link for run in core.runs_on.get(host, {}).values()):
+        renew_soon(core, link)
 
 
 def _waiting_in_shared(core: Core) -> dict[str, list[Submission]]:
@@ -142,7 +140,7 @@ def _clear(core: Core, slot: Slot) -> None:
     """Move jobs off early if they have somewhere to go; otherwise let them run to the last."""
     left_s, looks = slot.start - core.now.wall, 0
     why = f"its host is reserved{'' if slot.users else ' for maintenance'} ({slot.id})"
-    for row in (slot.hosts & (core.hosts.jobs > 0)).nonzero()[0]:
+    for row in (slot.hosts & (core.hosts.jobs > 0)).nonzero()[0].tolist():
         for run in _strangers(core, row, slot.users):
             spec, memory_mib = run.submission.spec, max(run.memory_mib, run.peak_memory_mib)
             if left_s > moving_s(memory_mib) or not _may_be_told(core, run):
@@ -182,7 +180,7 @@ def _call_in(core: Core, slot: Slot, waiting: list[Submission]) -> None:
         usable = subset(demand, hosts, constraints.ELIGIBLE) & untaken
         if (usable & subset(demand, hosts, constraints.ROOM)).any():
             continue
-        for row in usable.nonzero()[0]:
+        for row in usable.nonzero()[0].tolist():
             welcome = frozenset[str]().union(*(each.users for each in begun if each.hosts[row]))
             here = _strangers(core, row, welcome)
             leaving = any(not _may_be_told(core, run) for run in here)

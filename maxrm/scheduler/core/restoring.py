@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from maxrm.scheduler.core.cron_table import CronTable
 from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
 from maxrm.scheduler.core.records import (
     BlobStored,
@@ -75,7 +76,11 @@ def restore(state: State, backup: State, ending: Ending, now: float) -> list[Rec
         for job in backup.placed.values()
         if job.number in coming
     ]
-    records += [PartRestored(kind.__name__, encode(part)) for kind, part in backup.parts.items()]
+    for number in sorted(backup.submissions.keys() - coming.keys() - state.submissions.keys()):
+        ended = replace(backup.submissions[number], counts={ending(str(number)) or "cancelled": 1})
+        backup.part(CronTable).submission_ended(ended)  # or its entry would wait for it for ever
+    parts = [part for part in backup.parts.values() if part.restorable]
+    records += [PartRestored(type(part).__name__, encode(part)) for part in parts]
     if not state.ledger.keys:  # or a user who has left since would be let back in
         records += [UserJoined(user, key) for key, user in backup.ledger.keys.items()]
     return records + [HostDrained(host, why) for host, why in backup.ledger.drained.items()]

@@ -9,7 +9,7 @@ from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.links import closed_times, connect, extend_lease, link_to, send
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.records import AttemptPlaced
-from maxrm.wire.orders import Launch, StartAttempt
+from maxrm.wire.orders import ClusterAsk, Launch, StartAttempt
 
 _CHECKPOINT_EVERY_S = 3600.0
 
@@ -86,6 +86,8 @@ def count(core: Core, run: Run, sign: int) -> None:
         host.cpus_in_use += sign * run.cpus
         host.memory_in_use_mib += sign * run.memory_mib
         (host.gpus_in_use.update if sign > 0 else host.gpus_in_use.difference_update)(run.gpus)
+        if not (spec := run.submission.spec).interactive:
+            core.hosts.batch_cpus[spec.queue][host.row] += sign * run.cpus
         core.hosts.refresh(host)
         core.changed_hosts.add(host.name)
 
@@ -155,4 +157,12 @@ def _launch(core: Core, run: Run) -> Launch:
         spool=spec.spool,
         stage_in=stage_in,
         stage_out=stage_out,
+        cluster=None if host else _cluster_ask(core, submission),
     )
+
+
+def _cluster_ask(core: Core, submission: Submission) -> ClusterAsk:
+    """In a pool with groups, or after overflow, the account is the pool's and not the cluster's."""
+    spec = submission.spec
+    account = spec.account if spec.cluster and not core.config.groups else None
+    return ClusterAsk(named=bool(spec.cluster), gpus=spec.gpus, features=spec.tags, account=account)

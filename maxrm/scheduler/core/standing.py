@@ -1,8 +1,8 @@
 """Keeps the host table true to the monitors' reports, and sets failing hosts aside."""
 
-from collections.abc import Iterable
+import re
 
-from maxrm.scheduler.core.context import Core, on
+from maxrm.scheduler.core.context import Core, Run, on
 from maxrm.scheduler.core.events import HostsReported, Ticked
 from maxrm.scheduler.core.hosts import Host
 from maxrm.scheduler.core.records import HostFailed, HostMeasured
@@ -10,6 +10,7 @@ from maxrm.scheduler.core.records import HostFailed, HostMeasured
 _STRIKES = 5
 _FIRST_REST_S = 60.0
 _LONGEST_REST_S = 1800.0
+_LACKING = re.compile("folder|input|program|execut|not found|is missing")
 
 
 @on(HostsReported)
@@ -46,12 +47,24 @@ def _changed(core: Core, host: Host, was_up: bool) -> None:
                 link.retry_at = 0.0
 
 
-def started_on(core: Core, name: str, after_failing_on: Iterable[str]) -> None:
-    """A job that starts elsewhere shows that the fault was the host's, and not a typing error."""
-    if host := core.hosts.by_name.get(name):
-        host.strikes = 0
-    for other in after_failing_on:
-        strike(core, other, "jobs that start on other hosts fail to start there")
+def started_on(core: Core, run: Run) -> None:
+    """A job that starts elsewhere shows that the fault was the host's, and not a typing error.
+
+    A folder or a program that few hosts have is an everyday thing, so lacking those counts only
+    once for each user and folder.
+    """
+    job, hosts = run.job, core.hosts.by_name
+    if (host := hosts.get(run.link.host)) and (host.strikes or host.lacking_for):
+        host.strikes, host.lacking_for = 0, set()
+    for attempt in job.attempts[-1 - len(job.avoid) : -1]:
+        host, whose = hosts.get(attempt.host), (run.link.user, run.submission.spec.folder)
+        if host is None or attempt.host not in job.avoid:
+            continue
+        if _LACKING.search(attempt.detail):
+            if whose in host.lacking_for:
+                continue
+            host.lacking_for.add(whose)
+        strike(core, host.name, "jobs that start on other hosts fail to start there")
 
 
 def strike(core: Core, name: str, reason: str) -> None:

@@ -19,12 +19,16 @@ class Part(Struct):
     """The durable state of one feature. It is stored under its class name; fields need defaults."""
 
     kinds: ClassVar[dict[str, type["Part"]]] = {}
+    restorable: ClassVar[bool] = True  # a restore takes it back to the backup's
 
     def __init_subclass__(cls, **options: Any) -> None:
         Part.kinds[cls.__name__] = cls
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         """Called, in replay too, when an attempt has got its outcome."""
+
+    def usage_corrected(self, submission: Submission, attempt: Attempt, more_cpu_s: float) -> None:
+        """Called, in replay too, when a closed attempt turns out to have used more."""
 
     def submission_ended(self, submission: Submission) -> None:
         """Called, in replay too, when the last job of a submission has ended."""
@@ -155,6 +159,9 @@ class State:
         submission.ended_at = at
         del self.submissions[submission.number]
         self.waiting.forget(submission)
+        self.stirred.discard(submission.number)
+        for dependency in submission.waits_for:
+            self._dependants.get(dependency, set()).discard(submission.number)
         self._tell_dependants(str(submission.number), submission.all_completed())
         for blob in filter(None, (submission.environment, submission.script)):
             self._blob_users[blob] -= 1

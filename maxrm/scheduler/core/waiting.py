@@ -9,6 +9,7 @@ from itertools import chain, islice
 from maxrm.scheduler.core.jobs import Job, Submission, kind_of
 
 LANES_PER_USER = 500
+_LANES_BY_TURNS = 250
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +29,7 @@ class Waiting:
     def __init__(self) -> None:
         self._lanes: dict[str, dict[int, OrderedDict[Hashable, Lane]]] = {}  # by user and priority
         self._shapes: dict[int, tuple[str, Hashable]] = {}
+        self._looked_to: dict[str, int] = {}  # by user with more lanes than a window holds
 
     def __bool__(self) -> bool:
         return bool(self._lanes)
@@ -69,16 +71,31 @@ class Waiting:
         self._shapes.pop(submission.number, None)
 
     def window(self) -> Iterator[Lane]:
-        """The lanes that a pass looks at: each user's oldest, of the highest priority."""
+        """Each user's oldest lanes, of the highest priority."""
         for levels in self._lanes.values():
-            lanes = chain.from_iterable(levels[p].values() for p in sorted(levels, reverse=True))
-            yield from islice(lanes, LANES_PER_USER)
+            yield from islice(_in_order(levels), LANES_PER_USER)
+
+    def next_window(self) -> Iterator[Lane]:
+        """For a pass: the window, and the other lanes by turns, so that stuck ones hide none."""
+        yield from self.window()
+        looked_to, self._looked_to = self._looked_to, {}
+        for user, levels in self._lanes.items():
+            count = sum(map(len, levels.values()))
+            if count > LANES_PER_USER:
+                start = looked_to.get(user, count)
+                start = start if start < count else LANES_PER_USER
+                self._looked_to[user] = start + _LANES_BY_TURNS
+                yield from islice(_in_order(levels), start, start + _LANES_BY_TURNS)
 
     def _key(self, submission: Submission, job: Job) -> tuple[str, Hashable]:
         shape = self._shapes.get(submission.number)
         if shape is None:
             shape = self._shapes[submission.number] = _shape(submission)
         return (shape[0], job.id) if job.attempts else shape
+
+
+def _in_order(levels: dict[int, OrderedDict[Hashable, Lane]]) -> Iterator[Lane]:
+    return chain.from_iterable(levels[p].values() for p in sorted(levels, reverse=True))
 
 
 def _shape(submission: Submission) -> tuple[str, Hashable]:
@@ -88,5 +105,5 @@ def _shape(submission: Submission) -> tuple[str, Hashable]:
     return kind, (
         kind, s.cpus, s.memory_mib, s.gpus, s.gpu_memory_mib, s.time_limit_s, s.estimate_s, s.os,
         s.arch, s.tags, s.min_speed, s.host, s.exclude, s.cluster, s.overflow, s.reservation,
-        s.deadline, s.queue, s.account, s.movable, s.restart,
+        s.deadline, s.queue, s.account, s.movable, s.restart, s.checkpoint_signal,
     )  # fmt: skip

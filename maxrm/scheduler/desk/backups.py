@@ -6,9 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from maxrm.model.admin import AdminAct
 from maxrm.model.backup import Restored
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
 from maxrm.scheduler.core import restoring
+from maxrm.scheduler.core.audit import ActAudited
 from maxrm.scheduler.core.context import Core, serves
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.jobs import OVER, Phase, Submission
@@ -101,6 +103,7 @@ def finish_restore(desk: Desk, asked: Asked[replication.FinishRestore]) -> Resto
     records = restoring.restore(state, backup, lambda id: _ending(desk, id), desk.core.now.wall)
     epoch = max(state.ledger.epoch, backup.ledger.epoch + _EPOCH_GAP) + 1
     records += [restoring.skip_ids(state, backup), EpochBegan(epoch, state.ledger.master)]
+    records.append(ActAudited(AdminAct(desk.core.now.wall, asked.user, "restore")))
 
     rehearsal = decode_snapshot(encode_snapshot(state))
     for record in records:

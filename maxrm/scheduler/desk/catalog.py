@@ -41,9 +41,12 @@ def look_up(desk: Desk, id: str) -> tuple[Submission, Job | None]:
 def resolve(desk: Desk, user: str, selectors: Iterable[str]) -> tuple[str, ...]:
     """The ids that `17`, `17.3`, `17.3-9`, `3-9` and `last` stand for. Each of them exists."""
     ids: dict[str, None] = {}
+    named = 0  # with repeats, since ranges that overlap cost time too
     for selector in selectors:
-        ids.update(dict.fromkeys(_resolve(desk, user, selector.strip())))
-        if len(ids) > MOST_SELECTED:
+        found = _resolve(desk, user, selector.strip())
+        ids.update(dict.fromkeys(found))
+        named += len(found)
+        if named > MOST_SELECTED:
             raise InvalidInput(f"at most {MOST_SELECTED} jobs can be named at once")
     return tuple(ids)
 
@@ -61,9 +64,9 @@ def _resolve(desk: Desk, user: str, selector: str) -> list[str]:
     if selector.lower().startswith("last."):
         selector = _resolve(desk, user, "last")[0] + selector[4:]
     if selector.lower() == "last":
-        live = (n for n in reversed(state.submissions) if state.submissions[n].user == user)
-        if last := max(next(live, 0), history.last_number(user)):
-            return [str(last)]
+        live = (n for n, submission in state.submissions.items() if submission.user == user)
+        if newest := max([*live, history.last_number(user)]):
+            return [str(newest)]
         raise NotFound("there is no last job, as you have submitted none")
     match = re.fullmatch(r"([0-9]{1,15})(?:\.([0-9]{1,10}))?(?:-([0-9]{1,15}))?", selector)
     if not match:

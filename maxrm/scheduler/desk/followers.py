@@ -1,6 +1,7 @@
 """Clients that wait for jobs, or watch the whole pool. They keep their place by asking again."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from maxrm.model.errors import Refused
@@ -31,6 +32,11 @@ class _Wait:
     asked_at: float
 
 
+def _is_crowded(followers: Collection["_Wait | _Watcher"], user: str, most: int) -> bool:
+    """A twentieth of the limit is each user's in any case, so nobody can shut the others out."""
+    return len(followers) >= most and sum(f.visit.user == user for f in followers) >= most // 20
+
+
 class Waits:
     def __init__(self, desk: Desk, door: Door) -> None:
         self._desk, self._door = desk, door
@@ -40,7 +46,7 @@ class Waits:
     def ask(self, visit: Visit, request: AwaitJobs) -> None:
         wait = self._waits.get(visit.id)
         if wait is None:
-            if len(self._waits) >= _MOST_WAITS:
+            if _is_crowded(self._waits.values(), visit.user, _MOST_WAITS):
                 raise Refused(f"{_MOST_WAITS} clients are waiting already; name many jobs in one")
             ids = catalog.resolve(self._desk, visit.user, request.jobs)
             wait = self._waits[visit.id] = _Wait(visit, request, ids, list(ids), 0.0)
@@ -78,7 +84,7 @@ class Waits:
         core = self._desk.core
         run = core.runs.get(id)
         if request.until == "settled":
-            return id not in core.moves and not (run and run.evicting)
+            return not (id in core.moves or id in core.departures or (run and run.evicting))
         if request.until == "ended":
             return False
         if run is None:
@@ -106,10 +112,10 @@ class Watchers:
             watcher.asked_at = time.monotonic()
             self._door.put_off(visit, "pending")
             return
-        if len(self._watchers) >= _MOST_WATCHERS:
+        if _is_crowded(self._watchers.values(), visit.user, _MOST_WATCHERS):
             raise Refused(f"{_MOST_WATCHERS} programs are watching the pool already")
         recent = max(core.state.ledger.next_number - _HISTORY_WATCHED, 0)
-        first = min(recent, next(iter(core.state.submissions), recent))
+        first = min(recent, min(core.state.submissions, default=recent))
         watcher = self._watchers[key] = _Watcher(visit, time.monotonic(), (first, -1))
         hosts = tuple(host_info(core, host) for host in core.hosts.rows)
         self._door.answer(visit, Changes(reset=True, hosts=hosts, jobs=self._next_page(watcher)))

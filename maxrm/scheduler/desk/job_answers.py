@@ -73,7 +73,7 @@ def _chosen(desk: Desk, reader: str, request: ListJobs) -> list[tuple[int, int |
         return sorted([*whole, *parts], key=lambda id: (id[0], id[1] or 0))
     # One more than a page shows where the next begins, and the first may have no task left.
     most = PAGE + 2
-    live = list(submissions)
+    live = sorted(submissions)  # a restore adds older ones at the end
     own = (
         n for n in live[bisect_left(live, first) :] if request.user in (None, submissions[n].user)
     )

@@ -106,6 +106,7 @@ def get_status(desk: Desk, asked: Asked[GetStatus]) -> PoolStatus:
         ),
         jobs=dict(jobs),
         queues=tuple(queue.name for queue in core.config.queues),
+        clusters=tuple(cluster.name for cluster in core.config.clusters),
         embedded=desk.deployment.address.embedded,
         version=__version__,
         user=asked.user,

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from maxrm.model.errors import NotAllowed, Refused
 from maxrm.model.spec import JobSpec
 from maxrm.model.units import parse_moment
+from maxrm.scheduler.core.admission import without_the_gone
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.ownership import check_may_change
+from maxrm.scheduler.core.reservation_book import ReservationBook
 from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.registry import Busy, Desk, prepares
 from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
@@ -96,8 +98,10 @@ def prepare_rerun(desk: Desk, asked: Asked[RerunJob]) -> Asked[Any]:
     if not jobs:
         raise Refused(f"nothing of job {id} failed")
     variables = str(history.blob(submission.environment) or b"", "utf-8", "surrogateescape")
+    reservation, booked = submission.spec.reservation, desk.core.state.part(ReservationBook).booked
     spec = replace(
-        submission.spec,
+        without_the_gone(desk.core, submission.spec),
+        reservation=reservation if reservation in booked else None,
         environment=dict(variable.split("=", 1) for variable in variables.split("\0") if variable),
         script=history.blob(submission.script) if submission.script else None,
         tasks=tuple(job.task for job in jobs if job.task is not None),

@@ -1,13 +1,19 @@
 """The policies that come with maxrm, and those that other packages add by entry point."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.pool import PoolConfig
-from maxrm.scheduler.core.policy import Policy, Priority, Term
+from maxrm.scheduler.core.hosts import HostTable
+from maxrm.scheduler.core.policy import Demand, Policy, Priority, Term
 from maxrm.scheduler.policies.built_in import BUILT_IN
+
+log = logging.getLogger(__name__)
 
 F = TypeVar("F", Term, Priority)
 
@@ -28,7 +34,31 @@ def find_policy(name: str) -> Policy:
         raise InvalidInput(f"the plug-in for policy {name} does not load: {error!r}") from None
     if not isinstance(policy, Policy):
         raise InvalidInput(f"the entry point of policy {name} is not a maxrm.policy.Policy")
-    return policy
+    return replace(
+        policy,
+        priorities={_guarded(rule, 0.0): weight for rule, weight in policy.priorities.items()},
+        terms={_guarded(rule, None): weight for rule, weight in policy.terms.items()},
+        constraints=tuple(_guarded(rule, None) for rule in policy.constraints),
+        backfill_priority=policy.backfill_priority and _guarded(policy.backfill_priority, 0.0),
+    )
+
+
+def _guarded(rule: Callable[..., Any], neutral: float | None) -> Callable[..., Any]:
+    """A plug-in that raised for one job would end each scheduler in turn, for everybody."""
+    logged = False
+
+    @wraps(rule)
+    def guarded(job: Demand, *hosts: HostTable) -> Any:
+        nonlocal logged
+        try:
+            return rule(job, *hosts)
+        except Exception:
+            if not logged:
+                log.exception("%s failed for job %d, and is left out", rule.__name__, job.number)
+            logged = True
+            return neutral
+
+    return guarded
 
 
 def load_policies(config: PoolConfig) -> dict[str, Policy]:

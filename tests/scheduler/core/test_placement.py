@@ -137,8 +137,8 @@ def test_a_host_that_lacks_the_program_is_passed_over_until_none_is_left(kind):
 def test_a_host_where_job_after_job_fails_to_start_is_set_aside_and_tried_again():
     world = World({"a": {"speed": 2.0}, "b": {}})
     world.broken = {"a"}
-    for _ in range(5):
-        world.finish(world.submit())
+    for user in range(5):
+        world.finish(world.submit(f"user{user}"))
     assert "fail to start" in world.core.hosts.by_name["a"].set_aside
     assert world.outcomes(world.submit()) == [None]
     world.broken = set()
