@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
 from maxrm.model.upkeep import Report
 from maxrm.pool import clusters, embedded, errands, etcd_plan, memberships, remote
 from maxrm.pool.asking import ask_status, running_jobs, why_nobody_leads
@@ -123,12 +123,15 @@ class _Start:
         config = self._config
         running = running_jobs(self._live.membership) if self._live and self._dropped else []
         record = self._record = self._next_record(accept_new_keys)
-        embedded.save_record(record)
+        entry, default = embedded.save_record(record), memberships.default_name()
         memberships.make_default(config.name)
         if record.generation == 1:
             keys = f"the pool's identity and keys in {memberships.folder_of(config.name)}"
             self._notes.changes.append(("", keys))
         started = self._start([host for host in self._hosts if host in self._probed])
+        if not started and not self._live:
+            memberships.save_entry(config.name, replace(entry, down=True))
+            memberships.make_default(default or EMBEDDED_NAME)
         if not any(host in started for host in config.schedulers):
             host = config.schedulers[0]
             raise Refused(f"the scheduler did not start on {host}: {self._explained(host)}")

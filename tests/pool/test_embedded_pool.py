@@ -93,3 +93,15 @@ def test_a_full_disk_at_the_first_command_is_named_and_room_mends_it(make_rig):
     assert (refusal.returncode, refusal.stdout) == (1, "")
     assert "make room" in refusal.stderr
     ws1.maxrm("run", "--", "true", env=env)
+
+
+def test_an_up_that_starts_nothing_leaves_the_default_alone_and_can_be_corrected(embedded):
+    def up(folder):
+        text = f'<pool name="lab"><state dir="{folder}"/><host hostname="localhost"/></pool>'
+        (embedded.folder / "resources.xml").write_text(text)
+        return embedded.maxrm("up", check=False)
+
+    assert "cannot make the state folder" in up("/proc/nowhere").stderr
+    assert embedded.maxrm("down").stdout == "No pool was running.\n"
+    assert up(embedded.state).returncode == 0
+    assert embedded.json("status")["pool"] == "lab"
