@@ -51,7 +51,7 @@ def list_processes(errand: errands.ListProcesses) -> list[HostProcess]:
 
 def _supervisors(errand: errands.ListProcesses) -> dict[int, str]:
     """Jobs by their supervisors' pids. Anyone can register as a guest, so the users must agree."""
-    found = {}
+    found: dict[int, str] = {}
     for link in filter(None, map(owner.dial, owner.listening(errand.pool_id))):
         with link, suppress(MaxrmError):
             status = owner.ask(link, owner.GetStatus())
