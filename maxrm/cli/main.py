@@ -1,5 +1,6 @@
 """The maxrm command: finds the verb, and turns errors into a line and an exit status."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -13,6 +14,7 @@ from maxrm.model.errors import MaxrmError
 
 # These exit as their command did, so maxrm's own failures need a status apart.
 _RELAYING_VERBS = ("run", "shell", "xterm")
+_YOUNG_OBJECTS = 20_000
 
 
 class Verbs(click.Group):
@@ -100,4 +102,8 @@ def _dispatch(failure: int) -> int:
 
 def main() -> None:
     streams.prepare()
-    sys.exit(_dispatch(125 if sys.argv[1:2] and sys.argv[1] in _RELAYING_VERBS else 1))
+    # Searching the imported modules for garbage would take a quarter of a short command's time.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    status = _dispatch(125 if sys.argv[1:2] and sys.argv[1] in _RELAYING_VERBS else 1)
+    gc.freeze()
+    sys.exit(status)
