@@ -9,6 +9,7 @@ import click
 from maxrm.model.units import format_moment
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_NUMBERS = (int, float)
 
 
 def printable(text: str) -> str:
@@ -33,10 +34,10 @@ def warn(message: str) -> None:
 def jsonable(value: Any) -> Any:
     """Plain data with every field of every Struct; keys that end in `_at` become ISO 8601."""
     if fields := getattr(value, "__struct_fields__", None):
-        value = {field: getattr(value, field) for field in fields}
+        value = dict(zip(fields, map(value.__getattribute__, fields), strict=True))
     if isinstance(value, dict):
         return {
-            key: format_moment(item) if _is_moment(key, item) else jsonable(item)
+            key: item if item is None or type(item) is str else _entry(key, item)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple):
@@ -46,14 +47,21 @@ def jsonable(value: Any) -> Any:
     return value
 
 
-def _is_moment(key: object, value: object) -> bool:
-    return isinstance(value, int | float) and isinstance(key, str) and key.endswith("_at")
+def _entry(key: object, value: object) -> Any:
+    if not isinstance(value, _NUMBERS):
+        return jsonable(value)
+    return format_moment(value) if isinstance(key, str) and key.endswith("_at") else value
 
 
 def print_json(value: Any) -> None:
+    print_plain_json(jsonable(value))
+
+
+def print_plain_json(value: Any) -> None:
+    """For what has been through `jsonable` already."""
     import json
 
-    print(json.dumps(jsonable(value), indent=2 if sys.stdout.isatty() else None))
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,9 +1,10 @@
+import sys
 from typing import get_args
 
 import click
 
 from maxrm.cli.job_rows import complete_job, elapsed_text, ending_text, job_json, state_text
-from maxrm.cli.output import json_option, print_json, print_table
+from maxrm.cli.output import complain, json_option, print_plain_json, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState
 
@@ -39,10 +40,12 @@ def command(
     if states:
         found = [job for job in found if _is_in(job, states)]
     if as_json:
-        print_json([job_json(job) for job in found])
+        print_plain_json([job_json(job) for job in found])
     else:
         headings = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "TIME", "REASON")
         print_table(headings, map(_row, found))
+        if not found and not ended and sys.stdout.isatty():
+            complain("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
 
 
 def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:
