@@ -19,13 +19,14 @@ from maxrm.runner.streams.hub import ChannelHub
 from maxrm.runner.supervisor import Site
 from maxrm.wire import link, orders, stored
 from maxrm.wire.frames import frame
-from maxrm.wire.loop import Loop, boot_clock
+from maxrm.wire.loop import Loop, Timer, boot_clock
 from maxrm.wire.places import hold_against_cleaning
 
 _IDLE_S = 60.0
 _LONGEST_ROSTER_S = 30.0
 _RECOVERY_S = 1.0  # for supervisors to say how they are, before the first Roster
 _STOPPING_S = 15.0
+_LINGER_S = 0.02  # a short job's start and end then cost the scheduler one commit instead of two
 
 
 class Runner:
@@ -40,6 +41,9 @@ class Runner:
         self._stoppers: list[socket.socket] = []
         self._stop_by = 0.0
         self._done = False
+        self._urgent = False  # whether what is queued on the link goes out in this turn
+        self._lingering: Timer | None = None
+        self._awaited: set[orders.AttemptKey] = set()  # a client or a move waits for their start
         self._busy_at = self._roster_at = time.monotonic()
         self._roster_every_s = _LONGEST_ROSTER_S
         self._roster_timer = self._loop.call_later(_LONGEST_ROSTER_S, self._send_roster)
@@ -67,8 +71,8 @@ class Runner:
         gc.freeze()
         while not self._done:
             loop.run_once()
-            if self._link:
-                self._link.flush()
+            if self._urgent:
+                self._flush()
             if self._stoppers and (not self._attempts.live or time.monotonic() > self._stop_by):
                 self._clear_away()
 
@@ -76,6 +80,22 @@ class Runner:
         self._busy_at = time.monotonic() if _is_work(message) else self._busy_at
         if self._link:
             self._link.queue(frame(message))
+        if not self._can_linger(message):
+            self._urgent = True
+        elif not self._lingering:
+            self._lingering = self._loop.call_later(_LINGER_S, self._flush)
+
+    def _can_linger(self, message: link.FromRunner) -> bool:
+        if not isinstance(message, orders.AttemptStarted):
+            return False
+        return (message.job, message.attempt) not in self._awaited
+
+    def _flush(self) -> None:
+        if self._lingering:
+            self._lingering.cancel()
+        self._urgent, self._lingering = False, None
+        if self._link:
+            self._link.flush()
 
     def _on_caller(self) -> None:
         if (call := door.answer(self._listener)) is None:
@@ -121,10 +141,13 @@ class Runner:
     def _obey(self, order: orders.Order) -> None:
         if isinstance(order, orders.StartAttempt):
             if not self._stoppers:
+                if order.launch.interactive or order.image:
+                    self._awaited.add((order.job, order.attempt))
                 self._attempts.start(order)
                 self._slave.ensure(order.launch.pool_account)
                 self._pace_rosters(order.lease_s)
         elif isinstance(order, orders.ForgetAttempt):
+            self._awaited.discard((order.job, order.attempt))
             self._attempts.forget((order.job, order.attempt))
         elif isinstance(order, orders.Renew):
             self._attempts.renew(order)
