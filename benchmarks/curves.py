@@ -1,23 +1,16 @@
 """What the curves cost a monitor master with 5,000 hosts that each report every 5 s."""
 
 import random
-import statistics
 import time
 
+from benchmarks.figures import Figure
 from maxrm.monitor_master.curves import ClassCurves
 
 HOSTS, PERIOD_S, BINS = 5000, 5, 13
 START = 1_800_000_000
 
 
-def report(what: str, samples: list[float], unit: str) -> None:
-    print(
-        f"{what}: median {statistics.median(samples):.3g} {unit} "
-        f"({min(samples):.3g} to {max(samples):.3g}, n={len(samples)})"
-    )
-
-
-def main() -> None:
+def measure():
     chance = random.Random(1)
     curves = ClassCurves()
     hosts = [f"host{number}" for number in range(HOSTS)]
@@ -35,8 +28,8 @@ def main() -> None:
             rounds_s.append(time.process_time() - began)
         per_sample_us.append(sum(rounds_s) / len(rounds_s) / HOSTS * 1e6)
         per_round_ms.append(max(rounds_s) * 1e3)
-    report("observe, with its share of the fits", per_sample_us, "us")
-    report("the round of samples that closes a bin", per_round_ms, "ms")
+    yield Figure("Curves: one sample, with its share of the fits", per_sample_us, "us")
+    yield Figure("Curves: the round of samples that closes a bin", per_round_ms, "ms")
     for name, call, count in [
         ("outlook", lambda host: curves.outlook(host, now), 500),
         ("forecast", lambda host: curves.forecast(host, now), 50),
@@ -48,9 +41,5 @@ def main() -> None:
             began = time.perf_counter()
             call(host)
             taken_ms.append((time.perf_counter() - began) * 1e3)
-        report(name, taken_ms, "ms")
-    print(f"stored: {len(curves.dump()) / HOSTS:.0f} bytes a host")
-
-
-if __name__ == "__main__":
-    main()
+        yield Figure(f"Curves: {name}", taken_ms, "ms")
+    yield Figure("Curves: stored", [len(curves.dump()) / HOSTS], "bytes a host")

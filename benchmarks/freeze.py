@@ -4,11 +4,11 @@ The pool, the owner and the guests' user are three ordinary accounts. There are 
 movable and one not, each of 25 processes of which one computes.
 """
 
-import statistics
 import subprocess
 import sys
 import time
 
+from benchmarks.figures import Figure, Target
 from tests.monitor_slave.desktops import Xvfb
 from tests.rig import Pool, Rig, eventually
 
@@ -50,7 +50,7 @@ def freeze_ms(keyboard, pids):
     return (time.monotonic() - pressed_at) * 1000
 
 
-def main():
+def measure():
     with Rig("ws1", "ws2") as rig:
         desk = rig["ws2"]
         desktop = Xvfb(desk)
@@ -66,11 +66,4 @@ def main():
             sys.executable, "-c", KEYBOARD, user="owner", env=desktop.env, **pipes
         )
         times_ms = [freeze_ms(keyboard, pids) for _ in range(PRESSES)]
-    print(
-        f"key press to {len(pids)} processes stopped: median {statistics.median(times_ms):.1f} ms "
-        f"({min(times_ms):.1f} to {max(times_ms):.1f}, n={PRESSES}); the target is 25 ms"
-    )
-
-
-if __name__ == "__main__":
-    main()
+    yield Figure(f"Key press to {len(pids)} processes stopped", times_ms, "ms", [Target(25)])

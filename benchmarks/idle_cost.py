@@ -1,53 +1,64 @@
-"""What the monitor slave and the desktop watcher cost on an idle workstation.
+"""What an idle workstation pays for being in a pool of maxrm, of HTCondor or of Slurm.
 
-The host has an X desktop, and as many processes as a desktop has. The tray is not running.
+maxrm's host has an X desktop, and as many processes as a desktop has. The tray, which replaces the
+watcher, runs on a second desktop. Of the rivals, only what a mere worker needs is counted.
 """
 
-import statistics
 import time
-from pathlib import Path
+from contextlib import ExitStack
+from importlib.util import find_spec
 
 import psutil
 
+from benchmarks import contenders
+from benchmarks.figures import Figure, Target
+from benchmarks.usage import percents_of_a_core, private_mb
 from tests.monitor_slave.desktops import Xvfb
 from tests.monitor_slave.station import Station
 from tests.rig import Rig
 
-PROCESSES, SETTLE_S, SPANS, SPAN_S = 400, 12, 4, 10
+PROCESSES, SETTLE_S, SPANS, SPAN_S = 400, 12, 3, 10
+OURS, TRAY = "maxrm, slave and watcher", "maxrm, the tray"
+RIVALS = {
+    "HTCondor": (contenders.condor, ("master", "startd", "procd", "shared_port"), "condor_"),
+    "Slurm": (contenders.slurm, ("slurmd", "munged"), ""),
+}
 
 
-def cpu_s(pid):
-    """Of all its threads, to the nanosecond."""
-    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+def workstation(stack, host, start_sensor):
+    """Its slave and its sensor, once the slave has heard from that."""
+    desktop = Xvfb(host)
+    station = stack.enter_context(Station.alone(host))
+    sensor = start_sensor(desktop)
+    station.reports("absent", sensor="x11")
+    return [psutil.Process(each.pid) for each in (station.slave, sensor)]
 
 
-def main():
-    with Rig("ws1") as rig:
-        desktop = Xvfb(rig["ws1"])
-        desktop.spawn("sh", "-c", f"for n in $(seq {PROCESSES}); do sleep 600 & done; wait")
-        with Station.alone(rig["ws1"]) as station:
-            pids = {"slave": station.slave.pid, "watcher": desktop.watch().pid}
-            station.reports("absent", sensor="x11")
-            time.sleep(SETTLE_S)
-            percents = {name: [] for name in pids}
-            for _ in range(SPANS):
-                before = {name: cpu_s(pid) for name, pid in pids.items()}
-                time.sleep(SPAN_S)
-                for name, pid in pids.items():
-                    percents[name].append(100 * (cpu_s(pid) - before[name]) / SPAN_S)
-            memory = {
-                n: psutil.Process(pid).memory_full_info().uss / 1e6 for n, pid in pids.items()
-            }
-    percents["together"] = [sum(span) for span in zip(*percents.values(), strict=True)]
-    memory["together"] = sum(memory.values())
-    for name, spans in percents.items():
-        print(
-            f"{name}: {memory[name]:.1f} MB private; {statistics.median(spans):.3f}% of a core "
-            f"(median of {SPANS} spans of {SPAN_S} s, {min(spans):.3f} to {max(spans):.3f})"
-        )
-    print("target: together under 30 MB and 0.1%")
-
-
-if __name__ == "__main__":
-    main()
+def measure():
+    groups, absent = {}, {}
+    with ExitStack() as stack:
+        rig = stack.enter_context(Rig("ws1", "ws2"))
+        rig["ws1"].spawn("sh", "-c", f"for n in $(seq {PROCESSES}); do sleep 600 & done; wait")
+        groups[OURS] = workstation(stack, rig["ws1"], Xvfb.watch)
+        if find_spec("PySide6"):
+            groups[TRAY] = workstation(stack, rig["ws2"], lambda x: x.spawn("maxrm", "tray"))[1:]
+        else:
+            absent[TRAY] = "install maxrm[gui]"
+        for name, (start, daemons, prefix) in RIVALS.items():
+            try:
+                running = stack.enter_context(start()).host.processes()
+            except contenders.Absent as why:
+                absent[name] = str(why)
+                continue
+            groups[name] = [p for p in running if p.name().removeprefix(prefix) in daemons]
+            assert groups[name], running
+        time.sleep(SETTLE_S)
+        percents = percents_of_a_core(groups, SPANS, SPAN_S)
+        memory = {name: [private_mb(*group)] for name, group in groups.items()}
+    for kind, samples, unit, bound in (
+        ("private memory", memory, "MB", 30),
+        ("CPU", percents, "% of a core", 0.1),
+    ):
+        for name in (OURS, TRAY, *RIVALS):
+            targets, why = [Target(bound)] * (name == OURS), absent.get(name, "")
+            yield Figure(f"Idle {kind}: {name}", samples.get(name, ()), unit, targets, why)

@@ -4,13 +4,13 @@ The job itself adds up the gaps in its ticks. The hosts are namespaces of this m
 share its processors and its disk, and the image passes through real SSH both ways.
 """
 
-import statistics
 import sys
 
+from benchmarks.figures import Figure, Target
 from tests.migrate.scenes import await_free
 from tests.rig import Pool, Rig, eventually
 
-MOVES = 5
+MOVES = 3
 
 # It rewrites so many pages of its memory each millisecond. A move stops every clock but this one.
 JOB = """
@@ -31,7 +31,7 @@ while True:
 """
 
 
-def measure(pool: Pool, pages_per_ms: int) -> list[float]:
+def pauses_s(pool: Pool, pages_per_ms: int) -> list[float]:
     command = (sys.executable, "-c", JOB, pages_per_ms)
     job = pool.submit("--tag", "desk", "--memory", "400M", "--", *command)
     log = pool.rig.home() / f"maxrm-{job}.out"
@@ -43,19 +43,12 @@ def measure(pool: Pool, pages_per_ms: int) -> list[float]:
     return [float(line) for line in log.read_text().split()[1:]]
 
 
-def main() -> None:
+def measure():
     with Rig("ws1", "ws2", "ws3") as rig:
-        hosts = {"ws1": {}, "ws2": {"tags": "desk"}, "ws3": {"tags": "desk"}}
+        desk = {"tags": "desk", "dedicated": "true"}  # or any other load would starve the job
+        hosts = {"ws1": {}, "ws2": desk, "ws3": desk}
         pool = Pool(rig, hosts=hosts).up()
         await_free(pool, "ws2", "ws3")
         for what, pages_per_ms in (("4 MB of it a second", 1), ("all of it all the time", 200)):
-            pauses_s = measure(pool, pages_per_ms)
-            print(
-                f"pause of a 200 MB job that rewrites {what}: median "
-                f"{statistics.median(pauses_s):.2f} s ({min(pauses_s):.2f} to "
-                f"{max(pauses_s):.2f}, n={len(pauses_s)}); the target is 2 s"
-            )
-
-
-if __name__ == "__main__":
-    main()
+            label = f"Pause in moving 200 MB, of a job that rewrites {what}"
+            yield Figure(label, pauses_s(pool, pages_per_ms), "s", [Target(2)])

@@ -1,9 +1,9 @@
 """The runner alone, driven over its link: order to start, and jobs of `true` a second."""
 
 import os
-import statistics
 import time
 
+from benchmarks.figures import Figure
 from maxrm.wire import orders
 from tests.rig import Rig
 from tests.runner.harness import ScriptedSlave, Station
@@ -36,12 +36,7 @@ def jobs_per_second(station, fields):
     return JOBS / (time.perf_counter() - began)
 
 
-def spread(values, digits):
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def main():
+def measure():
     with (
         Rig("ws1") as rig,
         Station.on(rig["ws1"], "alice") as station,
@@ -51,8 +46,5 @@ def main():
         for kind, fields in KINDS.items():
             starts = [start_ms(station, fields) for _ in range(51)][1:]
             rates = [jobs_per_second(station, fields) for _ in range(ROUNDS)]
-            print(f"{kind:14} start {spread(starts, 1)} ms   {spread(rates, 0)} jobs/s")
-
-
-if __name__ == "__main__":
-    main()
+            yield Figure(f"Runner alone, {kind}: order to start", starts, "ms")
+            yield Figure(f"Runner alone, {kind}: rate", rates, "jobs/s")

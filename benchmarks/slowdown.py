@@ -7,14 +7,14 @@ same quantity seen from their side, and holds on a busy machine too.
 """
 
 import os
-import statistics
 import time
 
+from benchmarks.figures import Figure, Target
 from maxrm.wire import orders
 from tests.rig import Rig, eventually
 from tests.runner.harness import ScriptedSlave, Station, running, stopped
 
-ROUNDS = 7
+ROUNDS = 5
 CORE = max(os.sched_getaffinity(0))
 OWNER = f"""
 import os, sys, time
@@ -52,21 +52,12 @@ def slowdowns(host, station, guests):
     return slowed, taken
 
 
-def spread(percents):
-    return f"{statistics.median(percents):.1f}% ({min(percents):.1f} to {max(percents):.1f})"
-
-
-def main():
+def measure():
     with Rig("ws1") as rig:
         host = rig["ws1"]
         with Station.on(host, "alice") as station, host.network(), ScriptedSlave(station.pool_id):
             for guests in (1, 4):
                 slowed, taken = slowdowns(host, station, guests)
-                print(
-                    f"{guests} on the owner's core: slowdown {spread(slowed)}, "
-                    f"CPU taken {spread(taken)}, n={ROUNDS}; the target is 2%"
-                )
-
-
-if __name__ == "__main__":
-    main()
+                what = f"{guests} unfrozen on the owner's core"
+                yield Figure(f"{what}: slowdown", slowed, "%", [Target(2)])
+                yield Figure(f"{what}: CPU taken", taken, "%")

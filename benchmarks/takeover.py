@@ -4,14 +4,12 @@ The pool has three hosts and stock settings. The master's host holds a member of
 other round that member is made etcd's own leader first, which is the slower case.
 """
 
-import argparse
-import statistics
-import sys
 import time
 
-from tests.rig import Pool, Rig, eventually, why_no_rig
+from benchmarks.figures import Figure, Target
+from tests.rig import Pool, Rig, eventually
 
-HOSTS = ("ws1", "ws2", "ws3")
+HOSTS, ROUNDS = ("ws1", "ws2", "ws3"), 2
 LEAD_ETCD = """
 import glob, os, sys
 from maxrm.model.deployment import Deployment
@@ -51,26 +49,14 @@ def take_over_s(pool, etcd_leads_there):
     return taken_s
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="of each case")
-    rounds = parser.parse_args().rounds
-    if reason := why_no_rig():
-        sys.exit(reason)
+def measure():
     cases = {"an etcd follower": [], "etcd's leader": []}
     with Rig(*HOSTS, "desk", cron=True) as rig:
         pool = Pool(rig, hosts={name: {} for name in HOSTS}, schedulers=HOSTS[:2])
         pool.front = "desk"
         pool.up()
-        for _ in range(rounds):
+        for _ in range(ROUNDS):
             for case, times in cases.items():
                 times.append(take_over_s(pool, case == "etcd's leader"))
     for case, times in cases.items():
-        print(
-            f"power cut of the master and {case}: median {statistics.median(times):.2f} s "
-            f"({min(times):.2f} to {max(times):.2f}, n={len(times)})"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        yield Figure(f"Power cut of the master and {case}, to a start", times, "s", [Target(5)])
