@@ -155,6 +155,8 @@ def test_a_distribution_is_a_release_of_linux(read):
         ("ws2", "means nothing"),
         ('<host hostname="a[1-10001]"/>', "limit of 10000 hosts"),
         ('<host hostname="a[1-999][1-999][1-999]"/>', "names over"),
+        ('<host hostname="x"/><cluster name="X" kind="slurm" login="l"/>', "rename one"),
+        ('<cluster name="a$b" kind="slurm" login="l"/>', "cannot name a cluster"),
     ],
 )
 def test_a_mistake_gets_its_line_and_a_remedy(read, line, advice):

@@ -1,4 +1,4 @@
-"""Jobs on a real Slurm, whose host has no maxrm."""
+"""Jobs on a real Slurm, whose hosts have no maxrm."""
 
 import json
 
@@ -24,7 +24,7 @@ def pool(make_module_rig, require):
     require(not why_no_slurm(), why_no_slurm())
     rig = make_module_rig("ws1")
     login = rig.add("login", maxrm=False)
-    slurm = Slurm(login)
+    slurm = Slurm(login, rig.add("node", maxrm=False))
     rig.write("bin/sbatch", SBATCH, mode=0o755)
     rig.write(".bash_profile", "echo Welcome; PATH=~/bin:$PATH; export SQUEUE_PARTITION=short\n")
     login.small_disk("/var/tmp/scratch")
@@ -68,14 +68,14 @@ def test_a_command_gets_its_words_as_text_and_its_status_usage_and_log_come_back
 def test_slurm_reads_a_script_itself_and_flags_override_it(pool):
     script = pool.rig.write(
         "array.sbatch",
-        "#!/bin/bash\n#SBATCH --ntasks=2 --array 4-5 -p short --time=20 --hold\n"
+        "#!/bin/bash\n#SBATCH --nodes=2 --array 4-5 -p wide --time=20 --hold\n"
         "#SBATCH --mem=100M -o logs/%a.out\n"
         "srun echo $SLURM_ARRAY_TASK_ID of $SLURM_ARRAY_TASK_COUNT $1\n",
     )
     id = send(pool, "script", "--memory", "200M", script, "go")
     pool.maxrm("release", id)
     assert pool.job_in(id, *ENDED)["state"] == "completed"
-    assert pool.slurm.jobs("script", "%P %l %m %C") == ["short 20:00 200M 2"] * 2
+    assert pool.slurm.jobs("script", "%P %l %m %D") == ["wide 20:00 200M 2"] * 2
     assert (pool.rig.home() / "logs/5.out").read_text() == "5 of 2 go\n" * 2
     (attempt,) = pool.job(f"{id}.5")["attempts"]
     assert attempt["cpu_s"] >= 2 * attempt["ran_s"] > 0
@@ -162,7 +162,7 @@ def test_a_pool_of_one_machine_reaches_a_cluster_under_another_name(pool):
     cluster = '<cluster name="far" kind="slurm" login="owner@login" partition="short"/>'
     pool.maxrm("up", rig.write("own.xml", xml.format(cluster), **bob), **bob)
     words = ("--chdir", "/var/tmp/scratch", "--", "sh", "-c", "echo $USER $SLURM_JOB_PARTITION")
-    id = pool.submit("--cluster", "far", "--output", "bob.out", *words, **bob)
+    id = pool.submit("--cluster", "far", "--output", "/var/tmp/scratch/bob.out", *words, **bob)
     assert pool.job_in(id, *ENDED, **bob)["state"] == "completed"
     assert pool.maxrm("logs", id, **bob).stdout == "owner short\n"
     pool.maxrm("up", rig.write("own.xml", xml.format(""), **bob), **bob)

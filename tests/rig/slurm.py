@@ -1,4 +1,4 @@
-"""A real Slurm of one node, inside a test host. Nothing of it runs on the machine itself."""
+"""A real Slurm, inside test hosts. Nothing of it runs on the machine itself."""
 
 import os
 import shutil
@@ -29,10 +29,11 @@ EnforcePartLimits=ALL
 ReturnToService=2
 KillWait=5
 MinJobAge=3600
-NodeName={name} CPUs=8 RealMemory=4000 Features=fast
-PartitionName=main Nodes=ALL Default=YES
-PartitionName=short Nodes=ALL MaxTime=30
-PartitionName=closed Nodes=ALL State=DOWN
+NodeName={nodes} CPUs=8 RealMemory=4000 Features=fast
+PartitionName=main Nodes={name} Default=YES
+PartitionName=short Nodes={name} MaxTime=30
+PartitionName=closed Nodes={name} State=DOWN
+PartitionName=wide Nodes=ALL
 """
 
 
@@ -42,25 +43,20 @@ def why_no_slurm():
 
 
 class Slurm:
-    """Its partitions are `main`, `short` (30 minutes) and `closed`, where jobs wait for ever."""
+    """`host` is the controller, and the only node of the partitions `main`, `short` (30 minutes)
+    and `closed`, where jobs wait for ever. `wide` has the `others` as well.
+    """
 
-    def __init__(self, host):
+    def __init__(self, host, *others):
         self.host = host
-        host.run("mkdir", "-p", f"{_FOLDER}/state", f"{_FOLDER}/spool", user="root")
-        key = host.path(f"{_FOLDER}/munge.key")
-        key.write_bytes(os.urandom(128))
-        key.chmod(0o400)
-        config = _CONFIG.format(name=host.name, folder=_FOLDER)
-        host.path("/etc/slurm/slurm.conf").write_text(config)
-        files = {"socket": "/run/munge.socket", "pid-file": "/run/munged.pid"}
-        files |= {"key-file": f"{_FOLDER}/munge.key", "seed-file": f"{_FOLDER}/munge.seed"}
-        files |= {"log-file": "/var/log/munged.log"}
-        options = [f"--{name}={path}" for name, path in files.items()]
-        self._daemon("munged", "--foreground", "--force", *options)
-        eventually(host.path("/run/munge.socket").exists, "munged")
+        nodes, key = (host, *others), os.urandom(128)
+        names = ",".join(node.name for node in nodes)
+        for node in nodes:
+            self._prepare(node, key, _CONFIG.format(name=host.name, nodes=names, folder=_FOLDER))
         self._start_controller()
-        self._daemon("slurmd", "-D")
-        eventually(self._is_ready, "Slurm's node")
+        for node in nodes:
+            _daemon(node, "slurmd", "-D")
+        eventually(self._is_ready, "Slurm's nodes")
 
     def forget_everything(self):
         """Restarts the controller with no jobs, as if their MinJobAge had passed."""
@@ -73,12 +69,28 @@ class Slurm:
         words = ("squeue", "-h", "-t", "all", f"--name={name}", "-o", columns)
         return self.host.run(*words, user="root").stdout.splitlines()
 
-    def _start_controller(self):
-        self._controller = self._daemon("slurmctld", "-D", "-c", "-i")
+    @staticmethod
+    def _prepare(node, key, config):
+        node.run("mkdir", "-p", f"{_FOLDER}/state", f"{_FOLDER}/spool", user="root")
+        node.path("/etc/slurm/slurm.conf").write_text(config)
+        key_file = node.path(f"{_FOLDER}/munge.key")
+        key_file.write_bytes(key)
+        key_file.chmod(0o400)
+        files = {"socket": "/run/munge.socket", "pid-file": "/run/munged.pid"}
+        files |= {"key-file": f"{_FOLDER}/munge.key", "seed-file": f"{_FOLDER}/munge.seed"}
+        files |= {"log-file": "/var/log/munged.log"}
+        options = [f"--{name}={path}" for name, path in files.items()]
+        _daemon(node, "munged", "--foreground", "--force", *options)
+        eventually(node.path("/run/munge.socket").exists, "munged")
 
-    def _daemon(self, name, *words):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return self.host.spawn(f"/usr/sbin/{name}", *words, user="root", **quiet)
+    def _start_controller(self):
+        self._controller = _daemon(self.host, "slurmctld", "-D", "-c", "-i")
 
     def _is_ready(self):
-        return "idle" in self.host.run("sinfo", "-h", "-o", "%t", check=False).stdout
+        states = self.host.run("sinfo", "-h", "-N", "-o", "%t", check=False).stdout.split()
+        return set(states) == {"idle"}
+
+
+def _daemon(host, name, *words):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return host.spawn(f"/usr/sbin/{name}", *words, user="root", **quiet)

@@ -48,7 +48,10 @@ def read_script(
         pbs.finish(fields)
     elif mark == "SBATCH":
         tasks = fields.get("tasks") or tuple(range(1, len(fields.get("lines", ())) + 1))
-        fields["env"] = submission_variables(tasks, folder) | fields.get("env", {})
+        told = submission_variables(tasks, folder)
+        if reading.for_cluster:  # Slurm sets the rest, but sees each task as a job of its own
+            told = {key: value for key, value in told.items() if key.startswith("SLURM_ARRAY_")}
+        fields["env"] = told | fields.get("env", {})
     text = _with_interpreter(text, reading.name, pbs.shell if pbs else None)
     _find_neighbours(text, reading.name, fields)
     command = (reading.name, *(arguments or (pbs.arguments if pbs else ())))

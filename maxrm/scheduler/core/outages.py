@@ -87,12 +87,18 @@ def _retry(core: Core, link: Link) -> None:
     host = core.hosts.by_name.get(link.host)
     has_strays = (link.user, link.host) in core.state.ledger.strays
     awaited = link.failures and core.state.unfinished[link.user]
-    exists = host.up if host else any(link.host == c.name for c in core.config.clusters)
+    exists = host.up if host else _may_log_in_to_cluster(core, link)
     if link.runs or ((has_strays or awaited) and exists):
         connect(core, link)
     elif not has_strays and not awaited:
         core.unreachable.get(link.user, set()).discard(link.host)
         del core.links[link.user, link.host]
+
+
+def _may_log_in_to_cluster(core: Core, link: Link) -> bool:
+    """Leaving the pool ends a user's jobs on a cluster, and locks the pool out there."""
+    is_user = link.user == core.account or link.user in core.state.ledger.keys.values()
+    return is_user and any(link.host == cluster.name for cluster in core.config.clusters)
 
 
 def _lapse(core: Core, link: Link) -> None:
