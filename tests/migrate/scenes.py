@@ -1,9 +1,12 @@
 """Jobs and owners for the tests of moves between hosts."""
 
 import contextlib
+import glob
 import itertools
 import subprocess
 import sys
+import threading
+from pathlib import Path
 
 from tests.rig import eventually
 
@@ -78,6 +81,28 @@ class Counter:
         assert counted == [str(number) for number in range(len(counted))]
         assert last == f"end {len(counted)}"
         return info
+
+
+@contextlib.contextmanager
+def guests_lifted(rig):
+    """Gives guests a fair share of this machine, on which other tests would starve them."""
+
+    def keep_lifting():
+        while not done.wait(0.3):
+            for pid in {host.init_pid for host in rig} - {None}:
+                for group in glob.glob(f"/proc/{pid}/root/proc/[0-9]*/autogroup"):
+                    with contextlib.suppress(OSError):
+                        if Path(group).read_text().endswith("nice 19\n"):
+                            Path(group).write_text("0")
+
+    done = threading.Event()
+    thread = threading.Thread(target=keep_lifting)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def images(host):

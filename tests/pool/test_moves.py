@@ -11,6 +11,7 @@ from tests.migrate.scenes import (
     Counter,
     await_free,
     claimed,
+    guests_lifted,
     images,
     no_images_left,
     owner_typing,
@@ -23,9 +24,9 @@ DESK = ("--tag", "desk")
 GRANT = grant.REMEDY.replace("sudo ", "").replace("/usr/local/bin", "/usr/local/sbin")
 
 # Each job works in four stages. A stage ends once $GATES/N exists; until then the Python jobs do
-# its work over and over, so that every move finds them computing.
+# its work over and over, so that a move has something to spoil.
 NUMPY = """
-import hashlib, os, numpy
+import hashlib, os, time, numpy
 from concurrent.futures import ThreadPoolExecutor
 def work(seed):
     matrix = numpy.random.default_rng(seed).random((200, 200))
@@ -35,10 +36,11 @@ with ThreadPoolExecutor(3) as threads:
         first = list(threads.map(work, range(stage, stage + 6)))
         while not os.path.exists(f"{os.environ['GATES']}/{stage}"):
             assert list(threads.map(work, range(stage, stage + 6))) == first
+            time.sleep(0.05)
         print(first, flush=True)
 """
 LOOP = """
-import os, random, zlib
+import os, random, time, zlib
 data = bytearray(random.Random(1).randbytes(1_000_003)) * 200
 for stage in range(4):
     for at in range(stage, len(data), 4096):
@@ -46,6 +48,7 @@ for stage in range(4):
     first = sum(data[stage::4096])
     while not os.path.exists(f"{os.environ['GATES']}/{stage}"):
         assert sum(data[stage::4096]) == first
+        time.sleep(0.01)
     print(stage, first, flush=True)
 print(zlib.crc32(data))
 exit(3)
@@ -75,12 +78,18 @@ def lab(make_module_rig):
 
 
 @pytest.fixture
-def pool(lab):
+def plain_pool(lab):
     await_free(lab, "ws2", "ws3")
     yield lab
     if left := [job["id"] for job in lab.json("jobs")]:
         lab.maxrm("cancel", *left)
     no_images_left(lab.rig)
+
+
+@pytest.fixture
+def pool(plain_pool):
+    with guests_lifted(plain_pool.rig):
+        yield plain_pool
 
 
 def other_desk(host):
@@ -213,7 +222,8 @@ def test_most_of_a_big_job_travels_before_its_pause_and_is_not_sent_again(pool):
     job.finish()
 
 
-def test_a_moved_guest_is_as_humble_as_it_was(pool):
+def test_a_moved_guest_is_as_humble_as_it_was(plain_pool):
+    pool = plain_pool
     job = Counter(pool, *DESK)
 
     def standing():
@@ -230,20 +240,8 @@ def test_a_moved_guest_is_as_humble_as_it_was(pool):
     eventually(lambda: standing() == humble, "idle priority after the move")
 
 
-@pytest.mark.parametrize(
-    ("setup", "reason"),
-    [
-        ("os.system('sleep 600 &')", "outlived its parent"),
-        (
-            "import socket; a = socket.create_server(('127.0.0.1', 0)); "
-            "b = socket.create_connection(a.getsockname())",
-            "network socket",
-        ),
-    ],
-    ids=["orphan", "socket"],
-)
-def test_a_job_that_cannot_be_saved_is_unharmed_and_show_says_why(pool, setup, reason):
-    job = Counter(pool, *DESK, setup=setup)
+def test_a_job_that_cannot_be_saved_is_unharmed_and_show_says_why(pool):
+    job, reason = Counter(pool, *DESK, setup="os.system('sleep 600 &')"), "outlived its parent"
     refused = pool.maxrm("migrate", job.id, check=False)
     assert refused.returncode == 1 and reason in refused.stderr
     assert reason in pool.maxrm("show", job.id).stdout

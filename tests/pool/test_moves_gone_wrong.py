@@ -10,6 +10,7 @@ from tests.migrate.scenes import (
     await_free,
     claimed,
     criu_held,
+    guests_lifted,
     images,
     no_images_left,
 )
@@ -32,7 +33,8 @@ def pool(lab):
         # As under systemd, so that a disk mounted later reaches the namespaces of running jobs.
         host.run("mount", "--make-shared", "/var/tmp", user="root")
     await_free(lab, "ws2", "ws3")
-    yield lab
+    with guests_lifted(lab.rig):
+        yield lab
     if left := [job["id"] for job in lab.json("jobs")]:
         lab.maxrm("cancel", *left)
 
