@@ -94,7 +94,8 @@ def _job(line: crontab.CrontabLine, me: str, fields: dict[str, Any]) -> JobSpec:
         },
         "folder": variables.get("HOME") or home,
     }
-    return JobSpec(**job | fields | {"env": variables})
+    merged: dict[str, Any] = job | fields | {"env": variables}
+    return JobSpec(**merged)
 
 
 def _program(text: str) -> str:

@@ -79,7 +79,8 @@ def format_duration(seconds: float) -> str:
     """The two largest units, such as `1h30m`, in a form that `parse_duration` reads."""
     if 0 < seconds < 10:
         return f"{round(seconds, 1):g}s"
-    left, parts = max(round(seconds), 0), []
+    left = max(round(seconds), 0)
+    parts: list[str] = []
     for unit in "dhms":
         count, left = divmod(left, _SECONDS[unit])
         if count or parts:

@@ -1,7 +1,7 @@
 """MessagePack for the model. Text that is not UTF-8, as `os.fsdecode` gives it, survives."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec.msgpack import Decoder, Encoder, Ext
@@ -34,7 +34,7 @@ def decode(data: bytes | memoryview, kind: type[T] | Any) -> T:
             plain = msgspec.msgpack.decode(data[1:], ext_hook=_unescape)
             value = msgspec.convert(plain, kind, builtin_types=(bytes,))
         else:
-            value = _decoder(kind).decode(data)
+            value = _decoder(cast(Any, kind)).decode(data)
     except (msgspec.MsgspecError, UnicodeError, RecursionError, TypeError) as error:
         raise Malformed(f"malformed message: {error}") from None
     return value

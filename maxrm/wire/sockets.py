@@ -64,7 +64,7 @@ class Doorkeeper:
 
         while self.socket.poll(0):
             version, request, _, _, _, mechanism, *credentials = self.socket.recv_multipart()
-            key: bytes = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""  # type: ignore[no-untyped-call]
+            key: bytes = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
             status = b"200" if key and self._knows(key.decode()) else b"400"
             self.socket.send_multipart([version, request, status, b"", key, b""])
 
@@ -78,4 +78,4 @@ def receive_signed(server: Socket) -> tuple[bytes, str, bytes] | None:
     body = part = server.recv(copy=False)
     while part.more:
         part = server.recv(copy=False)
-    return peer, str(body.get("User-Id")), body.bytes  # type: ignore[arg-type]
+    return peer, str(body.get("User-Id")), body.bytes

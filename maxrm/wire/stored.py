@@ -51,7 +51,8 @@ def load(path: StrPath, kind: type[T] | Any, *, version: int = 1) -> T:
     with open(path, "rb") as file:
         data = file.read()
     try:
-        found, body = decode(data, tuple[int, bytes])
+        versioned: tuple[int, bytes] = decode(data, tuple[int, bytes])
+        found, body = versioned
         refuse_newer(path, found, version)
         return decode(body, kind)
     except Malformed as error:

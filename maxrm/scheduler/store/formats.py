@@ -24,7 +24,8 @@ def _pack(values: Iterable[object]) -> bytes:
 
 def _unpack(data: bytes, kinds: dict[str, type[T]], what: str) -> list[T]:
     refuse_newer(what, decode(data[1:2], int), FORMAT)
-    named = decode(data, tuple[int, _Named])[1]
+    versioned: tuple[int, _Named] = decode(data, tuple[int, _Named])
+    named = versioned[1]
     for name in {name for name, _ in named} - kinds.keys():
         raise NewerFormat(f"{what} holds a {name}, which this maxrm does not know; upgrade maxrm")
     return [decode(body, kinds[name]) for name, body in named]
