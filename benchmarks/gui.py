@@ -52,7 +52,7 @@ def report(what, samples):
     stalls, cpu, taken = zip(*samples, strict=True)
     print(
         f"{what}: longest stall {max(stalls):.0f} ms (median {statistics.median(stalls):.0f}, "
-        f"n={len(stalls)}; CPU {max(cpu):.0f}); done in a median of {statistics.median(taken):.0f} ms",
+        f"n={len(stalls)}; CPU {max(cpu):.0f}); median in all {statistics.median(taken):.0f} ms",
         flush=True,
     )
 

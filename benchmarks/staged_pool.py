@@ -3,6 +3,7 @@
 It is for pictures and for timing the program alone. Its curves are fitted by the real code.
 """
 
+import functools
 import math
 import queue
 import random
@@ -54,6 +55,7 @@ class StagedPool:
         self.names = [f"ws{number:0{len(str(hosts))}}" for number in range(1, hosts + 1)]
         self.host_rows = [self.make_host(name) for name in self.names]
         self.job_rows = [self.make_job(number, jobs) for number in range(1, jobs + 1)]
+        self.forecast = functools.cache(self._forecast)
         self.pushed = queue.SimpleQueue()
         self.cron = SimpleNamespace(entries=self._entries)
         acts = [AdminAct(self.now - 4000, "ada", "drain", self.names[-1], "new disk")]
@@ -166,7 +168,7 @@ class StagedPool:
     def logs(self, job, stderr=False, offset=0, size=None):
         yield _LOG[offset : offset + size]
 
-    def forecast(self, host):
+    def _forecast(self, host):
         curves, chance = ClassCurves(), random.Random(host)
         for at in range(int(self.now) - self.days * 86_400, int(self.now), 900):
             local = datetime.fromtimestamp(at)
@@ -245,7 +247,7 @@ class StagedPool:
             for name, user, hosts, start, end, reason in (
                 ("practical", "bo", slice(1, 6), 2, 6, "Numerical methods class"),
                 ("thesis-run", "chen", slice(7, 11), 0, 15, "Final figures"),
-                ("reboot", "ada", slice(0, 64), 19, 21, "Kernel update"),
+                ("reboot", "ada", slice(0, 64), 18, 21, "Kernel update"),
             )
         ]  # fmt: skip
 

@@ -64,7 +64,9 @@ def job_scenes(window, pool):
 def host_scenes(window, pool):
     view = window.space.hosts
     window.show_view("Hosts")
-    view.table.select(next(host.name for host in pool.host_rows if host.jobs))
+    busy = next(host.name for host in pool.host_rows if host.jobs)
+    pool.forecast(busy)  # the fit takes seconds
+    view.table.select(busy)
     wait(until=lambda: view.detail.chart.forecast)
     for name, shape, tab in (("guests", "table", 1), ("facts", "table", 2), ("tiles", "tiles", 0)):
         view.shape.choose(shape)

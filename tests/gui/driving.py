@@ -65,6 +65,7 @@ class Driver:
 
     def click(self, text, within=None):
         def button():
+            QApplication.processEvents()  # so that it has been laid out
             buttons = (within or self.window).findChildren(QAbstractButton)
             return [b for b in buttons if b.text() == text and b.isVisible() and b.isEnabled()]
 

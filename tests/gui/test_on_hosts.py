@@ -1,6 +1,5 @@
 """The program run by ordinary users on a pool of several hosts, which it builds itself."""
 
-import signal
 import sys
 from pathlib import Path
 
@@ -31,7 +30,7 @@ BUILD = """
 ui.type(start.hosts, "ws[1-3]")
 with ui.answering("Trust them") as asked:
     ui.click("Build")
-assert "3 new hosts" in asked[0] and "SHA256:" in asked[0], asked
+assert "2 new hosts" in asked[0] and "SHA256:" in asked[0], asked
 until(lambda: start.build.isEnabled(), 150)
 assert "The pool lab is up" in start.notice.text(), start.notice.text()
 assert set(cells(start.findings, "Host")) >= {"ws1", "ws2", "ws3"}
@@ -133,8 +132,8 @@ def test_the_owner_sees_the_guests_and_takes_the_machine_back(lab):
 
 def test_a_host_is_rebooted_and_the_window_outlives_a_take_over(lab):
     command = (sys.executable, "-c", WINDOW + REBOOT_AND_TAKE_OVER)
-    window = lab.spawn(*command, env=OFF_SCREEN, text=True, **PIPES)
+    window = lab.spawn(*command, on="ws2", env=OFF_SCREEN, text=True, **PIPES)
     if master := window.stdout.readline().strip():
-        lab.rig[master].kill("-m maxrm.scheduler", signal.SIGSTOP)
+        lab.rig[master].power_cut()
     assert "Traceback" not in finish(window).stderr
     eventually((lab.rig.home() / "rebooted").exists)

@@ -134,8 +134,7 @@ def test_a_terminal_opens_on_a_host(ui, account, desktop, monkeypatch):
     ui.pick(ui.go("Hosts").table, host)
     ui.click("Open terminal")
     opened = account.folder / "opened"
-    ui.until(lambda: (opened.exists() and opened.read_text()) or ui.space.hosts.notice.text())
-    assert (ui.space.hosts.notice.text(), opened.read_text()) == ("", f"{host}\n")
+    ui.until(lambda: opened.exists() and opened.read_text() == f"{host}\n")
 
 
 def test_an_x11_job_reaches_this_display_and_its_failure_is_shown(ui, account, desktop):

@@ -97,7 +97,7 @@ class Report(QWidget, Generic[R]):
         body.setAutoFillBackground(True)
         self.period.changed.connect(self.refresh)
         link.problem_changed.connect(self.refresh)
-        every(30, self, self.refresh)
+        every(30, self, self._asking.when_idle(self.refresh))
         for each in self._exports:
             each.setEnabled(False)
 

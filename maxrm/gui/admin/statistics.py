@@ -103,16 +103,17 @@ class StatisticsPage(QWidget):
     def _paint_evictions(self, plot: TimePlot, found: Statistics) -> None:
         evictions = [float(each.evictions) for each in found.rows]
         moves = [float(each.migrations) for each in found.rows]
-        plot.bars("Evictions", _starts(found), found.step_s, evictions, "warn")
-        plot.line("Migrations", [at + found.step_s / 2 for at in _starts(found)], moves, "text")
+        plot.bars("Evictions", _starts(found), found.step_s, evictions, "muted", "band")
+        plot.bars("Migrations", _starts(found), found.step_s, moves, "special")
         _frame(plot, found, evictions + moves)
 
     def _paint_saved(self, plot: TimePlot, found: Statistics) -> None:
         saved = [each.saved_s / 3600 for each in found.rows]
         lost = [each.lost_s / 3600 for each in found.rows]
+        both = [a + b for a, b in zip(saved, lost, strict=True)]
+        plot.bars("Lost", _starts(found), found.step_s, both, "bad", "band")
         plot.bars("Saved", _starts(found), found.step_s, saved, "good")
-        plot.line("Lost", [at + found.step_s / 2 for at in _starts(found)], lost, "bad")
-        _frame(plot, found, saved + lost)
+        _frame(plot, found, both)
 
 
 def _starts(found: Statistics) -> list[float]:

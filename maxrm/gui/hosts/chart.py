@@ -30,7 +30,7 @@ class LoadChart(QWidget):
         self._asking = Latest(link.workers, self, self._take, self._failed)
         self.kind.changed.connect(self._draw)
         self.setLayout(column(row((self._summary, 1), self.kind), (self.plot, 1), gap=4))
-        every(30, self, self._ask)
+        every(30, self, self._asking.when_idle(self._ask))
         self.show_host(host)
 
     def show_host(self, host: str | None) -> None:
@@ -50,7 +50,7 @@ class LoadChart(QWidget):
 
     def _take(self, forecast: HostForecast | None) -> None:
         self.forecast = forecast
-        summary = f"Without guests: {forecast.load_words}" if forecast else ""
+        summary = f"{forecast.load_words} Guests are left out." if forecast else ""
         self._summary.say(summary)
         self.plot.setAccessibleDescription(summary)
         self.setToolTip(words.tip(summary))

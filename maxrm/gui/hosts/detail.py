@@ -58,7 +58,7 @@ class HostDetail(QWidget):
         self.chart.forecast_changed.connect(self._take_forecast)
         self.guests.opened.connect(lambda job: self.job_wanted.emit(job.id))
         self.tabs.currentChanged.connect(self._refresh)
-        every(2, self.guests, self._ask_guests)
+        every(2, self.guests, self._asking.when_idle(self._ask_guests))
 
     def tell(self, host: HostInfo) -> None:
         another, self.host = self.host is None or host.name != self.host.name, host

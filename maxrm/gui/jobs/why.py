@@ -25,7 +25,7 @@ class WhyView(QWidget):
         self._asking = Latest(link.workers, self, self._take, self._failed)
         story = column(self.summary, self._facts, self._placement, None, gap=10)
         self.setLayout(column(scrolling(story)))
-        every(3, self, self._poll)
+        every(3, self, self._asking.when_idle(self._poll))
 
     def tell(self, job: JobInfo) -> None:
         before, self._job = self._job, job
@@ -39,7 +39,7 @@ class WhyView(QWidget):
         self._ask()
 
     def _poll(self) -> None:
-        if self._job and not self._job.ended and not self._asking.busy:
+        if self._job and not self._job.ended:
             self._ask()
 
     def _ask(self) -> None:

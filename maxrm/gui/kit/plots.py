@@ -120,7 +120,7 @@ class TimePlot(QWidget):
         style: str = "bars",
     ) -> None:
         """The style `band` is pale, for what lies behind other bars."""
-        brush = faded(colours()[tone], 0.25 if style == "band" else 1)
+        brush = faded(colours()[tone], 0.3 if style == "band" else 1)
         width = step * (1 if len(x) > 60 else 0.85)
         self.canvas.addItem(
             pg.BarGraphItem(x0=x, width=width, height=y, brush=brush, pen=pg.mkPen(None))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QItemSelection, QItemSelectionModel, QPoint, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QHeaderView, QMenu, QTableView
 
 from maxrm.gui.kit.cells import Cells
@@ -131,6 +131,13 @@ class Table(QTableView, Generic[T]):
         shown = [c for n, c in enumerate(self.rows.columns) if not self.isColumnHidden(n)]
         lines = ("\t".join(c.text(item) for c in shown) for item in self.selected(_MOST_COPIED))
         QApplication.clipboard().setText("\n".join(lines))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """The chosen row stays in sight when its details open below."""
+        top = self.rowViewportPosition(self.currentIndex().row())
+        super().resizeEvent(event)
+        if self.current() and 0 <= top < event.oldSize().height():
+            self.scrollTo(self.currentIndex())
 
     def paintEvent(self, event: QPaintEvent) -> None:
         self._cells.tones = colours()

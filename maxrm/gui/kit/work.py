@@ -124,6 +124,10 @@ class Latest:
         if not self.busy:
             self.ask(work)
 
+    def when_idle(self, act: Callable[[], object]) -> Callable[[], object]:
+        """For a timer, which would otherwise drop every answer that is slower than it."""
+        return lambda: None if self.busy else act()
+
     def forget(self) -> None:
         self._next, self._wanted = None, False
 

@@ -133,7 +133,7 @@ class Entries(QWidget):
         self.table.opened.connect(self._open_times)
         self.runs.opened.connect(lambda run: self.job_wanted.emit(run.job) if run.job else None)
         link.problem_changed.connect(self.refresh)
-        every(5, self, self.refresh)
+        every(5, self, self._asking.when_idle(self.refresh))
         self._show_chosen()
 
     def refresh(self) -> None:

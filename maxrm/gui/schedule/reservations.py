@@ -80,7 +80,7 @@ class Reservations(QWidget):
         self.table.chosen.connect(self._show_chosen)
         self.span.changed.connect(partial(self._move, 0))
         link.problem_changed.connect(self.refresh)
-        every(5, self, self.refresh)
+        every(5, self, self._asking.when_idle(self.refresh))
         self._move(0)
         self._show_chosen()
 
