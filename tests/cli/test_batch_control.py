@@ -32,7 +32,8 @@ def test_one_cancel_works_in_every_state_and_leaves_nothing_behind(pool):
         last = pool.submit(*flags, *touch)
     everything = f"{running}-{last}"
     assert states(pool)[:4] == ["running", "queued", "held", "deferred"]
-    pool.maxrm("cancel", everything)
+    if not pool.maxrm("cancel", everything).stderr:
+        assert pool.processes("sleep 60") == []
     assert pool.maxrm("wait", everything, check=False).returncode == 1
     assert states(pool, everything) == ["cancelled"] * 7
     assert pool.processes("sleep 60") == []

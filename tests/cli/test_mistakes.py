@@ -151,3 +151,9 @@ def test_long_lists_of_hosts_are_given_as_ranges():
     assert listed(["ws1", "ws2", "ws3"]) == "ws1, ws2, ws3"
     hosts = ["big", *(f"ws{n:02}" for n in (*range(1, 41), 42, 43)), "n8", "n9", "n10", "n11"]
     assert listed(hosts) == "big, ws[01-40], ws42, ws43, n[8-11]"
+
+
+def test_an_empty_listing_points_to_the_history_only_on_a_terminal(pool):
+    words = ["maxrm", "jobs", "--user", "no-one"]
+    assert "maxrm jobs --all" in pool.python(f"import pty; pty.spawn({words})")
+    assert pool.run(*words).stderr == ""
