@@ -10,6 +10,7 @@ from maxrm.launch.copying import ImageCopy
 from maxrm.launch.links import Link, Links
 from maxrm.launch.relay import Relay
 from maxrm.launch.spools import Spools
+from maxrm.launch.waking import wake
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.wire import launcher as wire
@@ -70,6 +71,8 @@ class Launcher:
                     ImageCopy(self._loop, self._links, message, cap_mib, self._tell)
                 case wire.KeepSpools():
                     self._spools.keep(message.user, message.spools)
+                case wire.WakeHost():
+                    wake(message)
                 case wire.Admit():
                     self._relay.admit(message.keys)
 

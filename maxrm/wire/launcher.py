@@ -46,6 +46,14 @@ class KeepSpools(_Message, frozen=True):
     spools: tuple[str, ...]
 
 
+class WakeHost(_Message, frozen=True):
+    """Send a host a Wake-on-LAN packet."""
+
+    host: str
+    mac: str
+    address: str
+
+
 class Reported(_Message, frozen=True):
     user: str
     host: str
@@ -69,5 +77,5 @@ class ImageCopied(_Message, frozen=True):
     problem: str = ""
 
 
-ToLauncher = Connect | Deliver | CopyImage | Admit | KeepSpools
+ToLauncher = Connect | Deliver | CopyImage | Admit | KeepSpools | WakeHost
 FromLauncher = Reported | LinkDown | ImageCopied

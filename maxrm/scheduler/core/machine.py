@@ -30,6 +30,7 @@ _FEATURES = (
     "budgets",
     "statistics",
     "administration",
+    "waking",
 )
 for _feature in _FEATURES:
     import_module(f"maxrm.scheduler.core.{_feature}")
