@@ -14,6 +14,7 @@ from maxrm.client.connection import Connection
 from maxrm.model.backup import BackedUp, Restored
 from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.wire import replication
+from maxrm.wire.admin import NoteBackup
 from maxrm.wire.codec import Malformed, decode, encode
 from maxrm.wire.frames import MOST_FRAME_BYTES
 from maxrm.wire.replication import HistoryPage
@@ -42,6 +43,8 @@ def back_up(path: StrPath, pool: str | None = None) -> BackedUp:
                 made = _write(connection, stream)
             file.flush()
             os.fsync(file.fileno())
+            with suppress(MaxrmError):  # a pool that cannot write is the one to back up
+                connection.call(NoteBackup(target), None)
         os.replace(draft, target)
     except MaxrmError:
         raise
