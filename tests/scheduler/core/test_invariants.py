@@ -7,15 +7,17 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from maxrm.model.errors import Refused
+from maxrm.model.errors import NotFound, Refused
+from maxrm.model.hosts import HostReport
 from maxrm.model.pool import OwnerConfig, QueueConfig
 from maxrm.model.spec import Interactive
-from maxrm.scheduler.core.events import LauncherRestarted, Settled
+from maxrm.scheduler.core.events import Configured, HostsReported, LauncherRestarted, Settled
 from maxrm.scheduler.core.shares import PastUse
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.wire import orders as o
-from maxrm.wire.requests import ChangeJobs, MoveJob
+from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob
 from tests.scheduler.core.world import World
 
 HOSTS = ("a", "b", "c")
@@ -26,6 +28,7 @@ KINDS = (
     {"restart": False},
     {"host": "a"},
     {"retries": 1},
+    {"checkpoint_signal": 10},
     {"tasks": (1, 2, 3), "max_running": 2},
     {"queue": "urgent", "memory_mib": 3000},
     {"queue": "spare", "memory_mib": 2000},
@@ -43,6 +46,7 @@ class Chaos:
             owner=OwnerConfig(grace_s=2),
             queues=tuple(QueueConfig(name=name, **more) for name, more in queues),
         )
+        self.full_config = self.world.config
 
     def pick(self, choices):
         return self.random.choice(list(choices))
@@ -53,7 +57,7 @@ class Chaos:
 
     def submit(self):
         id = str(self.random.randrange(25)).encode() + b"!"
-        with suppress(Refused):
+        with suppress(Refused, NotFound):
             job = self.world.queue(self.pick(["alice", "bob"]), id, **self.pick(KINDS))
             assert self.asked.setdefault(id, job) == job, "a retried submission made two jobs"
 
@@ -65,6 +69,21 @@ class Chaos:
                 request = MoveJob(id, migrate=self.random.random() < 0.8)
             with suppress(Refused):
                 self.world.ask(request, "admin")
+
+    def edit(self):
+        changes = {"cpus": 1}, {"time_limit_s": 999.0}, {"queue": "spare"}, {"host": "b"}
+        if numbers := list(self.world.core.state.submissions):
+            with suppress(Refused, NotFound):
+                self.world.ask(EditJob(str(self.pick(numbers)), self.pick(changes)), "admin")
+
+    def reconfigure(self, whole=False):
+        """The pool file loses or regains a host and its queues."""
+        world, full = self.world, self.full_config
+        hosts, queues = self.pick([full.hosts, full.hosts[1:]]), self.pick([full.queues, ()])
+        world.config = full if whole else replace(full, hosts=hosts, queues=queues)
+        world.handle(Configured(world.config, world.core.policies))
+        reports = [HostReport(name, world.samples[name], world.facts[name]) for name in HOSTS]
+        world.handle(HostsReported(reports))
 
     def deliver(self):
         for _ in range(self.random.randrange(1, 12)):
@@ -114,6 +133,7 @@ class Chaos:
                 lambda: setattr(world, "wall_offset", world.wall_offset + self.pick([-4000, 4000])),
                 world.take_over,
                 self.restart_launcher,
+                self.reconfigure,
             ]
         )()
 
@@ -137,6 +157,8 @@ class Chaos:
         for host in core.hosts.rows:
             here = core.runs_on.get(host.name, {}).values()
             assert host.cpus_in_use == sum(run.cpus for run in here)
+            batch = sum(run.cpus for run in here if not run.submission.spec.interactive)
+            assert sum(cpus[host.row] for cpus in core.hosts.batch_cpus.values()) == batch
         for each in core.state.submissions.values():
             assert each.placed() <= (each.spec.max_running or 1)
             live = Counter(job.phase for job in each.jobs.values())
@@ -145,6 +167,7 @@ class Chaos:
     def calm_down(self):
         world = self.world
         world.broken, world.dump_problem = set(), ""
+        self.reconfigure(whole=True)
         for host in HOSTS:
             world.heal(host)
             world.owner(host, False)
@@ -165,7 +188,7 @@ class Chaos:
 def play(random, steps=150):
     chaos = Chaos(random)
     acts = [chaos.deliver] * 8 + [chaos.tick, chaos.fault, chaos.submit, chaos.change] * 2
-    acts += [chaos.end_a_process, chaos.repeat, chaos.world.flow]
+    acts += [chaos.end_a_process, chaos.repeat, chaos.edit, chaos.world.flow]
     for _ in range(steps):
         random.choice(acts)()
         chaos.check()
