@@ -205,7 +205,8 @@ class Station:
 
     def guest(self, *command, user="alice", job="7", cpus=1):
         pool_id = self.deployment.address.pool_id
-        words = [_GUEST, pool_id, USERS["pool"], job, cpus, *command]
+        program = self.host.rig.write("guest.py", _GUEST.read_text())
+        words = [program, pool_id, USERS["pool"], job, cpus, *command]
         guest = Guest(self.host, sys.executable, *words, user=user)
         eventually(lambda: guest.lines, "a first verdict")
         return guest

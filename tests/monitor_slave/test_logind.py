@@ -40,7 +40,8 @@ class System:
         eventually(lambda: self.call("ListSessions"), "logind")
 
     def _helper(self, *words):
-        helper = Lines(self.host, sys.executable, _HELPER, *words, user="root")
+        program = self.host.rig.write("system_bus.py", _HELPER.read_text())
+        helper = Lines(self.host, sys.executable, program, *words, user="root")
         eventually(lambda: helper.lines, words, timeout=30)
         return helper
 

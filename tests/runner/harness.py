@@ -163,8 +163,12 @@ class Station:
 
     @property
     def runner(self):
-        (runner,) = self.own_processes("maxrm-runner")
-        return runner
+        def alone():
+            """A supervisor has the runner's name for a moment after its fork."""
+            found = self.own_processes("maxrm-runner")
+            return len(found) == 1 and found[0]
+
+        return eventually(alone, "one runner")
 
     def job_processes(self):
         """Those of all jobs whose supervisor lives."""
