@@ -54,7 +54,7 @@ def maxrm_over_ssh(*, etcd=False):
     with Rig(*names) as rig:
         pool = Pool(rig, hosts=hosts, schedulers=names[:-1]).up()
         eventually(lambda: pool.host_states()[names[-1]] == "available", "a free workstation")
-        assert bool(rig[names[-1]].processes("etcd --")) == etcd
+        assert any(p.name() == "etcd" for p in rig["ws1"].processes()) == etcd
         driver = Driver(rig[pool.json("status")["master"]], "Maxrm", tags=["desk"], movable=True)
 
         def ran_movable():

@@ -1,18 +1,20 @@
 """The longest that the window keeps a person waiting, with 5,000 hosts and 100,000 jobs.
 
-A stall is the time between two ticks of a 1 ms timer on the UI thread. The CPU time that the
-process spent in it is given too, as other programs lengthen that less. The pool is made up, and
+A stall is the time between two ticks of a 1 ms timer on the UI thread. The pool is made up, and
 pushes 250 hosts and 500 jobs four times a second throughout; the log is real, on a real pool.
-Run it under a display, such as `xvfb-run -s '-screen 0 1920x1200x24'`.
 """
 
 import gc
-import statistics
+import os
+import subprocess
 import time
+from contextlib import contextmanager
+from unittest import mock
 
 from msgspec.structs import replace
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
+from benchmarks.figures import Figure, Target
 from benchmarks.staged_pool import StagedPool
 from maxrm.client import Changes, Client, JobSpec
 from maxrm.gui.jobs.log import LogView
@@ -27,16 +29,15 @@ HOSTS, JOBS = 5000, 100_000
 
 
 def stall_ms(act, done=lambda: True, least_s=0.05):
-    """The longest stall from the act until it is done, the most CPU time of one, and the whole."""
+    """The longest stall from the act until it is done, and how long that took."""
     loop, timer = QEventLoop(), QTimer(timerType=Qt.TimerType.PreciseTimer)
     began = last = time.perf_counter()
-    longest, most_cpu, last_cpu = 0.0, 0.0, time.process_time()
+    most = 0.0
 
     def tick():
-        nonlocal last, longest, most_cpu, last_cpu
-        now, cpu = time.perf_counter(), time.process_time()
-        most_cpu, last_cpu = max(most_cpu, cpu - last_cpu), cpu
-        longest, last = max(longest, now - last), now
+        nonlocal last, most
+        now = time.perf_counter()
+        most, last = max(most, now - last), now
         if now - began > least_s and done():
             loop.quit()
 
@@ -45,16 +46,11 @@ def stall_ms(act, done=lambda: True, least_s=0.05):
     act()
     loop.exec()
     timer.stop()
-    return longest * 1e3, most_cpu * 1e3, (last - began) * 1e3
+    return most * 1e3, (last - began) * 1e3
 
 
-def report(what, samples):
-    stalls, cpu, taken = zip(*samples, strict=True)
-    print(
-        f"{what}: longest stall {max(stalls):.0f} ms (median {statistics.median(stalls):.0f}, "
-        f"n={len(stalls)}; CPU {max(cpu):.0f}); median in all {statistics.median(taken):.0f} ms",
-        flush=True,
-    )
+def longest(what, samples):
+    return Figure(f"GUI, longest stall: {what}", [max(s for s, _ in samples)], "ms", [Target(100)])
 
 
 def churn(pool):
@@ -68,17 +64,17 @@ def churn(pool):
 
 
 def exercise(name, view, searches):
-    table, idle = view.table, lambda: not view.table.rows.busy
+    table, idle = view.table, lambda: not view.table.rows.rebuilding
     bar, header = table.verticalScrollBar(), table.horizontalHeader()
-    report(f"{name}, updating", [stall_ms(lambda: None, least_s=0.5) for _ in range(3)])
+    yield longest(f"{name}, updating", [stall_ms(lambda: None, least_s=0.5) for _ in range(3)])
     jumps = [lambda n=n: bar.setValue(bar.maximum() * n // 19) for n in range(20)]
-    report(f"{name}, scrolling", map(stall_ms, jumps))
+    yield longest(f"{name}, scrolling", map(stall_ms, jumps))
     shown = [n for n in range(header.count()) if not table.isColumnHidden(n)]
     sorts = [lambda n=n: table.sortByColumn(n, Qt.SortOrder(n % 2)) for n in shown]
-    report(f"{name}, sorting", [stall_ms(sort, idle) for sort in sorts])
+    yield longest(f"{name}, sorting", [stall_ms(sort, idle) for sort in sorts])
     typing = [lambda text=text: view.search.setText(text) for text in (*searches, "")]
-    report(f"{name}, filtering", [stall_ms(each, idle) for each in typing])
-    report(f"{name}, with all selected", [stall_ms(table.selectAll, least_s=1)])
+    yield longest(f"{name}, filtering", [stall_ms(each, idle) for each in typing])
+    yield longest(f"{name}, with all selected", [stall_ms(table.selectAll, least_s=1)])
     table.clearSelection()
 
 
@@ -92,16 +88,18 @@ def tables(theme):
     jobs.whose.choose("all")
     window.show_view("Jobs")
     stall_ms(lambda: None)
-    report("jobs, loading", [stall_ms(lambda: None, lambda: jobs.table.rows.rowCount() == JOBS)])
+    yield longest(
+        "jobs, loading", [stall_ms(lambda: None, lambda: jobs.table.rows.rowCount() == JOBS)]
+    )
     timer = QTimer(interval=250, timeout=lambda: churn(pool))
     timer.start()
-    exercise("jobs", jobs, ("t", "tr", "train", "train ada"))
-    report("opening the hosts", [stall_ms(lambda: window.show_view("Hosts"))])
-    exercise("hosts", hosts, ("w", "ws1", "ubuntu"))
+    yield from exercise("jobs", jobs, ("t", "tr", "train", "train ada"))
+    yield longest("opening the hosts", [stall_ms(lambda: window.show_view("Hosts"))])
+    yield from exercise("hosts", hosts, ("w", "ws1", "ubuntu"))
     bar = hosts.tiles.verticalScrollBar()
     jumps = [lambda n=n: bar.setValue(bar.maximum() * n // 9) for n in range(10)]
-    report("tiles", map(stall_ms, [lambda: hosts.shape.choose("tiles"), *jumps]))
-    report("opening the form", [stall_ms(lambda: window.show_view("Submit"), least_s=0.5)])
+    yield longest("tiles", map(stall_ms, [lambda: hosts.shape.choose("tiles"), *jumps]))
+    yield longest("opening the form", [stall_ms(lambda: window.show_view("Submit"), least_s=0.5)])
     timer.stop()
     window.close()
 
@@ -119,17 +117,24 @@ def log():
         opened = lambda view=view: view.window_shown.size == 2**30  # noqa: E731
         samples.append(stall_ms(lambda view=view: view.tell(job), opened, least_s=0))
         view.close()
-    report("opening a log of 1 GiB", samples)
+    yield longest("opening a log of 1 GiB", samples)
+    yield Figure("GUI: opening a log of 1 GiB", [taken for _, taken in samples], "ms")
     link.close()
 
 
-def main():
-    theme = Theme(application())
-    theme.choose("light")
-    with Embedded() as account, account.current():
-        tables(theme)
-        log()
+@contextmanager
+def display():
+    words = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1920x1200x24"]
+    # It ends with this process, as Qt would abort if its display went first.
+    server = subprocess.Popen(["setpriv", "--pdeathsig=TERM", *words], stdout=subprocess.PIPE)
+    name = f":{int(server.stdout.readline())}"
+    with mock.patch.dict(os.environ, DISPLAY=name, QT_QPA_PLATFORM="xcb"):
+        yield
 
 
-if __name__ == "__main__":
-    main()
+def measure():
+    with display(), Embedded() as account, account.current():
+        theme = Theme(application())
+        theme.choose("light")
+        yield from tables(theme)
+        yield from log()

@@ -1,8 +1,7 @@
 """200,000 jobs of `true` through a pool of one machine: does anything keep growing?
 
 Most are tasks of arrays; one in twenty is submitted by itself. The pool's processes and state
-folder are looked at after each tenth, and the second half's growth is judged. The history is the
-one thing that must grow, as it keeps every job.
+folder are looked at after each tenth, and the second half's growth is judged.
 """
 
 import time
@@ -43,8 +42,7 @@ def measure():
     for name, unit in UNITS.items():
         values = [each[name] for each in looks]
         yield Figure(f"Soak: {name}", values, unit)
-        if name != HISTORY:
-            first, second = max(values[: PARTS // 2]), max(values[PARTS // 2 :])
-            grown = [100 * (second / first - 1)]
-            yield Figure("... the second half's peak over the first's", grown, "%", [Target(10)])
+        first, second = max(values[: PARTS // 2]), max(values[PARTS // 2 :])
+        grown = [100 * (second / first - 1)]
+        yield Figure("... the second half's peak over the first's", grown, "%", [Target(10)])
     yield Figure("Soak: history", [looks[-1][HISTORY] * 1e6 / JOBS], "bytes a job")
