@@ -135,7 +135,7 @@ def test_a_wait_that_times_out_says_what_it_waits_for(pool):
 def test_a_fault_of_its_own_is_one_line_unless_asked(pool):
     faulty = "import maxrm.client, maxrm.cli.main as m; maxrm.client.Client = None; m.main()"
     words = (sys.executable, "-c", faulty, "run", "--", "true")
-    done = pool.run(*words, check=False)
+    done = pool.run(*words, env={"MAXRM_DEBUG": ""}, check=False)
     assert (done.returncode, done.stderr.count("\n")) == (125, 1)
     assert "TypeError" in done.stderr
     assert "Traceback" in pool.run(*words, env={"MAXRM_DEBUG": "1"}, check=False).stderr

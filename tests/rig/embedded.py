@@ -31,6 +31,7 @@ class Embedded(Commands):
         self.env = {
             "PATH": PATH,
             "LANG": "C.UTF-8",
+            "MAXRM_DEBUG": "1",
             "HOME": str(self.home),
             "XDG_CONFIG_HOME": str(self.home / ".config"),
             "MAXRM_STATE_DIR": str(self.state),

@@ -122,7 +122,7 @@ class Host(Commands):
         assert self.is_up, f"{self.name} is off"
         home = f"/home/{user}"
         variables = {"PATH": PATH, "HOME": home, "USER": user, "LOGNAME": user}
-        variables |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8"} | (env or {})
+        variables |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8", "MAXRM_DEBUG": "1"} | (env or {})
         enter = ["nsenter", "-t", str(self.init_pid), "-m", "-n", "-u", "-i", "-r"]
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"]
         words = [word if isinstance(word, bytes) else str(word) for word in argv]
