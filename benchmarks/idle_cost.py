@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks import contenders
 from benchmarks.figures import Figure, Target
-from benchmarks.usage import percents_of_a_core, private_mb
+from benchmarks.usage import percents_of_a_core, private_mb, resident_mb
 from tests.monitor_slave.desktops import Xvfb
 from tests.monitor_slave.station import Station
 from tests.rig import Rig
@@ -55,10 +55,13 @@ def measure():
         time.sleep(SETTLE_S)
         percents = percents_of_a_core(groups, SPANS, SPAN_S)
         memory = {name: [private_mb(*group)] for name, group in groups.items()}
+        resident = {name: [resident_mb(*group)] for name, group in groups.items()}
     for kind, samples, unit, bound in (
         ("private memory", memory, "MB", 30),
+        ("resident memory", resident, "MB", None),
         ("CPU", percents, "% of a core", 0.1),
     ):
         for name in (OURS, TRAY, *RIVALS):
-            targets, why = [Target(bound)] * (name == OURS), absent.get(name, "")
+            targets = [Target(bound)] if bound and name == OURS else []
+            why = absent.get(name, "")
             yield Figure(f"Idle {kind}: {name}", samples.get(name, ()), unit, targets, why)
