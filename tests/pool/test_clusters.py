@@ -161,9 +161,11 @@ def test_a_pool_of_one_machine_reaches_a_cluster_under_another_name(pool):
     xml = '<pool name="own"><host hostname="localhost"/>{}</pool>'
     cluster = '<cluster name="far" kind="slurm" login="owner@login" partition="short"/>'
     pool.maxrm("up", rig.write("own.xml", xml.format(cluster), **bob), **bob)
-    words = ("--chdir", "/var/tmp/scratch", "--", "sh", "-c", "echo $USER $SLURM_JOB_PARTITION")
-    id = pool.submit("--cluster", "far", "--output", "/var/tmp/scratch/bob.out", *words, **bob)
-    assert pool.job_in(id, *ENDED, **bob)["state"] == "completed"
+    pool.login.run("mkdir", "/var/tmp/far", user="owner")
+    words = ("--chdir", "/var/tmp/far", "--", "sh", "-c", "echo $USER $SLURM_JOB_PARTITION")
+    id = pool.submit("--cluster", "far", *words, **bob)
+    job = pool.job_in(id, *ENDED, **bob)
+    assert job["state"] == "completed", job["reason"]
     assert pool.maxrm("logs", id, **bob).stdout == "owner short\n"
     pool.maxrm("up", rig.write("own.xml", xml.format(""), **bob), **bob)
     assert keys.read_text() == key
