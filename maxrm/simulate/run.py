@@ -47,9 +47,11 @@ class Simulation:
         self._start = self._hosts.now = desks.trace.times[0] if desks else 0.0
         self._offset_s = self._start - self._jobs[0].submitted_s
         self._kills = desks is not None and desks.guests == "killed"
-        self._owners = desks and Owners(
-            desks.trace, self._hosts, desks.idle_s, desks.grace_s, self._kills, desks.prediction
-        )
+        self._owners: Owners | None = None
+        if desks:
+            self._owners = Owners(
+                desks.trace, self._hosts, desks.idle_s, desks.grace_s, self._kills, desks.prediction
+            )
         config = PoolConfig(
             name="simulation",
             hosts=tuple(HostConfig(name=name, dedicated=not desks) for name in self._names),
@@ -147,8 +149,9 @@ class Simulation:
             max_wait_s=max(waits_s),
             mean_bounded_slowdown=sum(slowdowns) / len(done),
             utilisation=useful / capacity if capacity else 0.0,
-            owners=owners
-            and OwnerEffects(
+            owners=None
+            if owners is None
+            else OwnerEffects(
                 useful_work_h=useful / 3600,
                 lost_work_h=tally.lost / 3600,
                 frozen_h=tally.frozen / 3600,
