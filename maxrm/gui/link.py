@@ -36,7 +36,6 @@ class PoolLink(QObject):
         super().__init__(parent)
         self.hosts: dict[str, HostInfo] = {}
         self.jobs: dict[str, JobInfo] = {}
-        self.unfinished: dict[str, JobInfo] = {}
         self.status: PoolStatus | None = None
         self.problem = ""
         self.workers = Workers(self)
@@ -124,7 +123,7 @@ class PoolLink(QObject):
             return
         self._heard_at = time.monotonic()
         if changes.reset:
-            self.hosts, self.jobs, self.unfinished = {}, {}, {}
+            self.hosts, self.jobs = {}, {}
             self.reset.emit()
             self.refresh_status()
         if changes.hosts:
@@ -138,10 +137,8 @@ class PoolLink(QObject):
         for job in jobs:
             self.jobs[job.id] = job
             if not job.ended:
-                self.unfinished[job.id] = job
                 self._awaited.add(job.id)
             elif job.id in self._awaited:
-                self.unfinished.pop(job.id, None)
                 self._awaited.remove(job.id)
                 ended.append(job)
         self.jobs_changed.emit(jobs)

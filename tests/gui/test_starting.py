@@ -2,6 +2,7 @@ import configparser
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -57,5 +58,15 @@ def test_the_desktop_entry_opens_a_window_that_takes_real_keys(account, display)
             eventually((account.folder / "typed").exists, timeout=30)
             account.run("xdotool", "key", "ctrl+q", env=env)
             assert (program.wait(60), "Traceback" in program.stderr.read()) == (0, False)
+        finally:
+            program.kill()
+
+
+def test_without_a_tray_the_owner_gets_a_window(account, display):
+    assert '"tray"' in Path(account.maxrm("tray", "--install").stdout.strip()).read_text()
+    env, find = {"DISPLAY": display}, ("xdotool", "search", "--onlyvisible", "--name", "maxrm on")
+    with account.spawn("maxrm", "tray", env=env) as program:
+        try:
+            eventually(lambda: account.run(*find, env=env, check=False).stdout)
         finally:
             program.kill()

@@ -52,6 +52,21 @@ def test_rows_and_the_selection_match_a_plain_list(qapp, steps):
             assert table.current()[0] == chosen
 
 
+def test_a_large_table_is_replaced_even_while_it_is_being_sorted(qapp):
+    table = _table()
+    table.rows.put((f"{number:05}", number) for number in range(20_000))
+    until(lambda: not table.rows.busy)
+    table.select("19999")
+    table.rows.replace((f"{number:05}", -number) for number in range(10_000, 30_000))
+    qapp.processEvents()
+    table.sortByColumn(1, Qt.SortOrder.AscendingOrder)
+    table.rows.put([("00000", 1)])
+    until(lambda: not table.rows.busy)
+    shown = [table.rows.at(row)[1] for row in range(table.rows.rowCount())]
+    assert shown == [*range(-29_999, -9_999), 1]
+    assert (len(table.rows.items), table.current()) == (20_001, ("19999", -19_999))
+
+
 def test_new_rows_move_neither_the_view_nor_a_large_selection(qtbot):
     table = _table()
     qtbot.addWidget(table)

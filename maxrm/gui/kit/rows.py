@@ -158,7 +158,8 @@ class Rows(QAbstractTableModel, Generic[T]):
 
     def _work(self) -> None:
         until = time.perf_counter() + _SLICE_S
-        if not self._rebuilding and len(self._pending) > 2 * _CHUNK:
+        many = len(self._pending) > max(_CHUNK, len(self.items) // 5)
+        if many and not self._rebuilding:
             self._rebuilding = self._rebuild()
         if self._rebuilding:
             for _ in self._rebuilding:

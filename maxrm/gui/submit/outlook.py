@@ -41,7 +41,7 @@ class Outlook(QWidget):
 
     def _folded(self, command: list[str]) -> str:
         """With a shell's line continuations, and no break between a flag and its value."""
-        room = self.line.viewport().width() // self.line.fontMetrics().horizontalAdvance("0") - 4
+        room = self.line.viewport().width() // self.line.fontMetrics().horizontalAdvance("0") - 6
         parts: list[str] = []
         for word in map(shlex.quote, command):
             if parts and re.fullmatch(r"--[\w-]*", parts[-1]) and not word.startswith("--"):

@@ -53,11 +53,11 @@ def advantage(placement: Placement) -> str:
     """Why the best host won, in a sentence."""
     best, *others = placement.best
     if not others:
-        return f"{best.host} is the only host that matches."
+        return "It is the only host that matches."
     leads = {term: others[0].terms.get(term, 0) - value for term, value in best.terms.items()}
     term = max(leads, key=leads.__getitem__, default="")
     if leads.get(term, 0) < 0.005:
-        return f"{best.host} is as good as the next best, {others[0].host}."
+        return f"It is as good as the next best, {others[0].host}."
     merit = _TERMS.get(term, ("", f"has a lower {term.replace('_', ' ')}"))[1]
     return f"Beside the next best, {others[0].host}, it {merit}."
 
