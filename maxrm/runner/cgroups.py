@@ -1,11 +1,12 @@
 """A control group for an attempt, where the user is root or has been delegated some.
 
-It adds a memory limit that the kernel enforces between samples, and a CPU share that is idle
-against every other group. Nothing else depends on it.
+It adds a memory limit that the kernel enforces between samples, a CPU share that is idle against
+every other group, and a freezer that stops all processes in one step. Nothing else depends on it.
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 
@@ -14,6 +15,7 @@ class Homes(NamedTuple):
 
     cpu: str | None = None
     memory: str | None = None
+    freezer: str | None = None  # any version 2 group has one
 
 
 def find_homes(proc: str = "/proc/self") -> Homes:
@@ -23,20 +25,23 @@ def find_homes(proc: str = "/proc/self") -> Homes:
     except OSError:
         return Homes()
     own = {name: path for _, names, path in groups for name in names.split(",")}
-    cpu = memory = None
+    cpu = memory = freezer = None
     for _, point, kind, options, *_ in mounts:
         if kind == "cgroup2" and "" in own:
-            for folder in _writable_ancestors(point, own[""]):
+            writable = _writable_ancestors(point, own[""])
+            freezer = writable[-1] if writable else None
+            for folder in writable:
                 with suppress(OSError):
                     offered = _read(f"{folder}/cgroup.subtree_control").split()
                     if {"cpu", "memory"} & set(offered):
-                        # A process is in one version 2 group, so both must come from one place.
+                        # A process is in one version 2 group, so all must come from one place.
                         cpu = folder if "cpu" in offered else cpu
                         memory = folder if "memory" in offered else None
+                        freezer = folder
                         break
         elif kind == "cgroup" and "cpu" in options.split(",") and "cpu" in own:
             cpu = next(iter(_writable_ancestors(point, own["cpu"])), cpu)
-    return Homes(cpu, memory)
+    return Homes(cpu, memory, freezer)
 
 
 def _writable_ancestors(point: str, own: str) -> list[str]:
@@ -50,7 +55,8 @@ class Cgroup:
     """The groups of one supervisor. Whatever the host refuses is done without."""
 
     def __init__(self, homes: Homes, supervisor: int) -> None:
-        self._cpu, self._memory = (home and f"{home}/maxrm-{supervisor:x}" for home in homes)
+        name = f"maxrm-{supervisor:x}"
+        self._cpu, self._memory, self._freezer = (home and f"{home}/{name}" for home in homes)
         self._made: set[str] = set()
 
     @property
@@ -67,6 +73,22 @@ class Cgroup:
             self._set(self._memory, "memory.swap.max", 0)
             self._set(self._memory, "memory.oom.group", 1)
 
+    def make_freezer(self) -> None:
+        if self._freezer:
+            self._set(self._freezer, "cgroup.freeze", 0)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """No member runs or forks inside the block. Each then heeds its signals first."""
+        freezer = self._freezer if self._freezer in self._made else None
+        if freezer:
+            self._set(freezer, "cgroup.freeze", 1)
+        try:
+            yield
+        finally:
+            if freezer:
+                self._set(freezer, "cgroup.freeze", 0)
+
     def admit(self, pid: int) -> None:
         for folder in list(self._made):
             self._set(folder, "cgroup.procs", pid)
@@ -82,7 +104,7 @@ class Cgroup:
         return events.get("oom", "0") != "0" and events.get("oom_kill", "0") != "0"
 
     def remove(self) -> None:
-        for folder in filter(None, {self._cpu, self._memory}):
+        for folder in filter(None, {self._cpu, self._memory, self._freezer}):
             with suppress(OSError):
                 os.rmdir(folder)
         self._made.clear()

@@ -107,6 +107,8 @@ class Job:
             self._checkpoints = Checkpoints(self._order, place.layout, stdio, self._logs)
         if self._idle:
             place.cgroup.make_idle()
+            if place.unmovable:  # in a PID namespace, one signal reaches every process anyway
+                place.cgroup.make_freezer()
         if launch.memory_mib is not None:
             place.cgroup.limit_memory(launch.memory_mib)
         if image and self._checkpoints:
@@ -122,9 +124,15 @@ class Job:
             self._logs.follow()
 
     def freeze(self) -> None:
-        if self.running:
-            (self.tree.freeze_unnoticed if self._streams else self.tree.freeze)()
-            self.stop_clock()
+        if not self.running:
+            return
+        if self._streams:
+            self.tree.freeze_unnoticed()
+        else:
+            # The group is thawed again: CRIU hangs on a frozen one, and ps would not show it.
+            with self._place.cgroup.frozen():
+                self.tree.freeze()
+        self.stop_clock()
 
     def thaw(self) -> None:
         if not self.running:

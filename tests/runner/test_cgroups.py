@@ -1,6 +1,9 @@
 import os
+import signal
+import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from maxrm.runner.cgroups import Cgroup, Homes, find_homes
@@ -15,7 +18,7 @@ def test_the_topmost_group_with_controllers_to_give_is_chosen(tmp_path):
         (folder / "cgroup.subtree_control").write_text(offered)
     (tmp_path / "mounts").write_text(f"cgroup2 {tmp_path}/fs cgroup2 rw 0 0\n")
     (tmp_path / "cgroup").write_text("0::/user@1000.service/app.slice/term.scope\n")
-    assert find_homes(str(tmp_path)) == Homes(cpu=None, memory=str(top))
+    assert find_homes(str(tmp_path)) == Homes(cpu=None, memory=str(top), freezer=str(top))
 
 
 @pytest.mark.parametrize(
@@ -38,6 +41,29 @@ def test_a_guest_is_in_an_idle_group_that_goes_with_it(station, slave):
     lines = Path(f"/proc/{process.pid}/cgroup").read_text().split()
     (name,) = {os.path.basename(line) for line in lines if "/maxrm-" in line}
     assert Path(home, name, "cpu.idle").read_text() == "1\n"
+    if freezer := find_homes().freezer:
+        assert Path(freezer, name, "cgroup.procs").read_text() == f"{process.pid}\n"
     process.parent().kill()
     station.ended(job)
     eventually(lambda: not Path(home, name).exists())
+
+
+def test_a_frozen_group_is_left_stopped_by_a_signal_and_not_by_the_freezer():
+    home = find_homes().freezer
+    if home is None:
+        pytest.skip("no version 2 control group may be made here")
+    group = Cgroup(Homes(freezer=home), os.getpid())
+    events = Path(home, f"maxrm-{os.getpid():x}", "cgroup.events")
+    group.make_freezer()
+    with subprocess.Popen(["sleep", "600"]) as process:
+        try:
+            group.admit(process.pid)
+            with group.frozen():
+                eventually(lambda: "frozen 1" in events.read_text())
+                process.send_signal(signal.SIGSTOP)
+            eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+            assert "frozen 0" in events.read_text()
+        finally:
+            process.kill()
+    group.remove()
+    assert not events.exists()
