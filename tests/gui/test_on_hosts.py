@@ -128,6 +128,7 @@ def test_the_owner_sees_the_guests_and_takes_the_machine_back(lab):
     drive(desk, START + TRAY, "owner", Xvfb(desk).env | OFF_SCREEN)
     status = desk.json("owner", "status", user="owner")[0]
     assert (status["claimed_by"], status["claim_ends_at"]) == ("owner", None)
+    desk.maxrm("owner", "release", user="owner")
 
 
 def test_a_host_is_rebooted_and_the_window_outlives_a_take_over(lab):
