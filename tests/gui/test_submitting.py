@@ -2,10 +2,12 @@ import shlex
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QInputDialog
 
+from benchmarks.staged_pool import StagedPool
 from maxrm.gui.kit.settings import Settings
 
 
@@ -62,6 +64,19 @@ def test_the_pools_systems_and_hosts_are_offered(ui):
     fields, host = ui.space.submit.editors.fields, next(iter(ui.link.hosts.values()))
     ui.until(lambda: fields["os"].editor.findText(host.release) > 0)
     assert fields["host"].editor.findText(host.name) == 1
+
+
+def test_a_cluster_is_offered_only_if_the_pool_has_one(ui, open_window):
+    assert ui.space.submit.editors.fields["cluster"].isHidden()
+    pool = StagedPool(hosts=4, jobs=1)
+    status = replace(pool.status(), clusters=("hpc",))
+    pool.status = lambda: status
+    ui = open_window(pool)
+    form = ui.go("Submit")
+    ui.until(form.editors.fields["cluster"].isVisible)
+    ui.type(form.editors.command, "true")
+    ui.press("Down", form.editors.fields["cluster"].editor)
+    ui.until(lambda: "--cluster hpc" in form.outlook.line.toPlainText())
 
 
 def test_a_job_for_later_is_deferred(ui, account):

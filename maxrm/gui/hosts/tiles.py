@@ -1,7 +1,7 @@
 """The pool at a glance: the rows of the host table, as tiles."""
 
 from PySide6.QtCore import QRect, QRectF, QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QPen, QResizeEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from maxrm.gui.hosts.table import STATE_NAMES, HostTable
@@ -11,11 +11,14 @@ from maxrm.gui.kit.rows import Index
 from maxrm.gui.kit.table import draw_advice
 from maxrm.gui.kit.theme import colours, scaled, tint
 
+_SELECTED = QStyle.StateFlag.State_Selected
+
 
 class _Tile(QStyledItemDelegate):
     def __init__(self, table: HostTable, view: QListView) -> None:
         super().__init__(view)
-        self._rows = table.rows
+        self._rows, self.tones = table.rows, colours()
+        self.faces: dict[tuple[tuple[str, str], str, bool], QPixmap] = {}  # of one painting
         self._line = view.fontMetrics().height()
         self.size = QSize(1, 2 * self._line + 26)
         self._bold, self._small = scaled(view.font(), 1, bold=True), scaled(view.font(), 0.92)
@@ -24,34 +27,41 @@ class _Tile(QStyledItemDelegate):
         return self.size
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        host, tones = self._rows.at(index.row()), colours()
-        drawing, tone = icons.look_of(host.state)
-        working = host.state == "available" and host.jobs
-        drawing, tone = ("play", "accent") if working else (drawing, tone)
-        box, selected = (
-            option.rect.adjusted(3, 3, -3, -3),
-            option.state & QStyle.StateFlag.State_Selected,
-        )
-        painter.save()
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(QPen(tones["text"], 2) if selected else QPen(Qt.PenStyle.NoPen))
-        painter.setBrush(tint(tone, 0.18))
-        painter.drawRoundedRect(box, 6, 6)
-        line = QRect(box.left() + 8, box.top() + 4, box.width() - 16, self._line)
+        host, box, tones = self._rows.at(index.row()), option.rect, self.tones
+        working = host.state == "available" and host.jobs > 0
+        look = icons.look_of("running" if working else host.state)
+        state = words.counted(host.jobs, "job") if working else STATE_NAMES[host.state]
+        key = (look, state, bool(option.state & _SELECTED))
+        if key not in self.faces:
+            self.faces[key] = self._face(*key, painter.device().devicePixelRatioF())
+        painter.drawPixmap(box.topLeft(), self.faces[key])
+        line = self._first_line().translated(box.topLeft())
         painter.setPen(tones["text"])
         painter.setFont(self._bold)
         draw_text(painter, line, host.name)
-        line.translate(0, self._line + 1)
-        icons.draw(
-            painter, drawing, tones[tone], QRectF(line.left(), line.center().y() - 5, 11, 11)
-        )
-        painter.setFont(self._small)
-        state = words.counted(host.jobs, "job") if working else STATE_NAMES[host.state]
-        draw_text(painter, line.adjusted(15, 0, 0, 0), state)
         if host.cpu_percent is not None:
-            bar = QRectF(line.left(), line.bottom() + 5, line.width(), 3)
-            draw_bar(painter, bar, [(host.cpu_percent / 100, tone)], tones)
-        painter.restore()
+            bar = QRectF(line.left(), line.bottom() + self._line + 6, line.width(), 3)
+            draw_bar(painter, bar, [(host.cpu_percent / 100, look[1])], tones)
+
+    def _first_line(self) -> QRect:
+        return QRect(11, 7, self.size.width() - 22, self._line)
+
+    def _face(self, look: tuple[str, str], state: str, selected: bool, ratio: float) -> QPixmap:
+        """All but the name and the load, which many tiles have in common."""
+        (drawing, tone), tones, face = look, self.tones, QPixmap(self.size * ratio)
+        face.setDevicePixelRatio(ratio)
+        face.fill(tones["base"])
+        line = self._first_line().translated(0, self._line + 1)
+        with QPainter(face) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(tones["text"], 2) if selected else QPen(Qt.PenStyle.NoPen))
+            painter.setBrush(tint(tone, 0.18))
+            painter.drawRoundedRect(3, 3, self.size.width() - 6, self.size.height() - 6, 6, 6)
+            icons.draw(painter, drawing, tones[tone], QRectF(11, line.center().y() - 5, 11, 11))
+            painter.setPen(tones["text"])
+            painter.setFont(self._small)
+            draw_text(painter, line.adjusted(15, 0, 0, 0), state)
+        return face
 
 
 class HostTiles(QListView):
@@ -85,6 +95,7 @@ class HostTiles(QListView):
         super().resizeEvent(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
+        self._tile.tones, self._tile.faces = colours(), {}
         super().paintEvent(event)
         if not self._table.rows.rowCount():
             draw_advice(self, self._table.advice)

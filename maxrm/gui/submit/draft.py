@@ -21,7 +21,7 @@ from maxrm.model.spec import Interactive, check_spec
 Draft = dict[str, str]
 
 BY_NAME = {flag.name: flag for flag in FLAGS}
-BATCH_ONLY = ("array", "after", "retries", "output", "queue")
+BATCH_ONLY = ("array", "after", "retries", "output", "queue", "cluster")
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\n]|(^|\s)[~#]|^\s*\w+=")
 _SHELL_WORDS = frozenset(
     {".", ":", "!", "{", "cd", "eval", "exec", "exit", "export", "set", "source", "ulimit", "umask"}
@@ -50,7 +50,7 @@ def blamed(error: MaxrmError, draft: Draft) -> str | None:
     field = getattr(error, "field", None) or ""
     names = [flag.name for flag in FLAGS if flag.field == field and draft.get(flag.name)]
     names += [field, *re.findall(r"\(--([a-z-]+)\)", str(error))]
-    names += re.findall(r"has no (host|queue|account)\b", str(error))
+    names += re.findall(r"has no (host|queue|account|cluster)\b", str(error))
     for name in names:
         if name in ("command", "at", "more") or draft.get(name):
             return name

@@ -82,6 +82,7 @@ class Editors(QWidget):
         self.command = CommandLine(settings)
         self.mode, self.when = Segments("Run as", _MODES), Segments("Start", _TIMES)
         self._systems, self._hosts = Offers("Same as this machine"), Offers("Any host")
+        self._clusters = Offers("None: this pool's own hosts")
         self._advice = Text(tone="muted", wrap=True)
         self.recurrence = Recurrence()
         self.more = button("More options")
@@ -92,6 +93,7 @@ class Editors(QWidget):
         self._systems.currentTextChanged.connect(self.changed)
         self._hosts.currentTextChanged.connect(self.changed)
         self.recurrence.changed.connect(self.changed)
+        self._clusters.currentTextChanged.connect(self.changed)
         self.command.returnPressed.connect(self.entered)
         self.more.toggled.connect(self._options.setVisible)
         for choice in (self.mode, self.when):
@@ -113,6 +115,7 @@ class Editors(QWidget):
         self.when.choose(draft.get("when", "now"))
         self.more.setChecked(any(draft.get(name) for name, *_ in (*_OPTIONS, ("more",))))
         self._options.setVisible(self.more.isChecked())
+        self._offer_clusters()
         self._suit_choices()
 
     def pin(self, host: str) -> None:
@@ -128,11 +131,18 @@ class Editors(QWidget):
 
     def offer_hosts(self) -> None:
         hosts = self._link.hosts
+        self._offer_clusters()
         kinds = {(host.os, host.release) for host in hosts.values() if host.os}
         systems = {str(name) for name, _ in kinds} | {each for _, each in kinds if each}
         self._systems.offer(["any", *sorted(systems)])
         if len(hosts) + 1 != self._hosts.count():
             self._hosts.offer(sorted(hosts, key=words.natural))
+
+    def _offer_clusters(self) -> None:
+        clusters = self._link.status.clusters if self._link.status else ()
+        self._clusters.offer(clusters)
+        # A template may name one that this pool lacks, and that must not be hidden.
+        self.fields["cluster"].setVisible(bool(clusters or self._clusters.text()))
 
     def _editor(self, name: str) -> QLineEdit | Offers:
         editor = self.fields[name].editor
@@ -145,6 +155,7 @@ class Editors(QWidget):
             "chdir": Field("Folder", line_edit(""), button("Browse…", self._browse)),
             "at": Field("Not before", line_edit("", "22:00, tomorrow 06:00 or +2h")),
             "os": Field("Operating system", self._systems),
+            "cluster": Field("Cluster", self._clusters),
             "host": Field("Host", self._hosts),
             "more": Field("Other flags", line_edit("", "e.g. --env K=V --hold")),
         }
@@ -180,6 +191,7 @@ class Editors(QWidget):
             fields["at"],
             self.recurrence,
             self._grid([name for name, *_ in _NEEDS], "os", "host"),
+            fields["cluster"],
             row(self.more, None),
             self._options,
             gap=12,

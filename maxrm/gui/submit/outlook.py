@@ -63,7 +63,10 @@ class Outlook(QWidget):
 
     def tell(self, preview: Explanation, later: bool) -> None:
         placement = preview.placement
-        if placement and placement.best:
+        if placement is None:
+            self.advise("It leaves this pool's hosts", f"{preview.summary}.")
+            return
+        if placement.best:
             host = placement.best[0].host
             headline = f"{host} would be picked" + (" now" if later else "")
             detail = advantage(placement)
@@ -71,11 +74,10 @@ class Outlook(QWidget):
             headline, detail = "It would have to wait", f"{preview.summary}."
         if preview.state == "deferred" and preview.expected_start_at:
             detail += f" Its earliest start is {words.moment(preview.expected_start_at)}."
-        elif preview.expected_start_at and not (placement and placement.best):
+        elif preview.expected_start_at and not placement.best:
             detail += f" Its likely start is {words.moment(preview.expected_start_at)}."
         self.headline.say(headline)
         self.detail.say(words.sentence(detail))
         self.placement.tell(placement)
-        if placement:
-            hosts = words.counted(placement.hosts, "host")
-            self.count.say(f"{matching(placement):,} of {hosts} can take it now")
+        hosts = words.counted(placement.hosts, "host")
+        self.count.say(f"{matching(placement):,} of {hosts} can take it now")
