@@ -54,3 +54,4 @@ class Policy:
     backfill: bool = True
     backfill_priority: Priority | None = None
     learns: bool = True  # if not, a job's time limit or estimate is taken as its run time
+    steady: bool = False  # a job is ranked once, when it is the next of its kind; this is quicker

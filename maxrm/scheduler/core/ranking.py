@@ -1,6 +1,7 @@
 """The order in which a pass takes the waiting jobs."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterable
 
 from maxrm.scheduler.core.context import Core
@@ -24,14 +25,15 @@ class Line:
         self._backfilling: set[str | None] = set()
         self._own: dict[str, list[_Own]] = {}
         self._users: list[tuple[Rank, str]] = []
-        self._fill([(lane, self._demand(lane)) for lane in lanes])
+        self._fill(map(self._first_entry, lanes))
 
     def pop(self) -> tuple[Lane, Demand] | None:
         """The next lane, which leaves the line. Call `done` before the next `pop`."""
         if not self._users:
             return None
         _, user = heapq.heappop(self._users)
-        return heapq.heappop(self._own[user])[-2:]
+        lane, demand = heapq.heappop(self._own[user])[-2:]
+        return lane, demand if lane.ranked[0] is None else self._demand(lane)
 
     def done(self, lane: Lane, *, started: bool) -> None:
         """If its job started, the lane comes back in with its next, and its user is ranked anew."""
@@ -50,12 +52,23 @@ class Line:
         """From now on, take a queue's jobs in its policy's order for backfilling."""
         self._backfilling.add(queue)
         left = [entry[-2:] for own in self._own.values() for entry in own]
-        self._fill([(lane, job) for lane, job in left if _may_start(job, most_cpus)])
+        self._fill(self._entry(lane, job) for lane, job in left if _may_start(job, most_cpus))
 
-    def _fill(self, lanes: list[tuple[Lane, Demand]]) -> None:
-        self._own = {}
-        for lane, demand in lanes:
-            self._own.setdefault(lane.user, []).append(self._entry(lane, demand))
+    def _first_entry(self, lane: Lane) -> _Own:
+        core = self._core
+        entry: _Own
+        settings, entry = lane.ranked
+        if settings is not core.config:
+            entry = self._entry(lane, demand := self._demand(lane))
+            # A soft limit changes a job's tier while it waits.
+            steady = core.policy(core.queue(demand.spec.queue)).steady and not core.config.limits
+            lane.ranked = (core.config, entry) if steady else (None, None)
+        return entry
+
+    def _fill(self, entries: Iterable[_Own]) -> None:
+        self._own = defaultdict(list)
+        for entry in entries:
+            self._own[entry[-2].user].append(entry)
         for own in self._own.values():
             heapq.heapify(own)
         self._users = sorted([(own[0][3], user) for user, own in self._own.items()])

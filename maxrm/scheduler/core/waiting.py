@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from typing import Any
 
 from maxrm.scheduler.core.jobs import Job, Submission, kind_of
 
@@ -20,6 +21,7 @@ class Lane:
     kind: str
     jobs: OrderedDict[tuple[int, int | None], Job] = field(default_factory=OrderedDict)
     first_since: float = math.inf  # when a pass first saw its present first job there
+    ranked: tuple[object, Any] = (None, None)  # under which settings, and its place in a line
 
     def first(self) -> Job:
         return next(iter(self.jobs.values()))
@@ -56,6 +58,7 @@ class Waiting:
         levels = self._lanes[submission.user]
         lanes = levels[submission.spec.priority]
         del lanes[key].jobs[job.number, job.task]
+        lanes[key].ranked = None, None
         if not lanes[key].jobs:
             del lanes[key]
             if not lanes:
@@ -72,8 +75,9 @@ class Waiting:
 
     def window(self) -> Iterator[Lane]:
         """Each user's oldest lanes, of the highest priority."""
-        for levels in self._lanes.values():
-            yield from islice(_in_order(levels), LANES_PER_USER)
+        return chain.from_iterable(
+            islice(_in_order(levels), LANES_PER_USER) for levels in self._lanes.values()
+        )
 
     def next_window(self) -> Iterator[Lane]:
         """For a pass: the window, and the other lanes by turns, so that stuck ones hide none."""
@@ -94,7 +98,9 @@ class Waiting:
         return (shape[0], job.id) if job.attempts else shape
 
 
-def _in_order(levels: dict[int, OrderedDict[Hashable, Lane]]) -> Iterator[Lane]:
+def _in_order(levels: dict[int, OrderedDict[Hashable, Lane]]) -> Iterable[Lane]:
+    if len(levels) == 1:
+        return next(iter(levels.values())).values()
     return chain.from_iterable(levels[p].values() for p in sorted(levels, reverse=True))
 
 

@@ -14,8 +14,8 @@ DEFAULT = Policy(
 
 BUILT_IN = {
     "default": DEFAULT,
-    "fcfs": Policy(priorities={arrival: 1}, terms=PREDICTIVE, backfill=False),
-    "sjf": Policy(priorities={shortness: 1}, terms=PREDICTIVE, backfill=False),
-    "ljf": Policy(priorities={length: 1}, terms=PREDICTIVE, backfill=False),
-    "easy": Policy(priorities={arrival: 1}, terms=PREDICTIVE, learns=False),
+    "fcfs": Policy(priorities={arrival: 1}, terms=PREDICTIVE, backfill=False, steady=True),
+    "sjf": Policy(priorities={shortness: 1}, terms=PREDICTIVE, backfill=False, steady=True),
+    "ljf": Policy(priorities={length: 1}, terms=PREDICTIVE, backfill=False, steady=True),
+    "easy": Policy(priorities={arrival: 1}, terms=PREDICTIVE, learns=False, steady=True),
 }
