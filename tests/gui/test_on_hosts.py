@@ -64,7 +64,7 @@ until(ui.space.jobs.table.current)
 print(master, flush=True)
 until(lambda: ui.link.status.master != master and not ui.window.banner.isVisible())
 ui.click("Release")
-ui.job_in(id, "completed")
+until(lambda: id in ui.link.jobs and ui.link.jobs[id].state != "held")  # no host may be free
 """
 TRAY = """
 from maxrm.gui.tray.icon import Tray
@@ -128,7 +128,6 @@ def test_the_owner_sees_the_guests_and_takes_the_machine_back(lab):
     drive(desk, START + TRAY, "owner", Xvfb(desk).env | OFF_SCREEN)
     status = desk.json("owner", "status", user="owner")[0]
     assert (status["claimed_by"], status["claim_ends_at"]) == ("owner", None)
-    desk.maxrm("owner", "release", user="owner")
 
 
 def test_a_host_is_rebooted_and_the_window_outlives_a_take_over(lab):
