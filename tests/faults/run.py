@@ -23,7 +23,7 @@ class Run:
     def __init__(self, rig, seed, say=print):
         self.rig, self.seed, self.say = rig, seed, say
         self.chance = random.Random(seed)
-        self.dealt = Counter()
+        self.dealt, self.released = Counter(), 0
         self.pool = Pool(
             rig,
             hosts={name: {"dedicated": "true", "cpus": 4} for name in HOSTS},
@@ -91,9 +91,18 @@ class Run:
     def verdict(self, patience_s=120):
         """The violations, once the queue has drained or had its time to."""
         with suppress(AssertionError):
-            eventually(lambda: not self.pool.json("jobs"), timeout=patience_s)
+            eventually(self._drained, timeout=patience_s)
         self.jobs = self.pool.json("jobs", "--all")
         return checks.violations(self.marks(), self.jobs)
+
+    def _drained(self):
+        """The pool holds a job that keeps being lost, and its user would release it."""
+        jobs = self.pool.json("jobs")
+        for job in jobs:
+            if job["state"] == "held" and "keeps being lost" in job["reason"]:
+                self.pool.maxrm("release", job["id"])
+                self.released += 1
+        return not jobs
 
     def summary(self):
         marks = [[line.split() for line in lines] for lines in self.marks().values()]
@@ -101,6 +110,7 @@ class Run:
         return {
             "faults": self.dealt.total(),
             "acknowledged": kinds["acknowledged"],
+            "held and released": self.released,
             "refused": kinds["refused"],
             "seen completing": kinds["recorded"],
             "started again": sum(len(checks.runs_of(lines)) > 1 for lines in marks),
