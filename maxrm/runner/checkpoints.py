@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from maxrm.migrate import namespaces
 from maxrm.migrate.dump import dump
+from maxrm.migrate.processes import stop_for_dump
 from maxrm.migrate.restore import restore
 from maxrm.migrate.store import ImageStore
 from maxrm.migrate.wiring import Wiring
@@ -43,6 +44,7 @@ class Checkpoints:
             return self._last[1]
         image_id = f"{order.job}-{order.attempt}-{os.urandom(4).hex()}"
         try:
+            stop_for_dump()  # it may run for an instant here, and what it writes then counts too
             if self._logs:
                 self._logs.drain()
                 if self._logs.problem:

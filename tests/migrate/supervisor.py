@@ -58,7 +58,7 @@ class Supervisor:
         self.pid = self.job.pid
 
     def dump(self, image, cap_mib):
-        processes.stop_all()
+        processes.stop_for_dump()
         self.pump()
         return dump(
             self.pid,

@@ -58,7 +58,8 @@ def test_a_python_prompt_keeps_its_variables_modes_and_ctrl_c(desk):
     job.call("type", "x = 6 * 7; import time, termios; print('set', x)\n")
     desk.expect("set 42\n>>>")
     job = desk.move(job, terminal=True)
-    job.call("type", "print('asleep', x + 1); time.sleep(600)\n")
+    # In one long sleep, Python would miss a signal that came just before it.
+    job.call("type", "print('asleep', x + 1); any(map(lambda _: time.sleep(0.1), range(6000)))\n")
     desk.expect("asleep 43")
     job = desk.move(job, terminal=True)
     job.call("type", "\x03")
