@@ -199,6 +199,9 @@ def image_copied(core: Core, event: ImageCopied) -> None:
     if job is None or kept is None:
         if not event.problem:
             images.drop_copy(core, user, id, event.target)
+        move = core.moves.get(event.image.job)
+        if job and move and move.stage == "copying" and move.image and move.image.image.id == id:
+            moves.dumped(core, move, job.images[-1])  # a newer one took its place on the way
         return
     if not event.problem:
         images.note_copy(core, job, kept, event.target)

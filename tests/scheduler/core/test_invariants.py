@@ -201,9 +201,9 @@ def play(random, steps=150):
 
 
 @settings(max_examples=150)
-@given(st.randoms(use_true_random=True))
-def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(random):
-    play(random)
+@given(st.integers(0, 399))
+def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(seed):
+    play(Random(seed))
 
 
 def test_the_invariants_fail_if_the_scheduler_does_not_wait_for_the_lease(monkeypatch):

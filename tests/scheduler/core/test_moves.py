@@ -177,3 +177,15 @@ def test_submit_warns_once_where_no_host_can_checkpoint():
         job = world.submit()
     assert [b"no CRIU" in reply for reply in world.replies.values()] == [True, False]
     assert not world.processes(job)[0].launch.movable
+
+
+def test_a_move_goes_on_if_a_newer_image_replaces_the_one_being_copied(world):
+    job = world.submit()
+    world.ask(MoveJob(job, migrate=True))
+    world.flow(until=lambda: world.core.copies)
+    world.save_periodically(job)
+    runner, _ = world.holder(job)
+    while runner.outbox:
+        world.handle(runner.outbox.popleft())
+    world.flow()
+    assert (world.executing(), world.host_of(job)) == ([job], "b")
