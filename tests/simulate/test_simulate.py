@@ -79,10 +79,12 @@ def test_an_owners_return_costs_each_kind_of_guest_what_it_should(
 
 
 def test_a_pools_own_history_is_replayed(embedded):
-    embedded.maxrm("wait", embedded.submit("--array", "1-4", "--", "sleep", "0.2"))
+    array = embedded.submit("--array", "1-4", "--", "sleep", "0.2")
+    embedded.maxrm("wait", array)
+    runs_s = [task["attempts"][0]["ran_s"] for task in embedded.json("jobs", array)]
     result = embedded.json("simulate", "--history", "--cpus", "1")
     assert result["jobs"] == 4
-    assert result["max_wait_s"] >= 0.6
+    assert result["max_wait_s"] == pytest.approx(sum(runs_s[:3]))
 
 
 @pytest.mark.skipif(not KTH.exists(), reason="the KTH log is not in ../shared/data")
