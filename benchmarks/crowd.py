@@ -93,6 +93,7 @@ class Crowd:
 
 
 def _report(slaves):
+    os.closerange(3, 1024)  # a rig ends only once every copy of its pipes is closed
     context, sockets = Context(), {}
     context.set(zmq.MAX_SOCKETS, len(slaves) + 10)
     chance, facts, parent = random.Random(1), quick_facts(""), os.getppid()

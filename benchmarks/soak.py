@@ -1,16 +1,17 @@
-"""200,000 jobs of `true` through a pool of one machine: does anything keep growing?
+"""200,000 jobs of `true`, or $MAXRM_BENCH_SOAK, on one machine: does anything keep growing?
 
 Most are tasks of arrays; one in twenty is submitted by itself. The pool's processes and state
 folder are looked at after each tenth, and the second half's growth is judged.
 """
 
+import os
 import time
 
 from benchmarks.contenders import maxrm_alone
 from benchmarks.figures import Figure, Target
 from benchmarks.usage import resident_mb
 
-JOBS, PARTS = 200_000, 10
+JOBS, PARTS = int(os.environ.get("MAXRM_BENCH_SOAK", 200_000)), 10
 HISTORY = "disk, the history"
 UNITS = {"memory": "MB", "threads": "", "descriptors": "", "disk, all else": "MB", HISTORY: "MB"}
 
