@@ -1,14 +1,17 @@
 """Jobs as the verbs print them, for people and for programs."""
 
 import time
+from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
-from maxrm.cli.output import jsonable, printable
-from maxrm.model.jobs import JobInfo
-from maxrm.model.units import format_duration
+from maxrm.cli.output import printable
+from maxrm.model.jobs import Attempt, JobInfo
+from maxrm.model.units import format_duration, format_moment
 
 _MOST_FAILURES = 5
 
@@ -26,12 +29,27 @@ jobs_argument = click.argument(
 )
 
 
-def job_json(job: JobInfo) -> dict[str, Any]:
-    """Every field, less the placement records, which are for `why`."""
-    row: dict[str, Any] = jsonable(job)
-    for attempt in row["attempts"]:
-        del attempt["placement"]
-    return row
+def jobs_json(jobs: Iterable[JobInfo]) -> list[dict[str, Any]]:
+    """As `jsonable` would give them, but several times faster, and less the placement records."""
+    moment = cache(format_moment)
+
+    def plain(value: JobInfo | Attempt, moments: list[str]) -> dict[str, Any]:
+        row = asdict(value)
+        for name in moments:
+            if row[name] is not None:
+                row[name] = moment(row[name] // 1)
+        return row
+
+    of_job, of_attempt = (
+        [name for name in kind.__struct_fields__ if name.endswith("_at")]
+        for kind in (JobInfo, Attempt)
+    )
+    rows = [plain(job, of_job) for job in jobs]
+    for row in rows:
+        row["attempts"] = [plain(attempt, of_attempt) for attempt in row["attempts"]]
+        for attempt in row["attempts"]:
+            del attempt["placement"]
+    return rows
 
 
 def state_text(job: JobInfo) -> str:

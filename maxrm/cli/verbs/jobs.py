@@ -3,7 +3,7 @@ from typing import get_args
 
 import click
 
-from maxrm.cli.job_rows import complete_job, elapsed_text, ending_text, job_json, state_text
+from maxrm.cli.job_rows import complete_job, elapsed_text, ending_text, jobs_json, state_text
 from maxrm.cli.output import complain, json_option, print_plain_json, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState
@@ -40,7 +40,7 @@ def command(
     if states:
         found = [job for job in found if _is_in(job, states)]
     if as_json:
-        print_plain_json([job_json(job) for job in found])
+        print_plain_json(jobs_json(found))
     else:
         headings = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "TIME", "REASON")
         print_table(headings, map(_row, found))

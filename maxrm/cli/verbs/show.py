@@ -5,12 +5,12 @@ import click
 from maxrm.cli.job_rows import (
     failures_text,
     job_argument,
-    job_json,
+    jobs_json,
     moment_text,
     print_facts,
     state_text,
 )
-from maxrm.cli.output import json_option, print_json, print_table, printable
+from maxrm.cli.output import json_option, print_plain_json, print_table, printable
 from maxrm.client import Attempt, Client, JobInfo
 from maxrm.model.flag_values import format_signal
 from maxrm.model.units import format_duration, format_size
@@ -29,7 +29,7 @@ def command(job: str, as_json: bool, only_state: bool) -> None:
     if only_state:
         print(found.state)
     elif as_json:
-        print_json(job_json(found))
+        print_plain_json(jobs_json([found])[0])
     else:
         print_facts(_facts(found))
         for failure in failures:

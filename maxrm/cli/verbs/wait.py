@@ -1,7 +1,7 @@
 import click
 
-from maxrm.cli.job_rows import ending_text, failures_text, job_json, jobs_argument, state_text
-from maxrm.cli.output import complain, json_option, print_json, printable
+from maxrm.cli.job_rows import ending_text, failures_text, jobs_argument, jobs_json, state_text
+from maxrm.cli.output import complain, json_option, print_plain_json, printable
 from maxrm.cli.values import DURATION
 from maxrm.cli.verbs.fetch import bring_back
 from maxrm.client import Client, JobInfo
@@ -25,7 +25,7 @@ def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> in
             ended = client.wait(*jobs)
         short = [job for job in ended if job.spool and not bring_back(client, job.id)]
         if as_json:
-            print_json([job_json(job) for job in client.jobs(*(job.id for job in ended))])
+            print_plain_json(jobs_json(client.jobs(*(job.id for job in ended))))
         unhappy = [job for job in ended if job.state != "completed"]
         for job in unhappy:
             complain(_ending(client, job))
