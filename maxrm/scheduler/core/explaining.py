@@ -1,7 +1,5 @@
 """Why a job waits. It changes nothing, and uses the rules that a pass does."""
 
-from collections.abc import Iterable, Iterator
-
 from maxrm.model.errors import Refused
 from maxrm.model.jobs import Explanation, Placement
 from maxrm.model.units import format_moment
@@ -86,18 +84,14 @@ def explain_waiting(core: Core, submission: Submission, job: Job, id: str) -> Ex
 
 def _cpu_s_ahead(core: Core, submission: Submission, job: Job) -> float:
     """The work of the same user's older waiting jobs; other users' turns cannot be foreseen."""
-    cpu_s = 0.0
+    cpu_s, place = 0.0, (job.number, job.task or 0)
     for lane in core.state.waiting.window():
         first = lane.first()
         if lane.user == submission.user and first.number <= job.number:
             demand = demand_of(core, core.state.submissions[first.number], first, lane)
-            older = sum(key < (job.number, job.task or 0) for key in _keys(lane.jobs))
+            older = sum((j.number, j.task or 0) < place for j in lane.jobs.values())
             cpu_s += older * demand.spec.cpus * demand.expected_run_s
     return cpu_s
-
-
-def _keys(keys: Iterable[tuple[int, int | None]]) -> Iterator[tuple[int, int]]:
-    return ((number, task or 0) for number, task in keys)
 
 
 def expected_start_at(core: Core, demand: Demand, cpu_s_ahead: float = 0.0) -> float | None:

@@ -157,8 +157,7 @@ class SubmissionChanged(Record, frozen=True):
         submission = state.touched[self.number] = state.submissions[self.number]
         queued = [job for job in submission.jobs.values() if job.phase == "queued"]
         if not submission.gated:
-            for job in queued:
-                state.waiting.remove(submission, job)
+            state.waiting.remove(submission, queued)
         state.waiting.forget(submission)
         for job in submission.jobs.values() if self.spec else ():
             job.avoid = ()  # what those hosts lacked may be needed no more
@@ -166,8 +165,7 @@ class SubmissionChanged(Record, frozen=True):
         if self.gated:
             state.stirred.add(self.number)
         else:
-            for job in queued:
-                state.waiting.add(submission, job)
+            state.waiting.add(submission, queued)
 
 
 class WaitingJobsChanged(Record, frozen=True):
@@ -181,10 +179,10 @@ class WaitingJobsChanged(Record, frozen=True):
     task: int | None = None  # None means all
 
     def apply(self, state: State) -> None:
-        jobs = state.submissions[self.number].jobs
-        for job in list(jobs.values()) if self.task is None else [jobs[self.task]]:
-            if job.phase in self.was:
-                state.set_phase(job, self.phase, self.reason, self.at)
+        submission, was = state.submissions[self.number], self.was
+        named = submission.jobs.values() if self.task is None else [submission.jobs[self.task]]
+        if jobs := [job for job in named if job.phase in was]:
+            state.set_phases(submission, jobs, self.phase, self.reason, self.at)
 
 
 class CancelAsked(Record, frozen=True):

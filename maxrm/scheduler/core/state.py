@@ -1,6 +1,7 @@
 """All that is durable. Only records change it, so replaying them gives it back."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
@@ -69,7 +70,7 @@ class State:
         # What happened lately, for those who follow the state. They empty these.
         self.stirred: set[int] = set()  # gated submissions that may be due
         self.touched: dict[int, Submission] = {}
-        self.finished: list[tuple[Submission, Job]] = []
+        self.finished: list[tuple[Submission, Sequence[Job]]] = []
         self.new_blobs: dict[str, bytes] = {}
 
         for submission in self.submissions.values():
@@ -103,54 +104,71 @@ class State:
             self._dependants.setdefault(dependency, set()).add(submission.number)
         if submission.gated:
             self.stirred.add(submission.number)
-        for job in submission.jobs.values():
-            self._index(submission, job)
-            if job.images:
-                self.imaged[job.id] = job
+        for phase in submission.counts:
+            self._index(submission, _in_phase(submission.jobs.values(), phase), phase)
+        self.imaged.update((job.id, job) for job in submission.jobs.values() if job.images)
 
     def leave_phase(self, job: Job) -> Submission:
         """Take a job out of the indexes, so that it can be changed. `enter_phase` must follow."""
         submission = self.submissions[job.number]
-        if job.phase in PLACED:
-            del self.placed[job.id]
-        elif job.phase == "queued" and not submission.gated:
-            self.waiting.remove(submission, job)
-        submission.counts[job.phase] -= 1
-        if not submission.counts[job.phase]:
-            del submission.counts[job.phase]
+        self._leave(submission, (job,), job.phase)
         return submission
 
     def enter_phase(self, job: Job, phase: Phase, reason: str = "", at: float = 0.0) -> None:
-        submission = self.touched[job.number] = self.submissions[job.number]
-        job.phase, job.reason = phase, reason
-        submission.counts[phase] = submission.counts.get(phase, 0) + 1
-        if phase in OVER:
-            self._finish(submission, job, at)
-        else:
-            self._index(submission, job)
+        self._enter(self.submissions[job.number], (job,), phase, reason, at)
 
     def set_phase(self, job: Job, phase: Phase, reason: str = "", at: float = 0.0) -> None:
-        self.leave_phase(job)
-        self.enter_phase(job, phase, reason, at)
+        self._enter(self.leave_phase(job), (job,), phase, reason, at)
 
-    def _index(self, submission: Submission, job: Job) -> None:
-        if job.phase == "queued":
-            if not submission.gated:
-                self.waiting.add(submission, job)
-        elif job.phase in PLACED:
-            self.placed[job.id] = job
+    def set_phases(
+        self, submission: Submission, jobs: Sequence[Job], phase: Phase, reason: str, at: float
+    ) -> None:
+        """As `set_phase` for each, in a time that others can wait out even for a large array."""
+        for was in {job.phase for job in jobs}:
+            self._leave(submission, _in_phase(jobs, was), was)
+        self._enter(submission, jobs, phase, reason, at)
 
-    def _finish(self, submission: Submission, job: Job, at: float) -> None:
-        job.ended_at = at
-        del submission.jobs[job.task]
-        self.unfinished[submission.user] -= 1
+    def _leave(self, submission: Submission, jobs: Sequence[Job], phase: Phase) -> None:
+        if phase in PLACED:
+            for job in jobs:
+                del self.placed[job.id]
+        elif phase == "queued" and not submission.gated:
+            self.waiting.remove(submission, jobs)
+        submission.counts[phase] -= len(jobs)
+        if not submission.counts[phase]:
+            del submission.counts[phase]
+
+    def _enter(
+        self, submission: Submission, jobs: Sequence[Job], phase: Phase, reason: str, at: float
+    ) -> None:
+        self.touched[submission.number] = submission
+        for job in jobs:
+            job.phase, job.reason = phase, reason
+        submission.counts[phase] = submission.counts.get(phase, 0) + len(jobs)
+        if phase in OVER:
+            self._finish(submission, jobs, at)
+        else:
+            self._index(submission, jobs, phase)
+
+    def _index(self, submission: Submission, jobs: Sequence[Job], phase: Phase) -> None:
+        if phase in PLACED:
+            for job in jobs:
+                self.placed[job.id] = job
+        elif phase == "queued" and not submission.gated:
+            self.waiting.add(submission, jobs)
+
+    def _finish(self, submission: Submission, jobs: Sequence[Job], at: float) -> None:
+        for job in jobs:
+            job.ended_at = at
+            del submission.jobs[job.task]
+            if job.images:
+                job.images = ()
+                del self.imaged[job.id]
+        self.unfinished[submission.user] -= len(jobs)
         if not self.unfinished[submission.user]:
             del self.unfinished[submission.user]
-        self.finished.append((submission, job))
-        if job.images:
-            job.images = ()
-            del self.imaged[job.id]
-        if submission.is_array and self._dependants:
+        self.finished.append((submission, jobs))
+        for job in jobs if submission.is_array and self._dependants else ():
             self._tell_dependants(job.id, job.phase == "completed")
         if not submission.jobs:
             self._retire(submission, at)
@@ -176,3 +194,7 @@ class State:
                 dependant.meet(id, completed)
                 self.touched[number] = dependant
                 self.stirred.add(number)
+
+
+def _in_phase(jobs: Iterable[Job], phase: Phase) -> list[Job]:
+    return [job for job in jobs if job.phase == phase]

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
@@ -19,7 +19,7 @@ class Lane:
 
     user: str
     kind: str
-    jobs: OrderedDict[tuple[int, int | None], Job] = field(default_factory=OrderedDict)
+    jobs: OrderedDict[int, Job] = field(default_factory=OrderedDict)  # by `id(job)`
     first_since: float = math.inf  # when a pass first saw its present first job there
     ranked: tuple[object, Any] = (None, None)  # under which settings, and its place in a line
 
@@ -39,8 +39,16 @@ class Waiting:
     def users(self) -> Iterable[str]:
         return self._lanes.keys()
 
-    def add(self, submission: Submission, job: Job) -> None:
-        kind, key = self._key(submission, job)
+    def add(self, submission: Submission, jobs: Sequence[Job]) -> None:
+        for alike in _by_lane(jobs):
+            self._add(submission, alike)
+
+    def remove(self, submission: Submission, jobs: Sequence[Job]) -> None:
+        for alike in _by_lane(jobs):
+            self._remove(submission, alike)
+
+    def _add(self, submission: Submission, alike: Sequence[Job]) -> None:
+        kind, key = self._key(submission, alike[0])
         levels = self._lanes.setdefault(submission.user, {})
         lanes = levels.get(submission.spec.priority)
         if lanes is None:
@@ -48,18 +56,21 @@ class Waiting:
         lane = lanes.get(key)
         if lane is None:
             lane = lanes[key] = Lane(submission.user, kind)
-        lane.jobs[job.number, job.task] = job
-        if job.attempts:  # it has had its turn once, and does not queue for another
-            lane.jobs.move_to_end((job.number, job.task), last=False)
+        lane.jobs.update(zip(map(id, alike), alike, strict=True))
+        if alike[0].attempts:  # it has had its turn once, and does not queue for another
             lanes.move_to_end(key, last=False)
 
-    def remove(self, submission: Submission, job: Job) -> None:
-        _, key = self._key(submission, job)
+    def _remove(self, submission: Submission, alike: Sequence[Job]) -> None:
+        _, key = self._key(submission, alike[0])
         levels = self._lanes[submission.user]
         lanes = levels[submission.spec.priority]
-        del lanes[key].jobs[job.number, job.task]
-        lanes[key].ranked = None, None
-        if not lanes[key].jobs:
+        lane = lanes[key]
+        lane.ranked = None, None
+        if len(alike) < len(lane.jobs):
+            for job in alike:
+                del lane.jobs[id(job)]
+        else:
+            lane.jobs.clear()
             del lanes[key]
             if not lanes:
                 del levels[submission.spec.priority]
@@ -96,6 +107,15 @@ class Waiting:
         if shape is None:
             shape = self._shapes[submission.number] = _shape(submission)
         return (shape[0], job.id) if job.attempts else shape
+
+
+def _by_lane(jobs: Sequence[Job]) -> list[Sequence[Job]]:
+    """Of one submission's jobs, those that never ran share a lane, and each other has its own."""
+    if len(jobs) == 1:
+        return [jobs]
+    fresh = [job for job in jobs if not job.attempts]
+    tried: list[Sequence[Job]] = [(job,) for job in jobs if job.attempts]
+    return [fresh, *tried] if fresh else tried
 
 
 def _in_order(levels: dict[int, OrderedDict[Hashable, Lane]]) -> Iterable[Lane]:

@@ -2,8 +2,9 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import cast
 
 from maxrm.model.jobs import Explanation, JobInfo, split_id
 from maxrm.scheduler.core.admission import admit
@@ -52,10 +53,9 @@ def _rows(desk: Desk, reader: str, request: ListJobs) -> Iterator[_Row]:
             yield submission, None
         else:
             start = first_task if number == first_number else NO_TASK
-            live = (task for task in submission.jobs if (task or 0) >= start)
-            jobs = [
-                submission.jobs[task] for task in sorted(live, key=lambda t: t or 0)[: PAGE + 1]
-            ]
+            live = sorted(cast(Iterable[int], submission.jobs))
+            at = bisect_left(live, start)
+            jobs = [submission.jobs[task] for task in live[at : at + PAGE + 1]]
             ended = desk.replica.history.jobs(number, start, PAGE + 1) if request.ended else []
             yield from ((submission, job) for job in heapq.merge(jobs, ended, key=task_key))
 

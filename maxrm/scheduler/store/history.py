@@ -49,9 +49,10 @@ class History:
 
     def take(self, state: State) -> None:
         """Take over the jobs that have just ended. They can be read at once."""
-        for submission, job in state.finished:
-            self._submissions[job.number] = submission
-            self._jobs.setdefault(job.number, {})[task_key(job)] = job
+        for submission, jobs in state.finished:
+            self._submissions[submission.number] = submission
+            unwritten = self._jobs.setdefault(submission.number, {})
+            unwritten.update(zip(map(task_key, jobs), jobs, strict=True))
         self._blobs.update(state.new_blobs)
         state.finished.clear()
         state.new_blobs.clear()

@@ -177,7 +177,7 @@ class World:
         instructions = self.scheduler.handle(event, events.Now(self.now, self.wall))
         if records := [each for each in instructions if isinstance(each, Record)]:
             self.journal.append(encode_entry(records))
-        for _, job in self.core.state.finished:
+        for job in (job for _, jobs in self.core.state.finished for job in jobs):
             assert job.id not in self.ended, f"job {job.id} ended twice"
             self.ended[job.id] = job
         self.core.state.finished.clear()
