@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,19 +23,40 @@ def outlook(*, back_after_s=1e9, leaves_after_s=1e9, cpu_percent=0.0):
     return Outlook(level, level, level, level, *steps)
 
 
-def test_the_manuals_plug_in_is_found_by_its_entry_point(tmp_path, monkeypatch):
-    (tmp_path / "lab_policy.py").write_text(
-        re.search(r"```python\n(.*?)```", PAGE.read_text(), re.S)[1]
-    )
-    (info := tmp_path / "lab_policy-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: lab-policy\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[maxrm.policies]\npacked = lab_policy:PACKED\n")
-    monkeypatch.syspath_prepend(tmp_path)
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a module whose PACKED is the policy `packed`."""
+
+    def install(source):
+        (tmp_path / "lab_policy.py").write_text(source)
+        (info := tmp_path / "lab_policy-1.dist-info").mkdir()
+        (info / "METADATA").write_text("Metadata-Version: 2.1\nName: lab-policy\nVersion: 1\n")
+        (info / "entry_points.txt").write_text("[maxrm.policies]\npacked = lab_policy:PACKED\n")
+        monkeypatch.syspath_prepend(tmp_path)
+
+    yield install
+    sys.modules.pop("lab_policy", None)
+
+
+def test_the_manuals_plug_in_is_found_by_its_entry_point(install):
+    install(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.S)[1])
     world = World({"x": {"tags": ("express",)}, "a": {}, "b": {}}, policy="packed")
     jobs = [world.submit() for _ in range(2)]
     assert [world.host_of(job) for job in jobs] == ["a", "a"]
     placement = world.job(jobs[0]).attempts[0].placement
     assert (placement.removed, placement.best[0].terms["packing"]) == ({"short_only": 1}, 5)
+
+
+@pytest.mark.parametrize("answer", ["1 / 0", "[1, 2, 3]", "[[1]]"])
+def test_a_plug_in_that_fails_or_answers_in_the_wrong_shape_is_left_out(install, answer, caplog):
+    install(
+        "from maxrm.policy import Policy\n"
+        f"def odd(job, hosts=None): return {answer}\n"
+        "PACKED = Policy(priorities={odd: 1}, terms={odd: 1}, constraints=(odd,))\n"
+    )
+    world = World({"a": {}, "b": {}}, policy="packed")
+    assert [world.submit(), world.submit()] == world.executing()
+    assert caplog.text.count("odd failed for job 1, and is left out") == 3
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from functools import wraps
 from typing import Any, TypeVar
 
+import numpy as np
+
 from maxrm.model.errors import InvalidInput
 from maxrm.model.pool import PoolConfig
 from maxrm.scheduler.core.hosts import HostTable
@@ -36,27 +38,30 @@ def find_policy(name: str) -> Policy:
         raise InvalidInput(f"the entry point of policy {name} is not a maxrm.policy.Policy")
     return replace(
         policy,
-        priorities={_guarded(rule, 0.0): weight for rule, weight in policy.priorities.items()},
-        terms={_guarded(rule, None): weight for rule, weight in policy.terms.items()},
-        constraints=tuple(_guarded(rule, None) for rule in policy.constraints),
-        backfill_priority=policy.backfill_priority and _guarded(policy.backfill_priority, 0.0),
+        priorities={_guarded(rule, float): weight for rule, weight in policy.priorities.items()},
+        terms={_guarded(rule, float): weight for rule, weight in policy.terms.items()},
+        constraints=tuple(_guarded(rule, bool) for rule in policy.constraints),
+        backfill_priority=policy.backfill_priority and _guarded(policy.backfill_priority, float),
     )
 
 
-def _guarded(rule: Callable[..., Any], neutral: float | None) -> Callable[..., Any]:
-    """A plug-in that raised for one job would end each scheduler in turn, for everybody."""
+def _guarded(rule: Callable[..., Any], kind: type) -> Callable[..., Any]:
+    """A plug-in's error or misshapen answer for one job would end each scheduler in turn."""
     logged = False
 
     @wraps(rule)
-    def guarded(job: Demand, *hosts: HostTable) -> Any:
+    def guarded(job: Demand, hosts: HostTable | None = None) -> Any:
         nonlocal logged
         try:
-            return rule(job, *hosts)
+            if hosts is None:
+                return kind(rule(job))
+            column = rule(job, hosts)
+            return None if column is None else np.broadcast_to(np.asarray(column, kind), len(hosts))
         except Exception:
             if not logged:
                 log.exception("%s failed for job %d, and is left out", rule.__name__, job.number)
             logged = True
-            return neutral
+            return 0.0 if hosts is None else None
 
     return guarded
 
