@@ -76,6 +76,9 @@ class ClusterConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rate: float | None = None
 
 
+_NO_LIMITS = UserLimits()
+
+
 class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     hosts: tuple[HostConfig, ...]
@@ -105,8 +108,10 @@ class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     wake_on_lan: bool = False
 
     def limits_of(self, user: str) -> UserLimits:
+        if not self.limits:
+            return _NO_LIMITS
         by_user = {limits.user: limits for limits in self.limits}
-        return by_user.get(user) or by_user.get(None) or UserLimits()
+        return by_user.get(user) or by_user.get(None) or _NO_LIMITS
 
     def groups_of(self, user: str) -> list[GroupConfig]:
         return [group for group in self.groups if user in group.users]

@@ -1,5 +1,7 @@
 """One pass over the waiting jobs, which starts those that can start."""
 
+from numpy import count_nonzero
+
 from maxrm.model.jobs import Placement
 from maxrm.scheduler.core import constraints, images, preemption, runs
 from maxrm.scheduler.core.backfill import Hold, earliest_room
@@ -7,12 +9,12 @@ from maxrm.scheduler.core.clusters import send_to_cluster
 from maxrm.scheduler.core.context import Core, on
 from maxrm.scheduler.core.events import Settled, Ticked
 from maxrm.scheduler.core.gates import open_gates
-from maxrm.scheduler.core.hosts import BoolArray, HostTable
+from maxrm.scheduler.core.hosts import BoolArray, HostTable, greatest
 from maxrm.scheduler.core.jobs import Job
 from maxrm.scheduler.core.limits import limit_reached
 from maxrm.scheduler.core.placement import place, subset
 from maxrm.scheduler.core.policy import Demand, Policy
-from maxrm.scheduler.core.ranking import Line
+from maxrm.scheduler.core.ranking import Line, any_may_start
 
 MOST_STARTS = 100  # in one pass, so that requests are served in between
 _FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.ROOM)}
@@ -41,7 +43,7 @@ def settled(core: Core, _: Settled) -> None:
 class Pass:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._most_cpus = float(core.hosts.usable_cpus.max())
+        self._most_cpus = greatest(core.hosts.usable_cpus)
         self._holds: dict[str | None, Hold] = {}  # by queue
         self._closed: BoolArray | None = None  # to all later jobs, by a policy with no backfill
         self._full_queues: set[str | None] = set()  # what is left of their limit is spoken for
@@ -53,7 +55,13 @@ class Pass:
         core, starts = self._core, 0
         if self._is_over():
             return
-        line = Line(core, core.state.waiting.next_window())
+        lanes = list(core.state.waiting.next_window())
+        for lane in lanes:
+            if lane.first_since > core.now.wall:
+                lane.first_since = core.now.wall
+        if not (self._preempts or any_may_start(core, lanes, self._most_cpus)):
+            return
+        line = Line(core, lanes)
         while not self._is_over() and (taken := line.pop()):
             lane, demand = taken
             queue = demand.spec.queue
@@ -61,7 +69,7 @@ class Pass:
             started = self._try(lane.first(), demand)
             line.done(lane, started=started)
             if started:
-                self._most_cpus = float(core.hosts.usable_cpus.max())
+                self._most_cpus = greatest(core.hosts.usable_cpus)
                 starts += 1
                 if starts == MOST_STARTS:
                     core.dirty = True
@@ -70,7 +78,7 @@ class Pass:
                 line.backfill(queue, self._most_cpus)
 
     def _is_over(self) -> bool:
-        all_closed = self._closed is not None and self._closed.all()
+        all_closed = self._closed is not None and count_nonzero(self._closed) == len(self._closed)
         return self._needs_free_cpus and (self._most_cpus <= 0 or bool(all_closed))
 
     def _try(self, job: Job, demand: Demand) -> bool:
@@ -111,7 +119,7 @@ class Pass:
         hosts = self._core.hosts
         if demand.spec.cpus > self._most_cpus and not demand.spec.host:
             return None
-        if (free := self.held_for_others(demand, hosts)) is not None and not free.any():
+        if (free := self.held_for_others(demand, hosts)) is not None and not count_nonzero(free):
             return None
         rules = (
             *constraints.ELIGIBLE,

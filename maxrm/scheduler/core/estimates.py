@@ -55,4 +55,6 @@ class Experience(Part):
 def remaining_s(expected_s: float, ran_s: float, limit_s: float | None) -> float:
     """What is left of a job. One that has outlived its estimate may well run as long again."""
     left_s = expected_s - ran_s if ran_s < expected_s else ran_s
-    return max(min(left_s, limit_s - ran_s) if limit_s else left_s, 0.001)
+    if limit_s and limit_s - ran_s < left_s:
+        left_s = limit_s - ran_s
+    return left_s if left_s > 0.001 else 0.001

@@ -21,6 +21,11 @@ _MOST_CACHED_MASKS = 2_000
 _UNPROBED = HostFacts(name="").checkpoint_problem
 
 
+def greatest(column: FloatArray) -> float:
+    """Several times quicker than `max` on a short column."""
+    return float(column[column.argmax()])
+
+
 @dataclass(slots=True, eq=False)
 class Host:
     row: int
@@ -103,6 +108,7 @@ class HostTable:
         self.up, self.open, self.vacant, self.unclaimed = np.zeros((4, count), dtype=bool)
         self.can_checkpoint, self.probed = np.zeros((2, count), dtype=bool)
         self._p_return, self._cpu_ahead = np.zeros((2, count, len(_HORIZONS)))
+        self._asked = np.empty(0), self.index, np.empty(0)
         for host in self.rows:
             self.measure(host, measured.get(host.name) or host.facts)
 
@@ -131,10 +137,14 @@ class HostTable:
         return self._at(self._cpu_ahead, over_s)
 
     def _at(self, curves: FloatArray, horizons_s: FloatArray) -> FloatArray:
-        position = np.interp(horizons_s, _HORIZONS, _STEPS)
-        step = np.minimum(position.astype(int), len(_HORIZONS) - 2)
-        before = curves[self.index, step]
-        values: FloatArray = before + (position - step) * (curves[self.index, step + 1] - before)
+        # Terms ask for the same durations in turn, and so do the tasks of an array.
+        if not np.array_equal(horizons_s, self._asked[0]):
+            position = np.interp(horizons_s, _HORIZONS, _STEPS)
+            step = np.minimum(position.astype(int), len(_HORIZONS) - 2)
+            self._asked = np.array(horizons_s), self.index * len(_HORIZONS) + step, position - step
+        _, cells, beyond = self._asked
+        before = curves.take(cells)
+        values: FloatArray = before + beyond * (curves.take(cells + 1) - before)
         return values
 
     def measure(self, host: Host, measured: HostFacts) -> None:

@@ -1,6 +1,5 @@
 """Jobs as the scheduler keeps them. These are stored, so new fields go at the end."""
 
-import posixpath
 import re
 from typing import Literal
 
@@ -19,6 +18,7 @@ WAITING: tuple[Phase, ...] = ("held", "queued")
 PLACED: frozenset[Phase] = frozenset({"starting", "running", "suspended"})
 OVER: frozenset[Phase] = frozenset({"completed", "failed", "cancelled"})
 Need = Literal["completed", "ended", "failed"]
+_NUMBER = re.compile(r"\d+")
 
 
 class KeptImage(Struct, frozen=True, array_like=True):
@@ -93,5 +93,5 @@ class Submission(Struct, array_like=True):
 
 def kind_of(spec: JobSpec) -> str:
     """What similar jobs share: the name and the first words, less their numbers and folders."""
-    words = (posixpath.basename(word[-200:]) for word in (spec.name or "", *spec.command[:3]))
-    return re.sub(r"\d+", "#", " ".join(words))[:100]
+    words = [word[-200:].rpartition("/")[2] for word in (spec.name or "", *spec.command[:3])]
+    return _NUMBER.sub("#", " ".join(words))[:100]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from maxrm.model.jobs import Placement, Score
-from maxrm.scheduler.core.hosts import BoolArray, HostTable
+from maxrm.scheduler.core.hosts import BoolArray, FloatArray, HostTable
 from maxrm.scheduler.core.policy import Constraint, Demand, Term
 
 _SCORES_KEPT = 3
@@ -46,12 +46,24 @@ def place(
             names.append(term.__name__)
             weights.append(weight)
             columns.append(column)
-    costs = np.array(columns).reshape(len(names), len(hosts)).T[rows] * weights
-    totals = costs.sum(axis=1)
+    chosen = rows[:1]
+    if len(rows) > 1:
+        totals = np.zeros(len(hosts))
+        for column, weight in zip(columns, weights, strict=True):
+            totals += weight * column
+        chosen = rows[_smallest(totals[rows])]
     best = []
-    for _ in range(min(_SCORES_KEPT, len(rows))):
-        winner = totals.argmin()
-        terms_of_winner = dict(zip(names, costs[winner].tolist(), strict=True))
-        best.append(Score(hosts.rows[rows[winner]].name, float(totals[winner]), terms_of_winner))
-        totals[winner] = np.inf
+    for row in chosen.tolist():
+        costs = [weight * column.item(row) for column, weight in zip(columns, weights, strict=True)]
+        terms_here = dict(zip(names, costs, strict=True))
+        best.append(Score(hosts.rows[row].name, float(sum(costs)), terms_here))
     return Placement(len(hosts), removed, tuple(best))
+
+
+def _smallest(totals: FloatArray) -> list[int]:
+    """The places of the few smallest, in order; of equals, the first. It spoils `totals`."""
+    places = []
+    for _ in range(min(_SCORES_KEPT, len(totals))):
+        places.append(int(totals.argmin()))
+        totals[places[-1]] = np.inf
+    return places

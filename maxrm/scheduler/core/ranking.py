@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable
 
+from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.limits import over_soft_limit
@@ -33,7 +34,7 @@ class Line:
             return None
         _, user = heapq.heappop(self._users)
         lane, demand = heapq.heappop(self._own[user])[-2:]
-        return lane, demand if lane.ranked[0] is None else self._demand(lane)
+        return lane, demand if lane.ranked[0] is None else self._demand(lane, to_rank=False)
 
     def done(self, lane: Lane, *, started: bool) -> None:
         """If its job started, the lane comes back in with its next, and its user is ranked anew."""
@@ -52,7 +53,8 @@ class Line:
         """From now on, take a queue's jobs in its policy's order for backfilling."""
         self._backfilling.add(queue)
         left = [entry[-2:] for own in self._own.values() for entry in own]
-        self._fill(self._entry(lane, job) for lane, job in left if _may_start(job, most_cpus))
+        fitting = [(lane, job) for lane, job in left if _may_start(job.spec, most_cpus)]
+        self._fill(self._entry(lane, job) for lane, job in fitting)
 
     def _first_entry(self, lane: Lane) -> _Own:
         core = self._core
@@ -73,10 +75,9 @@ class Line:
             heapq.heapify(own)
         self._users = sorted([(own[0][3], user) for user, own in self._own.items()])
 
-    def _demand(self, lane: Lane) -> Demand:
-        core, job = self._core, lane.first()
-        lane.first_since = min(lane.first_since, core.now.wall)
-        return demand_of(core, core.state.submissions[job.number], job, lane, self._standings)
+    def _demand(self, lane: Lane, *, to_rank: bool = True) -> Demand:
+        core, job, standings = self._core, lane.first(), self._standings if to_rank else None
+        return demand_of(core, core.state.submissions[job.number], job, lane, standings)
 
     def _entry(self, lane: Lane, demand: Demand) -> _Own:
         rank, job = self._rank(demand), lane.first()
@@ -99,6 +100,11 @@ class Line:
         return tier, -queue.priority, queue.policy or core.config.policy, -score, demand.number
 
 
-def _may_start(job: Demand, most_cpus: float) -> bool:
-    spec = job.spec
+def any_may_start(core: Core, lanes: Iterable[Lane], most_cpus: float) -> bool:
+    """If none may, there is no need to rank them."""
+    submissions = core.state.submissions
+    return any(_may_start(submissions[lane.first().number].spec, most_cpus) for lane in lanes)
+
+
+def _may_start(spec: JobSpec, most_cpus: float) -> bool:
     return spec.cpus <= most_cpus or bool(spec.host or spec.queue or spec.cluster or spec.overflow)

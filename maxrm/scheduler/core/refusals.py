@@ -23,7 +23,8 @@ def find_host(hosts: HostTable, name: str) -> Host:
 
 def refuse_impossible(job: Demand, hosts: HostTable) -> None:
     removed: dict[str, int] = {}
-    if subset(job, hosts, LASTING, removed).any():
+    subset(job, hosts, LASTING, removed)
+    if sum(removed.values()) < len(hosts):
         return
     named = subset(job, hosts, NAMED)
     if named.any() and not hosts.cpus[named].any():

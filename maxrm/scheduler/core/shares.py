@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import exp2
 
 from maxrm.model.jobs import Attempt
 from maxrm.model.pool import PoolConfig
@@ -33,7 +34,7 @@ class PastUse(Part):
 
     def of(self, payer: str, now: float) -> float:
         cpu_s, at = self.used.get(payer, (0.0, now))
-        return float(cpu_s * 0.5 ** (max(now - at, 0) / self.half_life_s))
+        return cpu_s * exp2((at - now) / self.half_life_s) if now > at else cpu_s
 
 
 class HalfLifeChanged(Record, frozen=True):

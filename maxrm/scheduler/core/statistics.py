@@ -13,6 +13,7 @@ from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import Part, State
 
 BINS_KEPT = {60: 360, 300: 864, 3_600: 2_400, 86_400: 3_660}  # by their length in seconds
+SPARE_BINS = 32  # so many go at a time, as finding the oldest takes a search
 _FINEST_S = min(BINS_KEPT)
 _LONGEST_GAP_S = 60.0  # a scheduler that was stopped for longer knows nothing of that time
 _CUT_SHORT = ("evicted", "checkpointed", "migrated", "lost")
@@ -69,8 +70,9 @@ class PoolTallies(Part):
             bins, index = self.bins.setdefault(length_s, {}), int(at // length_s)
             if (found := bins.get(index)) is None:
                 found = bins[index] = Tally()
-                if len(bins) > most:
-                    del bins[min(bins)]
+                if len(bins) > most + SPARE_BINS:
+                    for oldest in sorted(bins)[:-most]:
+                        del bins[oldest]
             found.add(tally)
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:

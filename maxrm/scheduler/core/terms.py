@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maxrm.scheduler.core.hosts import FloatArray, HostTable
+from maxrm.scheduler.core.hosts import FloatArray, HostTable, greatest
 from maxrm.scheduler.core.policy import Demand, Term
 
 
@@ -16,7 +16,7 @@ def memory(job: Demand, hosts: HostTable) -> FloatArray:
 
 
 def speed(job: Demand, hosts: HostTable) -> FloatArray:
-    slowness: FloatArray = 1 - hosts.speed / hosts.speed.max()
+    slowness: FloatArray = 1 - hosts.speed / greatest(hosts.speed)
     return slowness
 
 
@@ -40,7 +40,7 @@ def eviction_risk(job: Demand, hosts: HostTable) -> FloatArray | None:
     if hosts.all_dedicated:
         return None
     chance = hosts.return_probability(within_s=job.expected_run_s / hosts.speed)
-    return chance * np.where(hosts.can_checkpoint & job.movable, 0.25, 1.0)
+    return chance * np.where(hosts.can_checkpoint, 0.25, 1.0) if job.movable else chance
 
 
 PRESENT: dict[Term, float] = {cpu: 1.0, memory: 0.5, speed: 1.0, bandwidth: 0.1, latency: 0.2}

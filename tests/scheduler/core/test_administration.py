@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from maxrm.model.errors import NotAllowed, NotFound, Refused
 from maxrm.model.hosts import HostReport
 from maxrm.scheduler.core import audit, events
-from maxrm.scheduler.core.statistics import BINS_KEPT, PoolTallies, Tally
+from maxrm.scheduler.core.statistics import BINS_KEPT, SPARE_BINS, PoolTallies, Tally
 from maxrm.scheduler.desk.oversight import statistics
 from maxrm.wire.accounting import GetStatistics
 from maxrm.wire.admin import DrainHosts, HostWay, RebootHost, ResumeHosts
@@ -159,6 +159,6 @@ def test_statistics_take_bounded_room_and_old_ones_come_in_days():
     tallies = world.core.state.part(PoolTallies)
     for day in range(4000, 0, -1):
         tallies.add(MONDAY - day * 86_400, Tally(evictions=1))
-    assert {size: len(bins) for size, bins in tallies.bins.items()} == BINS_KEPT
+    assert all(0 <= len(tallies.bins[size]) - n <= SPARE_BINS for size, n in BINS_KEPT.items())
     found = statistics(world.core, GetStatistics(since=MONDAY - 365 * 86_400, step_s=60))
     assert (found.step_s, found.total.evictions) == (86_400, 365)
