@@ -41,7 +41,8 @@ class ImageCopy:
         self._moved = True
         self._answers: FrameReader[Spoken] = FrameReader(Spoken)
         source, target = (self._links.reach(order.user, h) for h in (order.source, order.target))
-        self._sink = Tap(target, ImageSink(order.image, self._cap_mib), self._answered, self._broke)
+        sink = ImageSink(order.image, self._cap_mib, order.sync)
+        self._sink = Tap(target, sink, self._answered, self._broke)
         self._source = Tap(source, ImageSource(order.image), self._sink.send, self._source_closed)
 
     def _answered(self, data: bytes) -> None:

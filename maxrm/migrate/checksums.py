@@ -24,17 +24,18 @@ def size_and_crc(path: str) -> tuple[int, int]:
 
 
 class RunningSums:
-    """Sums the files of a folder, and starts them on their way to the disk, while they grow."""
+    """Sums a folder's files while they grow, and if they are `to_sync` starts writing them out."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, to_sync: bool) -> None:
+        self._folder, self._to_sync = folder, to_sync
         self._sums: dict[str, tuple[int, int]] = {}
 
     def catch_up(self, name: str) -> tuple[int, int]:
         """Size and CRC so far. Since the last call, the file may only have been appended to."""
         size, crc = self._sums.get(name, (0, 0))
         with open(os.path.join(self._folder, name), "rb", buffering=0) as file:
-            linux.start_writeback(file.fileno())
+            if self._to_sync:
+                linux.start_writeback(file.fileno())
             end = os.fstat(file.fileno()).st_size
             file.seek(size)
             while size < end and (piece := file.read(PIECE_BYTES)):

@@ -16,7 +16,7 @@ from maxrm.migrate.manifest import damaged
 _HEADER = struct.Struct(">qI")  # offset in the earlier file, length
 _LITERAL = -1
 _PAGE = 4096
-_LANDMARK_EVERY = 16 * _PAGE
+_BLOCK = 16 * _PAGE
 
 
 def describe(path: str, earlier: str) -> Iterator[bytes]:
@@ -53,27 +53,35 @@ def _runs(new: mmap.mmap, old: mmap.mmap) -> Iterator[tuple[int, int, int]]:
     """Start, source and length of each run."""
     start = length = 0
     first = _LITERAL
-    for at, source in _sources(new, old):
+    for at, source, size in _sources(new, old):
         follows = source == (_LITERAL if first == _LITERAL else first + length)
-        if length and (not follows or length == PIECE_BYTES):
+        if length and (not follows or length + size > PIECE_BYTES):
             yield start, first, length
             length = 0
         if not length:
             start, first = at, source
-        length += min(_PAGE, len(new) - at)
+        length += size
     yield start, first, length
 
 
-def _sources(new: mmap.mmap, old: mmap.mmap) -> Iterator[tuple[int, int]]:
-    """Where each page lay before. One page gained or lost shifts all that follow it."""
-    landmarks = {zlib.crc32(old[at : at + _PAGE]): at for at in range(0, len(old), _LANDMARK_EVERY)}
+def _sources(new: mmap.mmap, old: mmap.mmap) -> Iterator[tuple[int, int, int]]:
+    """Where each block lay before, or else each of its pages, and its size.
+
+    One page gained or lost shifts all that follow it.
+    """
+    landmarks = {zlib.crc32(old[at : at + _PAGE]): at for at in range(0, len(old), _BLOCK)}
     shift = 0
-    for at in range(0, len(new), _PAGE):
-        page, source = new[at : at + _PAGE], at + shift
-        if old[source : source + _PAGE] != page:
-            source = landmarks.get(zlib.crc32(page), _LITERAL)
-            if source != _LITERAL and old[source : source + _PAGE] == page:
-                shift = source - at
-            else:
-                source = _LITERAL
-        yield at, source
+    for start in range(0, len(new), _BLOCK):
+        block = new[start : start + _BLOCK]
+        if old[start + shift : start + shift + _BLOCK] == block:
+            yield start, start + shift, len(block)
+            continue
+        for at in range(start, start + len(block), _PAGE):
+            page, source = new[at : at + _PAGE], at + shift
+            if old[source : source + _PAGE] != page:
+                source = landmarks.get(zlib.crc32(page), _LITERAL)
+                if source != _LITERAL and old[source : source + _PAGE] == page:
+                    shift = source - at
+                else:
+                    source = _LITERAL
+            yield at, source, len(page)

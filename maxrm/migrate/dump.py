@@ -25,10 +25,12 @@ def dump(
     cap_mib: int = DEFAULT_CAP_MIB,
     notes: bytes = b"",
     tmpdir: str | None = None,
+    sync: bool = True,
 ) -> float:
     """Save the job whose first process is `pid`, and return the image's size in MiB.
 
-    `tmpdir` is the job's own folder for temporary files, which goes into the image.
+    `tmpdir` is the job's own folder for temporary files, which goes into the image. Without
+    `sync`, a power cut may spoil the image until `store.sync` is called.
 
     Call it in a child of `fork_init` that has no other child, and never while a cgroup freezes
     the job. Whether it returns or raises CheckpointError, the job is unharmed and left stopped.
@@ -42,8 +44,9 @@ def dump(
         if obstacle := reasons.obstacle(held):
             raise CheckpointError(obstacle)
         with store.draft(processes.memory_bytes(stopped), cap_mib) as draft:
+            sums = RunningSums(draft, sync)
             with files.deleted_mappings_reachable(held):
-                sums = _run_criu(pid, wiring, draft, held)
+                _run_criu(pid, wiring, draft, held, sums)
             forget_groups(draft)
             if tmpdir:
                 temporary.pack(tmpdir, draft)
@@ -60,15 +63,16 @@ def dump(
             )
             parts = tuple(Part(name, *sums.catch_up(name)) for name in sorted(os.listdir(draft)))
             manifest = Manifest(job=job, parts=parts, frozen=frozen, notes=notes)
-            store.commit(draft, image, manifest, cap_mib)
+            store.commit(draft, image, manifest, cap_mib, sync=sync)
     return manifest.size / MIB
 
 
-def _run_criu(pid: int, wiring: Wiring, draft: str, held: processes.Holdings) -> RunningSums:
+def _run_criu(
+    pid: int, wiring: Wiring, draft: str, held: processes.Holdings, sums: RunningSums
+) -> None:
     """It has no time limit: a CRIU that is killed can leave its own code running in the job."""
     options = [f"--tree={pid}", *_OPTIONS, *wiring.dump_options()]
     prepare = partial(namespaces.share_clocks_with, pid)
-    sums = RunningSums(draft)
     try:
         with criu.running("dump", draft, options, prepare=prepare) as ends_within:
             while not ends_within(_FOLLOW_S):
@@ -77,4 +81,3 @@ def _run_criu(pid: int, wiring: Wiring, draft: str, held: processes.Holdings) ->
                         sums.catch_up(name)
     except criu.CriuFailed as failure:
         raise CheckpointError(reasons.dump_failure(failure, held)) from failure
-    return sums

@@ -1,7 +1,8 @@
 """One user's images on one host. Any number of processes may use a store at once.
 
 An image is a private folder of CRIU's files and a manifest. It is written as a draft, synced and
-then renamed, so it is either whole or absent. A good image goes only when it is dropped.
+then renamed, so it is either whole or absent. A good image goes only when it is dropped. One that is only
+passing through in a move is not synced, and its checksums tell if a power cut has spoilt it.
 """
 
 import fcntl
@@ -70,8 +71,10 @@ class ImageStore:
             head = transfer.field(packed) + transfer.field(base.encode())
             yield from transfer.outgoing(head, self.path(image), manifest.parts, self._base(base))
 
-    def receive(self, image: str, chunks: Iterable[bytes], cap_mib: int = DEFAULT_CAP_MIB) -> None:
-        """Check a stream from `read`, cut anywhere, and store it durably, if not yet held."""
+    def receive(
+        self, image: str, chunks: Iterable[bytes], cap_mib: int = DEFAULT_CAP_MIB, sync: bool = True
+    ) -> None:
+        """Check a stream from `read`, cut anywhere, and store it, if not yet held."""
         stream = transfer.Incoming(chunks)
         with explained("store the checkpoint"):
             if self._holds_intact(image):
@@ -81,10 +84,10 @@ class ImageStore:
             manifest, base = unpack(packed), stream.field().decode(errors="replace")
             with self.draft(manifest.size, cap_mib) as draft, self._unless_damaged(base) as earlier:
                 for part in manifest.parts:
-                    stream.write_part(draft, part, earlier)
+                    stream.write_part(draft, part, earlier, sync)
                 if stream.skip_rest():
                     raise damaged("it is longer than its manifest says")
-                self._publish(draft, image, manifest.parts, packed)
+                self._publish(draft, image, packed, sync)
 
     @contextmanager
     def draft(self, size: int, cap_mib: int) -> Iterator[str]:
@@ -106,27 +109,39 @@ class ImageStore:
             shutil.rmtree(draft, ignore_errors=True)
             os.close(claim)
 
-    def commit(self, draft: str, image: str, manifest: Manifest, cap_mib: int) -> None:
+    def commit(
+        self, draft: str, image: str, manifest: Manifest, cap_mib: int, *, sync: bool = True
+    ) -> None:
         """Make the files in a draft an image."""
         self._require_under_cap(0, cap_mib)
-        self._publish(draft, image, manifest.parts, pack(manifest))
+        self._publish(draft, image, pack(manifest), sync)
+
+    def sync(self, image: str) -> None:
+        """Make durable what was committed without that."""
+        with explained("store the checkpoint"):
+            _sync_files(self.path(image))
+            _sync(self._folder)
 
     def drop(self, image: str) -> None:
         """Remove an image, if it is here."""
+        shutil.rmtree(self.withdraw(image), ignore_errors=True)
+
+    def withdraw(self, image: str) -> str:
+        """The quick half of `drop`. The folder that it returns is left for `sweep`."""
         doomed = self._hidden_path()
         with explained("remove the checkpoint"), suppress(FileNotFoundError):
             try:
                 os.rename(self.path(image), doomed)
             except OSError:  # even a new name can need room on a full disk
-                doomed = self.path(image)
-            shutil.rmtree(doomed)
+                shutil.rmtree(self.path(image))
+        return doomed
 
     def drop_job(self, job: str) -> None:
         for image in self.of_job(job):
             self.drop(image)
 
     def sweep(self) -> None:
-        """Remove the drafts of processes that died."""
+        """Remove withdrawn images, and the drafts of processes that died."""
         with suppress(FileNotFoundError), _locked(self._folder, fcntl.LOCK_EX):
             for name in self._names():
                 path = os.path.join(self._folder, name)
@@ -134,17 +149,18 @@ class ImageStore:
                     with suppress(OSError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
                         shutil.rmtree(path)
 
-    def _publish(self, draft: str, image: str, parts: Iterable[Part], packed: bytes) -> None:
-        for part in parts:
-            _sync(os.path.join(draft, part.name))
-        write_atomically(os.path.join(draft, _MANIFEST), packed)
+    def _publish(self, draft: str, image: str, packed: bytes, sync: bool) -> None:
+        write_atomically(os.path.join(draft, _MANIFEST), packed, sync=False)
+        if sync:
+            _sync_files(draft)
         with _locked(self._folder, fcntl.LOCK_EX):
             if os.path.exists(self.path(image)):
                 if self._holds_intact(image) and self._packed_manifest(image) == packed:
                     return
                 self.drop(image)
             os.rename(draft, self.path(image))
-        _sync(self._folder)
+        if sync:
+            _sync(self._folder)
 
     def _base(self, image: str) -> transfer.Base:
         return transfer.comparable(self.path(image), self.manifest(image)) if image else {}
@@ -212,6 +228,12 @@ def _locked(path: str, how: int) -> Iterator[None]:
         yield
     finally:
         os.close(fd)
+
+
+def _sync_files(folder: str) -> None:
+    for name in os.listdir(folder):
+        _sync(os.path.join(folder, name))
+    _sync(folder)
 
 
 def _sync(path: str) -> None:

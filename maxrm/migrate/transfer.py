@@ -5,6 +5,7 @@ hosts hold, if there is one; memory then goes as its differences from that.
 """
 
 import os
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -17,6 +18,7 @@ Base = dict[str, str]  # the path of each part that can be compared, by its name
 
 _MOST_FIELD_BYTES = 64 << 20
 _WRITEBACK_BYTES = 8 << 20
+_GATHERING_S = 0.02
 
 
 def comparable(folder: str, manifest: Manifest) -> Base:
@@ -29,12 +31,16 @@ def field(data: bytes) -> bytes:
 
 
 def outgoing(head: bytes, folder: str, parts: Iterable[Part], base: Base) -> Iterator[bytes]:
-    """In pieces of at most 1 MiB. Small things are gathered, since each piece has its cost."""
-    gathered = bytearray()
+    """In pieces of at most 1 MiB. Small things are gathered, since each piece has its cost.
+
+    They are not kept long: a few bytes of differences can give the receiver much to do.
+    """
+    gathered, sent_at = bytearray(), time.monotonic()
     for data in _contents(head, folder, parts, base):
-        if gathered and len(gathered) + len(data) > PIECE_BYTES:
+        is_due = time.monotonic() > sent_at + _GATHERING_S
+        if gathered and (is_due or len(gathered) + len(data) > PIECE_BYTES):
             yield bytes(gathered)
-            gathered.clear()
+            gathered, sent_at = bytearray(), time.monotonic()
         if len(data) == PIECE_BYTES:
             yield data
         else:
@@ -68,7 +74,7 @@ class Incoming:
             raise damaged("its manifest is too long")
         return b"".join(self._take(length))
 
-    def write_part(self, folder: str, part: Part, base: Base) -> None:
+    def write_part(self, folder: str, part: Part, base: Base, to_sync: bool) -> None:
         content: Iterable[bytes | memoryview] = self._take(part.size)
         if part.name in base:
             content = differences.rebuild(self._take, base[part.name], part.size)
@@ -78,7 +84,7 @@ class Incoming:
             for piece in content:
                 crc = zlib.crc32(piece, crc)
                 unwritten += file.write(piece)
-                if unwritten >= _WRITEBACK_BYTES:
+                if to_sync and unwritten >= _WRITEBACK_BYTES:
                     linux.start_writeback(fd)
                     unwritten = 0
         if crc != part.crc:

@@ -85,7 +85,7 @@ class Attempt:
                 situation.paused = order.paused
             case orders.CheckpointAttempt():
                 situation.paused |= order.pause
-                self._checkpoint_and_tell()
+                self._checkpoint_and_tell(sync=not order.in_transit)
             case orders.StopAttempt():
                 self._leave(conduct.stop(order.outcome))
         self.review()
@@ -181,16 +181,16 @@ class Attempt:
         if before_sleep:
             self.slave.say_ready()
 
-    def _checkpoint_and_tell(self) -> bool:
-        image = "it is ending" if self._leaving or self._ending else self._checkpoint()
+    def _checkpoint_and_tell(self, sync: bool = True) -> bool:
+        image = "it is ending" if self._leaving or self._ending else self._checkpoint(sync)
         if isinstance(image, str):
             self._report(orders.CheckpointFailed(*self._key, image))
             return False
         self._report(orders.Checkpointed(*self._key, image, self._situation.paused))
         return True
 
-    def _checkpoint(self) -> orders.Image | str:
-        image = self._job.checkpoint()
+    def _checkpoint(self, sync: bool = True) -> orders.Image | str:
+        image = self._job.checkpoint(sync)
         if not isinstance(image, str):
             self._image, self._saved_at_ran_s = image, self._job.ran_s
         self._catch_up()

@@ -34,14 +34,16 @@ class Checkpoints:
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None
 
-    def make(self, leader: int, ran_s: float, also_keep: Callable[[str], str]) -> Image | str:
+    def make(
+        self, leader: int, ran_s: float, also_keep: Callable[[str], str], sync: bool
+    ) -> Image | str:
         """An image of the frozen job, or the reason why none could be made.
 
         `also_keep(image_id)` saves what belongs with the image, and returns its problem if any.
         """
         order = self._order
         if self._last and self._last[0] == ran_s and self._holds(self._last[1]):
-            return self._last[1]
+            return (sync and self.sync_last()) or self._last[1]
         image_id = f"{order.job}-{order.attempt}-{os.urandom(4).hex()}"
         try:
             stop_for_dump()  # it may run for an instant here, and what it writes then counts too
@@ -59,6 +61,7 @@ class Checkpoints:
                 cap_mib=order.launch.image_cap_mib,
                 notes=_SHARED_LOGS if self._shared_logs else b"",
                 tmpdir=self._tmpdir,
+                sync=sync,
             )
             holds_locks = self._store.manifest(image_id).holds_locks
             if problem := also_keep(image_id):
@@ -79,6 +82,15 @@ class Checkpoints:
         )
         self._last = ran_s, image
         return image
+
+    def sync_last(self) -> str:
+        """Make the newest image durable, if it is still here. Returns the problem, if any."""
+        try:
+            if self._last and self._holds(self._last[1]):
+                self._store.sync(self._last[1].id)
+        except MaxrmError as error:
+            return str(error)
+        return ""
 
     def restore(self, image: Image) -> int:
         """The pid of the restored job, which is frozen. Raises CannotStart."""

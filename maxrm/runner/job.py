@@ -166,13 +166,13 @@ class Job:
         if not self.running and any(process.state in b"RS" for process in members):
             self.tree.freeze()  # somebody sent it SIGCONT
 
-    def checkpoint(self) -> Image | str:
+    def checkpoint(self, sync: bool) -> Image | str:
         """An image of the job, or why there can be none. A movable job is left frozen."""
         if self._checkpoints is None:
             return self._place.unmovable or "it has not started"
         self.freeze()
         also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
-        return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep)
+        return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync)
 
     def finish(self, outcome: Outcome, has_image: bool, on_done: Callable[[str], object]) -> None:
         """No process is left: deliver the last output and any staged results.
@@ -190,6 +190,8 @@ class Job:
         self.stop_clock()
         self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
         self._place.cgroup.remove()
+        if self._checkpoints and outcome == "migrated":
+            self._checkpoints.sync_last()
         if self._logs:
             self._logs.close()
         if self._streams and self.started:

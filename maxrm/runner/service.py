@@ -15,6 +15,7 @@ from maxrm.runner.cgroups import find_homes
 from maxrm.runner.channel import Channel
 from maxrm.runner.layout import Layout, remove_folder
 from maxrm.runner.slave_link import RunnerRegistration
+from maxrm.runner.streams.helpers import in_background
 from maxrm.runner.streams.hub import ChannelHub
 from maxrm.runner.supervisor import Site
 from maxrm.wire import link, orders, stored
@@ -155,7 +156,9 @@ class Runner:
         elif isinstance(order, orders.DropImages):
             for image_id in order.ids:
                 with suppress(OSError, MaxrmError):
-                    self._images.drop(image_id)
+                    self._images.withdraw(image_id)
+            with suppress(OSError):  # freeing their blocks would hold up a restore or a start
+                in_background(self._images.sweep)
         else:
             self._attempts.pass_on(order)
 

@@ -31,6 +31,7 @@ class CopyImage(_Message, frozen=True):
     image: Image
     source: str
     target: str
+    sync: bool = True
 
 
 class Admit(_Message, frozen=True):

@@ -68,6 +68,7 @@ class ImageSource(_Message, frozen=True):
 class ImageSink(_Message, frozen=True):
     image: Image
     cap_mib: int
+    sync: bool = True
 
 
 Service = Terminal | Files | Spool | ImageSource | ImageSink

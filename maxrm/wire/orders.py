@@ -114,6 +114,7 @@ class CheckpointAttempt(_Message, frozen=True):
     job: str
     attempt: int
     pause: bool
+    in_transit: bool = False  # it is to be copied at once, so the job need not wait for this disk
 
 
 class ForgetAttempt(_Message, frozen=True):

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 
 from maxrm.model.errors import MaxrmError
@@ -16,17 +17,23 @@ def start_helper(service: Service, user_folder: str) -> socket.socket:
     """The runner's end of the channel. The helper ends when that is closed."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        if (child := os.fork()) == 0:
-            try:
-                if os.fork() == 0:  # nobody has to reap an orphan
-                    leave_parent(keep=theirs.fileno())
-                    theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
-                    _serve(Conversation.on_socket(theirs), service, user_folder)
-            finally:
-                os._exit(0)
-        with suppress(ChildProcessError):
-            os.waitpid(child, 0)
+        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
+        talk = Conversation.on_socket(theirs)
+        in_background(lambda: _serve(talk, service, user_folder), keep=theirs.fileno())
         return ours.dup()
+
+
+def in_background(work: Callable[[], object], keep: int = 2) -> None:
+    """Do it in a process that nobody has to reap, with one of the caller's descriptors."""
+    if (child := os.fork()) == 0:
+        try:
+            if os.fork() == 0:
+                leave_parent(keep)
+                work()
+        finally:
+            os._exit(0)
+    with suppress(ChildProcessError):
+        os.waitpid(child, 0)
 
 
 def leave_parent(keep: int) -> None:

@@ -58,5 +58,5 @@ def _receive_image(talk: Conversation, sink: link.ImageSink, user_folder: str) -
             store = Store(user_folder)
             stack.enter_context(store.in_use())
             accept_tree(talk, store, scratch)
-        images.receive(sink.image.id, talk.drink(), sink.cap_mib)
+        images.receive(sink.image.id, talk.drink(), sink.cap_mib, sync=sink.sync)
     talk.say(ImageStored())

@@ -93,6 +93,7 @@ class Move:
     target: Run | None = None
     stage: Literal["connecting", "warming", "dumping", "copying", "stopping"] = "connecting"
     image: KeptImage | None = None
+    warm: str = ""  # the id of the image that has warmed a target, and is safe on its disk
     wanted_host: str | None = None
     tried: list[str] = field(default_factory=list)
 

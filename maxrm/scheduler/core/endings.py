@@ -1,5 +1,6 @@
 """What becomes of a job when its attempt ends."""
 
+import re
 import signal
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from maxrm.wire.orders import AttemptEnded
 
 _NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "restore_failed")
 _FILE_CHANGED = "has changed since the checkpoint"
+_SPOILT = re.compile("checkpoint is (damaged|no longer on this host)")
 _MOST_LOSSES = 10
 _MOST_FAILED_RESTORES = 3
 _MOST_INSTANT_SAVES = 100
@@ -191,6 +193,10 @@ def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
 def _restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     job, reason = run.job, f"its image could not be restored on {run.link.host}: {ended.detail}"
     moves.note_problem(core, run, reason)
+    kept = run.image and images.find_image(job, run.image.image.id)
+    if kept and len(kept.hosts) == 1 and len(job.images) > 1 and _SPOILT.search(ended.detail):
+        images.keep_only(core, job, tuple(each for each in job.images if each is not kept))
+        return Fate("queued", f"{reason}; it goes on from an earlier one", keep_images=True)
     if run.image:
         images.distrust(core, job, run.image.image.id, run.link.host)
     might_elsewhere = (

@@ -44,21 +44,38 @@ def drop_copy(core: Core, user: str, id: str, host: str) -> None:
 
 
 def adopt(core: Core, run: Run, image: Image | None) -> KeptImage | None:
-    """Take note of an image that an attempt made. The last with two copies stays beside it."""
+    """Take note of an image that an attempt made. The last with two copies stays beside it.
+
+    In a move the new one may not be on disk yet, so then some earlier one stays in any case.
+    """
     job, host = run.job, run.link.host
     if image is None or image.job != job.id:
         return None
     if image.id != run.newest_image and not find_image(job, image.id):
         run.newest_image = image.id
         safe = [kept for kept in job.images if len(kept.hosts) > 1][-1:]
+        if not safe and job.id in core.moves:
+            safe = list(job.images[:1])
         keep_only(core, job, (*safe, KeptImage(image, host, (host,))))
     return find_image(job, image.id)
 
 
 def note_copy(core: Core, job: Job, kept: KeptImage, host: str) -> None:
-    """An image is on a second host, so older ones are of no more use."""
-    copied = replace(kept, hosts=tuple(dict.fromkeys((*kept.hosts, host))))
-    keep_only(core, job, (copied, *job.images[job.images.index(kept) + 1 :]))
+    """An image is on a second host. If it is to last, older ones are of no more use."""
+    copied, at = (
+        replace(kept, hosts=tuple(dict.fromkeys((*kept.hosts, host)))),
+        job.images.index(kept),
+    )
+    older = job.images[:at] if is_passing(core, job, kept) else ()
+    keep_only(core, job, (*older, copied, *job.images[at + 1 :]))
+
+
+def is_passing(core: Core, job: Job, kept: KeptImage) -> bool:
+    """Whether it only carries the job to a warm target. Such an image is never synced."""
+    move = core.moves.get(job.id)
+    if not (move and move.goal == "move" and move.image and find_image(job, move.warm)):
+        return False
+    return kept.image.id == move.image.image.id != move.warm
 
 
 def distrust(core: Core, job: Job, id: str, host: str) -> None:
@@ -74,7 +91,8 @@ def copy(core: Core, job: Job, kept: KeptImage, target: str) -> None:
         source = (holders(core, job, kept) or kept.hosts)[0]
         user = core.copies[kept.image.id, target] = core.state.submissions[job.number].user
         suspect_strays(core, link_to(core, user, target))
-        core.instructions.append(CopyImage(user, kept.image, source, target))
+        sync = not is_passing(core, job, kept)
+        core.instructions.append(CopyImage(user, kept.image, source, target, sync))
 
 
 def back_up(core: Core, job: Job) -> bool:

@@ -5,7 +5,8 @@ the new attempt recorded, the source killed and the target thawed. Nothing befor
 journalled but the image, so after a take-over the source is simply thawed.
 
 A big job that still runs first warms its target: an image is made and copied without a pause, so
-that only the pages changed since then travel while the job is stopped.
+that only the pages changed since then travel while the job is stopped. That first image is the one
+that is kept, so the pause waits for no disk.
 """
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from maxrm.scheduler.core.records import (
     AttemptPlaced,
     CheckpointProblemNoted,
 )
+from maxrm.wire.launcher import ImageCopied
 from maxrm.wire.orders import CheckpointAttempt, SetPaused, StopAttempt
 
 _LONGEST_S = 3600.0
@@ -104,7 +106,7 @@ def proceed(core: Core, move: Move) -> None:
         runs.advance(core, target, paused=True)
     elif move.stage == "connecting" and _worth_warming(move.source):
         move.stage = "warming"
-        send(core, move.source.link, CheckpointAttempt(*move.source.key, pause=False))
+        _ask_for_image(core, move, pause=False)
     elif move.stage == "connecting":
         _dump(core, move)
 
@@ -115,15 +117,21 @@ def _worth_warming(run: Run) -> bool:
     return not hurried and max(run.memory_mib, run.peak_memory_mib) >= _WORTH_WARMING_MIB
 
 
-def warmed(core: Core, move: Move, host: str) -> None:
+def warmed(core: Core, move: Move, copied: ImageCopied) -> None:
     """A copy has ended. If it failed, the one that counts will say why."""
-    if move.target and move.target.link.host == host:
+    if move.target and move.target.link.host == copied.target:
+        move.warm = "" if copied.problem else copied.image.id
         _dump(core, move)
 
 
 def _dump(core: Core, move: Move) -> None:
     move.stage = "dumping"
-    send(core, move.source.link, CheckpointAttempt(*move.source.key, pause=move.goal != "keep"))
+    _ask_for_image(core, move, pause=move.goal != "keep")
+
+
+def _ask_for_image(core: Core, move: Move, *, pause: bool) -> None:
+    order = CheckpointAttempt(*move.source.key, pause=pause, in_transit=move.goal == "move")
+    send(core, move.source.link, order)
 
 
 def dumped(core: Core, move: Move, image: KeptImage) -> None:
@@ -165,6 +173,7 @@ def restored(core: Core, move: Move) -> None:
     source, target, at = move.source, move.target, core.now.wall
     assert target and move.image
     job, saved_s = source.job, move.image.image.ran_s
+    images.keep_only(core, job, tuple(k for k in job.images if not images.is_passing(core, job, k)))
     del core.moves[job.id]
     runs.vacate(core, source)
     core.record(

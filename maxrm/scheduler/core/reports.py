@@ -207,7 +207,7 @@ def image_copied(core: Core, event: ImageCopied) -> None:
         images.note_copy(core, job, kept, event.target)
     run, move = core.runs.get(job.id), core.moves.get(job.id)
     if move and move.stage == "warming":
-        moves.warmed(core, move, event.target)
+        moves.warmed(core, move, event)
     elif move and move.stage == "copying" and move.image and move.image.image.id == id:
         if move.target is None:
             moves.backed_up(core, move)

@@ -87,6 +87,24 @@ def test_a_failed_restore_leaves_the_job_running_where_it_was(world):
     assert "another libc" in world.job(job).checkpoint_problem
 
 
+def test_an_image_that_a_power_cut_takes_in_mid_move_leaves_the_one_before(world):
+    job = world.submit()
+    world.wait(50)
+    world.cut = {"b"}
+    world.ask(MoveJob(job, migrate=False))
+    world.flow()
+    (earlier,) = world.job(job).images
+    assert earlier.hosts == ("a",)
+    world.cut = set()
+    world.wait(40)
+    world.ask(MoveJob(job, migrate=True))
+    world.flow(until=lambda: world.job(job).images[-1] is not earlier)
+    world.power_cut("a")
+    world.heal("a")
+    world.wait(200)
+    assert [process.launch.ran_s for process in world.processes(job)] == [50]
+
+
 @pytest.mark.parametrize("steps", range(12))
 @pytest.mark.parametrize("fault", ["take_over", "a", "b"])
 def test_a_fault_at_any_step_of_a_move_leaves_one_attempt_running(world, fault, steps):
@@ -118,8 +136,28 @@ def test_a_big_job_runs_on_until_its_target_has_a_first_image(world):
     world.ask(MoveJob(job, migrate=True))
     world.flow(until=lambda: "b" in world.images())
     assert (world.executing(), world.host_of(job)) == ([job], "a")
+    (first,) = world.job(job).images
     world.flow()
     assert (world.executing(), world.host_of(job), world.images()) == ([job], "b", ["a", "b"])
+    assert [kept.image for kept in world.job(job).images] == [first.image]
+
+
+@pytest.mark.parametrize("steps", range(24))
+@pytest.mark.parametrize("memory_mib", [1, 500])
+def test_a_power_cut_of_every_host_in_mid_move_goes_back_to_an_image(world, memory_mib, steps):
+    job = world.submit(memory_mib=memory_mib)
+    world.wait(50)
+    world.save_periodically(job)
+    world.wait(20)
+    world.ask(MoveJob(job, migrate=True))
+    left = iter(range(steps))
+    world.flow(until=lambda: next(left, None) is None)
+    for host in "ab":
+        world.power_cut(host)
+    for host in "ab":
+        world.heal(host)
+    world.wait(200)
+    assert [process.launch.ran_s >= 50 for process in world.processes(job)] == [True]
 
 
 def test_a_lost_job_resumes_from_its_last_checkpoint_unless_that_might_repeat_a_finish(world):

@@ -48,6 +48,7 @@ class Runner:
     live: dict = field(default_factory=dict)
     ended: dict = field(default_factory=dict)
     images: dict = field(default_factory=dict)
+    unsynced: set = field(default_factory=set)  # a power cut takes these images
     inbox: deque = field(default_factory=deque)
     outbox: deque = field(default_factory=deque)
     roster_at: float = 0.0
@@ -93,6 +94,7 @@ class Runner:
             case o.CheckpointAttempt() if p:
                 p.paused |= order.pause
                 self.dump(p)
+                self.unsynced |= {p.image.id} if order.in_transit else set()
                 self.report(o.Checkpointed(*key, p.image, p.paused))
             case o.ForgetAttempt():
                 self.ended.pop(key, None)
@@ -104,7 +106,9 @@ class Runner:
                         p.leased_until, p.paused = order.clock + order.lease_s, paused
 
     def start(self, key, order):
-        if order.image and (order.image.id not in self.images or self.host in self.world.broken):
+        if order.image and order.image.id not in self.images:
+            self.end(key, "restore_failed", detail="the checkpoint is no longer on this host")
+        elif order.image and self.host in self.world.broken:
             self.end(key, "restore_failed", detail="another libc")
         elif self.host in self.world.broken:
             self.end(key, "not_started", exit_code=127, detail="no such program")
@@ -216,9 +220,11 @@ class World:
         if {errand.source, errand.target} & self.cut:
             problem = "no route"
         elif image.id not in self.runner(errand.user, errand.source).images:
-            problem = "no such image"
+            problem = "the checkpoint is no longer on this host"
         else:
-            self.runner(errand.user, errand.target).images[image.id] = image
+            target = self.runner(errand.user, errand.target)
+            target.images[image.id] = image
+            target.unsynced |= set() if errand.sync else {image.id}
         self.handle(ImageCopied(image, errand.source, errand.target, problem))
 
     def steps(self):
@@ -335,6 +341,8 @@ class World:
         self.partition(host)
         for runner in self.on(host):
             runner.live.clear()
+            for id in runner.unsynced:
+                runner.images.pop(id, None)
 
     def heal(self, host):
         self.cut.discard(host)
