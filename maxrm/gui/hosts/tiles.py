@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 
 from maxrm.gui.hosts.table import STATE_NAMES, HostTable
 from maxrm.gui.kit import icons, words
-from maxrm.gui.kit.cells import draw_bar, draw_text
+from maxrm.gui.kit.cells import Lettering, draw_bar, draw_text
 from maxrm.gui.kit.rows import Index
 from maxrm.gui.kit.table import draw_advice
 from maxrm.gui.kit.theme import colours, scaled, tint
@@ -21,7 +21,8 @@ class _Tile(QStyledItemDelegate):
         self.faces: dict[tuple[tuple[str, str], str, bool], QPixmap] = {}  # of one painting
         self._line = view.fontMetrics().height()
         self.size = QSize(1, 2 * self._line + 26)
-        self._bold, self._small = scaled(view.font(), 1, bold=True), scaled(view.font(), 0.92)
+        self._names = Lettering(scaled(view.font(), 1, bold=True))
+        self._small = scaled(view.font(), 0.92)
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return self.size
@@ -37,8 +38,8 @@ class _Tile(QStyledItemDelegate):
         painter.drawPixmap(box.topLeft(), self.faces[key])
         line = self._first_line().translated(box.topLeft())
         painter.setPen(tones["text"])
-        painter.setFont(self._bold)
-        draw_text(painter, line, host.name)
+        painter.setFont(self._names.font)
+        self._names.draw(painter, line, host.name)
         if host.cpu_percent is not None:
             bar = QRectF(line.left(), line.bottom() + self._line + 6, line.width(), 3)
             draw_bar(painter, bar, [(host.cpu_percent / 100, look[1])], tones)
@@ -76,6 +77,8 @@ class HostTiles(QListView):
         self.setWrapping(True)
         self.setResizeMode(QListView.ResizeMode.Adjust)
         self.setUniformItemSizes(True)
+        self.setLayoutMode(QListView.LayoutMode.Batched)
+        self.setBatchSize(1000)
         self.setViewportMargins(5, 5, 5, 5)
         self.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
         self.setSelectionBehavior(QListView.SelectionBehavior.SelectRows)

@@ -1,17 +1,19 @@
 """Paints a table's cells: plain text, a state, or a bar."""
 
+from functools import lru_cache
 from typing import Any
 
 from PySide6.QtCore import QRect, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QStaticText
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from maxrm.gui.kit import icons, words
-from maxrm.gui.kit.rows import LEFT, RIGHT, Index, Rows, Shares
+from maxrm.gui.kit.rows import LEFT, Index, Rows, Shares
 from maxrm.gui.kit.theme import colours, faded
 
 _SELECTED = QStyle.StateFlag.State_Selected
 _ELIDE = Qt.TextElideMode.ElideRight
+_TEXTS_KEPT, _LONGEST_TEXT = 3000, 400
 
 
 def draw_bar(painter: QPainter, box: QRectF, shares: Shares, tones: dict[str, QColor]) -> None:
@@ -28,6 +30,31 @@ def draw_text(painter: QPainter, box: QRect, text: str, align: Qt.AlignmentFlag 
     painter.drawText(box, align, text)
 
 
+class Lettering:
+    """As `draw_text`, for a painter that has this font. Laying out is most of the cost, so the
+    latest texts are kept laid out.
+    """
+
+    def __init__(self, font: QFont) -> None:
+        self.font, self._metrics = font, QFontMetrics(font)
+        self._height = self._metrics.height()
+        self._laid_out = lru_cache(_TEXTS_KEPT)(self._lay_out)
+
+    def draw(self, painter: QPainter, box: QRect, text: str, right: bool = False) -> None:
+        left, top, width, height = box.getRect()
+        laid_out, spare = self._laid_out(text[:_LONGEST_TEXT], width)
+        painter.drawStaticText(left + spare * right, top + (height - self._height) // 2, laid_out)
+
+    def _lay_out(self, text: str, width: int) -> tuple[QStaticText, int]:
+        text = words.one_line(text, _LONGEST_TEXT)
+        if (needed := self._metrics.horizontalAdvance(text)) > width:
+            text = self._metrics.elidedText(text, _ELIDE, width)
+            needed = self._metrics.horizontalAdvance(text)
+        laid_out = QStaticText(text)
+        laid_out.setTextFormat(Qt.TextFormat.PlainText)
+        return laid_out, width - needed
+
+
 class Cells(QStyledItemDelegate):
     """One call of Python a cell, where Qt's own delegate would make one for each of seven roles."""
 
@@ -36,6 +63,7 @@ class Cells(QStyledItemDelegate):
         self._rows = rows
         self.tones = colours()
         self.focused_row = -1
+        self.lettering = Lettering(view.font())
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         row, tones, cell = index.row(), self.tones, option.rect
@@ -53,11 +81,11 @@ class Cells(QStyledItemDelegate):
         if column.state:
             drawing, tone = icons.look_of(column.state(item))
             colour = tones[tone]
-            icons.draw(painter, drawing, colour, QRectF(box.left(), box.center().y() - 6, 13, 13))
+            icons.stamp(painter, drawing, colour, box.left(), box.center().y() - 6, 13)
             box.adjust(19, 0, 0, 0)
         elif column.bar and (shares := column.bar(item)):
             width = max(box.width() * 9 // 20, box.width() - 120)
             draw_bar(painter, QRectF(box.left(), box.center().y() - 2, width, 6), shares, tones)
             box.adjust(width + 6, 0, 0, 0)
         painter.setPen(colour)
-        draw_text(painter, box, text, RIGHT if column.right else LEFT)
+        self.lettering.draw(painter, box, text, column.right)

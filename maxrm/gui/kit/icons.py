@@ -77,11 +77,24 @@ def draw(painter: QPainter, name: str, colour: QColor, box: QRectF) -> None:
     _renderer(name, colour.name()).render(painter, box)
 
 
-def icon(name: str, tone: str = "muted") -> QIcon:
-    pixmap = QPixmap(64, 64)
+def stamp(painter: QPainter, name: str, colour: QColor, left: int, top: int, side: int) -> None:
+    """As `draw`, but quicker when it is done again and again."""
+    ratio = painter.device().devicePixelRatioF()
+    painter.drawPixmap(left, top, _pixmap(name, colour.name(), side, ratio))
+
+
+@cache
+def _pixmap(name: str, colour: str, side: int, ratio: float) -> QPixmap:
+    pixmap = QPixmap(round(side * ratio), round(side * ratio))
     pixmap.fill(Qt.GlobalColor.transparent)
     with QPainter(pixmap) as painter:
-        draw(painter, name, colours()[tone], QRectF(pixmap.rect()))
+        _renderer(name, colour).render(painter, QRectF(pixmap.rect()))
+    pixmap.setDevicePixelRatio(ratio)
+    return pixmap
+
+
+def icon(name: str, tone: str = "muted") -> QIcon:
+    pixmap = _pixmap(name, colours()[tone].name(), 64, 1.0)
     made = QIcon(pixmap)
     made.addPixmap(pixmap, QIcon.Mode.Selected)
     return made

@@ -32,7 +32,7 @@ Shares = Sequence[tuple[float, str]]  # the parts of a bar, each with its tone
 ROOT = QModelIndex()
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_SLICE_S = 0.012
+_SLICE_S = 0.008
 _CHUNK = 1000
 
 

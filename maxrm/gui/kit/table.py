@@ -9,7 +9,7 @@ from PySide6.QtCore import QItemSelection, QItemSelectionModel, QPoint, Qt, Sign
 from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QHeaderView, QMenu, QTableView
 
-from maxrm.gui.kit.cells import Cells
+from maxrm.gui.kit.cells import Cells, Lettering
 from maxrm.gui.kit.rows import Column, Index, Rows
 from maxrm.gui.kit.theme import colours
 
@@ -141,6 +141,8 @@ class Table(QTableView, Generic[T]):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         self._cells.tones = colours()
+        if self._cells.lettering.font != self.font():
+            self._cells.lettering = Lettering(self.font())
         self._cells.focused_row = self.currentIndex().row() if self.hasFocus() else -1
         super().paintEvent(event)
         if not self.rows.rowCount() and not self.rows.busy:
