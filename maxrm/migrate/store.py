@@ -1,8 +1,8 @@
 """One user's images on one host. Any number of processes may use a store at once.
 
 An image is a private folder of CRIU's files and a manifest. It is written as a draft, synced and
-then renamed, so it is either whole or absent. A good image goes only when it is dropped. One that is only
-passing through in a move is not synced, and its checksums tell if a power cut has spoilt it.
+then renamed, so it is either whole or absent. A good image goes only when it is dropped. One that
+only passes through in a move is not synced; its checksums tell if a power cut has spoilt it.
 """
 
 import fcntl

@@ -19,7 +19,7 @@ from maxrm.wire.stored import write_atomically
 if TYPE_CHECKING:
     from maxrm.monitor_master.curves import ClassCurves
 
-_START_DELAY_S = 3.0  # importing scipy would compete with the pool's first job
+_START_DELAY_S = 3.0  # importing numpy would compete with the pool's first job
 _SAVE_S = 600.0
 _STALE_S = 3600.0  # a peer that ran meanwhile knows better than a file this old
 _PEER_PATIENCE_MS = 3000

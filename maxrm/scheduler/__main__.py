@@ -5,12 +5,10 @@ import os
 import sys
 
 from maxrm.model.deployment import Deployment
+from maxrm.model.threads import keep_to_one_thread
 from maxrm.scheduler.store.journal import Restart
 from maxrm.wire import stored
 from maxrm.wire.serving import Signals, serve
-
-# The arrays are small; a pool of BLAS threads would only cost memory and start-up time.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def run(signals: Signals) -> None:
@@ -39,4 +37,5 @@ def run(signals: Signals) -> None:
         logging.info("restarting: %s", reason)
 
 
+keep_to_one_thread()
 serve("scheduler", run)

@@ -11,6 +11,7 @@ from maxrm.cli.output import json_option, jsonable, print_json, print_table, pri
 from maxrm.client.forecasts import METRICS, Replay
 from maxrm.model.errors import InvalidInput
 from maxrm.model.forecast import HORIZONS_S, HostForecast, at_horizon
+from maxrm.model.threads import keep_to_one_thread
 from maxrm.model.units import format_duration, parse_duration
 
 _SHOWN_HORIZONS_S = (900, 3600, 4 * 3600, 12 * 3600, 86400)
@@ -35,6 +36,7 @@ def command(
     """Show when HOST is busy and when its owner is there, or replay a trace."""
     horizon_s = None if horizon is None else _horizon_s(horizon)
     if path is not None and host is None:
+        keep_to_one_thread()
         replay = Replay(path, metric or "cpu", horizon_s or 3600)
         (_print_score if score else _print_replay)(replay, as_json)
         return

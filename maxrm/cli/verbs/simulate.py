@@ -8,6 +8,7 @@ from maxrm.cli.values import DURATION
 from maxrm.client import Client
 from maxrm.client.simulation import simulate
 from maxrm.model.simulation import Guests, Simulated
+from maxrm.model.threads import keep_to_one_thread
 from maxrm.model.units import format_duration
 
 
@@ -30,6 +31,7 @@ def command(
     log: str | None, history: bool, no_prediction: bool, as_json: bool, **options: Any
 ) -> None:
     """Run the scheduler over LOG, which is in the Standard Workload Format."""
+    keep_to_one_thread()
     if history == (log is not None):
         raise click.UsageError("give either a LOG or --history")
     given = {name: value for name, value in options.items() if value is not None}
