@@ -1,11 +1,22 @@
 import contextlib
 import os
 import signal
+from importlib import import_module
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from maxrm.model.threads import keep_to_one_thread
 from tests.rig import Embedded, Rig, why_no_rig
+
+LONG = (
+    "tests/monitor_master/test_replay.py",
+    "tests/pool/",
+    "tests/simulate/",
+    "tests/faults/",
+    "tests/gui/",
+)
 
 settings.register_profile(
     "quick",
@@ -18,10 +29,24 @@ settings.register_profile(
 settings.register_profile("long", deadline=None, max_examples=5000)
 settings.load_profile("quick")
 
+# Idle BLAS threads would spin beside the other workers. Jobs must not inherit the variable.
+with mock.patch.dict(os.environ):
+    keep_to_one_thread()
+    import_module("scipy.linalg.blas")
+
 # Under nohup or `&` these are ignored, and the programs that tests start would inherit that.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that no worker is left alone with one at the end."""
+
+    def turn(item):
+        return next((n for n, start in enumerate(LONG) if item.nodeid.startswith(start)), len(LONG))
+
+    items.sort(key=turn)
 
 
 @pytest.hookimpl(wrapper=True)

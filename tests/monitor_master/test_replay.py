@@ -54,6 +54,7 @@ def test_cpu_forecasts_meet_their_targets_on_real_hosts(name, target):
 
 
 @real
+@pytest.mark.timeout(600)
 def test_presence_forecasts_meet_their_target_on_real_desks():
     assert Replay(DATA / "office-presence.csv.gz", "presence").score().skill >= 0.41
 

@@ -87,6 +87,7 @@ def test_a_pools_own_history_is_replayed(embedded):
     assert result["max_wait_s"] == pytest.approx(sum(runs_s[:3]))
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.skipif(not KTH.exists(), reason="the KTH log is not in ../shared/data")
 def test_on_the_kth_log_easy_matches_the_published_figures_and_the_default_beats_it():
     easy, default = (simulate(KTH, cpus=100, policy=policy) for policy in ("easy", "default"))
