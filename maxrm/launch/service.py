@@ -46,7 +46,7 @@ class Launcher:
 
     def run(self) -> None:
         """Until the scheduler has gone."""
-        while not self._scheduler.closed:
+        while self._scheduler.is_open:
             self._loop.run_once()
             self._relay.drain()
             if self._untold:

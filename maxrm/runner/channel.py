@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from maxrm.wire.codec import Malformed
+from maxrm.wire.duplex import Stream
 from maxrm.wire.frames import FrameReader, frame
 from maxrm.wire.loop import Callback, Loop
 
 T = TypeVar("T")
 
 
-class Channel(Generic[T]):
-    """Owns two descriptors, which may be one. `on_end` is called once if the other side goes."""
+class Channel(Stream, Generic[T]):
+    """`on_end` is called once if the other side goes, or says what cannot be understood."""
 
     def __init__(
         self,
@@ -23,54 +24,21 @@ class Channel(Generic[T]):
         on_message: Callable[[T], object],
         on_end: Callback,
     ) -> None:
-        self.is_open = True
+        super().__init__(loop, *fds)
         self.problem = ""
-        self._loop = loop
-        self._in, self._out = fds
         self._reader: FrameReader[T] = FrameReader(kind)
         self._on_message = on_message
         self._on_end = on_end
-        self._unsent = bytearray()
-        for fd in set(fds):
-            os.set_blocking(fd, False)
-        loop.add_reader(self._in, self.receive)
-
-    def queue(self, data: bytes) -> None:
-        """Hold bytes for the next `flush`."""
-        self._unsent += data
 
     def send(self, message: object) -> None:
-        self._unsent += frame(message)
+        self.queue(frame(message))
         self.flush()
 
-    def flush(self) -> None:
-        if not (self._unsent and self.is_open):
-            return
+    def _take(self, data: bytes) -> bool:
         try:
-            del self._unsent[: os.write(self._out, self._unsent)]
-        except BlockingIOError:
-            pass
-        except OSError:
-            # The reading side tells of the end, after whatever was said before it.
-            self._unsent.clear()
-        if self._unsent:
-            self._loop.add_writer(self._out, self.flush)
-        else:
-            self._loop.remove_writer(self._out)
-
-    def receive(self) -> bool:
-        """Handle what has arrived. False if there was nothing."""
-        if not self.is_open:
-            return False
-        try:
-            data = self._read()
             messages = self._reader.feed(data)
-        except BlockingIOError:
-            return False
         except Malformed as error:
             data, self.problem = b"", str(error)
-        except OSError:
-            data = b""
         if not data:
             self._on_end()
             self.close()
@@ -79,21 +47,6 @@ class Channel(Generic[T]):
             if self.is_open:
                 self._on_message(message)
         return True
-
-    def close(self) -> None:
-        if self.is_open:
-            self.flush()
-            self.is_open = False
-            self._loop.remove_reader(self._in)
-            self._loop.remove_writer(self._out)
-            self._release()
-
-    def _read(self) -> bytes:
-        return os.read(self._in, 256 * 1024)
-
-    def _release(self) -> None:
-        for fd in {self._in, self._out}:
-            os.close(fd)
 
 
 class SocketChannel(Channel[T]):

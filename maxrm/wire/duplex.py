@@ -8,10 +8,78 @@ from maxrm.wire.loop import Loop
 _READ_BYTES = 256 * 1024
 
 
-class Duplex:
-    """Owns its descriptors, which may be one and the same.
+class Stream:
+    """Owns its descriptors, which may be one and the same. A subclass takes what arrives."""
 
-    `on_closed` is called from the loop, once, when the other end has gone and all that it sent
+    def __init__(self, loop: Loop, read_fd: int, write_fd: int) -> None:
+        self.is_open = True
+        self._loop = loop
+        self._read_fd, self._write_fd = read_fd, write_fd
+        self._unsent = bytearray()
+        for fd in {read_fd, write_fd}:
+            os.set_blocking(fd, False)
+        loop.add_reader(read_fd, self.receive)
+
+    @property
+    def backlog(self) -> int:
+        """Bytes that the other end has not taken yet."""
+        return len(self._unsent)
+
+    def queue(self, data: bytes) -> None:
+        """Hold bytes for the next `flush`."""
+        if self.is_open:
+            self._unsent += data
+
+    def flush(self) -> None:
+        if not self._unsent:
+            return
+        try:
+            del self._unsent[: os.write(self._write_fd, self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # reading finds the end, after the other's last words
+        if self._unsent:
+            self._loop.add_writer(self._write_fd, self.flush)
+        else:
+            self._loop.remove_writer(self._write_fd)
+
+    def receive(self) -> bool:
+        """Handle what has arrived. False if there was nothing."""
+        if not self.is_open:
+            return False
+        try:
+            data = self._read()
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        return self._take(data)
+
+    def close(self) -> None:
+        """Drops what cannot be written at once."""
+        if self.is_open:
+            self.flush()
+            self.is_open = False
+            self._unsent.clear()
+            self._loop.remove_reader(self._read_fd)
+            self._loop.remove_writer(self._write_fd)
+            self._release()
+
+    def _take(self, data: bytes) -> bool:
+        """Empty `data` is the end, at which it must close. False then."""
+        raise NotImplementedError
+
+    def _read(self) -> bytes:
+        return os.read(self._read_fd, _READ_BYTES)
+
+    def _release(self) -> None:
+        for fd in {self._read_fd, self._write_fd}:
+            os.close(fd)
+
+
+class Duplex(Stream):
+    """`on_closed` is called from the loop, once, when the other end has gone and all that it sent
     has been read. It is not called after `close`.
     """
 
@@ -23,59 +91,19 @@ class Duplex:
         on_data: Callable[[bytes], object],
         on_closed: Callable[[], object],
     ) -> None:
-        self._loop = loop
-        self._read_fd, self._write_fd = read_fd, write_fd
+        super().__init__(loop, read_fd, write_fd)
         self._on_data, self._on_closed = on_data, on_closed
-        self._unsent = bytearray()
-        self.closed = False
-        os.set_blocking(read_fd, False)
-        os.set_blocking(write_fd, False)
-        loop.add_reader(read_fd, self._read)
-
-    @property
-    def backlog(self) -> int:
-        """Bytes that the other end has not taken yet."""
-        return len(self._unsent)
 
     def send(self, data: bytes) -> None:
-        if self.closed:
-            return
-        waiting = bool(self._unsent)
-        self._unsent += data
-        if not waiting:
-            self._write()
+        is_congested = bool(self._unsent)
+        self.queue(data)
+        if not is_congested:
+            self.flush()
 
-    def close(self) -> None:
-        """Drops the backlog."""
-        if not self.closed:
-            self.closed = True
-            self._unsent.clear()
-            self._loop.remove_reader(self._read_fd)
-            self._loop.remove_writer(self._write_fd)
-            for fd in {self._read_fd, self._write_fd}:
-                os.close(fd)
-
-    def _read(self) -> None:
-        try:
-            data = os.read(self._read_fd, _READ_BYTES)
-        except BlockingIOError:
-            return
-        except OSError:
-            data = b""
+    def _take(self, data: bytes) -> bool:
         if data:
             self._on_data(data)
         else:
             self.close()
             self._on_closed()
-
-    def _write(self) -> None:
-        try:
-            del self._unsent[: os.write(self._write_fd, self._unsent)]
-        except BlockingIOError:
-            pass
-        except OSError:
-            self._unsent.clear()  # reading finds the end, after the other's last words
-        if self._unsent:
-            self._loop.add_writer(self._write_fd, self._write)
-        else:
-            self._loop.remove_writer(self._write_fd)
+        return bool(data)
