@@ -41,9 +41,9 @@ class Lettering:
         self._laid_out = lru_cache(_TEXTS_KEPT)(self._lay_out)
 
     def draw(self, painter: QPainter, box: QRect, text: str, right: bool = False) -> None:
-        left, top, width, height = box.getRect()
-        laid_out, spare = self._laid_out(text[:_LONGEST_TEXT], width)
-        painter.drawStaticText(left + spare * right, top + (height - self._height) // 2, laid_out)
+        laid_out, spare = self._laid_out(text[:_LONGEST_TEXT], box.width())
+        top = box.top() + (box.height() - self._height) // 2
+        painter.drawStaticText(box.left() + spare * right, top, laid_out)
 
     def _lay_out(self, text: str, width: int) -> tuple[QStaticText, int]:
         text = words.one_line(text, _LONGEST_TEXT)
