@@ -60,6 +60,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
     cpu_s: float = 0.0  # of this attempt alone
     peak_memory_mib: int = 0
     placement: Placement | None = None
+    cpus: int = 1  # that it held; an edit changes only later attempts
 
 
 class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

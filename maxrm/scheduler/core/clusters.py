@@ -19,7 +19,7 @@ def send_to_cluster(core: Core, job: Job, demand: Demand) -> bool:
         wanted = _takes(cluster, job, demand) and cluster.name not in demand.avoid
         if wanted and _waiting_at(core, demand.user, cluster.name) < most:
             # It has no lease, so it starts elsewhere only on proof that it is not there.
-            attempt = Attempt(number=job.last_attempt + 1, host=cluster.name)
+            attempt = Attempt(number=job.last_attempt + 1, host=cluster.name, cpus=demand.spec.cpus)
             core.record(AttemptPlaced(job.id, attempt, leased=False))
             runs.advance(core, runs.track(core, job, demand))
             return True

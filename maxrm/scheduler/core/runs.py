@@ -22,6 +22,7 @@ def new_attempt(job: Job, demand: Demand, host: Host, placement: Placement | Non
         restored=bool(job.images),
         speed=host.facts.speed,
         placement=placement,
+        cpus=demand.spec.cpus,
     )
 
 
@@ -63,7 +64,7 @@ def occupy(core: Core, job: Job, attempt: Attempt, demand: Demand) -> Run:
         link_to(core, submission.user, attempt.host),
         since=attempt.started_at or core.now.wall,
         expected_run_s=demand.expected_run_s / attempt.speed,
-        cpus=submission.spec.cpus,
+        cpus=attempt.cpus,
         memory_mib=demand.expected_memory_mib,
         gpus=job.gpus,
     )
@@ -140,7 +141,7 @@ def _launch(core: Core, run: Run) -> Launch:
         append=spec.append or (job.saved_s > 0 and not run.image),
         interactive=spec.interactive,
         name=spec.name or "",
-        cpus=spec.cpus,
+        cpus=run.attempt.cpus,
         memory_mib=spec.memory_mib,
         gpus=run.gpus if host and host.facts.gpus else None,
         time_limit_s=spec.time_limit_s,

@@ -6,6 +6,8 @@ from maxrm.model.errors import NotAllowed, NotFound, Refused
 from maxrm.model.pool import GroupConfig, QueueConfig, UserLimits
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.core.explaining import explain_waiting
+from maxrm.scheduler.core.shares import PastUse
+from maxrm.wire.requests import EditJob
 from tests.scheduler.core.world import World
 
 QUEUES = (
@@ -29,6 +31,19 @@ def users_running(world):
 def why(world, id):
     job = world.job(id)
     return explain_waiting(world.core, world.core.state.submissions[job.number], job, id)
+
+
+def test_tasks_that_run_keep_their_cpus_through_an_edit_and_a_take_over():
+    world = World({"a": {"cpus": 2}})
+    array = world.submit(**many(3))
+    world.ask(EditJob(array, {"cpus": 2}))
+    world.take_over()
+    world.wait(100)
+    assert world.core.hosts.by_name["a"].cpus_in_use == 2
+    world.finish(f"{array}.0")
+    assert world.core.state.part(PastUse).of("alice", world.wall) == pytest.approx(100)
+    world.finish(f"{array}.1")
+    assert [process.launch.cpus for process in world.processes()] == [2]
 
 
 def turn_over(world, rounds):
