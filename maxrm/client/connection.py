@@ -110,7 +110,7 @@ class Connection:
     def _silence(self, request: Request, standing: str) -> errors.Unavailable:
         address = self.membership.address
         hosts = ", ".join(address.schedulers)
-        remedy = "run 'maxrm up' to start it, or 'maxrm doctor' to find out why"
+        remedy = "'maxrm doctor' finds out why, and whoever runs the pool starts it with 'maxrm up'"
         if isinstance(request, SubmitJob | RerunJob):
             remedy += "; the job may have been taken, so check 'maxrm jobs --all' before a retry"
         return errors.Unavailable(
