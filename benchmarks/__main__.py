@@ -16,7 +16,7 @@ USUAL = (
     "short_jobs", "idle_cost", "many_hosts", "placement", "big_queue", "freeze", "slowdown",
     "move", "takeover", "gui",
 )  # fmt: skip
-ON_REQUEST = ("soak", "links", "streams", "runner_rate", "curves")
+ON_REQUEST = ("soak", "links", "streams", "runner_rate", "curves", "traces")
 
 
 def main() -> int:

@@ -10,7 +10,7 @@ from benchmarks.figures import Figure, Target
 from tests.migrate.scenes import await_free
 from tests.rig import Pool, Rig, eventually
 
-MOVES = 3
+MOVES = 5
 
 # It rewrites so many pages of its memory each millisecond. A move stops every clock but this one.
 JOB = """

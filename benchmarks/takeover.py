@@ -9,7 +9,7 @@ import time
 from benchmarks.figures import Figure, Target
 from tests.rig import Pool, Rig, eventually
 
-HOSTS, ROUNDS = ("ws1", "ws2", "ws3"), 2
+HOSTS, ROUNDS = ("ws1", "ws2", "ws3"), 3
 LEAD_ETCD = """
 import glob, os, sys
 from maxrm.model.deployment import Deployment

@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from maxrm.model.threads import keep_to_one_thread
 from tests.rig import Embedded, Rig, why_no_rig
 
+# OpenSSH's usual key exchange takes most of a login's time. Hosts that are added later keep it.
+QUICK_LOGINS = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org"
 LONG = (
     "tests/monitor_master/test_replay.py",
     "tests/pool/",
@@ -73,7 +75,9 @@ def require():
 def _rigs(require):
     require(why_no_rig() is None, why_no_rig())
     with contextlib.ExitStack() as stack:
-        yield lambda *names, **options: stack.enter_context(Rig(*names, **options))
+        yield lambda *names, sshd=(), **options: stack.enter_context(
+            Rig(*names, sshd=(QUICK_LOGINS, *sshd), **options)
+        )
 
 
 @pytest.fixture

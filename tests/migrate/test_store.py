@@ -20,7 +20,8 @@ def make(store, image, job="7", size=3000, memory=None):
             with open(os.path.join(draft, name), "wb") as file:
                 content = random.Random(length).randbytes(length)
                 file.write(memory if memory is not None and name == "pages-1.img" else content)
-        parts = tuple(Part(name, *RunningSums(draft).catch_up(name)) for name in os.listdir(draft))
+        sums = RunningSums(draft, to_sync=True)
+        parts = tuple(Part(name, *sums.catch_up(name)) for name in os.listdir(draft))
         store.commit(
             draft, image, Manifest(job=job, parts=parts, frozen=FROZEN, notes=b"notes"), 100
         )

@@ -1,6 +1,5 @@
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -22,9 +21,7 @@ from tests.monitor_master.curves.synthetic import (
     times,
     write_trace,
 )
-
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-real = pytest.mark.skipif(not DATA.is_dir(), reason="the real traces are not in ../shared/data")
+from tests.traces import beginning, real
 
 
 @pytest.fixture
@@ -46,22 +43,22 @@ def numbers(path, metric):
 
 
 @real
-@pytest.mark.parametrize(("name", "target"), [("bitbrains", 0.49), ("azure", 0.60)])
-def test_cpu_forecasts_meet_their_targets_on_real_hosts(name, target):
-    score = Replay(DATA / f"{name}-cpu.csv.gz").score()
-    assert score.error_ratio <= target
+@pytest.mark.parametrize(("name", "most"), [("bitbrains", 0.425), ("azure", 0.36)])
+def test_cpu_forecasts_keep_their_accuracy_on_ten_days_of_real_hosts(path, name, most):
+    score = Replay(beginning(f"{name}-cpu.csv.gz", 10 * 288, path)).score()
+    assert score.error_ratio <= most
     assert 0.87 <= score.coverage <= 0.94
 
 
 @real
-@pytest.mark.timeout(600)
-def test_presence_forecasts_meet_their_target_on_real_desks():
-    assert Replay(DATA / "office-presence.csv.gz", "presence").score().skill >= 0.41
+def test_presence_forecasts_keep_their_skill_on_twelve_weeks_of_real_desks(path):
+    weeks = beginning("office-presence.csv.gz", 12 * 7 * 96, path)
+    assert Replay(weeks, "presence").score().skill >= 0.54
 
 
 @pytest.mark.parametrize(("period_s", "horizon_s"), [(120, 900), (420, HOUR), (HOUR, 4 * HOUR)])
 def test_the_bound_is_calibrated_at_other_periods_and_with_gaps(path, period_s, horizon_s):
-    at = times(14, period_s)
+    at = times(11 if period_s < 300 else 14, period_s)
     hosts = {f"h{n}": load(at, desk(at, n), n) for n in range(6)}
     hosts["h0"][np.random.default_rng(0).random(len(at)) < 0.1] = np.nan
     hosts["h1"][(at > MONDAY + 8 * DAY) & (at < MONDAY + 10 * DAY)] = np.nan

@@ -43,7 +43,7 @@ class Office(World):
         known = set(self.ended)
         super().handle(event)
         jobs = [job for id, job in self.ended.items() if id not in known]
-        finished = [(self.submitted[job.number], job) for job in jobs]
+        finished = [(self.submitted[job.number], [job]) for job in jobs]
         self.history.take(types.SimpleNamespace(finished=finished, new_blobs={}))
 
     def runner(self, user, host):
