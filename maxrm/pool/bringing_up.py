@@ -92,6 +92,7 @@ class _Start:
         self._alone = self._hosts == ["localhost"]
         self._dropped = [h for h in (live.slave_keys if live else ()) if h not in self._hosts]
         self._probed: dict[str, errands.Probed] = {}
+        self._installed: set[str] = set()
         self._problems: dict[str, MaxrmError] = {}
         self._notes = Notes()
 
@@ -143,8 +144,10 @@ class _Start:
         self._await_reports(started)
         self._note_problems()
         old = {h.name for h in self._live.config.hosts if not h.dedicated} if self._live else set()
-        news = any(not host.dedicated and host.name not in old for host in config.hosts)
-        notice = notice_to_owners(config, record.account) if news else ""
+        desks = [host.name for host in config.hosts if not host.dedicated]
+        news = any(name not in old or name in self._installed for name in desks)
+        pythons = [self._probed[n].python for n in desks if n in self._probed] or [sys.executable]
+        notice = notice_to_owners(config, record.account, pythons) if news else ""
         return self._notes.report(config.name, started, notice)
 
     def _probe(self, hosts: list[str]) -> None:
@@ -179,6 +182,7 @@ class _Start:
             if hosts := [host for host in self._lacking() if host not in tried][:most]:
                 folders, problems = self._reach.each(install, hosts)
                 tried.update(hosts)
+                self._installed.update(folders)
                 self._notes.changes += [(host, f"maxrm in {at}") for host, at in folders.items()]
                 self._problems |= problems
                 self._probe([host for host in self._lacking() if host not in problems])

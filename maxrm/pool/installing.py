@@ -18,6 +18,7 @@ _DESCRIBE = (
     "import platform, sys; print('maxrm-python', sys.executable, '%d.%d' % sys.version_info[:2], "
     "platform.system(), platform.machine(), platform.libc_ver()[1] or '0', sep='|')"
 )
+_COMMAND = '#!/bin/sh\nexec "$(dirname "$(readlink -f "$0")")/python" -P -m maxrm "$@"\n'
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -59,6 +60,7 @@ class Installer:
             f'{python} -m venv {"--without-pip " * alike}"$n" && '
             'site=$(echo "$n"/lib/python3*/site-packages) && tar -xf - -C "$site" && '
             f'{"" if alike else fetch}"$n/bin/python" -P -c "import maxrm.pool.agent" && '
+            f'printf %s {shlex.quote(_COMMAND)} >"$n/bin/maxrm" && chmod 755 "$n/bin/maxrm" && '
             '{ mv "$d" "$n.old" 2>/dev/null; mv "$n" "$d"; } && echo "maxrm-installed|$d"; '
             's=$?; rm -rf "$n" "$n.old"; exit $s'
         )

@@ -1,13 +1,16 @@
 """The notice that an admin sends to the owners of a pool's desktops."""
 
+import os
 import textwrap
+from collections.abc import Iterable
 
 from maxrm.model.lending import OPT_OUT_FILE
 from maxrm.model.pool import PoolConfig
 from maxrm.model.units import format_duration
 
 
-def notice_to_owners(config: PoolConfig, account: str) -> str:
+def notice_to_owners(config: PoolConfig, account: str, pythons: Iterable[str]) -> str:
+    """`pythons` are those that run maxrm on the desktops; owners seldom have one of their own."""
     idle, grace = format_duration(config.owner.idle_s), format_duration(config.owner.grace_s)
     who = "Everyone in the pool" if config.owner.open_patterns else "Only you and its admins"
     story = (
@@ -16,9 +19,11 @@ def notice_to_owners(config: PoolConfig, account: str) -> str:
         f"come back, and after {grace} those that can move go elsewhere. maxrm learns that there "
         f"was input, never what it was. {who} can see when the computer is in use."
     )
+    folders = " or ".join(sorted({os.path.dirname(python) for python in pythons}))
     return (
         f"{textwrap.fill(story, 78)}\n"
         "  To stop jobs at your first key press:  maxrm owner install\n"
         "  To take the computer back for a while: maxrm owner claim --for 3h\n"
-        f"  To opt out for good, with no maxrm:    touch {OPT_OUT_FILE}"
+        f"  To opt out for good, with no maxrm:    touch {OPT_OUT_FILE}\n"
+        f"If your shell does not find maxrm, it is in {folders}"
     )

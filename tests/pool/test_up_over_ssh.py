@@ -1,5 +1,6 @@
 """`up` with the SSH set-ups that people really have."""
 
+import re
 import subprocess
 import sys
 
@@ -84,7 +85,10 @@ def test_a_host_that_lacks_maxrm_is_named_and_install_puts_it_there(make_rig):
     refusal = pool.maxrm("up", check=False)
     assert refusal.returncode == 1
     assert "bare: maxrm is not installed; 'maxrm up --install'" in refusal.stderr
-    assert "maxrm in /home/pool/.local/share/maxrm/" in pool.maxrm("up", "--install").stdout
+    said = pool.maxrm("up", "--install").stdout
+    assert "maxrm in /home/pool/.local/share/maxrm/" in said
+    folder = re.search(r"does not find maxrm, it is in (/home/\S+)", said)[1]
+    assert "is lent" in rig["bare"].sh(f"{folder}/maxrm owner status", user="owner")
     assert hostname_of(pool, "bare") == "bare"
     assert sys.prefix not in rig["bare"].processes("monitor_slave")[0].cmdline()[0]
 
