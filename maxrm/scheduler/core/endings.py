@@ -18,6 +18,7 @@ from maxrm.wire.orders import AttemptEnded
 _NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "restore_failed")
 _FILE_CHANGED = "has changed since the checkpoint"
 _SPOILT = re.compile("checkpoint is (damaged|no longer on this host)")
+MOST_HOSTS_TRIED = 100  # or a mistyped command would log in to every host of a large pool
 _MOST_LOSSES = 10
 _MOST_FAILED_RESTORES = 3
 _MOST_INSTANT_SAVES = 100
@@ -184,7 +185,9 @@ def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
         misfits = core.misfits.setdefault(run.job.number, {})
         misfits[run.link.host] = misfits.get(run.link.host, 0) + 1
     if not run.submission.spec.cluster and _has_other_hosts(core, run):
-        return Fate("queued", reason, keep_images=True, avoid_host=True)
+        if len(run.job.avoid) + 1 < MOST_HOSTS_TRIED:
+            return Fate("queued", reason, keep_images=True, avoid_host=True)
+        reason += f"; {MOST_HOSTS_TRIED} hosts were tried, so name a fit one with --host or --tag"
     if run.job.images or run.job.saved_s:
         return Fate("held", f"{reason}; its work is kept, so mend that and release it", True)
     return Fate("failed", reason)

@@ -3,6 +3,7 @@ import pytest
 from maxrm.model.errors import NotFound, Refused
 from maxrm.model.hosts import Gpu
 from maxrm.model.spec import Interactive
+from maxrm.scheduler.core.endings import MOST_HOSTS_TRIED
 from tests.scheduler.core.world import World
 
 
@@ -152,3 +153,11 @@ def test_mistyped_commands_set_no_host_aside():
     for _ in range(10):
         world.submit()
     assert world.core.hosts.open.all()
+
+
+def test_a_mistyped_command_does_not_try_every_host_of_a_large_pool():
+    world = World({f"ws{n}": {} for n in range(MOST_HOSTS_TRIED + 20)})
+    world.broken = set(world.facts)
+    job = world.job(world.submit())
+    assert (job.phase, job.exit_code, len(job.attempts)) == ("failed", 127, MOST_HOSTS_TRIED)
+    assert "100 hosts were tried" in job.reason
