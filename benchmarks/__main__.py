@@ -24,7 +24,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     names = f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}"
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=names)
-    chosen = parser.parse_args().measures or USUAL
+    chosen = list(dict.fromkeys(parser.parse_args().measures or USUAL))
     if unknown := sorted(set(chosen) - {*USUAL, *ON_REQUEST}):
         parser.error(f"no measure is called {unknown[0]}: {names}")
     if reason := why_no_rig():
