@@ -120,6 +120,8 @@ def log():
     yield longest("opening a log of 1 GiB", samples)
     yield Figure("GUI: opening a log of 1 GiB", [taken for _, taken in samples], "ms")
     link.close()
+    for thread in link.workers.threads:  # or one could start a pool in the caller's own account
+        thread.join()
 
 
 @contextmanager
