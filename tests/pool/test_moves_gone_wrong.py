@@ -53,16 +53,21 @@ def desks(job):
     return first, first.rig["ws3" if first.name == "ws2" else "ws2"]
 
 
-def await_two_copies(rig):
-    def copies():
-        return [image for host in rig for image in images(host) if image.name[0] != "."]
+def await_parked(pool, *jobs):
+    """The two copies of each job's image, once nothing can change them.
 
-    def twins():
-        names = [image.name for image in copies()]
-        return len(names) > len(set(names))
+    Until the scheduler hears of a claim, it may restore a job on that host, which saves it anew.
+    """
 
-    eventually(twins, "an image to have a second copy")
-    return copies()
+    def parked():
+        assert [pool.host_states()[name] for name in ("ws2", "ws3")] == ["owner"] * 2
+        assert all(attempt["outcome"] for job in jobs for attempt in job.info["attempts"])
+        found = [image for host in pool.rig for image in images(host)]
+        names = [image.name for image in found]
+        assert len(set(names)) == len(jobs) and {names.count(name) for name in names} == {2}, names
+        return found
+
+    return eventually(parked, "two copies of each image")
 
 
 def damage(image):
@@ -98,9 +103,8 @@ def test_a_damaged_image_is_passed_over_for_its_second_copy(pool):
     job = Counter(pool, *DESK)
     first, second = desks(job)
     with claimed(second), claimed(first):
-        pool.job_in(job.id, "queued")
-        await_two_copies(pool.rig)
-        damage(*images(first))
+        (on_a_desk,) = set(await_parked(pool, job)) - set(images(pool.rig["ws1"]))
+        damage(on_a_desk)
     pool.job_in(job.id, "running")
     job.goes_on()
     job.finish()
@@ -109,14 +113,7 @@ def test_a_damaged_image_is_passed_over_for_its_second_copy(pool):
 def test_with_every_copy_damaged_a_job_starts_again_unless_that_is_forbidden(pool):
     again, once = Counter(pool, *DESK), Counter(pool, *DESK, "--no-restart")
     with claimed(pool.rig["ws2"]), claimed(pool.rig["ws3"]):
-        for job in (again, once):
-            pool.job_in(job.id, "queued")
-
-        def whole():
-            found = [image for host in pool.rig for image in images(host)]
-            return len(found) == 4 and all(image.name[0] != "." for image in found) and found
-
-        for image in eventually(whole, "two copies of each image"):
+        for image in await_parked(pool, again, once):
             damage(image)
     assert "damaged" in str(pool.job_in(once.id, "held"))
     assert once.starts == 1
