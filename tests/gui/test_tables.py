@@ -73,6 +73,7 @@ def test_new_rows_move_neither_the_view_nor_a_large_selection(qtbot):
     table.show()
     table.rows.put((f"m{number:05}", number) for number in range(5000))
     until(lambda: not table.rows.busy)
+    until(lambda: table.verticalScrollBar().maximum() > 4000)  # Qt sets its range later
     table.selectAll()
     table.verticalScrollBar().setValue(100)
     table.rows.put([("a", 1), ("m02000x", 1), ("z", 1)])

@@ -256,11 +256,13 @@ def test_who_asks_too_often_is_put_off_while_others_are_served(lab, unharmed):
     source = """
         import select, sys
         socket, told = connect(), False
-        heavy = encode({"padding": bytes(4_000_000)})
+        # This one uses up the allowance, however slowly a busy machine lets it be sent.
+        heavy = encode({"padding": bytes(66_500_000)})
         while not select.select([sys.stdin], [], [], 0)[0]:
-            answer = ask(socket, "GetStatus", heavy if not told else b"\\x80")
-            if answer.status == "busy" and not told:
-                told = not print(answer.body.decode(), flush=True)
+            socket.send(question("GetStatus", heavy if not told else b"\\x80"))
+            for answer in ask(socket, "GetStatus", b"\\x80"), decode(socket.recv(), Answer):
+                if answer.status == "busy" and not told:
+                    told = not print(answer.body.decode(), flush=True)
         say(client.status().user)
     """
     flood = lab.spawn(
