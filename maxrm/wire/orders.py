@@ -25,6 +25,14 @@ class Image(Struct, frozen=True, kw_only=True):
     made_at: float
     ran_s: float  # of the job in all, up to this image
     holds_locks: bool = False  # it cannot be restored while the attempt that made it lives
+    connections: tuple[str, ...] = ()  # its peers outside the job, which a restore cuts off
+
+
+class Mobility(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What a supervisor found when it last examined its running job."""
+
+    blockers: tuple[str, ...] = ()  # why it cannot be saved now, each with what its user can do
+    connections: tuple[str, ...] = ()  # its peers outside the job, which a move would cut off
 
 
 class ClusterAsk(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -71,6 +79,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     stage_in: tuple[str, ...] = ()
     stage_out: tuple[str, ...] = ()
     cluster: ClusterAsk | None = None
+    serial: int = 0  # counts the pool's placements, so that no two jobs get the same process ids
 
 
 class _Message(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
@@ -143,6 +152,7 @@ class AttemptStarted(_Message, frozen=True):
 
     job: str
     attempt: int
+    remarks: tuple[str, ...] = ()  # as in AttemptChanged
 
 
 class AttemptChanged(_Message, frozen=True):
@@ -158,6 +168,8 @@ class AttemptChanged(_Message, frozen=True):
     memory_mib: int = 0
     image: Image | None = None  # the newest that this attempt made
     note: str = ""  # what a cluster says of it
+    mobility: Mobility | None = None  # None until it has been examined, and if it is not movable
+    remarks: tuple[str, ...] = ()  # what its restore did that its user should know
 
 
 class Checkpointed(_Message, frozen=True):
