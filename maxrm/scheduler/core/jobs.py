@@ -49,6 +49,7 @@ class Job(Struct, array_like=True, gc=False):
     leased: bool = False
     preempted: bool = False
     cancelling: bool = False
+    serial: int = 0  # of its last fresh start, whose process ids a restored attempt keeps
 
     @property
     def id(self) -> str:

@@ -206,6 +206,8 @@ class AttemptPlaced(Record, frozen=True):
         state.leave_phase(job)
         job.attempts += (replace(self.attempt),)
         job.last_attempt = self.attempt.number
+        if not self.attempt.restored:
+            job.serial = state.ledger.last_serial = state.ledger.last_serial + 1
         job.leased, job.gpus, job.saved_s = self.leased, self.gpus, self.saved_s
         state.enter_phase(job, "starting")
 

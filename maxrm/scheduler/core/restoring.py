@@ -20,6 +20,7 @@ from maxrm.wire.codec import decode, encode
 
 HELD = "held by a restore; release it once you know that it has not run since the backup"
 _ID_GAP = 100_000
+_SERIAL_GAP = 100_000_000  # far more than _ID_GAP, since each task of an array takes a serial
 
 # How a job, a task or a whole array ended, or None if it is not known to have.
 Ending = Callable[[str], Phase | None]
@@ -27,9 +28,11 @@ Ending = Callable[[str], Phase | None]
 
 class IdsSkipped(Record, frozen=True):
     next_number: int
+    last_serial: int = 0
 
     def apply(self, state: State) -> None:
         state.ledger.next_number = max(state.ledger.next_number, self.next_number)
+        state.ledger.last_serial = max(state.ledger.last_serial, self.last_serial)
 
 
 class SubmissionRestored(Record, frozen=True):
@@ -51,7 +54,12 @@ class PartRestored(Record, frozen=True):
 def skip_ids(state: State, backup: State) -> IdsSkipped:
     """A pool that is behind its backup has lost count of the ids given out since, so it leaps."""
     own, saved = state.ledger.next_number, backup.ledger.next_number
-    return IdsSkipped(own if own >= saved and own > 1 else (saved // _ID_GAP + 2) * _ID_GAP)
+    serial, saved_serial = state.ledger.last_serial, backup.ledger.last_serial
+    is_behind = own < saved or own == 1
+    return IdsSkipped(
+        (saved // _ID_GAP + 2) * _ID_GAP if is_behind else own,
+        saved_serial + _SERIAL_GAP if is_behind or serial < saved_serial else serial,
+    )
 
 
 def restore(state: State, backup: State, ending: Ending, now: float) -> list[Record]:

@@ -159,6 +159,7 @@ def _launch(core: Core, run: Run) -> Launch:
         stage_in=stage_in,
         stage_out=stage_out,
         cluster=None if host else _cluster_ask(core, submission),
+        serial=job.serial,
     )
 
 

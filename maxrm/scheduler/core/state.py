@@ -50,6 +50,7 @@ class Ledger(Struct):
     strays: set[tuple[str, str]] = set()  # users and hosts where stale attempts or images may be
     keys: dict[str, str] = {}  # public key to user
     served: list[tuple[bytes, bytes]] = []  # the answers to recent requests; see State.served
+    last_serial: int = 0  # counts the attempts that were placed to start afresh
 
 
 class State:
