@@ -18,6 +18,8 @@ USER = "alice"
 OWNER_IDLE_S = 2
 # The longest that a program may take to get ready, or to end, on a busy machine.
 PATIENCE_S = 150
+# Real hosts have such files, and ssh refuses to start unless root seems to own them.
+_SSH_CONFIG = "KexAlgorithms curve25519-sha256\n"
 _AS_USER = {"user": USER, "env": {"PATH": f"{INSTALLED}/python/bin:{INSTALLED}/bin:{PATH}"}}
 
 
@@ -43,6 +45,8 @@ class Lab:
             # Test hosts have a /home and a /tmp of their own, and may not see the checkout.
             for path in all_files():
                 self.rig.write(f"programs/{path.name}", path.read_bytes(), user=USER, mode=0o755)
+            for host in self.rig:
+                host.path("/etc/ssh/ssh_config.d/lab.conf").write_text(_SSH_CONFIG)
             self._start_http_server()
             for name in owned:
                 start_desktop(self.rig[name])

@@ -166,7 +166,7 @@ def _ask(job, verb, what):
     info = job.info() if done.returncode else json.loads(done.stdout)
     if done.returncode and info["state"] not in ENDED:
         raise _Verdict("refused", f"{what}: {done.stderr.strip()}")
-    _require_unfinished(job, info, f"{what} {done.stderr.strip()}".strip())
+    _require_unfinished(job, info, f"{what} ({done.stderr.strip()})" if done.stderr else what)
     return info
 
 
