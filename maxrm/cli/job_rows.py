@@ -86,13 +86,27 @@ def elapsed_text(job: JobInfo) -> str | None:
     return format_duration((job.ended_at or time.time()) - job.started_at)
 
 
+def can_move_text(job: JobInfo) -> str | None:
+    return None if job.can_move is None else "yes" if job.can_move else "no"
+
+
+def image_age_text(job: JobInfo) -> str | None:
+    if job.last_checkpoint_at is None:
+        return None
+    return f"{format_duration(max(round(time.time() - job.last_checkpoint_at), 0))} ago"
+
+
 def moment_text(at: float | None) -> str | None:
     return None if at is None else f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
 
 
 def print_facts(facts: dict[str, object]) -> None:
-    """A name and a value on each line, leaving out what is unknown or empty."""
-    known = {name: value for name, value in facts.items() if value not in (None, "")}
+    """A name and a value on each line, leaving out what is unknown or empty.
+
+    The items of a tuple get a line each.
+    """
+    known = {name: value for name, value in facts.items() if value not in (None, "", ())}
     width = max(map(len, known)) + 1
     for name, value in known.items():
-        print(f"{name + ':':{width}}  {printable(str(value))}")
+        for place, item in enumerate(value if isinstance(value, tuple) else (value,)):
+            print(f"{'' if place else name + ':':{width}}  {printable(str(item))}")

@@ -42,6 +42,7 @@ class Placement(Struct, frozen=True, array_like=True):
     hosts: int
     removed: dict[str, int]  # by constraint, in the order applied
     best: tuple[Score, ...]  # smallest first; empty if no host was left
+    likely_unmovable: bool = False  # its risk counted in full, as a similar job could not move
 
 
 class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -61,6 +62,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
     peak_memory_mib: int = 0
     placement: Placement | None = None
     cpus: int = 1  # that it held; an edit changes only later attempts
+    remarks: tuple[str, ...] = ()  # what its restore did, such as cut a connection; for its user
 
 
 class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -91,9 +93,13 @@ class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     queue: str | None = None
     account: str | None = None
     priority: int = 0
-    checkpoint_at: float | None = None  # when its newest image was made
+    checkpoint_at: float | None = None  # when its newest image was made; for an array, the oldest
     checkpoint_problem: str = ""  # why the last checkpoint or move failed, if it did
     tasks: dict[JobState, int] | None = None  # how many are in each state
+    last_checkpoint_at: float | None = None  # the same as `checkpoint_at`
+    can_move: bool | None = None  # None unless it has a host, and until that has examined it
+    cannot_move_because: tuple[str, ...] = ()  # each reason says what its user can do
+    move_caveats: tuple[str, ...] = ()  # if it can move: what limits that, or what a move costs
 
     @property
     def ended(self) -> bool:

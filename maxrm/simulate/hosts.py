@@ -79,7 +79,10 @@ class Hosts:
         guest = Guest(key, message.user, message.host, job, done_s, done_s, self.now, order.paused)
         self.guests[key] = guest
         self.tally.restores += order.image is not None
-        self._report(guest, orders.AttemptStarted(*key))
+        if order.launch.movable:  # it is examined at once, and nothing ever keeps it from moving
+            self._report(guest, orders.AttemptChanged(*key, mobility=orders.Mobility()))
+        else:
+            self._report(guest, orders.AttemptStarted(*key))
         self._plan_end(guest)
 
     def _change(self, guest: Guest, order: _Change) -> None:

@@ -22,6 +22,9 @@ def test_a_log_is_followed_and_its_job_cancelled_only_when_confirmed(ui, account
     with ui.answering("Go back"):
         ui.click("Cancel")
     assert account.job(id)["state"] == "running"
+    facts = view.detail.facts
+    ui.until(lambda: facts.shown.get("Can move") == "No")
+    assert facts.shown["Why not"].startswith("the pool has only one host")
     with ui.answering("Cancel it") as asked:
         ui.press("Del", view.table)
     assert asked[0].startswith(f"Cancel job {id} (echo)?")

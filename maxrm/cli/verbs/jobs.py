@@ -3,10 +3,20 @@ from typing import get_args
 
 import click
 
-from maxrm.cli.job_rows import complete_job, elapsed_text, ending_text, jobs_json, state_text
+from maxrm.cli.job_rows import (
+    can_move_text,
+    complete_job,
+    elapsed_text,
+    ending_text,
+    image_age_text,
+    jobs_json,
+    state_text,
+)
 from maxrm.cli.output import complain, json_option, print_plain_json, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState
+
+_HEADINGS = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "TIME", "MOVABLE", "SAVED", "REASON")
 
 
 @click.command("jobs")
@@ -42,8 +52,7 @@ def command(
     if as_json:
         print_plain_json(jobs_json(found))
     else:
-        headings = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "TIME", "REASON")
-        print_table(headings, map(_row, found))
+        print_table(_HEADINGS, map(_row, found))
         if not found and not ended and sys.stdout.isatty():
             complain("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
 
@@ -54,4 +63,15 @@ def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:
 
 def _row(job: JobInfo) -> tuple[object, ...]:
     state, elapsed = state_text(job), elapsed_text(job)
-    return job.id, job.name, job.user, state, job.host, job.cpus, elapsed, ending_text(job)
+    moving = can_move_text(job), image_age_text(job)
+    return job.id, job.name, job.user, state, job.host, job.cpus, elapsed, *moving, _reason(job)
+
+
+def _reason(job: JobInfo) -> str:
+    """The reason for the job's state, and then the first reason why it cannot move."""
+    reason = ending_text(job)
+    if not job.cannot_move_because:
+        return reason
+    first, *others = job.cannot_move_because
+    more = f" (and {len(others)} more: 'maxrm show {job.id}')" if others else ""
+    return f"{reason}{'; ' if reason else ''}cannot move: {first}{more}"

@@ -2,7 +2,7 @@
 
 import click
 
-from maxrm.cli.output import json_option, print_json, printable
+from maxrm.cli.output import complain, json_option, print_json, printable
 from maxrm.client import Client
 
 
@@ -16,7 +16,11 @@ def command(job: str, to: str | None, as_json: bool) -> None:
     Returns once it has moved. If it cannot, it stays where it is, unharmed.
     """
     with Client() as client:
+        earlier = len(client.job(job).attempts)
         moved = client.migrate(job, to=to)
+    for attempt in moved.attempts[earlier:]:
+        for remark in attempt.remarks:
+            complain(f"job {moved.id}: {printable(remark)}")
     if as_json:
         print_json(moved)
     elif moved.ended:

@@ -3,7 +3,9 @@ import shlex
 import click
 
 from maxrm.cli.job_rows import (
+    can_move_text,
     failures_text,
+    image_age_text,
     job_argument,
     jobs_json,
     moment_text,
@@ -38,9 +40,15 @@ def command(job: str, as_json: bool, only_state: bool) -> None:
             print()
             headings = ("ATTEMPT", "HOST", "STARTED", "RAN", "CPU", "MEMORY", "OUTCOME", "DETAIL")
             print_table(headings, map(_row, found.attempts))
+        if remarks := [(a.number, remark) for a in found.attempts for remark in a.remarks]:
+            print()
+            for number, remark in remarks:
+                print(printable(f"Attempt {number}: {remark}"))
 
 
 def _facts(job: JobInfo) -> dict[str, object]:
+    is_running = job.state in ("running", "suspended", "migrating")
+    saved_at = moment_text(job.last_checkpoint_at)
     return {
         "Job": job.id,
         "Name": job.name,
@@ -65,7 +73,10 @@ def _facts(job: JobInfo) -> dict[str, object]:
         "Submitted": moment_text(job.submitted_at),
         "Started": moment_text(job.started_at),
         "Ended": moment_text(job.ended_at),
-        "Checkpoint": moment_text(job.checkpoint_at),
+        "Can move": can_move_text(job) or ("not known yet" if is_running else None),
+        "Why not": job.cannot_move_because,
+        "Note": job.move_caveats,
+        "Checkpoint": saved_at and f"{saved_at} ({image_age_text(job)})",
         "Checkpoint problem": job.checkpoint_problem,
     }
 

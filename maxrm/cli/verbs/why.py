@@ -22,6 +22,8 @@ def command(job: str, as_json: bool) -> None:
         print(f"Expected start: {moment_text(why.expected_start_at)}")
     if why.expected_run_s is not None:
         print(f"Expected run time: {format_duration(why.expected_run_s)}")
+    if why.placement and why.placement.likely_unmovable:
+        print("Expected to move: no; a similar job could not, so its eviction risk counts in full")
     if why.priority:
         print("\nPriority in the queue (higher starts sooner):")
         terms = [*why.priority.items(), ("total", sum(why.priority.values()))]

@@ -149,6 +149,12 @@ def _facts_of(job: JobInfo) -> dict[str, str | None]:
         "Exit status": words.maybe(str, job.exit_code),
         "Output": job.output,
         "Errors": job.error,
+        "Can move": None if job.can_move is None else "Yes" if job.can_move else "No",
+        "Why not": "\n".join(job.cannot_move_because),
+        "Note": "\n".join(job.move_caveats),
         "Last checkpoint": words.maybe(words.moment, job.checkpoint_at),
         "Checkpoint problem": job.checkpoint_problem,
+        "Restores": "\n".join(
+            f"Attempt {each.number}: {remark}" for each in job.attempts for remark in each.remarks
+        ),
     }

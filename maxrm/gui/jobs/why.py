@@ -11,6 +11,8 @@ from maxrm.gui.link import PoolLink
 from maxrm.gui.submit.placement import PlacementView
 from maxrm.model.units import format_duration
 
+_UNMOVABLE = "No; a similar job could not, so its eviction risk counts in full"
+
 
 class WhyView(QWidget):
     def __init__(self, link: PoolLink) -> None:
@@ -57,10 +59,12 @@ class WhyView(QWidget):
     def _take(self, why: Explanation) -> None:
         self.summary.say(f"Job {why.job} is {why.state}: {why.summary}.")
         terms = ", ".join(f"{name.replace('_', ' ')} {v:.2f}" for name, v in why.priority.items())
+        likely_unmovable = why.placement and why.placement.likely_unmovable
         self._facts.tell(
             {
                 "Expected start": words.maybe(words.moment, why.expected_start_at),
                 "Expected run time": words.maybe(format_duration, why.expected_run_s),
+                "Expected to move": _UNMOVABLE if likely_unmovable else None,
                 "Priority": terms and f"{sum(why.priority.values()):.2f} ({terms})",
             }
         )

@@ -14,7 +14,7 @@ from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.shares import PresentUse
 from maxrm.scheduler.core.state import State
 from maxrm.wire.launcher import ToLauncher
-from maxrm.wire.orders import AttemptKey
+from maxrm.wire.orders import AttemptKey, Mobility
 
 E = TypeVar("E")
 
@@ -73,10 +73,30 @@ class Run:
     ran_s: float = 0.0
     cpu_s: float = 0.0
     peak_memory_mib: int = 0
+    mobility: Mobility | None = None  # None until its host has told this leader
+    blocked_s: float = 0.0  # how much of `ran_s` it had a blocker for
+    cleared_its_kind: bool = False  # it has shown that jobs of its kind can move
+    next_speed_move_at: float = 0.0
 
     @property
     def key(self) -> AttemptKey:
         return self.job.id, self.attempt.number
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether its host has found something in it that an image cannot hold."""
+        return bool(self.mobility and self.mobility.blockers)
+
+    @property
+    def can_be_dumped(self) -> bool:
+        """Whether an image of it can be made, as far as is known."""
+        return self.attempt.movable and not self.is_blocked
+
+    @property
+    def saves_itself(self) -> bool:
+        """Whether it keeps its work by its checkpoint signal when it leaves, not by an image."""
+        spec = self.submission.spec
+        return bool(spec.checkpoint_signal) and not (spec.interactive or self.can_be_dumped)
 
     def frozen_because(self) -> str:
         return _FROZEN[self.frozen].format(self.link.host)
@@ -96,6 +116,7 @@ class Move:
     warm: str = ""  # the id of the image that has warmed a target, and is safe on its disk
     wanted_host: str | None = None
     tried: list[str] = field(default_factory=list)
+    for_speed: bool = False  # nobody needs the job gone, so the move may cut no connection
 
 
 @dataclass(frozen=True, slots=True)

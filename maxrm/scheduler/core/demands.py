@@ -66,6 +66,8 @@ def demand_of(
         demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
         demand.movable = True
         demand.expected_memory_mib = max([memory_mib, *(a.peak_memory_mib for a in job.attempts)])
+    if demand.movable and experience.unmovable:
+        demand.likely_unmovable = (user, kind) in experience.unmovable
     if core.departures and job.phase == "queued" and (departure := core.departures.get(job.id)):
         if departure.wanted_host:
             demand.spec = replace(spec, host=departure.wanted_host)

@@ -1,4 +1,4 @@
-"""How long a job will run and how much memory it will take, from its user's similar jobs."""
+"""A job's run time, its memory and whether it can move, as its user's similar jobs foretell."""
 
 import math
 
@@ -7,7 +7,8 @@ from msgspec import Struct
 from maxrm.model.jobs import Attempt
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.jobs import Job, Submission, kind_of
-from maxrm.scheduler.core.state import Part
+from maxrm.scheduler.core.records import Record
+from maxrm.scheduler.core.state import Part, State
 
 UNKNOWN_RUN_S = 1800.0
 _RUNS_KEPT = 2
@@ -26,9 +27,11 @@ def _keys(user: str, kind: str, spec: JobSpec) -> tuple[tuple[str, str, float, i
 
 
 class Experience(Part):
-    """The last few jobs of each user and kind that ran to their end."""
+    """The last few jobs of each user and kind that ran to their end, and which cannot move."""
 
     recent: dict[tuple[str, str, float, int], Recent] = {}
+    # By user and kind, how long an attempt had run when its host found that it cannot be saved.
+    unmovable: dict[tuple[str, str], float] = {}
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         if attempt.outcome != "completed":
@@ -50,6 +53,26 @@ class Experience(Part):
                     run_s = min(sum(recent.runs_s) / len(recent.runs_s), run_s or math.inf)
                 return run_s, memory_mib or recent.memory_mib
         return run_s, memory_mib
+
+
+class KindFoundUnmovable(Record, frozen=True):
+    user: str
+    kind: str
+    after_s: float
+
+    def apply(self, state: State) -> None:
+        unmovable = state.part(Experience).unmovable
+        unmovable[self.user, self.kind] = self.after_s
+        if len(unmovable) > _KINDS_KEPT:
+            del unmovable[next(iter(unmovable))]
+
+
+class KindFoundMovable(Record, frozen=True):
+    user: str
+    kind: str
+
+    def apply(self, state: State) -> None:
+        state.part(Experience).unmovable.pop((self.user, self.kind), None)
 
 
 def remaining_s(expected_s: float, ran_s: float, limit_s: float | None) -> float:

@@ -9,6 +9,7 @@ from maxrm.scheduler.core.context import Core, Move, Run, on, serves
 from maxrm.scheduler.core.events import Asked, Ticked
 from maxrm.scheduler.core.hosts import Host
 from maxrm.scheduler.core.jobs import WAITING
+from maxrm.scheduler.core.movability import why_not_started_movable
 from maxrm.scheduler.core.ownership import own_job
 from maxrm.scheduler.core.preemption import evict
 from maxrm.scheduler.core.reasons import obstacles
@@ -99,7 +100,7 @@ def _see_off(core: Core, run: Run, host: Host) -> None:
         if frozen and not staying.worth_leaving(core, run, host):
             return
     has_target = bool(moves.find_target(core, run)[1].best)
-    if not run.attempt.movable:
+    if not run.attempt.movable or (run.saves_itself and not spec.host):
         if has_target or frozen:
             evict(core, run, why)
     elif run.dump_failed:
@@ -118,6 +119,9 @@ def _balance(core: Core, run: Run, host: Host) -> None:
     settled = core.now.wall - run.since > _SETTLED_S
     if not (settled and run.attempt.movable) or job.preempted or run.submission.spec.interactive:
         return
+    unhindered = run.mobility and not (run.mobility.blockers or run.mobility.connections)
+    if not unhindered or core.now.steady < run.next_speed_move_at:
+        return
     left = [attempt.host for attempt in job.attempts if attempt.detail == _FOR_SPEED]
     _, placement = moves.find_target(core, run, tried=left)
     if not placement.best or job.checkpoint_problem:
@@ -126,7 +130,7 @@ def _balance(core: Core, run: Run, host: Host) -> None:
     speed_up = _pace(core, target, run.cpus) / _pace(core, host, 0)
     gain_s = left_s(core, run) * (1 - 1 / speed_up)
     if speed_up >= _WORTHWHILE_SPEED_UP and gain_s > 2 * staying.move_cost_s(run, host):
-        moves.begin(core, Move(run, "move", _FOR_SPEED, wanted_host=target.name))
+        moves.begin(core, Move(run, "move", _FOR_SPEED, wanted_host=target.name, for_speed=True))
 
 
 def _pace(core: Core, host: Host, more_cpus: int) -> float:
@@ -147,16 +151,16 @@ def move_on_request(core: Core, asked: Asked[MoveJob]) -> str:
     wanted = find_host(core.hosts, request.host).name if request.host else None
     if wanted == run.link.host:
         raise Refused(f"job {request.job} is on {wanted} already")
-    spec = run.submission.spec
-    if not run.attempt.movable and (not spec.checkpoint_signal or wanted):
-        raise Refused(f"job {request.job} cannot be checkpointed: {_why_unmovable(core, run)}")
+    by_signal = run.saves_itself and not wanted
+    if not (run.attempt.movable or by_signal):
+        raise Refused(f"job {request.job} cannot be checkpointed: {_why_no_image(core, run)}")
     if request.migrate:
         demand, placement = moves.find_target(core, run, wanted)
         if not placement.best:
             hindrance = obstacles(core, demand, placement)
             raise Refused(f"job {request.job} has no host to go to: {hindrance}")
     why = f"{asked.user} asked for it"
-    if run.attempt.movable:
+    if not by_signal:
         moves.begin(core, Move(run, "move" if request.migrate else "keep", why, wanted_host=wanted))
     else:
         run.must_leave = request.migrate
@@ -165,12 +169,7 @@ def move_on_request(core: Core, asked: Asked[MoveJob]) -> str:
     return request.job
 
 
-def _why_unmovable(core: Core, run: Run) -> str:
-    spec, host = run.submission.spec, core.hosts.by_name.get(run.link.host)
-    if spec.checkpoint_signal:
+def _why_no_image(core: Core, run: Run) -> str:
+    if run.saves_itself:
         return "it saves its own state and queues again, so leave out --to"
-    if spec.gpus:
-        return "it uses a GPU"
-    if spec.movable is not False and host and host.facts.checkpoint_problem:
-        return f"on {host.name}, {host.facts.checkpoint_problem}; see 'maxrm doctor'"
-    return "it was not started as movable; submit it with --movable"
+    return "; ".join(why_not_started_movable(core, run))

@@ -34,6 +34,7 @@ _MOST_TARGETS = 3
 _WORTH_WARMING_MIB = 64
 _BEFORE_THE_PAUSE = ("connecting", "warming")
 RETRY_S = 300.0
+_SPEED_RETRY_S = 1800.0
 
 
 def is_paused(core: Core, run: Run) -> bool:
@@ -117,6 +118,23 @@ def _worth_warming(run: Run) -> bool:
     return not hurried and max(run.memory_mib, run.peak_memory_mib) >= _WORTH_WARMING_MIB
 
 
+def warm(core: Core, move: Move, image: KeptImage) -> None:
+    """Send the target the image that was made without a pause."""
+    assert move.target
+    if move.for_speed and image.image.connections:
+        _keep_connections(core, move)
+    else:
+        images.copy(core, move.source.job, image, move.target.link.host)
+
+
+def _keep_connections(core: Core, move: Move) -> None:
+    """Give up a move for speed. Nothing is wrong with the job, so any other move may follow."""
+    source = move.source
+    _stay(core, move, "a move for speed would cut its connections")
+    source.next_speed_move_at = core.now.steady + _SPEED_RETRY_S
+    images.back_up(core, source.job)
+
+
 def warmed(core: Core, move: Move, copied: ImageCopied) -> None:
     """A copy has ended. If it failed, the one that counts will say why."""
     if move.target and move.target.link.host == copied.target:
@@ -135,6 +153,9 @@ def _ask_for_image(core: Core, move: Move, *, pause: bool) -> None:
 
 
 def dumped(core: Core, move: Move, image: KeptImage) -> None:
+    if move.for_speed and image.image.connections:
+        _keep_connections(core, move)
+        return
     move.image, move.stage = image, "copying"
     if (
         move.goal == "move"
@@ -199,12 +220,16 @@ def restored(core: Core, move: Move) -> None:
 
 def give_up(core: Core, move: Move, problem: str) -> None:
     """Leave the job where it is, unharmed."""
+    _stay(core, move, problem)
+    note_problem(core, move.source, problem)
+    move.source.next_look_at = core.now.steady + RETRY_S
+
+
+def _stay(core: Core, move: Move, why: str) -> None:
     source = move.source
     forget(core, move)
-    note_problem(core, source, problem)
-    source.next_look_at = core.now.steady + RETRY_S
     send(core, source.link, SetPaused(*source.key, source.job.preempted))
-    core.log(f"job {source.job.id} stays on {source.link.host}: {problem}")
+    core.log(f"job {source.job.id} stays on {source.link.host}: {why}")
 
 
 def forget(core: Core, move: Move) -> None:

@@ -39,7 +39,7 @@ def place(
     removed: dict[str, int] = {}
     rows = subset(job, hosts, constraints, removed).nonzero()[0]
     if not len(rows):
-        return Placement(len(hosts), removed, ())
+        return Placement(len(hosts), removed, (), job.likely_unmovable)
     names, weights, columns = [], [], []
     for term, weight in terms.items():
         if weight and (column := term(job, hosts)) is not None:
@@ -57,7 +57,7 @@ def place(
         costs = [weight * column.item(row) for column, weight in zip(columns, weights, strict=True)]
         terms_here = dict(zip(names, costs, strict=True))
         best.append(Score(hosts.rows[row].name, float(sum(costs)), terms_here))
-    return Placement(len(hosts), removed, tuple(best))
+    return Placement(len(hosts), removed, tuple(best), job.likely_unmovable)
 
 
 def _smallest(totals: FloatArray) -> list[int]:

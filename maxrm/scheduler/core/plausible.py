@@ -1,4 +1,4 @@
-"""A runner is its user's own process, so its figures are bounded before anything relies on them."""
+"""A runner is its user's own process, so its figures and texts are bounded before any use."""
 
 from typing import TypeVar
 
@@ -11,12 +11,14 @@ S = TypeVar("S", bound=Struct)
 
 _FIGURES = ("ran_s", "cpu_s", "memory_mib", "peak_memory_mib", "size_mib", "ended_at", "made_at")
 _TEXTS = ("detail", "reason", "note")
+_LISTS = ("blockers", "connections", "remarks")
 _LARGEST = 1e11
 _LONGEST_TEXT = 2_000
+_LONGEST_LIST = 20
 
 
 def plausible(report: S) -> S:
-    """The report, with 0 for each figure that is negative, huge or not a number."""
+    """The report, with 0 for each figure that is negative, huge or not a number, and texts cut."""
     if isinstance(report, Roster):
         live, ended = (tuple(map(plausible, some)) for some in (report.live, report.ended))
         return replace(report, live=live, ended=ended)
@@ -28,6 +30,14 @@ def plausible(report: S) -> S:
             mended[field] = 0
         elif field in _TEXTS and len(value) > _LONGEST_TEXT:
             mended[field] = value[:_LONGEST_TEXT]
-        elif field == "image":
+        elif field in _LISTS and value:
+            mended[field] = _shortened(value)
+        elif field in ("image", "mobility"):
             mended[field] = plausible(value)
     return replace(report, **mended) if mended else report
+
+
+def _shortened(texts: tuple[str, ...]) -> tuple[str, ...]:
+    if len(texts) > _LONGEST_LIST:
+        texts = (*texts[: _LONGEST_LIST - 1], f"and {len(texts) - _LONGEST_LIST + 1} more")
+    return tuple(text[:_LONGEST_TEXT] for text in texts)

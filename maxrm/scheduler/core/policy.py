@@ -29,6 +29,7 @@ class Demand:
     unserved_s: float = 0.0  # how long it has been the next of its kind, for its user
     aged_s: float = 0.0  # as `waited_s`; for a user with many jobs, since their last start
     crowds_others: bool = False  # its user has many jobs, and one with few has none running
+    likely_unmovable: bool = False  # though it is `movable`, a similar job could not be saved
 
 
 # A constraint gives the hosts that it lets through, or None if it does not apply to the job.

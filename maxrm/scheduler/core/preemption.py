@@ -110,7 +110,7 @@ def _room_on(core: Core, demand: Demand, own: int, host: Host) -> Room | None:
 def _may_evict(core: Core, run: Run) -> bool:
     """Only if that loses no work, or the job accepted the loss by its choice of queue."""
     spec = run.submission.spec
-    saves = run.attempt.movable and not run.job.checkpoint_problem
+    saves = run.can_be_dumped and not run.job.checkpoint_problem
     return saves or bool(spec.checkpoint_signal) or (rank(core, spec) == 0 and spec.restart)
 
 

@@ -288,6 +288,18 @@ class UsageCorrected(Record, frozen=True):
                 attempt.cpu_s, attempt.peak_memory_mib = self.cpu_s, self.peak_memory_mib
 
 
+class RemarksNoted(Record, frozen=True):
+    """The host said what the restore of the job's present attempt did."""
+
+    job: str
+    remarks: tuple[str, ...]
+
+    def apply(self, state: State) -> None:
+        job = state.job(self.job)
+        state.touched[job.number] = state.submissions[job.number]
+        job.attempts[-1].remarks = self.remarks
+
+
 class AttemptNumberUsed(Record, frozen=True):
     """A move's destination got a number, which no other attempt may have even if it fails."""
 

@@ -1,6 +1,6 @@
 """Acts on what runners report, and brings each host in line with the journal."""
 
-from maxrm.scheduler.core import endings, images, moves, runs, standing
+from maxrm.scheduler.core import endings, findings, images, moves, runs, standing
 from maxrm.scheduler.core.context import Core, Link, Run, on
 from maxrm.scheduler.core.links import closed_times, extend_lease, link_to, send
 from maxrm.scheduler.core.plausible import plausible
@@ -32,7 +32,7 @@ def reported(core: Core, event: Reported) -> None:
     elif (run := link.runs.get((report.job, report.attempt))) and run.sent:
         match report:
             case AttemptStarted():
-                _started(core, run)
+                _started(core, run, report.remarks)
             case AttemptChanged():
                 _changed(core, run, report)
             case Checkpointed():
@@ -45,11 +45,12 @@ def _is_target(core: Core, run: Run) -> bool:
     return core.runs[run.job.id] is not run
 
 
-def _started(core: Core, run: Run) -> None:
+def _started(core: Core, run: Run, remarks: tuple[str, ...]) -> None:
     if _is_target(core, run):
         moves.restored(core, core.moves[run.job.id])
     elif run.job.phase == "starting":
         endings.began(core, run, core.now.wall)
+    findings.note_remarks(core, run, remarks)
 
 
 def _changed(core: Core, run: Run, report: AttemptChanged) -> None:
@@ -60,7 +61,9 @@ def _changed(core: Core, run: Run, report: AttemptChanged) -> None:
         if report.frozen != run.frozen:
             run.frozen, run.unwelcome_since = report.frozen, core.now.steady
         return
-    _started(core, run)
+    _started(core, run, report.remarks)
+    if report.mobility and run.attempt.movable:
+        findings.note_mobility(core, run, report.mobility, report.ran_s)
     if (report.frozen == "owner", report.wanted_away) != (run.frozen == "owner", run.wanted_away):
         run.unwelcome_since, run.next_look_at = core.now.steady, 0.0
     run.frozen, run.wanted_away = report.frozen, report.wanted_away
@@ -82,7 +85,7 @@ def _checkpointed(core: Core, run: Run, report: Checkpointed) -> None:
     if move and move.stage == "dumping" and (report.paused or move.goal == "keep"):
         moves.dumped(core, move, kept)
     elif move and move.stage == "warming" and move.target:
-        images.copy(core, run.job, kept, move.target.link.host)
+        moves.warm(core, move, kept)
     elif not move:
         images.back_up(core, run.job)
 
@@ -103,6 +106,8 @@ def _ended(core: Core, link: Link, report: AttemptEnded) -> None:
         run.sent = False
         moves.target_failed(core, core.moves[report.job], report.detail or report.outcome)
     elif run:
+        if report.outcome == "completed":
+            findings.note_completion(core, run, report.ran_s)
         endings.end(core, run, report)
     else:
         _correct_usage(core, link, report)

@@ -186,7 +186,7 @@ def _call_in(core: Core, slot: Slot, waiting: list[Submission]) -> None:
             leaving = any(not _may_be_told(core, run) for run in here)
             able = [run for run in here if survives_eviction(run)]
             if able and not leaving:
-                newest = max(able, key=lambda run: (run.attempt.movable, run.since))
+                newest = max(able, key=lambda run: (run.can_be_dumped, run.since))
                 if not _try_moving(core, newest, why):
                     evict(core, newest, why)
             if able or leaving:
@@ -197,5 +197,5 @@ def _call_in(core: Core, slot: Slot, waiting: list[Submission]) -> None:
 
 def survives_eviction(run: Run) -> bool:
     spec = run.submission.spec
-    saves = run.attempt.movable or bool(spec.checkpoint_signal)
+    saves = run.can_be_dumped or bool(spec.checkpoint_signal)
     return saves or (spec.restart and not spec.interactive)

@@ -61,4 +61,6 @@ def _over_by(job: Demand) -> float:
 def _can_leave(job: Demand, hosts: HostTable, by: float) -> BoolArray:
     if job.now + _WORTH_STARTING_S + moving_s(job.expected_memory_mib) > by:
         return ~hosts.everywhere
-    return hosts.everywhere if job.spec.checkpoint_signal else hosts.can_checkpoint & job.movable
+    if job.spec.checkpoint_signal:
+        return hosts.everywhere
+    return hosts.can_checkpoint & (job.movable and not job.likely_unmovable)

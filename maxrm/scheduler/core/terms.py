@@ -40,7 +40,9 @@ def eviction_risk(job: Demand, hosts: HostTable) -> FloatArray | None:
     if hosts.all_dedicated:
         return None
     chance = hosts.return_probability(within_s=job.expected_run_s / hosts.speed)
-    return chance * np.where(hosts.can_checkpoint, 0.25, 1.0) if job.movable else chance
+    if not job.movable or job.likely_unmovable:
+        return chance
+    return chance * np.where(hosts.can_checkpoint, 0.25, 1.0)
 
 
 PRESENT: dict[Term, float] = {cpu: 1.0, memory: 0.5, speed: 1.0, bandwidth: 0.1, latency: 0.2}

@@ -12,7 +12,7 @@ from maxrm.scheduler.core.jobs import Submission
 from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.door import Door, Visit
 from maxrm.scheduler.desk.job_answers import PAGE, list_jobs
-from maxrm.scheduler.desk.job_views import JobViews
+from maxrm.scheduler.desk.job_views import ArrayTasks, JobViews
 from maxrm.scheduler.desk.pool_answers import host_info
 from maxrm.scheduler.desk.registry import Desk
 from maxrm.wire.requests import AwaitJobs, ListJobs
@@ -139,8 +139,9 @@ class Watchers:
         core.changed_hosts.clear()
         hosts = tuple(host_info(core, core.hosts.by_name[name]) for name in names)
         touched = [self._touched.popitem()[1] for _ in range(min(len(self._touched), PAGE))]
+        tasks = ArrayTasks(core)
         for watcher in self._watchers.values() if hosts or touched else ():
-            views = JobViews(core, watcher.visit.user)
+            views = JobViews(core, watcher.visit.user, tasks)
             jobs = tuple(views.row(*catalog.look_up(self._desk, str(s.number))) for s in touched)
             self._door.answer(watcher.visit, Changes(hosts=hosts, jobs=jobs))
 

@@ -34,6 +34,9 @@ def list_jobs(desk: Desk, asked: Asked[ListJobs]) -> JobPage:
             return JobPage(tuple(jobs), _key(row))
         jobs.append(job := views.row(*row))
         size += len(job.name) + len(job.folder) + sum(map(len, job.command)) + len(job.command)
+        if job.attempts:
+            remarks = [remark for attempt in job.attempts for remark in attempt.remarks]
+            size += sum(map(len, (*job.cannot_move_because, *job.move_caveats, *remarks)))
     return JobPage(tuple(jobs), None)
 
 

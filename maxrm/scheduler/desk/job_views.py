@@ -1,12 +1,16 @@
 """Jobs as clients see them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from maxrm.model import expansion
-from maxrm.model.jobs import JobInfo, JobState
-from maxrm.scheduler.core.context import Core
+from maxrm.model.jobs import Attempt, JobInfo, JobState
+from maxrm.scheduler.core.context import Core, Run
 from maxrm.scheduler.core.explaining import gate_reason, queue_reason
 from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.movability import Movability, movability, movability_of_array
 from maxrm.scheduler.core.waiting import Lane
 
 _MOST_LANES_EXPLAINED = 100
@@ -14,13 +18,44 @@ _ARRAY_STATES: tuple[JobState, ...] = (
     "running", "migrating", "suspended", "queued", "deferred", "held", "failed", "cancelled",
     "completed",
 )  # fmt: skip
+_UNKNOWN = Movability()
+_HIDDEN_PROBLEM = "its last checkpoint or move failed; its user can see why"
+
+
+class ArrayTasks:
+    """Sums up the placed tasks of arrays without going through those that wait.
+
+    It holds for one moment, and answers that are made in that moment can share it.
+    """
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._known: dict[tuple[int, bool], tuple[Movability, float | None]] = {}
+
+    @cached_property
+    def _runs(self) -> dict[int, list[Run]]:
+        by_number = defaultdict(list)
+        for run in self._core.runs.values():
+            by_number[run.job.number].append(run)
+        return by_number
+
+    def summary(self, array: Submission, private: bool) -> tuple[Movability, float | None]:
+        """Whether they can move, and when the oldest of their last images was made."""
+        if not array.placed():
+            return _UNKNOWN, None
+        if (key := (array.number, private)) not in self._known:
+            runs = self._runs[array.number]
+            made = (run.job.images[-1].image.made_at for run in runs if run.job.images)
+            moving = movability_of_array(self._core, runs, private=private)
+            self._known[key] = moving, min(made, default=None)
+        return self._known[key]
 
 
 class JobViews:
     """Makes the rows of one answer to one reader."""
 
-    def __init__(self, core: Core, reader: str) -> None:
-        self._core, self._reader = core, reader
+    def __init__(self, core: Core, reader: str, tasks: ArrayTasks | None = None) -> None:
+        self._core, self._reader, self._tasks = core, reader, tasks or ArrayTasks(core)
         self._reasons: dict[Lane, str] = {}
 
     def row(self, submission: Submission, job: Job | None) -> JobInfo:
@@ -33,6 +68,12 @@ class JobViews:
         state, reason = self._standing(submission, job)
         started = [attempt for attempt in job.attempts if attempt.started_at is not None]
         has_host = job.attempts and (job.phase in PLACED or job.phase in OVER)
+        run = self._core.runs[job.id] if job.phase in PLACED else None
+        moving = movability(self._core, run, private=own) if run else _UNKNOWN
+        checkpoint_at = job.images[-1].image.made_at if job.images else None
+        problem = job.checkpoint_problem
+        if problem and not (own or self._core.is_admin(self._reader)):
+            problem = _HIDDEN_PROBLEM
         return JobInfo(
             id=job.id,
             name=spec.name or "",
@@ -49,7 +90,7 @@ class JobViews:
             signal=job.signal,
             started_at=started[0].started_at if started else None,
             ended_at=job.ended_at,
-            attempts=job.attempts,
+            attempts=job.attempts if own else _without_remarks(job.attempts),
             gpus=spec.gpus,
             interactive=spec.interactive is not None,
             folder=expansion.folder_of(spec, who) if own else "",
@@ -59,8 +100,12 @@ class JobViews:
             queue=spec.queue,
             account=spec.account,
             priority=spec.priority,
-            checkpoint_at=job.images[-1].image.made_at if job.images else None,
-            checkpoint_problem=job.checkpoint_problem,
+            checkpoint_at=checkpoint_at,
+            checkpoint_problem=problem,
+            last_checkpoint_at=checkpoint_at,
+            can_move=moving.can_move,
+            cannot_move_because=moving.reasons,
+            move_caveats=moving.caveats,
         )
 
     def of_array(self, submission: Submission) -> JobInfo:
@@ -75,6 +120,7 @@ class JobViews:
             reason = self._standing(submission, next(alike))[1]
         elif state == "failed":
             reason = f"{counts[state]} of {counts.total()} tasks failed"
+        moving, checkpoint_at = self._tasks.summary(submission, own)
         return JobInfo(
             id=str(submission.number),
             name=spec.name or "",
@@ -94,7 +140,12 @@ class JobViews:
             queue=spec.queue,
             account=spec.account,
             priority=spec.priority,
+            checkpoint_at=checkpoint_at,
             tasks=dict(counts),
+            last_checkpoint_at=checkpoint_at,
+            can_move=moving.can_move,
+            cannot_move_because=moving.reasons,
+            move_caveats=moving.caveats,
         )
 
     def _standing(self, submission: Submission, job: Job) -> tuple[JobState, str]:
@@ -120,6 +171,14 @@ class JobViews:
                 return "waits for its turn"
             self._reasons[lane] = queue_reason(self._core, submission, job)
         return self._reasons[lane]
+
+
+def _without_remarks(attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
+    """Remarks name the user's files and peers, so other readers do not get them."""
+    for attempt in attempts:
+        if attempt.remarks:
+            return tuple(replace(each, remarks=()) for each in attempts)
+    return attempts
 
 
 def state_of(submission: Submission, phase: Phase) -> JobState:

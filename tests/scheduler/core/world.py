@@ -33,6 +33,8 @@ class Process:
     ran_s: float = 0.0
     frozen: str = ""
     image: o.Image | None = None
+    mobility: o.Mobility | None = None
+    remarks: tuple = ()
 
     def executes(self, now):
         lapsed = self.launch.leased and now > self.leased_until
@@ -58,7 +60,8 @@ class Runner:
             self.outbox.append(Reported(self.user, self.host, report))
 
     def status(self, p):
-        return o.AttemptChanged(p.job, p.number, frozen=p.frozen, ran_s=p.ran_s, image=p.image)
+        found = {"image": p.image, "mobility": p.mobility, "remarks": p.remarks}
+        return o.AttemptChanged(p.job, p.number, frozen=p.frozen, ran_s=p.ran_s, **found)
 
     def roster(self):
         self.roster_at = self.world.now
@@ -74,7 +77,8 @@ class Runner:
 
     def dump(self, p):
         id, ran_s = f"image{next(self.world.ids)}", p.launch.ran_s + p.ran_s
-        p.image = self.images[id] = o.Image(id=id, job=p.job, size_mib=1, made_at=0, ran_s=ran_s)
+        made = {"size_mib": 1, "made_at": self.world.wall, "connections": self.world.connections}
+        p.image = self.images[id] = o.Image(id=id, job=p.job, ran_s=ran_s, **made)
 
     def obey(self, order):
         key = (getattr(order, "job", None), getattr(order, "attempt", None))
@@ -113,9 +117,12 @@ class Runner:
         elif self.host in self.world.broken:
             self.end(key, "not_started", exit_code=127, detail="no such program")
         else:
-            self.live[key] = Process(*key, order.launch, order.clock + order.lease_s, order.paused)
+            p = Process(*key, order.launch, order.clock + order.lease_s, order.paused)
+            self.live[key], p.mobility = p, self.world.mobility if p.launch.movable else None
+            cut = order.image.connections if order.image else ()
+            p.remarks = tuple(f"its connection to {peer} was cut" for peer in cut)
             self.world.starts.append((order.job, self.host, order.image is not None))
-            self.report(o.AttemptStarted(*key))
+            self.report(o.AttemptStarted(*key, p.remarks))
 
 
 class World:
@@ -145,6 +152,8 @@ class World:
         self.journal, self.replies, self.runners, self.errands = [], {}, {}, deque()
         self.starts, self.ended = [], {}
         self.cut, self.broken, self.dump_problem = set(), set(), ""
+        self.mobility = o.Mobility()  # what the next roster says of a job that starts
+        self.connections = ()  # of the images that are made
         self.take_over()
         self.flow()
 
@@ -315,6 +324,12 @@ class World:
         runner, key = self.holder(id)
         runner.dump(runner.live[key])
         runner.report(o.Checkpointed(*key, runner.live[key].image, False))
+
+    def examine(self, id, **found):
+        runner, key = self.holder(id)
+        runner.live[key].mobility = o.Mobility(**found)
+        runner.report(runner.status(runner.live[key]))
+        self.flow()
 
     def sample(self, host, outlook=None, **values):
         self.samples[host] = HostSample(**{"owner": "absent", "disk_free_mib": 9999} | values)
