@@ -69,7 +69,7 @@ def why_not_started_movable(core: Core, run: Run) -> tuple[str, ...]:
         reasons.append("an interactive job is not movable by default; run it with --movable")
     elif spec.movable is None and len(core.hosts) == 1 and not spec.checkpoint_every_s:
         reasons.append("the pool has only one host; add another, or submit it with --movable")
-    if host and (problem := host.facts.checkpoint_problem):
+    if host and core.hosts.probed[host.row] and (problem := host.facts.checkpoint_problem):
         reasons.append(f"{host.name} cannot checkpoint ({problem}); see 'maxrm doctor'")
     # With no reason left, the pool has gained a host, or the host its checkpoints, since the start.
     return tuple(reasons) or ("it was not started as movable; submit it again with --movable",)

@@ -72,6 +72,7 @@ def test_rosters_that_repeat_a_finding_record_nothing_and_wake_no_watcher(world)
     [
         ({"a": {}, "b": {}}, {"movable": False}, ["--not-movable"]),
         ({"a": {}}, {}, ["only one host"]),
+        ({"a": {"checkpoint_problem": "it has not been probed yet"}}, {}, ["only one host"]),
         ({"a": {"gpus": (Gpu(name="g", memory_mib=1),)}}, {"gpus": 1}, ["a GPU"]),
         ({"a": {}, "b": {}}, {"interactive": Interactive()}, ["interactive"]),
         ({"a": {}, "b": {}}, {"interactive": Interactive(x11=True), "movable": True}, ["X11"]),
