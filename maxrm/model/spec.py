@@ -12,6 +12,8 @@ MOST_TASKS = 250_000
 MOST_SCRIPT_BYTES = 512 * 1024
 MOST_TEXT_BYTES = 1024 * 1024
 MOST_LINES_BYTES = 24 * 1024 * 1024
+# The resource limits that travel with a job, as with sbatch. Each is RLIMIT_ and its name.
+ULIMITS = ("as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rss", "stack")
 
 
 class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -90,6 +92,13 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     checkpoint_signal: int | None = None
     checkpoint_exit_code: int | None = None  # means "I saved my state; start me again"
 
+    all_cpus: bool = False  # it may use every CPU of its host, though it reserves only `cpus`
+    ulimits: dict[str, int] | None = None  # soft limits by their names in ULIMITS; -1 is unlimited
+    script_path: str | None = None  # the submitted file, if the script should run from its folder
+    # The size and the modification time in nanoseconds that logs had at submission, by path. A log
+    # that tasks share is emptied only by a task that finds it so. Set by the client.
+    old_logs: dict[str, tuple[int, int]] = {}
+
 
 _RANGES: dict[str, tuple[float, float]] = {
     "cpus": (1, 1_000_000),
@@ -130,6 +139,9 @@ def check_spec(spec: JobSpec) -> None:
                 )
     if spec.script and len(spec.script) > MOST_SCRIPT_BYTES:
         raise InvalidInput(f"the script is over the limit of {MOST_SCRIPT_BYTES} bytes", "script")
+    _check_ulimits(spec.ulimits or {})
+    if spec.script_path is not None and not os.path.isabs(spec.script_path):
+        raise InvalidInput("the script's path must be absolute", "script_path")
     _check_text(spec)
     _check_streams(spec)
     _check_array(spec)
@@ -155,6 +167,14 @@ def _beyond(field: str, value: float, least: float, most: float) -> str:
     return f"{name} is {value}, but must be from {least} to {most:.0f}"
 
 
+def _check_ulimits(ulimits: dict[str, int]) -> None:
+    for name, value in ulimits.items():
+        if name not in ULIMITS:
+            raise InvalidInput(f"there is no limit {name!r}; use {', '.join(ULIMITS)}", "ulimits")
+        if not -1 <= value < 2**63:
+            raise InvalidInput(f"the limit {name} is {value}; use -1 for no limit", "ulimits")
+
+
 def _check_text(spec: JobSpec) -> None:
     variables = {**(spec.environment or {}), **spec.env}
     for key in variables:
@@ -166,6 +186,7 @@ def _check_text(spec: JobSpec) -> None:
         "folder": (spec.folder or "",),
         "output": (spec.input or "", spec.output or "", spec.error or ""),
         "name": (spec.name or "",),
+        "script_path": (spec.script_path or "",),
         "lines": spec.lines,
     }
     for field, words in texts.items():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from maxrm.model.jobs import Outcome
-from maxrm.runner import conduct
+from maxrm.runner import conduct, leftovers
 from maxrm.runner.conduct import Departure, Situation
 from maxrm.runner.job import Job, Place
 from maxrm.runner.messages import AttemptOrder, FromSupervisor
@@ -21,7 +21,6 @@ from maxrm.wire.owner import Verdict
 _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
 _STATUS_S = 5.0
 _KILL_AGAIN_S = 0.05
-_LEFTOVERS_S = 0.5  # for the likes of `> >(tee log)` to end after the job's first process
 
 
 class Attempt:
@@ -52,6 +51,7 @@ class Attempt:
         self._leaving: Departure | None = None
         self._ending: conduct.Ending | None = None
         self._kill_at = math.inf
+        self._sweep_at = math.inf  # from then on, only leftovers that read a pipe may go on
         self._sleep_pending = False
         self._busy = False
         self._finished = False
@@ -242,20 +242,25 @@ class Attempt:
     def _note_exit(self, exit_code: int | None) -> None:
         now, limit_mib = self._situation.now, self.order.launch.memory_mib
         if not self._leaving:
-            self._kill_at = now + (_LEFTOVERS_S if self._job.running else 0.0)
+            self._kill_at = now + (leftovers.PIPE_GRACE_S if self._job.running else 0.0)
+            self._sweep_at = now + leftovers.GRACE_S
             if exit_code and self._place.cgroup.ran_out_of_memory():
                 self._leaving = Departure("memory_limit", f"it passed its limit of {limit_mib} MiB")
         asked = now < self._asked_until
         if asked and not self._job.tree.expecting(self.order.launch.checkpoint_signal or 0):
-            self._kill_at = min(self._kill_at, now + _LEFTOVERS_S)
+            self._sweep_at = now + leftovers.GRACE_S
         self._ending = conduct.ending(self.order.launch, exit_code, self._leaving, asked)
 
     def _wind_down(self) -> bool:
         """True once no process is left."""
         job, situation = self._job, self._situation
         if not job.tree.reap():
-            if situation.now >= self._kill_at or not conduct.may_execute(situation):
-                job.tree.kill()
+            overdue = situation.now >= self._kill_at or not conduct.may_execute(situation)
+            if overdue and self._leaving:
+                job.kill()
+            elif overdue or situation.now >= self._sweep_at:
+                job.kill_leftovers(spare_filters=not overdue)
+                self._sweep_at = situation.now + leftovers.GRACE_S
             return False
         if not self._ending:
             status = job.tree.status
@@ -277,6 +282,9 @@ class Attempt:
             problem = "bad_output", staging_problem
         if problem and ending.outcome in ("completed", "failed"):
             ending = conduct.Ending(*problem, ending.exit_code, ending.signal)
+        if notice := job.leftovers.notice():
+            cause = ending.detail or (f"exit status {ending.exit_code}" if ending.exit_code else "")
+            ending = replace(ending, detail=f"{cause}; {notice}" if cause else notice)
         self._report(
             orders.AttemptEnded(
                 *self._key,
@@ -307,7 +315,8 @@ class Attempt:
         situation = self._situation
         if self._leaving or self._ending:
             lease_s = conduct.next_deadline_s(situation, running=False)
-            return max(min(self._kill_at - situation.now, lease_s), _KILL_AGAIN_S)
+            kill_s = min(self._kill_at, self._sweep_at) - situation.now
+            return max(min(kill_s, lease_s), _KILL_AGAIN_S)
         sample_s = self._sampled_at + self._sample_s() - situation.now
         deadline_s = conduct.next_deadline_s(situation, self._job.running)
         return min(sample_s if self._job.started else _SAMPLE_S, deadline_s)

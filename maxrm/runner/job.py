@@ -3,22 +3,25 @@
 import fcntl
 import os
 import resource
+import signal
 import termios
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from maxrm.model.jobs import Outcome
 from maxrm.runner import linux, priority
+from maxrm.runner.affinity import Affinity
 from maxrm.runner.cgroups import Cgroup
 from maxrm.runner.layout import Layout
+from maxrm.runner.leftovers import Leftovers
 from maxrm.runner.logs import Logs
 from maxrm.runner.program import CannotStart, Program
-from maxrm.runner.tree import Process, ProcessTree, fair_memory_mib
+from maxrm.runner.tree import Process, ProcessTree, fair_memory_mib, send, used_memory_mib
+from maxrm.runner.ulimits import Ulimits
 from maxrm.wire.loop import Callback, Loop
 from maxrm.wire.orders import Image, StartAttempt
 
@@ -45,15 +48,20 @@ class Job:
 
     def __init__(self, order: StartAttempt, place: Place, on_abandoned: Callback) -> None:
         self.tree = ProcessTree()
+        self.leftovers = Leftovers()
         self.running = False
         self.cpu_s = 0.0
         self.memory_mib = 0.0
         self._peak_mib = 0.0
+        self._mapped_mib = 0.0  # the most that one process was seen to hold of mapped files
         self._ran_s = 0.0
         self._running_since = 0.0
         self._order, self._launch, self._place = order, order.launch, place
         self._on_abandoned = on_abandoned
         self._idle = self._launch.guest and not self._launch.interactive
+        self._affinity = Affinity(self.tree, None if order.launch.all_cpus else order.launch.cpus)
+        self._ulimits = Ulimits(order.launch.ulimits)
+        self._program: Program | None = None
         self._sessions = priority.Sessions()
         self._sessions_pending = False
         self._logs: Logs | None = None
@@ -75,7 +83,8 @@ class Job:
         # The kernel's figure for a child starts at the size of the process that forked it.
         own_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         reaped_mib = self.tree.reaped_peak_mib
-        return max(self._peak_mib, reaped_mib if reaped_mib > own_mib + 1 else 0.0)
+        used_mib = reaped_mib - self._mapped_mib  # that figure includes the pages of mapped files
+        return max(self._peak_mib, used_mib if reaped_mib > own_mib + 1 else 0.0)
 
     @property
     def logs(self) -> Logs | None:
@@ -99,8 +108,9 @@ class Job:
         launch, place, image = self._launch, self._place, self._order.image
         if image and place.unmovable:
             raise CannotStart(place.unmovable, outcome="restore_failed")
-        program = Program(launch, place.layout.script_folder(self._order.job))
+        program = self._program = Program(launch, place.layout.script_folder(self._order.job))
         stdio = self._open_streams()
+        self.leftovers.note_input(stdio[0])
         if not place.unmovable:
             from maxrm.runner.checkpoints import Checkpoints
 
@@ -112,7 +122,8 @@ class Job:
         if launch.memory_mib is not None:
             place.cgroup.limit_memory(launch.memory_mib)
         if image and self._checkpoints:
-            self.tree.leader = self._checkpoints.restore(image)
+            with self._ulimits.for_criu():
+                self.tree.leader = self._checkpoints.restore(image)
             self._settle_restored()
         else:
             self.tree.leader = self._spawn(program, stdio)
@@ -136,11 +147,29 @@ class Job:
 
     def thaw(self) -> None:
         if not self.running:
+            self._affinity.claim()
             self.tree.thaw()
             self.running, self._running_since = True, time.monotonic()
 
     def stop_clock(self) -> None:
         self._ran_s, self.running = self.ran_s, False
+        self._affinity.release()
+
+    def kill(self) -> None:
+        if self._idle:
+            self._affinity.lift(self.tree.members())
+        self.tree.kill()
+
+    def kill_leftovers(self, *, spare_filters: bool) -> None:
+        """Kill what the job's first process left running, and note it in `leftovers`."""
+        members = self.tree.members()
+        doomed = self.leftovers.without_filters(members) if spare_filters else members
+        self.leftovers.note_killed(doomed)
+        if len(doomed) == len(members):
+            self.kill()
+        else:
+            for process in doomed:
+                send(process.pid, signal.SIGKILL)
 
     def give_way(self) -> None:
         """Drop to idle priority. Without root there is no way back up."""
@@ -156,13 +185,17 @@ class Job:
     def sample(self) -> None:
         members = self.tree.members()
         self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s + sum(p.cpu_s for p in members))
-        self.memory_mib = sum(process.resident_mib for process in members)
+        used = {process: used_memory_mib(process) for process in members}
+        self.memory_mib = sum(used.values())
+        mapped = (process.resident_mib - mib for process, mib in used.items() if mib)
+        self._mapped_mib = max(self._mapped_mib, max(mapped, default=0.0))
         limit_mib = self._launch.memory_mib
         if limit_mib is not None and self.memory_mib > limit_mib:
             self.memory_mib = fair_memory_mib(members)
         self._peak_mib = max(self._peak_mib, self.memory_mib)
         if self._idle:
             self._sessions_pending = not self._sessions.lower_all(members)
+        self._affinity.review(members, self.cpu_s, self._idle)
         if not self.running and any(process.state in b"RS" for process in members):
             self.tree.freeze()  # somebody sent it SIGCONT
 
@@ -172,7 +205,8 @@ class Job:
             return self._place.unmovable or "it has not started"
         self.freeze()
         also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
-        return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync)
+        with self._ulimits.for_criu(), self._affinity.lifted() if self._idle else nullcontext():
+            return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync)
 
     def finish(self, outcome: Outcome, has_image: bool, on_done: Callable[[str], object]) -> None:
         """No process is left: deliver the last output and any staged results.
@@ -190,6 +224,8 @@ class Job:
         self.stop_clock()
         self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
         self._place.cgroup.remove()
+        if self._program:
+            self._program.clean_up(outcome)
         if self._checkpoints and outcome == "migrated":
             self._checkpoints.sync_last()
         if self._logs:
@@ -227,11 +263,15 @@ class Job:
         return self._streams.fds
 
     def _spawn(self, program: Program, stdio: tuple[int, int, int]) -> int:
-        if self._checkpoints:
-            program.use_tmpdir(self._place.layout.tmpdir(self._order.job))
+        program.use_tmpdir(self._place.layout.tmpdir(self._order.job), bool(self._checkpoints))
         variables = self._streams.variables if self._streams else {}
-        setup = self._setup if self._streams or self._place.cgroup.in_use else None
-        start = partial(program.start, stdio, variables, setup)
+        needs_fork = self._streams or self._place.cgroup.in_use or self._ulimits.need_fork
+
+        def start() -> int:
+            with self._ulimits.inherited(), self._affinity.inherited():
+                return program.start(stdio, variables, self._setup if needs_fork else None)
+
+        self._affinity.claim()
         if not self._launch.guest:
             return start()
         with priority.oom_first_children():
@@ -243,10 +283,12 @@ class Job:
         if self._streams and self._streams.tty is not None:
             with suppress(OSError):
                 fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
+        self._ulimits.apply()
 
     def _settle_restored(self) -> None:
         members = self.tree.members()
         self._admit(members)
+        self._affinity.confine_restored(members)
         if self._launch.guest:
             for process in members:
                 priority.volunteer_for_oom(process.pid)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from maxrm.runner import linux
 from maxrm.runner.program import CannotStart
-from maxrm.runner.tree import Process
+from maxrm.runner.tree import Process, threads_of
 
 
 def volunteer_for_oom(pid: int) -> None:
@@ -69,25 +69,17 @@ def make_idle(thread: int = 0) -> None:
 
 
 def make_all_idle(members: list[Process]) -> None:
-    for thread in _threads(members):
+    for thread in threads_of(members):
         make_idle(thread)
 
 
 def try_to_make_normal(members: list[Process]) -> None:
     """For a guest restored where it is none. It takes root, or a limit that allows nice 0."""
-    for thread in _threads(members):
+    for thread in threads_of(members):
         with suppress(OSError):
             if os.sched_getscheduler(thread) == os.SCHED_IDLE:
                 os.setpriority(os.PRIO_PROCESS, thread, 0)
                 os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
-
-
-def _threads(members: list[Process]) -> list[int]:
-    threads: list[int] = []
-    for process in members:
-        with suppress(OSError):
-            threads += map(int, os.listdir(f"/proc/{process.pid}/task"))
-    return threads
 
 
 class Sessions:

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from maxrm.model.errors import MaxrmError
 from maxrm.model.jobs import Outcome
+from maxrm.runner import script_copy, tmpdir
 from maxrm.runner.dialects import furnish
 from maxrm.wire.orders import Launch
 from maxrm.wire.stored import write_atomically
@@ -38,18 +39,23 @@ class Program:
         if launch.script is not None or launch.dialect:
             self._furnish(script_folder)
         if launch.script is not None:
-            self._words[:1] = [*_interpreter_of(launch.script), f"{script_folder}/script"]
+            self._words[:1] = _interpreter_of(launch.script)
         self._path = self._find(self._words[0])
+        self._copy = script_copy.place(launch, script_folder)
+        if launch.script is not None:
+            arguments_from = len(self._words) - len(launch.command[1:])
+            self._words.insert(arguments_from, self._copy or f"{script_folder}/script")
 
-    def use_tmpdir(self, folder: str) -> None:
-        """Make `folder` the job's TMPDIR, unless the user has chosen a place of their own."""
-        chosen = os.path.normpath(self._environment.get(b"TMPDIR") or b"/tmp") + b"/"
-        if chosen.startswith((b"/tmp/", b"/var/tmp/")) and "TMPDIR" not in self._launch.variables:
-            try:
-                os.makedirs(folder, 0o700, exist_ok=True)
-            except OSError as error:
-                raise CannotStart(f"cannot make the folder {folder}: {error.strerror}") from None
-            self._environment[b"TMPDIR"] = os.fsencode(folder)
+    def use_tmpdir(self, folder: str, movable: bool) -> None:
+        """Make `folder` the job's scratch space, unless the user has chosen a usable place."""
+        try:
+            tmpdir.point_at(folder, self._environment, self._launch, movable)
+        except OSError as error:
+            raise CannotStart(f"cannot make the folder {folder}: {error.strerror}") from None
+
+    def clean_up(self, outcome: Outcome) -> None:
+        """Remove what was put among the user's files for this attempt."""
+        script_copy.remove(self._launch, self._copy, outcome)
 
     def start(
         self,

@@ -13,6 +13,7 @@ from maxrm.runner import door, linux
 from maxrm.runner.attempts import Attempts
 from maxrm.runner.cgroups import find_homes
 from maxrm.runner.channel import Channel
+from maxrm.runner.cpu_claims import host_cpus
 from maxrm.runner.layout import Layout, remove_folder
 from maxrm.runner.slave_link import RunnerRegistration
 from maxrm.runner.streams.helpers import in_background
@@ -60,6 +61,7 @@ class Runner:
         hold_against_cleaning(self._layout.state)
         linux.name_process(b"maxrm-runner")
         linux.adopt_orphans()
+        host_cpus()  # read once here, so that no supervisor has to
         children = linux.signals_as_bytes(signal.SIGCHLD)
         loop.add_reader(children, lambda: _reap(children))
         with suppress(OSError, MaxrmError):

@@ -19,7 +19,7 @@ class Process(NamedTuple):
     parent: int
     session: int
     cpu_s: float  # with that of the children that it has reaped
-    resident_mib: float
+    resident_mib: float  # with the pages of mapped files
 
 
 def read_process(pid: int) -> Process | None:
@@ -146,17 +146,35 @@ class ProcessTree:
             done.update(fresh)
 
 
+def threads_of(members: list[Process]) -> list[int]:
+    threads: list[int] = []
+    for process in members:
+        with suppress(OSError):
+            threads += map(int, os.listdir(f"/proc/{process.pid}/task"))
+    return threads
+
+
+def used_memory_mib(process: Process) -> float:
+    """Its anonymous and shared memory. Pages of mapped files can be dropped, and do not count."""
+    try:
+        return _sum_mib(_fields(process.pid, "status"), b"RssAnon", b"RssShmem")
+    except (OSError, KeyError):  # it has ended
+        return 0.0
+
+
 def fair_memory_mib(members: list[Process]) -> float:
-    """Resident memory with shared pages counted once. It is much slower to read than the sum."""
+    """The memory in use, with shared pages counted once. It is much slower to read than the sum."""
     total = 0.0
     for process in members:
         try:
-            total += int(_fields(process.pid, "smaps_rollup")[b"Pss"].split()[0]) / 1024
-        except PermissionError:
-            total += process.resident_mib
-        except (OSError, KeyError):
-            continue
+            total += _sum_mib(_fields(process.pid, "smaps_rollup"), b"Pss_Anon", b"Pss_Shmem")
+        except (OSError, KeyError):  # it has ended, or hides its maps
+            total += used_memory_mib(process)
     return total
+
+
+def _sum_mib(fields: dict[bytes, bytes], *names: bytes) -> float:
+    return sum(int(fields[name].split()[0]) for name in names) / 1024
 
 
 def _is_awake(pid: int) -> bool:

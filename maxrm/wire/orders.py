@@ -80,6 +80,11 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     stage_out: tuple[str, ...] = ()
     cluster: ClusterAsk | None = None
     serial: int = 0  # counts the pool's placements, so that no two jobs get the same process ids
+    all_cpus: bool = False  # it is not confined to `cpus` of the host's CPUs
+    ulimits: dict[str, int] = {}  # as in JobSpec
+    script_path: str | None = None  # as in JobSpec
+    shared_logs: tuple[str, ...] = ()  # those of `output` and `error` that other tasks write too
+    old_logs: dict[str, tuple[int, int]] = {}  # as in JobSpec
 
 
 class _Message(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):

@@ -219,6 +219,9 @@ def test_temporary_files_travel_with_a_job_and_go_with_it(host, alice):
 
 
 def test_a_tmpdir_of_the_users_choice_is_left_alone(alice):
-    for fields in ({"environment": b"TMPDIR=/scratch"}, {"variables": {"TMPDIR": "/tmp"}}):
+    for fields, chosen in (
+        ({"environment": b"TMPDIR=/home/alice"}, b"/home/alice\n"),
+        ({"variables": {"TMPDIR": "/tmp"}}, b"/tmp\n"),
+    ):
         end = alice.run("printenv", "TMPDIR", movable=True, **fields)
-        assert alice.output(end.job) in (b"/scratch\n", b"/tmp\n")
+        assert alice.output(end.job) == chosen

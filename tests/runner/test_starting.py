@@ -18,7 +18,7 @@ def test_arguments_arrive_unchanged(station):
     assert station.output(end.job).split(b"\0")[:-1] == words
 
 
-def test_the_environment_is_exactly_the_three_layers(station):
+def test_the_environment_is_exactly_the_three_layers_and_a_tmpdir(station):
     end = station.run(
         "/usr/bin/env",
         "-0",
@@ -31,6 +31,7 @@ def test_the_environment_is_exactly_the_three_layers(station):
         b"B=user",
         b"C=pool",
         b"D=\xff=\n",
+        f"TMPDIR={station.state}/runner/tmp/{end.job}".encode(),
     ]
 
 

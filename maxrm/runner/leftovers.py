@@ -1,0 +1,65 @@
+"""The processes that are still there when a job's first process has ended."""
+
+import os
+import stat
+from collections import Counter
+
+from maxrm.runner.tree import Process
+
+GRACE_S = 0.5  # for any of them to end
+PIPE_GRACE_S = 30.0  # for those that read a pipe, such as `>(gzip > file)`, to finish their output
+_MOST_NAMES = 5
+
+
+class Leftovers:
+    """Tells which of them are worth waiting for, and remembers those that were killed."""
+
+    def __init__(self) -> None:
+        self._job_input: tuple[int, int] | None = None
+        self._killed: dict[int, str] = {}
+
+    def note_input(self, fd: int) -> None:
+        """The job's own input may be a pipe too, but inheriting that makes no process a filter."""
+        status = os.fstat(fd)
+        self._job_input = status.st_dev, status.st_ino
+
+    def without_filters(self, members: list[Process]) -> list[Process]:
+        """Leave out the processes whose input is a pipe, and their descendants."""
+        filters: set[int] = set()
+        for process in members:
+            if process.parent in filters or self._reads_pipe(process.pid):
+                filters.add(process.pid)
+        return [process for process in members if process.pid not in filters]
+
+    def note_killed(self, processes: list[Process]) -> None:
+        """Call it before they are killed, while they still have names."""
+        for process in processes:
+            if process.state != b"Z" and (name := _name_of(process.pid)):
+                self._killed.setdefault(process.pid, name)
+
+    def notice(self) -> str:
+        """What the job's user should be told, if anything was killed."""
+        if not self._killed:
+            return ""
+        names = [name for name, _ in Counter(self._killed.values()).most_common()]
+        listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if names[_MOST_NAMES:] else "")
+        count = len(self._killed)
+        what = "1 process was" if count == 1 else f"{count} processes were"
+        return f"{what} left running and killed ({listed})"
+
+    def _reads_pipe(self, pid: int) -> bool:
+        try:
+            status = os.stat(f"/proc/{pid}/fd/0")
+        except OSError:
+            return False
+        return stat.S_ISFIFO(status.st_mode) and (status.st_dev, status.st_ino) != self._job_input
+
+
+def _name_of(pid: int) -> str:
+    """Empty for a process that is gone, or is already exiting and so has no memory left."""
+    try:
+        with open(f"/proc/{pid}/statm", "rb") as memory, open(f"/proc/{pid}/comm", "rb") as file:
+            name = b"" if memory.read(2) == b"0 " else file.read().rstrip(b"\n")
+    except OSError:
+        return ""
+    return "".join(c if c.isprintable() else "?" for c in name.decode(errors="replace"))
