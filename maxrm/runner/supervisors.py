@@ -95,10 +95,12 @@ class Supervisors:
             self.release(supervisor)
 
     def _spare(self, movable: bool) -> Supervisor | None:
-        for supervisor in reversed(self._spares):
+        for supervisor in self._spares[::-1]:
             if supervisor.movable == movable:
-                self._spares.remove(supervisor)
-                return supervisor
+                supervisor.channel.receive()  # it may have died in this very turn of the loop
+                if supervisor.channel.is_open:
+                    self._spares.remove(supervisor)
+                    return supervisor
         return None
 
     def _fork(self, movable: bool, reusable: bool) -> Supervisor:

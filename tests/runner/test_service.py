@@ -9,7 +9,7 @@ from maxrm.runner import records
 from maxrm.wire import link, orders
 from maxrm.wire.frames import frame
 from tests.rig import eventually
-from tests.runner.harness import Station, gone, running
+from tests.runner.harness import Station, gone, running, stopped
 
 FAMILY = "sleep 600 & (env -i setsid sleep 600 &); echo $$; exec sleep 600"
 GATED = "echo up; until [ -e go ]; do sleep 0.02; done; echo done; exit 7"
@@ -118,9 +118,14 @@ def test_with_no_runner_either_the_group_dies_at_once_and_the_rest_later(own_sta
 def test_a_spare_supervisor_that_was_killed_costs_no_job(own_station):
     own_station.run("true")
     (spare,) = own_station.own_processes("maxrm-super")
+    runner = own_station.runner
+    runner.suspend()  # so that it hears of the death and of the order together
+    eventually(lambda: stopped([runner]))
     spare.kill()
     eventually(lambda: gone([spare]))
-    assert own_station.run("true").outcome == "completed"
+    job = own_station.start("true")
+    runner.resume()
+    assert own_station.ended(job).outcome == "completed"
 
 
 @pytest.mark.parametrize("content", [b"", b"\0\0\0\0\0\0", b"\xff" * 50])
