@@ -26,8 +26,9 @@ printf '%s\n' 'nsteps = 2500' 'dt = 0.002' 'nstlog = 1' 'nstcalcenergy = 1' 'nst
 gmx -quiet grompp >grompp.txt 2>&1 || { cat grompp.txt >&2; exit 1; }
 # mdrun cannot sleep, but it waits when the pipe that holds its log is full.
 ln -s /dev/fd/3 md.log
-GMX_MAXBACKUP=-1 gmx -quiet mdrun -nt 1 -pin off -reprod 3>&1 >mdrun.txt 2>&1 | perl -ne '
+export GMX_MAXBACKUP=-1 OMP_NUM_THREADS=1
+gmx -quiet mdrun -nt 1 -pin off -reprod 3>&1 >mdrun.txt 2>&1 | perl -ne '
     next unless /^\s+Step\s+Time/;
     syswrite STDOUT, "READY\n" unless $steps++;
-    select undef, undef, undef, 0.1 unless $steps % 20'
+    select undef, undef, undef, 0.1 unless $steps % 20' || { cat mdrun.txt >&2; exit 1; }
 echo CHECKSUM "$(cat confout.gro traj.trr | sha256sum | cut -c-16)"
