@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from maxrm.model.failures import FailureKind
 from maxrm.wire.orders import Image, Order, Report
 
 
@@ -76,6 +77,7 @@ class ImageCopied(_Message, frozen=True):
     source: str
     target: str
     problem: str = ""
+    kind: FailureKind = "unknown"  # of the problem; image_corrupt and image_missing blame `source`
 
 
 ToLauncher = Connect | Deliver | CopyImage | Admit | KeepSpools | WakeHost

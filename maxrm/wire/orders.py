@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.spec import Interactive
 
@@ -190,6 +191,7 @@ class CheckpointFailed(_Message, frozen=True):
     job: str
     attempt: int
     reason: str
+    kind: FailureKind = "unknown"
 
 
 class AttemptEnded(_Message, frozen=True):
@@ -206,6 +208,7 @@ class AttemptEnded(_Message, frozen=True):
     peak_memory_mib: int = 0
     ended_at: float | None = None  # by the host's clock
     image: Image | None = None  # the newest that this attempt made
+    kind: FailureKind = "unknown"  # with restore_failed, what kind of failure `detail` describes
 
 
 class Roster(_Message, frozen=True):

@@ -6,6 +6,7 @@ launcher and the runner pass its bytes on unread, and keep nothing that a restar
 
 from msgspec import Struct
 
+from maxrm.model.failures import FailureKind
 from maxrm.wire.link import Files, Spool, Terminal
 from maxrm.wire.staging import StagingMessage
 
@@ -47,6 +48,7 @@ class Failed(_Message, frozen=True):
     reason: str
     errno: int = 0
     passing: bool = False  # it could not be reached, and may be later
+    kind: FailureKind = "unknown"  # set by the services that copy images
 
 
 class ReadRange(_Message, frozen=True):
