@@ -279,3 +279,15 @@ def test_who_asks_too_often_is_put_off_while_others_are_served(lab, unharmed):
         assert flood.stdout.readline() == "you are asking too often\n"
         assert lab.maxrm("run", "--", "id", "-un", user="alice").stdout == "alice\n"
         assert flood.communicate("stop\n")[0] == '"bob"\n'
+
+
+def test_an_admin_cannot_redirect_the_output_of_a_job_by_renaming_it(lab):
+    lab.rig.write("thesis.txt", "ten years", user="alice")
+    script = lab.rig.write("job.sh", "#!/bin/sh\n#SBATCH -J run -o %x.txt\necho x\n", user="alice")
+    job = lab.submit("--hold", script, user="alice")
+    renamed = lab.maxrm("edit", job, "--name", "thesis", check=False)
+    lab.maxrm("release", job)
+    lab.job_in(job, "completed")
+    assert (lab.rig.home("alice") / "thesis.txt").read_text() == "ten years"
+    assert (lab.rig.home("alice") / "run.txt").read_text() == "x\n"
+    assert "only alice may change their job's name" in renamed.stderr

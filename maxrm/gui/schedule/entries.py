@@ -151,7 +151,7 @@ class Entries(QWidget):
         dialog.open()
 
     def _open_times(self) -> None:
-        if entry := self.table.current():
+        if (entry := self.table.current()) and entry.user == self._link.user:
             dialog = TimesDialog(self._link, self, entry)
             dialog.accepted.connect(self.refresh)
             dialog.open()
@@ -159,7 +159,7 @@ class Entries(QWidget):
     def _show_chosen(self) -> None:
         entry = self.table.current()
         self._remove.setEnabled(self.table.selected_count() > 0)
-        self._edit.setEnabled(entry is not None)
+        self._edit.setEnabled(entry is not None and entry.user == self._link.user)
         self.runs.setVisible(entry is not None)
         self._about.say(f"  {entry.name}: {entry.expression}, in {entry.zone}" if entry else "")
         if entry is None:

@@ -15,7 +15,7 @@ from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.reservation_book import ReservationBook
 from maxrm.scheduler.core.state import Part, State
 from maxrm.wire.admin import NoteBackup
-from maxrm.wire.calendar import AddReservation, EditCronEntry, RemoveCronEntries, RemoveReservations
+from maxrm.wire.calendar import AddReservation, RemoveCronEntries, RemoveReservations
 from maxrm.wire.codec import encode
 from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob
 
@@ -134,12 +134,6 @@ def _editing_a_job(core: Core, asked: Asked[EditJob]) -> Iterable[Act]:
 def _moving_a_job(core: Core, asked: Asked[MoveJob]) -> Iterable[Act]:
     action = "migrate" if asked.request.migrate else "checkpoint"
     return _on_others(asked.user, action, "job", _job_owners(core, asked.request.job))
-
-
-@_audits(EditCronEntry)
-def _editing_an_entry(core: Core, asked: Asked[EditCronEntry]) -> Iterable[Act]:
-    owners = _entry_owners(core, asked.user, asked.request.entry)
-    return _on_others(asked.user, "edit", "cron entry", owners)
 
 
 @_audits(RemoveCronEntries)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from maxrm.model.errors import InvalidInput, NotAllowed, Refused
+from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import endings, images, moves
@@ -13,7 +13,12 @@ from maxrm.scheduler.core.context import Core, Run, on, serves
 from maxrm.scheduler.core.events import Asked, MembershipChanged
 from maxrm.scheduler.core.jobs import PLACED, WAITING, Job, Phase, Submission
 from maxrm.scheduler.core.links import connect, renew_soon, send
-from maxrm.scheduler.core.ownership import check_may_change, own_submission
+from maxrm.scheduler.core.ownership import (
+    check_admin_may_edit,
+    check_may_change,
+    check_same_files,
+    own_submission,
+)
 from maxrm.scheduler.core.records import (
     CancelAsked,
     SubmissionChanged,
@@ -33,9 +38,10 @@ _EDITABLE = _EDITABLE_WHILE_RUNNING | {
     "account", "movable", "restart", "checkpoint_every_s", "checkpoint_signal", "output", "error",
     "env", "input", "folder",
 }  # fmt: skip
-# With these an admin could make a job do anything as its user.
-_PERSONAL = {"output", "error", "input", "env", "folder"}
-_FIXED_ONCE_STARTED = {"queue", "account", "restart", "movable", "cluster", *_PERSONAL}
+_FIXED_ONCE_STARTED = {
+    "queue", "account", "restart", "movable", "cluster", "output", "error", "input", "env",
+    "folder",
+}  # fmt: skip
 
 
 @serves(ChangeJobs)
@@ -106,8 +112,8 @@ def edit_job(core: Core, asked: Asked[EditJob]) -> None:
     if split_id(id)[1] is not None:
         raise Refused(f"an array's tasks are edited together: edit {submission.number}")
     _check_editable(submission, changes)
-    if asked.user != submission.user and not changes.keys().isdisjoint(_PERSONAL):
-        raise NotAllowed(f"only {submission.user} may change their job's files and variables")
+    if asked.user != submission.user:
+        check_admin_may_edit(core, submission, changes)
     try:
         fields = msgspec.structs.asdict(without_the_gone(core, submission.spec)) | changes
         spec = msgspec.convert(fields, JobSpec, builtin_types=(bytes,))
@@ -120,6 +126,8 @@ def edit_job(core: Core, asked: Asked[EditJob]) -> None:
         spec = msgspec.structs.replace(
             spec, queue=submission.spec.queue, account=submission.spec.account
         )
+    if asked.user != submission.user:
+        check_same_files(submission, spec)
     told = dict.fromkeys(run.link for run in here if "time_limit_s" in changes)
     if len(here) == len(submission.jobs) and any(k.host not in core.hosts.by_name for k in told):
         raise Refused(f"job {id} is with a cluster, so its time limit can no longer change")

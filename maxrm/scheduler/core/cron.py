@@ -81,6 +81,8 @@ def _own_entry(core: Core, user: str, word: str) -> Entry:
 def edit_entry(core: Core, asked: Asked[EditCronEntry]) -> str:
     changes = {field: value for field, value in asdict(asked.request).items() if value is not None}
     entry = _own_entry(core, asked.user, changes.pop("entry"))
+    if entry.user != asked.user:  # new times would run their command when they never asked for it
+        raise NotAllowed(f"only {entry.user} may edit cron entry {entry.id}; you may remove it")
     spec, next_at = replace(entry.spec, **changes), entry.next_at
     if (spec.expression, spec.zone) != (entry.spec.expression, entry.spec.zone):
         next_at = next(moments(spec.expression, spec.zone or "UTC", core.now.wall), None)
