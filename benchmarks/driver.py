@@ -65,6 +65,11 @@ class Maxrm(System):
         jobs = self.client.wait(*(self.client.submit(spec).id for _ in range(count)))
         assert {job.state for job in jobs} == {"completed"}
 
+    def submit_ms(self):
+        began = time.monotonic()
+        self.client.submit(self.spec(command=(TRUE,), hold=True))
+        return (time.monotonic() - began) * 1000
+
     def keep_asking(self):
         def ask():
             while True:

@@ -29,5 +29,11 @@ def resident_mb(*processes):
     return sum(process.memory_info().rss for process in processes) / 1e6
 
 
+def peak_resident_mb(process):
+    """The most that the process has ever had."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 def private_mb(*processes):
     return sum(process.memory_full_info().uss for process in processes) / 1e6

@@ -1,6 +1,7 @@
 """Takes each question to whatever serves it."""
 
 import logging
+import time
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -10,6 +11,7 @@ from maxrm.scheduler.core.context import SERVERS
 from maxrm.scheduler.core.events import Asked, Reply
 from maxrm.scheduler.desk.door import Door, Visit
 from maxrm.scheduler.desk.followers import Waits, Watchers
+from maxrm.scheduler.desk.query_queue import QueryQueue
 from maxrm.scheduler.desk.registry import ANSWERERS, PREPARERS, Busy, Desk, Later
 from maxrm.wire.codec import decode
 from maxrm.wire.requests import AwaitJobs, Watch
@@ -21,6 +23,8 @@ for _feature in _FEATURES:
 
 log = logging.getLogger(__name__)
 
+_QUERIES_S = 0.02  # for how long queries are answered before changes get their next turn
+
 
 class Clerk:
     """Changes go to the core as they come. They and all queries are answered after the commit."""
@@ -29,12 +33,18 @@ class Clerk:
         self._desk, self._door = desk, door
         self._kinds = {k.__name__: k for k in (*SERVERS, *ANSWERERS, *PREPARERS, AwaitJobs, Watch)}
         self._undecided: dict[bytes, list[Visit]] = {}
-        self._queries: list[tuple[Visit, Any]] = []
+        self._queries = QueryQueue()
         self._waits = Waits(desk, door)
         self.watchers = Watchers(desk, door)
 
+    @property
+    def has_queries(self) -> bool:
+        return bool(self._queries)
+
     def receive(self, visit: Visit, decide: Callable[[Asked[Any]], None]) -> None:
-        if asked := self._guarded(visit, lambda: self._read(visit)):
+        if visit in self._queries:
+            self._door.put_off(visit, "pending")
+        elif asked := self._guarded(visit, lambda: self._read(visit)):
             self._undecided.setdefault(visit.id, []).append(visit)
             decide(asked)
 
@@ -46,7 +56,7 @@ class Clerk:
             )
         request: Any = decode(visit.question.body, kind)
         if kind not in SERVERS and kind not in PREPARERS:
-            self._queries.append((visit, request))
+            self._queries.add(visit, request)
             return None
         asked = Asked(visit.id, visit.user, request)
         if self._desk.problem:
@@ -70,8 +80,9 @@ class Clerk:
             self._waits.follow(touched)
             self.watchers.follow(touched)
             touched.clear()
-        while self._queries:
-            visit, request = self._queries.pop(0)
+        deadline = time.monotonic() + _QUERIES_S
+        while self._queries and time.monotonic() < deadline:
+            visit, request = self._queries.pop()
             self._guarded(visit, lambda: self._answer(visit, request))  # noqa: B023 - called at once
 
     def tick(self) -> None:
@@ -94,8 +105,8 @@ class Clerk:
         """These steps change no state, so that a fault in one need not stop the scheduler."""
         try:
             return step()
-        except Busy:
-            self._door.put_off(visit, "busy", "it is waiting for its hosts to report")
+        except Busy as why:
+            self._door.put_off(visit, "busy", str(why) or "it is waiting for its hosts to report")
         except MaxrmError as error:
             self._door.answer(visit, error)
         except Exception as error:

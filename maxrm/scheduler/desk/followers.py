@@ -2,24 +2,29 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
-from maxrm.model.errors import Refused
+from maxrm.model.errors import MaxrmError, NotFound, Refused
 from maxrm.model.jobs import JobInfo, split_id
 from maxrm.model.status import Changes
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.jobs import Submission
+from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.door import Door, Visit
-from maxrm.scheduler.desk.job_answers import PAGE, list_jobs
+from maxrm.scheduler.desk.job_answers import PAGE, PAGE_BYTES, list_jobs
 from maxrm.scheduler.desk.job_views import ArrayTasks, JobViews
 from maxrm.scheduler.desk.pool_answers import host_info
 from maxrm.scheduler.desk.registry import Desk
+from maxrm.wire.codec import encode
+from maxrm.wire.frames import MOST_FRAME_BYTES
 from maxrm.wire.requests import AwaitJobs, ListJobs
 
 _PATIENCE_S = 10.0
 _MOST_WAITS = 20_000
 _MOST_WATCHERS = 200
+_MOST_ANSWER_BYTES = MOST_FRAME_BYTES - 1024
+_WINDOW_BYTES = 32 * PAGE_BYTES  # that a new watcher is sent before it has to ask again
 _HISTORY_WATCHED = 100_000  # submissions
 
 
@@ -73,10 +78,22 @@ class Waits:
             self._by_number.setdefault(split_id(wait.left[-1])[0], []).append(wait)
             return
         del self._waits[wait.visit.id]
-        views = JobViews(self._desk.core, wait.visit.user)
-        self._door.answer(
-            wait.visit, [views.row(*catalog.look_up(self._desk, i)) for i in wait.ids]
-        )
+        try:
+            self._door.answer(wait.visit, self._rows(wait))
+        except MaxrmError as error:
+            self._door.answer(wait.visit, error)
+
+    def _rows(self, wait: _Wait) -> list[JobInfo]:
+        views, rows, size = JobViews(self._desk.core, wait.visit.user), [], 0
+        for id in wait.ids:
+            rows.append(row := views.row(*catalog.look_up(self._desk, id)))
+            size += len(encode(row))
+            if size > _MOST_ANSWER_BYTES:
+                raise Refused(
+                    f"the wait is over, but these {len(wait.ids)} jobs take over 64 MiB to "
+                    "describe; name whole arrays or fewer jobs, or see 'maxrm jobs --all'"
+                )
+        return rows
 
     def _is_met(self, request: AwaitJobs, id: str) -> bool:
         if catalog.has_ended(self._desk, id):
@@ -98,6 +115,7 @@ class _Watcher:
     visit: Visit
     asked_at: float
     listed_to: tuple[int, int] | None  # None once it has had every job
+    sent_bytes: int = 0  # of the listing, since it last asked
 
 
 class Watchers:
@@ -109,7 +127,7 @@ class Watchers:
     def ask(self, visit: Visit) -> None:
         core, key = self._desk.core, (visit.peer, visit.id)
         if watcher := self._watchers.get(key):
-            watcher.asked_at = time.monotonic()
+            watcher.asked_at, watcher.sent_bytes = time.monotonic(), 0
             self._door.put_off(visit, "pending")
             return
         if _is_crowded(self._watchers.values(), visit.user, _MOST_WATCHERS):
@@ -125,10 +143,12 @@ class Watchers:
             self._touched.update(touched)
 
     def list_more(self) -> bool:
-        """Send one more page to a new watcher. False if none needs one."""
+        """Send one more page to a new watcher. False if none is ready for one."""
         for watcher in self._watchers.values():
-            if watcher.listed_to:
-                self._door.answer(watcher.visit, Changes(jobs=self._next_page(watcher)))
+            if watcher.listed_to and watcher.sent_bytes < _WINDOW_BYTES:
+                page = encode(Changes(jobs=self._next_page(watcher)))
+                watcher.sent_bytes += len(page)
+                self._door.answer_encoded(watcher.visit, page)
                 return True
         return False
 
@@ -138,12 +158,23 @@ class Watchers:
         names = core.changed_hosts & core.hosts.by_name.keys() if self._watchers else set()
         core.changed_hosts.clear()
         hosts = tuple(host_info(core, core.hosts.by_name[name]) for name in names)
-        touched = [self._touched.popitem()[1] for _ in range(min(len(self._touched), PAGE))]
         tasks = ArrayTasks(core)
+        touched = self._next_touched(tasks)
         for watcher in self._watchers.values() if hosts or touched else ():
             views = JobViews(core, watcher.visit.user, tasks)
-            jobs = tuple(views.row(*catalog.look_up(self._desk, str(s.number))) for s in touched)
+            jobs = tuple(views.row(*row) for row in touched)
             self._door.answer(watcher.visit, Changes(hosts=hosts, jobs=jobs))
+
+    def _next_touched(self, tasks: ArrayTasks) -> list[tuple[Submission, Job | None]]:
+        """A page of the changed jobs. Each is measured as its own user sees it, the longest way."""
+        rows: list[tuple[Submission, Job | None]] = []
+        size = 0
+        while self._touched and len(rows) < PAGE and size < PAGE_BYTES:
+            number, submission = self._touched.popitem()
+            with suppress(NotFound):  # the history may have dropped it since
+                rows.append(row := catalog.look_up(self._desk, str(number)))
+                size += len(encode(JobViews(self._desk.core, submission.user, tasks).row(*row)))
+        return rows
 
     def _next_page(self, watcher: _Watcher) -> tuple[JobInfo, ...]:
         assert watcher.listed_to

@@ -1,6 +1,7 @@
 """Lists and explains jobs."""
 
 import heapq
+import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,26 +18,28 @@ from maxrm.scheduler.desk.job_views import JobViews
 from maxrm.scheduler.desk.preparing import plain_spec
 from maxrm.scheduler.desk.registry import Desk, answers
 from maxrm.scheduler.store.history import NO_TASK, task_key
+from maxrm.wire.codec import encode
 from maxrm.wire.requests import ExplainJob, JobPage, ListJobs, PreviewJob
 
 PAGE = 2_000
-_PAGE_TEXT = 2_000_000
+PAGE_BYTES = 1_000_000
+_PAGE_S = 0.05
+_LEAST_ROWS = 200  # that are made however long finding them took
 _Row = tuple[Submission, Job | None]
 
 
 @answers(ListJobs)
 def list_jobs(desk: Desk, asked: Asked[ListJobs]) -> JobPage:
-    """By number and task. A page ends where the next begins."""
+    """By number and task. A page is bounded in rows, in bytes and in time."""
     views, size = JobViews(desk.core, asked.user), 0
+    deadline = time.monotonic() + _PAGE_S
     jobs: list[JobInfo] = []
     for row in _rows(desk, asked.user, asked.request):
-        if len(jobs) == PAGE or size > _PAGE_TEXT:
+        is_late = len(jobs) >= _LEAST_ROWS and time.monotonic() > deadline
+        if len(jobs) == PAGE or size > PAGE_BYTES or is_late:
             return JobPage(tuple(jobs), _key(row))
         jobs.append(job := views.row(*row))
-        size += len(job.name) + len(job.folder) + sum(map(len, job.command)) + len(job.command)
-        if job.attempts:
-            remarks = [remark for attempt in job.attempts for remark in attempt.remarks]
-            size += sum(map(len, (*job.cannot_move_because, *job.move_caveats, *remarks)))
+        size += len(encode(job))
     return JobPage(tuple(jobs), None)
 
 

@@ -32,7 +32,7 @@ class Later:
 
 
 class Busy(Exception):
-    """The client is to ask again in a moment."""
+    """The client is to ask again in a moment. An argument, if there is one, says why."""
 
 
 ANSWERERS: dict[type, Callable[[Desk, Asked[Any]], object]] = {}
