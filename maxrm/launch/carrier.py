@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from maxrm.model.deployment import Deployment
 from maxrm.wire.duplex import Duplex
@@ -47,6 +47,14 @@ def runner_command(deployment: Deployment) -> list[str]:
     return [sys.executable, "-P", "-m", "maxrm.runner", *pool]
 
 
+def _file_for_stderr() -> BinaryIO:
+    """A full disk must not keep a runner from starting, so its last words are given up then."""
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:
+        return open(os.devnull, "w+b")
+
+
 class LocalCarrier:
     """A runner of this account on this machine."""
 
@@ -55,7 +63,7 @@ class LocalCarrier:
     def __init__(self, loop: Loop, command: list[str], listener: Listener) -> None:
         self._loop = loop
         self._listener = listener
-        self._said = tempfile.TemporaryFile()  # noqa: SIM115 - open for as long as the link
+        self._said = _file_for_stderr()
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self._child = subprocess.Popen(

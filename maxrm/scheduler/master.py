@@ -22,11 +22,12 @@ from maxrm.scheduler.desk.clerk import Clerk
 from maxrm.scheduler.desk.door import Door, Visit
 from maxrm.scheduler.desk.registry import Desk
 from maxrm.scheduler.policies import load_policies
+from maxrm.scheduler.store.lease_renewal import LeaseRenewal
 from maxrm.scheduler.store.replica import Replica
 from maxrm.wire import stored
 from maxrm.wire.codec import Malformed, decode
 from maxrm.wire.joining import JoinDesk
-from maxrm.wire.launcher import Admit, ToLauncher
+from maxrm.wire.launcher import Admit, LinkDown, Reported, ToLauncher
 from maxrm.wire.loop import boot_clock
 from maxrm.wire.replication import RelayMembership
 from maxrm.wire.serving import Signals
@@ -35,6 +36,7 @@ from maxrm.wire.sockets import Context
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
+_RETRY_S = 1.0  # after a failed commit, in which leases are renewed before the next try
 _SURE_S = 0.5  # for how long queries are answered without proof that this is still the master
 _SETTLED, _TICKED = events.Settled(), events.Ticked()
 
@@ -83,9 +85,10 @@ class Master:
         """`on_tick` is called four times a second, between commits."""
         self._post, self._replica, self._epoch, self._on_tick = post, replica, epoch, on_tick
         self._todo: list[Instruction] = []
+        self._renewal: LeaseRenewal | None = None  # while the journal takes no writes
         self._joins_to_confirm: list[Callable[..., None]] = []
         self._launcher: LauncherProcess | None = None
-        self._tick_at = self._launch_at = self._complain_at = self._led_at = 0.0
+        self._tick_at = self._launch_at = self._complain_at = self._led_at = self._retry_at = 0.0
         self._scheduler = self._new_scheduler()
         self._desk = Desk(
             post.deployment, self._scheduler.core, replica, post.feed, time.monotonic()
@@ -108,7 +111,7 @@ class Master:
         post, now = self._post, time.monotonic()
         if self._launcher is None and now >= self._launch_at:
             self._start_launcher()
-        busy = self._clerk.watchers.list_more() or bool(self._todo)
+        busy = self._clerk.watchers.list_more() or self._clerk.has_queries or bool(self._todo)
         busy = busy or (self._scheduler.core.dirty and not self._desk.problem)
         ready = dict(self._poller.poll(0 if busy else int(max(self._tick_at - now, 0) * 1000) + 1))
         if post.signals.fd in ready:
@@ -178,11 +181,18 @@ class Master:
             self._joins_to_confirm.append(done)
 
     def _decide(self, event: object) -> None:
-        if not self._desk.problem:
-            self._todo += self._scheduler.handle(event, events.Now(time.monotonic(), time.time()))
+        now = events.Now(time.monotonic(), time.time())
+        if self._renewal is None:
+            self._todo += self._scheduler.handle(event, now)
         elif isinstance(event, events.HostsReported | events.Elected | events.Configured):
             # Only so that clients can still look; this state is thrown away.
-            self._scheduler.handle(event, events.Now(time.monotonic(), time.time()))
+            self._scheduler.handle(event, now)
+        elif isinstance(event, Reported | LinkDown):
+            self._todo += self._renewal.handle(self._scheduler.core, event, now.steady)
+        elif isinstance(event, events.LauncherRestarted):
+            self._renewal.reconnect_all()
+        elif isinstance(event, events.Ticked):
+            self._todo += self._renewal.connections_due(now.steady)
 
     def _decide_request(self, asked: events.Asked[Any]) -> None:
         """A fault here must not end the scheduler, for the client would ask the next one too."""
@@ -225,17 +235,20 @@ class Master:
 
     def _stall(self, error: Unavailable) -> None:
         """The core is ahead of the journal, so it is made anew. Jobs run on under their leases."""
-        log.error("%s", error)
+        if str(error) != self._desk.problem:
+            log.error("%s", error)
         self._desk.problem = str(error)
         self._clerk.fail(error)
         while self._joins_to_confirm:
             self._joins_to_confirm.pop()(str(error))
         self._start_over()
+        self._retry_at = time.monotonic() + _RETRY_S
 
     def _start_over(self) -> None:
         hosts = [host for host in self._scheduler.core.hosts.rows if host.heard]
         facts = self._replica.state.ledger.facts
         self._replica.reload()
+        self._renewal = LeaseRenewal(self._replica.state) if self._desk.problem else None
         self._scheduler = self._new_scheduler()
         self._desk.core = self._scheduler.core
         self._decide(events.Elected(self._epoch, self._post.deployment.host))
@@ -250,13 +263,13 @@ class Master:
         self._clerk.tick()
         self._on_tick(desk)
         try:
-            if desk.problem:
+            if not desk.problem:
+                self._replica.tidy(self._epoch)
+            elif time.monotonic() >= self._retry_at:
                 self._replica.commit([EpochBegan(self._epoch, desk.deployment.host)], self._epoch)
                 log.info("the journal takes writes again")
                 desk.problem = ""
                 self._start_over()
-            else:
-                self._replica.tidy(self._epoch)
         except Unavailable as error:
             if time.monotonic() >= self._complain_at:
                 self._complain_at = time.monotonic() + 60

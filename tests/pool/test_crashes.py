@@ -72,6 +72,43 @@ def test_a_job_that_ends_while_a_service_is_dead_has_run_once_and_has_its_status
     lab.job_in(waiting, "completed")
 
 
+def refuse_a_job(pool):
+    """Submits until the journal's last room is gone, and returns the ids that were given out."""
+    accepted = []
+    for size in (99_000, 1):
+        flags = ("--hold", "--", "echo", "x" * size)
+        while (result := pool.maxrm("submit", *flags, check=False)).returncode == 0:
+            accepted.append(result.stdout.strip())
+        assert "the disk is full" in result.stderr
+    return accepted
+
+
+def test_jobs_run_on_past_their_lease_while_the_schedulers_disk_is_full(make_rig):
+    rig = make_rig("ws1", "ws2")
+    rig["ws1"].small_disk("/var/tmp/small")
+    hosts = {"ws1": {}, "ws2": {"tags": "desk", "dedicated": "true"}}
+    pool = Pool(rig, hosts=hosts, xml='<state dir="/var/tmp/small"/><jobs lease="5s"/>').up()
+    count = "echo >> starts; until [ -e go ]; do echo >> beats; sleep 0.1; done"
+    job = pool.submit("--tag", "desk", "--", "sh", "-c", count)
+    pool.job_in(job, "running")
+    beats = rig.home("pool") / "beats"
+
+    def outlives_a_lease():
+        wanted = beats.stat().st_size + 60
+        eventually(lambda: beats.stat().st_size > wanted, "the job to run on", timeout=25)
+
+    with rig["ws1"].full("/var/tmp/small"):
+        accepted = refuse_a_job(pool)
+        outlives_a_lease()
+        rig["ws1"].kill("-m maxrm.scheduler", signal.SIGKILL)
+        outlives_a_lease()
+        assert "the disk is full" in pool.json("status")["problem"]
+        rig.write("go", "")
+    assert len(pool.job_in(job, "completed")["attempts"]) == 1
+    assert (rig.home("pool") / "starts").read_text() == "\n"
+    assert [each["id"] for each in pool.json("jobs")] == accepted
+
+
 def test_on_a_full_disk_submit_fails_clearly_and_works_again_once_there_is_room(make_rig):
     rig = make_rig("ws1", "ws2")
     rig["ws1"].small_disk("/var/tmp/small")

@@ -1,0 +1,68 @@
+"""Renews the leases of running jobs while the journal takes no writes, as on a full disk.
+
+Nothing can be decided then, so the attempts that the journal names stay the current ones, and
+renewing them cannot make a job run twice. No lease is longer than the longest that the journal
+records, and whoever leads next waits that long before it gives up on an attempt.
+"""
+
+from collections import defaultdict
+
+from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.links import closed_times
+from maxrm.scheduler.core.state import State
+from maxrm.wire.launcher import Connect, Deliver, LinkDown, Reported, ToLauncher
+from maxrm.wire.orders import Renew, Roster
+
+_LinkKey = tuple[str, str]  # a user and a host
+_Lease = tuple[str, int, bool]  # as in Renew
+
+_FIRST_RETRY_S = 0.25
+_LONGEST_RETRY_S = 15.0
+_CLUSTER_PATIENCE = 8  # a cluster may ban a host whose logins fail often
+
+
+class LeaseRenewal:
+    def __init__(self, committed: State) -> None:
+        """`committed` must be just what the journal holds. What is needed of it is copied."""
+        self._longest_lease_s = committed.ledger.longest_lease_s
+        self._attempts: dict[_LinkKey, dict[_Lease, float | None]] = defaultdict(dict)
+        for job in committed.placed.values():
+            submission, attempt = committed.submissions[job.number], job.attempts[-1]
+            time_limits_s = self._attempts[submission.user, attempt.host]
+            time_limits_s[job.id, attempt.number, job.preempted] = submission.spec.time_limit_s
+        self._failures: dict[_LinkKey, int] = {}
+        self._connect_at = dict.fromkeys(self._attempts, 0.0)
+
+    def handle(self, core: Core, event: Reported | LinkDown, now: float) -> list[ToLauncher]:
+        """Answer a roster with a renewal, and plan to reopen a link that broke.
+
+        Other reports are left unacknowledged, so their runners repeat them in later rosters.
+        """
+        key = (event.user, event.host)
+        if key not in self._attempts:
+            return []
+        if isinstance(event, LinkDown):
+            failures = self._failures[key] = self._failures.get(key, 0) + 1
+            delay_s = min(_FIRST_RETRY_S * 2 ** min(failures, 10), _LONGEST_RETRY_S)
+            patience = 1 if event.host in core.hosts.by_name else _CLUSTER_PATIENCE
+            self._connect_at[key] = now + delay_s * patience
+            return []
+        if not isinstance(event.report, Roster):
+            return []
+        self._failures.pop(key, None)
+        attempts, lease_s = self._attempts[key], min(core.config.lease_s, self._longest_lease_s)
+        closed = closed_times(core, event.host)
+        order = Renew(
+            event.report.clock, lease_s, tuple(attempts), closed, tuple(attempts.values())
+        )
+        return [Deliver(*key, order)]
+
+    def reconnect_all(self) -> None:
+        """Call when a new launcher has started, which has no links."""
+        self._connect_at = dict.fromkeys(self._attempts, 0.0)
+
+    def connections_due(self, now: float) -> list[ToLauncher]:
+        due = [key for key, at in self._connect_at.items() if at <= now]
+        for key in due:
+            del self._connect_at[key]
+        return [Connect(*key) for key in due]
