@@ -13,10 +13,10 @@ from tests.rig import why_no_rig
 
 # Each is a module of this package whose `measure()` yields Figures.
 USUAL = (
-    "short_jobs", "idle_cost", "many_hosts", "placement", "big_queue", "listings", "freeze",
-    "slowdown", "move", "takeover", "gui",
+    "short_jobs", "idle_cost", "many_hosts", "placement", "big_queue", "freeze", "slowdown",
+    "move", "takeover", "gui",
 )  # fmt: skip
-ON_REQUEST = ("soak", "links", "streams", "runner_rate", "curves", "traces")
+ON_REQUEST = ("soak", "listings", "links", "streams", "runner_rate", "curves", "traces")
 
 
 def main() -> int:

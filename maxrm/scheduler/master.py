@@ -21,6 +21,7 @@ from maxrm.scheduler.core.records import EpochBegan, Record
 from maxrm.scheduler.desk.clerk import Clerk
 from maxrm.scheduler.desk.door import Door, Visit
 from maxrm.scheduler.desk.registry import Desk
+from maxrm.scheduler.desk.retention import ExpirySearch
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.lease_renewal import LeaseRenewal
 from maxrm.scheduler.store.replica import Replica
@@ -94,6 +95,7 @@ class Master:
             post.deployment, self._scheduler.core, replica, post.feed, time.monotonic()
         )
         self._clerk = Clerk(self._desk, post.door)
+        self._expiry = ExpirySearch(self._desk)
         post.door.joined = lambda: replica.state.ledger.keys
 
     def run(self) -> None:
@@ -124,6 +126,8 @@ class Master:
             self._tick_at = time.monotonic() + _TICK_S
             self._report(post.feed.tick())
             self._decide(_TICKED)
+            if expired := self._expiry.step():
+                self._decide(expired)
         self._decide(_SETTLED)
         self._carry_out()
         self._clerk.after_commit()

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from maxrm.model.retention import HistoryRetention
 from maxrm.wire.requests import Request
 
 
@@ -52,3 +53,21 @@ class NoteBackup(Request, frozen=True):
 
 class ReadAudit(Request, frozen=True):
     since: float | None = None
+
+
+class SetRetention(Request, frozen=True):
+    keep_s: float | None  # None keeps every job
+    zone: str
+
+
+class CountExpired(Request, frozen=True):
+    """Answered by an ExpiredPage for the pool's retention period, or in a preview for `keep_s`."""
+
+    preview: bool = False
+    keep_s: float | None = None
+    after: int = 0  # from the page before
+
+
+class ExpiredPage(Struct, frozen=True):
+    counts: HistoryRetention  # of this page's jobs
+    next: int | None

@@ -44,7 +44,7 @@ class Office(World):
         super().handle(event)
         jobs = [job for id, job in self.ended.items() if id not in known]
         finished = [(self.submitted[job.number], [job]) for job in jobs]
-        self.history.take(types.SimpleNamespace(finished=finished, new_blobs={}))
+        self.history.take(types.SimpleNamespace(finished=finished, new_blobs={}, new_drops=[]))
 
     def runner(self, user, host):
         return self.runners.setdefault((user, host), BusyRunner(self, user, host))

@@ -73,6 +73,7 @@ class State:
         self.touched: dict[int, Submission] = {}
         self.finished: list[tuple[Submission, Sequence[Job]]] = []
         self.new_blobs: dict[str, bytes] = {}
+        self.new_drops: list[bytes] = []  # of old jobs from the history
 
         for submission in self.submissions.values():
             self.admit(submission)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from maxrm.model.admin import AdminAct
 from maxrm.model.backup import Restored
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
+from maxrm.model.jobs import split_id
 from maxrm.scheduler.core import restoring
 from maxrm.scheduler.core.audit import ActAudited
 from maxrm.scheduler.core.context import Core, serves
@@ -19,6 +20,7 @@ from maxrm.scheduler.core.state import State
 from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.registry import Desk, answers, prepares
 from maxrm.scheduler.store import history_pages
+from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, drop_id_of
 from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_snapshot
 from maxrm.scheduler.store.journal import Restart
 from maxrm.wire import replication
@@ -62,6 +64,7 @@ def begin_restore(desk: Desk, asked: Asked[replication.BeginRestore]) -> Asked[A
     _refuse_other_jobs(
         desk, [*_submissions(asked.request.first_page), *backup.submissions.values()]
     )
+    _refuse_to_drop_other_jobs(desk, asked.request.first_page)
     return Asked(asked.id, asked.user, _SkipIds(restoring.skip_ids(desk.core.state, backup)))
 
 
@@ -81,6 +84,7 @@ def restore_history(desk: Desk, asked: Asked[replication.RestoreHistory]) -> Non
     only_the_account(desk, asked)
     page, unfinished = asked.request.page, desk.core.state.submissions
     _refuse_other_jobs(desk, _submissions(page))
+    _refuse_to_drop_other_jobs(desk, page)
     page = replace(
         page,
         jobs=[row for row in page.jobs if row[0] not in unfinished],
@@ -131,20 +135,52 @@ def _submissions(page: HistoryPage) -> list[Submission]:
 
 
 def _refuse_other_jobs(desk: Desk, saved: Iterable[Submission]) -> None:
+    database, submitted = desk.replica.history.database, {}
     for each in saved:
         own = catalog.find_submission(desk, each.number)
         if own and (own.user, own.submitted_at) != (each.user, each.submitted_at):
-            raise Refused(
-                f"job {each.number} of this pool is not the backup's job {each.number}; start a "
-                "pool under a new name, and restore there before anything is submitted"
-            )
+            raise _other_job(each.number)
+        if id := drop_id_of(database, each.number, each.number):
+            if id not in submitted:
+                query = "SELECT body FROM jobs WHERE number = ? AND task = ?"
+                (body,) = database.execute(query, (DROP_NUMBER, id)).fetchone()
+                submitted[id] = decode(body, Drop).submitted
+            if not submitted[id][0] <= each.submitted_at <= submitted[id][1]:
+                raise _other_job(each.number)
+
+
+def _refuse_to_drop_other_jobs(desk: Desk, page: HistoryPage) -> None:
+    """A drop deletes the jobs that have its numbers, so these must be the same jobs."""
+    history = desk.replica.history
+    history.take(desk.core.state)
+    for drop in history_pages.drops_in(page):
+        numbers = set(filter(drop.covers, desk.core.state.submissions))
+        for first, last in drop.numbers:
+            numbers.update(history.numbers(first, last, None, last - first + 1))
+        for number in numbers:
+            own = catalog.find_submission(desk, number)
+            if own and not drop.submitted[0] <= own.submitted_at <= drop.submitted[1]:
+                raise _other_job(number)
+            if number in desk.core.state.submissions:
+                raise Refused(
+                    f"job {number} is unfinished here, but had ended when the backup was made; "
+                    "cancel it, and restore again"
+                )
+
+
+def _other_job(number: int) -> Refused:
+    return Refused(
+        f"job {number} of this pool is not the backup's job {number}; start a pool under a new "
+        "name, and restore there before anything is submitted"
+    )
 
 
 def _ending(desk: Desk, id: str) -> Phase | None:
     try:
         submission, job = catalog.look_up(desk, id)
     except NotFound:
-        return None
+        # How a dropped job ended is not known, but it must not run again.
+        return "cancelled" if desk.replica.history.was_dropped(split_id(id)[0]) else None
     if job is not None:
         return job.phase if job.phase in OVER else None
     if submission.ended_at is None:

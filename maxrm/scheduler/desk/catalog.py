@@ -33,6 +33,8 @@ def look_up(desk: Desk, id: str) -> tuple[Submission, Job | None]:
     if submission and submission.is_array and task is None:
         return submission, None
     job = submission and find_job(desk, submission, task)
+    if not submission and desk.replica.history.was_dropped(number):
+        raise NotFound(f"job {id} has ended, and is older than the pool's history goes back")
     if not submission or not job:
         raise NotFound(f"there is no job {id}; 'maxrm jobs --all' lists them")
     return submission, job

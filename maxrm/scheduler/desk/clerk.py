@@ -17,7 +17,15 @@ from maxrm.wire.codec import decode
 from maxrm.wire.requests import AwaitJobs, Watch
 
 # Importing one of these adds its answerers and preparers.
-_FEATURES = ("preparing", "job_answers", "pool_answers", "backups", "calendar", "oversight")
+_FEATURES = (
+    "preparing",
+    "job_answers",
+    "pool_answers",
+    "backups",
+    "calendar",
+    "oversight",
+    "retention",
+)
 for _feature in _FEATURES:
     import_module(f"maxrm.scheduler.desk.{_feature}")
 

@@ -21,14 +21,16 @@ from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.prices import Prices
 from maxrm.scheduler.desk.registry import Busy, Desk, answers
 from maxrm.scheduler.desk.usage_sums import Sums
+from maxrm.scheduler.store.drops import DROP_NUMBER, Drop
 from maxrm.scheduler.store.history import History
 from maxrm.wire.accounting import SumUsage, UsageCursor, UsagePage
 from maxrm.wire.codec import decode
 
 PAGE_S = 0.05
 _JOBS_PER_WRITE = 4_000
+_NEXT_PAGE_S = 2.0  # within which a client asks for it
 _ENDED_JOBS = """
-SELECT ended_at, rowid, body FROM jobs INDEXED BY jobs_by_end
+SELECT ended_at, rowid, number, body FROM jobs INDEXED BY jobs_by_end
 WHERE {} AND +rowid <= :last_row ORDER BY ended_at, rowid
 """
 # One query for both would walk past all that ended in the same instant, as a cancelled array does.
@@ -65,16 +67,16 @@ def check_period(since: float | None, until: float | None) -> None:
 def sum_usage(desk: Desk, asked: Asked[SumUsage]) -> UsagePage:
     request, core, history = asked.request, desk.core, desk.replica.history
     check_period(request.since, request.until)
-    # Another scheduler, or this one after a replay, numbers the history's rows differently.
-    mark = f"{core.state.ledger.epoch}:{id(core)}"
     with pace:
-        resumed = request.after if request.after and request.after.mark == mark else None
-        cursor = resumed or _first_cursor(desk, mark, request.since)
+        resumed = request.after if request.after and request.after.mark == _mark(desk) else None
+        cursor = resumed or _first_cursor(desk, request.since)
         sums = Sums(request, Prices(core), cursor.now)
         if resumed is None:
             for submission, attempts in _unfinished(core):
                 sums.add_job(submission.user, submission.spec.account, attempts)
         following = _add_ended(history, cursor, sums)
+    if following:
+        desk.summing_until = time.monotonic() + _NEXT_PAGE_S
     return UsagePage(
         first=resumed is None,
         now=cursor.now,
@@ -86,13 +88,26 @@ def sum_usage(desk: Desk, asked: Asked[SumUsage]) -> UsagePage:
     )
 
 
-def _first_cursor(desk: Desk, mark: str, since: float | None) -> UsageCursor:
+def _mark(desk: Desk) -> str:
+    """The history has other rows on another scheduler, after a replay, and after a drop."""
+    query = "SELECT count(*) FROM jobs WHERE number = ?"
+    (drops,) = desk.replica.history.database.execute(query, (DROP_NUMBER,)).fetchone()
+    return f"{desk.core.state.ledger.epoch}:{id(desk.core)}:{drops}"
+
+
+def write_history(desk: Desk) -> None:
+    """Write some of the history, and raise Busy unless all of it is written then."""
     history = desk.replica.history
     if desk.problem and history.is_behind:
         raise Unavailable(desk.problem)
     history.write(_JOBS_PER_WRITE)
     if history.is_behind:
-        raise Busy
+        raise Busy("it is writing its history")
+
+
+def _first_cursor(desk: Desk, since: float | None) -> UsageCursor:
+    write_history(desk)
+    history, mark = desk.replica.history, _mark(desk)
     last_row = history.database.execute("SELECT max(rowid) FROM jobs").fetchone()[0] or 0
     return UsageCursor(mark, desk.core.now.wall, last_row, -math.inf if since is None else since, 0)
 
@@ -120,12 +135,15 @@ def _add_ended(history: History, cursor: UsageCursor, sums: Sums) -> UsageCursor
     submissions: dict[int, Submission | None] = {}
     for condition in _NEXT_JOBS:
         with closing(history.database.execute(_ENDED_JOBS.format(condition), values)) as rows:
-            for ended_at, row, body in rows:
-                job: Job = decode(body, Job)
-                if job.attempts and job.number not in submissions:
-                    submissions[job.number] = history.submission(job.number)
-                if submission := submissions.get(job.number):
-                    sums.add_job(submission.user, submission.spec.account, job.attempts)
+            for ended_at, row, number, body in rows:
+                if number == DROP_NUMBER:
+                    for total in decode(body, Drop).totals:
+                        sums.add_job(total.user, total.account, total.attempts, total.jobs)
+                elif attempts := decode(body, Job).attempts:
+                    if number not in submissions:
+                        submissions[number] = history.submission(number)
+                    if submission := submissions[number]:
+                        sums.add_job(submission.user, submission.spec.account, attempts)
                 if time.monotonic() >= deadline:
                     return replace(cursor, ended_at=ended_at, row=row)
     return None

@@ -28,7 +28,10 @@ class Sums:
         self._only = [(PARTIES.index(p), name) for p, name in request.only.items() if p in PARTIES]
         self._day = (0.0, 0.0, "")
 
-    def add_job(self, user: str, account: str | None, attempts: Iterable[Attempt]) -> None:
+    def add_job(
+        self, user: str, account: str | None, attempts: Iterable[Attempt], count: int = 1
+    ) -> None:
+        """The attempts may be the sums of those of `count` jobs."""
         touched: set[_Labels] = set()
         for attempt in attempts:
             parties = (user, account, attempt.host, self._prices.department(attempt.host))
@@ -44,8 +47,8 @@ class Sums:
                 self.total.add(part)
                 touched.add(labels)
         for labels in touched:
-            self.rows[labels].jobs += 1
-        self.total.jobs += bool(touched)
+            self.rows[labels].jobs += count
+        self.total.jobs += count if touched else 0
 
     def _part(self, account: str | None, attempt: Attempt, share: float) -> UsageRow:
         cpu_s, wall_s = attempt.cpu_s * share, attempt.ran_s * share

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 
 from maxrm.model.errors import Unavailable
 from maxrm.scheduler.core.state import State
+from maxrm.scheduler.store.drops import last_drop_id
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.scheduler.store.history import History
@@ -41,7 +42,7 @@ def pack_up(folder: str, history: History) -> None:
 
 def was_lost(folder: str, history: History) -> bool:
     """Given an empty etcd: whether starting afresh would give out job ids a second time."""
-    has_history = bool(history.numbers(0, LAST_NUMBER, None, 1))
+    has_history = bool(history.numbers(0, LAST_NUMBER, None, 1) or last_drop_id(history.database))
     return has_history and not os.path.exists(os.path.join(folder, _MOVING_FILE))
 
 

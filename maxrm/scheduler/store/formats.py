@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-import maxrm.scheduler.core.machine  # noqa: F401 - makes every kind of record and part known
+import maxrm.scheduler.core.machine
+import maxrm.scheduler.core.retention  # noqa: F401 - these make every record and part known
 from maxrm.model.errors import NewerFormat
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import Ledger, Part, State

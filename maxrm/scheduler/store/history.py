@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.state import State
+from maxrm.scheduler.store import drops
 from maxrm.scheduler.store.sqlite import open_database, storing
 from maxrm.wire.codec import decode, encode
 
@@ -36,6 +37,11 @@ class History:
     def __init__(self, path: str) -> None:
         self.path = path
         self.database: sqlite3.Connection = open_database(path, _SCHEMA, _FORMAT, "NORMAL")
+        with storing(path):
+            self.database.execute(drops.SCHEMA)
+        self.unused_blobs: set[str] = set()  # those that a sweep is about to delete
+        self.pages_added = 0  # of jobs from a backup or from another scheduler
+        self._drops: list[drops.Drop] = []  # not yet written
         self._jobs: dict[int, dict[int, Job]] = {}  # not yet written, by number and task
         self._submissions: dict[int, Submission] = {}
         self._blobs: dict[str, bytes] = {}
@@ -45,7 +51,19 @@ class History:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._jobs or self._blobs)
+        return bool(self._jobs or self._blobs or self._drops)
+
+    @property
+    def has_unwritten_drops(self) -> bool:
+        return bool(self._drops)
+
+    def size_bytes(self) -> int:
+        """Of the part of the file that is in use. The rest is used again before the file grows."""
+        pages, free, page_bytes = (
+            self.database.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        return int((pages - free) * page_bytes)
 
     def take(self, state: State) -> None:
         """Take over the jobs that have just ended. They can be read at once."""
@@ -54,12 +72,18 @@ class History:
             unwritten = self._jobs.setdefault(submission.number, {})
             unwritten.update(zip(map(task_key, jobs), jobs, strict=True))
         self._blobs.update(state.new_blobs)
+        self.unused_blobs.difference_update(state.new_blobs)
+        for encoded in state.new_drops:
+            self._drops.append(drop := decode(encoded, drops.Drop))
+            for number in list(filter(drop.covers, self._jobs)):  # a replay sees them end again
+                del self._jobs[number], self._submissions[number]
+        state.new_drops.clear()
         state.finished.clear()
         state.new_blobs.clear()
 
     def discard(self) -> None:
         """Forget what is unwritten, because some of it never reached the journal."""
-        self._jobs, self._submissions, self._blobs = {}, {}, {}
+        self._jobs, self._submissions, self._blobs, self._drops = {}, {}, {}, []
 
     def write(self, most_jobs: int | None = None) -> None:
         """Call only when all that was taken is committed. Raises Unavailable, and loses nothing."""
@@ -69,7 +93,7 @@ class History:
         jobs = list(islice(unwritten, most_jobs))
         submissions = [self._submissions[number] for number in {job.number for job in jobs}]
         with storing(self.path), self.database as database:
-            database.execute("BEGIN")
+            database.execute("BEGIN IMMEDIATE")
             database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs.items())
             database.executemany(
                 "INSERT OR REPLACE INTO submissions VALUES (?, ?, ?)",
@@ -79,7 +103,9 @@ class History:
                 "INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?)",
                 [(job.number, task_key(job), job.ended_at, encode(job)) for job in jobs],
             )
-        self._blobs = {}
+            for drop in self._drops:
+                drops.store_drop(database, drop)
+        self._blobs, self._drops = {}, []
         for job in jobs:
             del self._jobs[job.number][task_key(job)]
             if not self._jobs[job.number]:
@@ -125,6 +151,11 @@ class History:
         found = {number for (number,) in rows}
         found.update(number for number in self._unwritten(user) if first <= number <= last)
         return sorted(found)[:most]
+
+    def was_dropped(self, number: int) -> bool:
+        """Whether the job has ended, and is no longer kept."""
+        is_stored = drops.drop_id_of(self.database, number, number) is not None
+        return is_stored or any(drop.covers(number) for drop in self._drops)
 
     def last_number(self, user: str) -> int:
         query = "SELECT max(number) FROM submissions WHERE user = ?"

@@ -1,11 +1,13 @@
 """Copies history between schedulers, and to and from backups.
 
 An ended job never changes, so two histories are brought in line by adding to each what it lacks.
+Drops travel as the last rows, and a history takes no job that it has dropped.
 """
 
 import sqlite3
 
 from maxrm.scheduler.core.jobs import OVER, Submission
+from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, store_drop
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.sqlite import storing
 from maxrm.wire.codec import decode
@@ -37,11 +39,17 @@ def sums(history: History, first_number: int) -> list[Sum]:
 
 def read_page(history: History, after: tuple[int, int], last_number: int) -> HistoryPage:
     """The next written jobs, with their submissions, environments and scripts."""
+    with history.database as database:
+        database.execute("BEGIN")  # so that no drop comes between a job and its submission
+        return _read_page(history, after, last_number)
+
+
+def _read_page(history: History, after: tuple[int, int], last_number: int) -> HistoryPage:
     database, page, size = history.database, HistoryPage(), 0
     query = """SELECT number, task, ended_at, body FROM jobs
                WHERE (number, task) > (?, ?) AND number <= ? ORDER BY number, task LIMIT ?"""
-    for job in database.execute(query, (*after, last_number, _JOBS_PER_PAGE)).fetchall():
-        if not page.jobs or page.jobs[-1][0] != job[0]:
+    for job in database.execute(query, (*after, last_number, _JOBS_PER_PAGE)):
+        if job[0] != DROP_NUMBER and (not page.jobs or page.jobs[-1][0] != job[0]):
             row = _submission_row(database, job[0])
             assert row is not None  # they are written together
             user, body = row
@@ -61,15 +69,27 @@ def read_page(history: History, after: tuple[int, int], last_number: int) -> His
 
 def add_page(history: History, page: HistoryPage) -> None:
     """Raises Unavailable if the disk is full."""
+    history.pages_added += 1
     with storing(history.path), history.database as database:
         database.execute("BEGIN IMMEDIATE")
-        database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", page.blobs.items())
-        database.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?)", page.jobs)
-        for number, user, body in page.submissions:
+        kept = {number for number, _, _ in page.submissions if not history.was_dropped(number)}
+        jobs = [row for row in page.jobs if row[0] in kept]
+        database.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?)", jobs)
+        for number, user, body in (row for row in page.submissions if row[0] in kept):
+            submission: Submission = decode(body, Submission)
+            hashes = page.blobs.keys() & {submission.environment, submission.script}
+            blobs = [(hash, page.blobs[hash]) for hash in hashes]
+            database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
             own = _submission_row(database, number)
             if own is None or _ended(own[1]) < _ended(body):
                 replace = "INSERT OR REPLACE INTO submissions VALUES (?, ?, ?)"
                 database.execute(replace, (number, user, body))
+        for drop in drops_in(page):
+            store_drop(database, drop)
+
+
+def drops_in(page: HistoryPage) -> list[Drop]:
+    return [decode(body, Drop) for number, _, _, body in page.jobs if number == DROP_NUMBER]
 
 
 def _submission_row(database: sqlite3.Connection, number: int) -> tuple[str, bytes] | None:

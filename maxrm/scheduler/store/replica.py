@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from maxrm.model.errors import InvalidInput
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import State
+from maxrm.scheduler.store.blob_sweep import BlobSweep
 from maxrm.scheduler.store.formats import (
     decode_entry,
     decode_snapshot,
@@ -29,6 +30,7 @@ class Replica:
         self.state = decode_snapshot(snapshot) if snapshot else State()
         self._snapshot_bytes, self._bytes_since = len(snapshot), 0
         self.history.discard()
+        self._sweep = BlobSweep(self.history)
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -62,6 +64,8 @@ class Replica:
         due = self._bytes_since > max(_LEAST_SNAPSHOT_GAP_BYTES, self._snapshot_bytes)
         if due and epoch is not None and not self.history.is_behind:
             self.snapshot(epoch)
+        if not self.history.is_behind:
+            self._sweep.step(self.state)
 
     def snapshot(self, epoch: int) -> None:
         if self.history.make_durable():
