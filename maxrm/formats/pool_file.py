@@ -61,7 +61,11 @@ _ELEMENTS: dict[str, _Attributes] = {
         "open-patterns": ("open_patterns", read.flag),
     },
     "jobs": {"lease": ("lease_s", read.period)},
-    "state": {"dir": ("state_dir", read.path), "images": ("image_cap_mib", read.size)},
+    "state": {
+        "dir": ("state_dir", read.path),
+        "images": ("image_cap_mib", read.size),
+        "etcd": ("etcd_quota_mib", read.etcd_quota),
+    },
     "placement": {"policy": ("policy", read.word)},
     "priority": {"half-life": ("half_life_s", read.period)},
     "monitor": {

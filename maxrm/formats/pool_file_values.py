@@ -118,6 +118,12 @@ def size(value: str) -> int:
     return parse_size(value[:100])
 
 
+def etcd_quota(value: str) -> int:
+    if not 16 <= size(value) <= 8192:
+        raise InvalidInput("it must be from 16M to 8G, the most that etcd recommends")
+    return size(value)
+
+
 def load_threshold(value: str) -> float | None:
     if value.lower() == "off":
         return None

@@ -106,6 +106,7 @@ class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     currency: str = ""
     reboot_command: tuple[str, ...] = ("systemctl", "reboot")
     wake_on_lan: bool = False
+    etcd_quota_mib: int = 2048  # of each member's file, in an etcd that the pool runs
 
     def limits_of(self, user: str) -> UserLimits:
         if not self.limits:

@@ -38,6 +38,7 @@ class PoolStatus(Struct, frozen=True, kw_only=True):
     generation: int  # of the settings in force; each `up` raises it
     schedulers: dict[str, str]  # each one's host, with the name or IP to connect to
     clusters: tuple[str, ...] = ()
+    alarms: tuple[str, ...] = ()  # that etcd has raised, each as a sentence with its remedy
 
 
 class Changes(Struct, frozen=True, kw_only=True):

@@ -71,6 +71,7 @@ class Member:
         settings = _SETTINGS | {
             "NAME": self._name,
             "DATA_DIR": self._data,
+            "QUOTA_BACKEND_BYTES": str(self._deployment.config.etcd_quota_mib * 1024 * 1024),
             "LISTEN_CLIENT_URLS": member_url("0.0.0.0", port + ETCD_CLIENT_PORT),
             "LISTEN_PEER_URLS": member_url("0.0.0.0", port + ETCD_PEER_PORT),
             "ADVERTISE_CLIENT_URLS": member_url(address, port + ETCD_CLIENT_PORT),

@@ -43,6 +43,10 @@ class Rejected(Unavailable):
         self.repeated = repeated
 
 
+class NoSpace(Rejected):
+    """A member's file is at its quota. The write that got it there may have taken effect."""
+
+
 class Pair(NamedTuple):
     key: str
     value: bytes
@@ -63,13 +67,26 @@ class Etcd:
         """A client of the same etcd for another thread."""
         return Etcd(self._endpoints, self._tls)
 
+    def only(self, url: str) -> "Etcd":
+        """A client of one member, for requests that concern that member alone."""
+        return Etcd(lambda: [url], self._tls)
+
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
 
-    def call(self, method: str, request: Json, patience_s: float = _PATIENCE_S) -> Json:
-        """Every request must be safe to repeat. Raises NoQuorum or Rejected."""
+    def call(
+        self,
+        method: str,
+        request: Json,
+        patience_s: float = _PATIENCE_S,
+        least_timeout_s: float = 0.0,
+    ) -> Json:
+        """Every request must be safe to repeat. Raises NoQuorum or Rejected.
+
+        `least_timeout_s` is how long a member may take over a request that is known to be slow.
+        """
         body = msgspec.json.encode(request)
         deadline = time.monotonic() + patience_s
         urls = list(self._endpoints())
@@ -79,10 +96,9 @@ class Etcd:
         while True:
             url = urls[(first + tries) % len(urls)]
             timeout_s = min(_FIRST_TIMEOUT_S * 2 ** min(tries // len(urls), 8), _LONGEST_TIMEOUT_S)
+            timeout_s = max(timeout_s + len(body) / _SLOWEST_BYTES_S, least_timeout_s)
             try:
-                status, reply = self._post(
-                    url, method, body, timeout_s + len(body) / _SLOWEST_BYTES_S
-                )
+                status, reply = self._post(url, method, body, timeout_s)
             except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
                 trouble = getattr(error, "strerror", None) or str(error)
             else:
@@ -90,7 +106,10 @@ class Etcd:
                     return reply
                 trouble = str(reply.get("message") or reply.get("error"))
                 if reply.get("code") in _FINAL and "too many requests" not in trouble:
-                    raise Rejected(f"etcd refuses: {trouble}", repeated=tries > 0)
+                    kind = (
+                        NoSpace if reply["code"] == _EXHAUSTED and "space" in trouble else Rejected
+                    )
+                    raise kind(f"etcd refuses: {trouble}", repeated=tries > 0)
             self.close()
             troubles[urlsplit(url).hostname or url] = trouble
             tries += 1
@@ -120,7 +139,16 @@ class Etcd:
 
     def read(self, *gets: Json, patience_s: float = _PATIENCE_S) -> list[list[Pair]]:
         """The results of several `get`s, all as of one moment that a majority vouches for."""
-        return self.transact([], list(gets), (), patience_s)[1]
+        try:
+            return self.transact([], list(gets), (), patience_s)[1]
+        except NoSpace:
+            # A full etcd 3.4 refuses every transaction, but still answers single reads.
+            found, moment = [], Json()
+            for each in gets:
+                reply = self.call("kv/range", each["request_range"] | moment, patience_s)
+                moment = moment or {"revision": reply["header"]["revision"]}
+                found.append(list(map(_pair, reply.get("kvs", []))))
+            return found
 
     def _post(self, url: str, method: str, body: bytes, timeout_s: float) -> tuple[int, Json]:
         if self._connection is None or url != self._url:

@@ -22,10 +22,10 @@ class EtcdCluster:
     def __init__(self, rig):
         self.rig, self.plan, self.processes = rig, None, {}
 
-    def arrange(self, *names):
+    def arrange(self, *names, **settings):
         """Does what `up` does for a pool of these hosts, the first two being schedulers."""
         hosts = tuple(HostConfig(name=name) for name in names)
-        self.config = PoolConfig(name="lab", hosts=hosts, schedulers=names[:2])
+        self.config = PoolConfig(name="lab", hosts=hosts, schedulers=names[:2], **settings)
         self.plan = arrange(
             self.config,
             before=self.plan,

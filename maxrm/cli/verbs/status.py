@@ -41,5 +41,5 @@ def command(pool: str | None, as_json: bool) -> None:
             for h in status.hosts
         ],
     )
-    if status.problem:
-        warn(status.problem)
+    for problem in filter(None, (status.problem, *status.alarms)):
+        warn(problem)

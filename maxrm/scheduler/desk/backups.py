@@ -135,7 +135,8 @@ def _submissions(page: HistoryPage) -> list[Submission]:
 
 
 def _refuse_other_jobs(desk: Desk, saved: Iterable[Submission]) -> None:
-    database, submitted = desk.replica.history.database, {}
+    database = desk.replica.history.database
+    submitted: dict[int, tuple[float, float]] = {}  # by drop
     for each in saved:
         own = catalog.find_submission(desk, each.number)
         if own and (own.user, own.submitted_at) != (each.user, each.submitted_at):

@@ -112,6 +112,7 @@ def get_status(desk: Desk, asked: Asked[GetStatus]) -> PoolStatus:
         user=asked.user,
         admin=core.is_admin(asked.user),
         problem=desk.problem,
+        alarms=desk.alarms,
         schedulers=desk.deployment.address.schedulers,
         generation=desk.deployment.generation,
     )

@@ -22,6 +22,7 @@ class Desk:
     led_since: float  # monotonic
     spares: tuple[str, ...] = ()  # those ready to take over
     problem: str = ""  # why nothing can be stored now
+    alarms: tuple[str, ...] = ()  # of etcd
     summing_until: float = 0.0  # monotonic; a client is likely to ask for more of a sum of usage
 
 

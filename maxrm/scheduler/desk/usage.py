@@ -137,13 +137,15 @@ def _add_ended(history: History, cursor: UsageCursor, sums: Sums) -> UsageCursor
         with closing(history.database.execute(_ENDED_JOBS.format(condition), values)) as rows:
             for ended_at, row, number, body in rows:
                 if number == DROP_NUMBER:
-                    for total in decode(body, Drop).totals:
+                    drop: Drop = decode(body, Drop)
+                    for total in drop.totals:
                         sums.add_job(total.user, total.account, total.attempts, total.jobs)
-                elif attempts := decode(body, Job).attempts:
-                    if number not in submissions:
+                else:
+                    job: Job = decode(body, Job)
+                    if job.attempts and number not in submissions:
                         submissions[number] = history.submission(number)
-                    if submission := submissions[number]:
-                        sums.add_job(submission.user, submission.spec.account, attempts)
+                    if submission := submissions.get(number):
+                        sums.add_job(submission.user, submission.spec.account, job.attempts)
                 if time.monotonic() >= deadline:
                     return replace(cursor, ended_at=ended_at, row=row)
     return None

@@ -18,6 +18,7 @@ from maxrm.scheduler.desk.registry import Desk
 from maxrm.scheduler.master import Master, Post
 from maxrm.scheduler.spare import access, seeding
 from maxrm.scheduler.spare.archivist import Archivist
+from maxrm.scheduler.spare.etcd_upkeep import EtcdUpkeep
 from maxrm.scheduler.spare.examiner import Examiner
 from maxrm.scheduler.spare.follower import Follower
 from maxrm.scheduler.spare.standby import Standby
@@ -49,25 +50,29 @@ def run_with_etcd(post: Post, history: History) -> None:
         seeding.pack_up(post.folder, history)
 
     archivist, examiner = Archivist(post, history.path), Examiner(post, open_journal())
+    upkeep = EtcdUpkeep(open_journal(), lambda: post.deployment)
+    _start(upkeep.run)
     _start(archivist.run)
     _start(examiner.run)
     follower = Follower(post, journal, history, archivist)
     try:
         if epoch := Standby(post, journal, history, follower, examiner).run():
-            _lead(post, journal, follower, epoch)
+            _lead(post, journal, follower, upkeep, epoch)
     finally:
         if follower.lease:
             follower.lease.give_up()
 
 
-def _lead(post: Post, journal: EtcdJournal, follower: Follower, epoch: int) -> None:
+def _lead(
+    post: Post, journal: EtcdJournal, follower: Follower, upkeep: EtcdUpkeep, epoch: int
+) -> None:
     lease, host, basis = follower.lease, post.deployment.host, access.basis(post.deployment)
     assert lease is not None and follower.replica is not None
     ticked_at = called_at = time.monotonic()
 
     def on_tick(desk: Desk) -> None:
         nonlocal ticked_at, called_at
-        ticked_at = time.monotonic()
+        ticked_at, desk.alarms = time.monotonic(), upkeep.alarms
         if access.basis(desk.deployment) != basis:
             raise Restart("the settings for etcd have changed")
         if ticked_at - called_at > _ROLL_S:

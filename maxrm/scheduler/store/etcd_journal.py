@@ -25,6 +25,7 @@ from maxrm.wire.etcd import (
     Etcd,
     Json,
     NoQuorum,
+    NoSpace,
     Pair,
     Rejected,
     created_at,
@@ -126,12 +127,18 @@ class EtcdJournal:
         # The second condition makes a repeat harmless, however late it arrives.
         follows = {"key": counter.encode(), "target": "VALUE", "value": b"%d" % (position - 1)}
         writes = [put(key, value), put(counter, b"%d" % position)]
-        done, found = self._transact(epoch, [follows], writes, [get(key)])
+        try:
+            done, found = self._transact(epoch, [follows], writes, [get(key)])
+        except NoSpace:
+            # etcd stores the write that fills it, and answers with this error all the same.
+            done, found = False, self._read_as_master(epoch, get(key))
+            if not found[0]:
+                raise
         if not done and [pair.value for pair in found[0]] != [value]:
             raise Deposed(f"epoch {epoch} may no longer write to the journal")
 
     def confirm(self, epoch: int) -> None:
-        self._write(epoch, get(self._key("leader")))
+        self._read_as_master(epoch)
 
     def save_snapshot(self, snapshot: bytes, position: int, epoch: int) -> None:
         """The first snapshot also begins the journal, whose next entry follows `position`."""
@@ -181,6 +188,18 @@ class EtcdJournal:
                 raise Compacted(f"position {stored.position} of the journal has been compacted")
             pieces.append(part[0].value)
         return stored.position, b"".join(pieces)
+
+    def _read_as_master(self, epoch: int, *gets: Json) -> list[list[Pair]]:
+        """Raises Deposed unless the epoch still leads. It works even if etcd is full."""
+        try:
+            leader, *found = self.etcd.read(
+                get(self._key("leader")), *gets, patience_s=_WRITE_PATIENCE_S
+            )
+        except Unavailable as error:
+            raise Deposed(str(error)) from None
+        if epoch != self._epoch or [seat.created for seat in leader] != [self._since]:
+            raise Deposed(f"epoch {epoch} no longer holds the lease")
+        return found
 
     def _write(self, epoch: int, *writes: Json) -> None:
         if not self._transact(epoch, [], list(writes))[0]:

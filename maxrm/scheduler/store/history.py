@@ -74,7 +74,8 @@ class History:
         self._blobs.update(state.new_blobs)
         self.unused_blobs.difference_update(state.new_blobs)
         for encoded in state.new_drops:
-            self._drops.append(drop := decode(encoded, drops.Drop))
+            drop: drops.Drop = decode(encoded, drops.Drop)
+            self._drops.append(drop)
             for number in list(filter(drop.covers, self._jobs)):  # a replay sees them end again
                 del self._jobs[number], self._submissions[number]
         state.new_drops.clear()
