@@ -2,13 +2,19 @@
 
 import os
 import re
+import stat
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import asdict, replace
 
+from maxrm.model import expansion
 from maxrm.model.errors import InvalidInput
+from maxrm.model.inheritance import without_enclosing_job
 from maxrm.model.spec import MOST_TASKS, JobSpec, check_spec
+from maxrm.model.ulimits import soft_limits
 
 # These name things of one login session or one host, which mean nothing where the job runs.
 _SESSION_NAMES = frozenset(
@@ -32,12 +38,14 @@ def complete(spec: JobSpec) -> JobSpec:
     if environment is None:
         environment = {
             key: value
-            for key, value in os.environ.items()
+            for key, value in without_enclosing_job(dict(os.environ)).items()
             if key and key not in _SESSION_NAMES and not key.startswith("XDG_SESSION_")
         }
+    elif "MAXRM_JOB_ID" in environment:  # a copy of the environment of a job
+        environment = without_enclosing_job(environment)
     # Naming a host or an OS is being told otherwise.
     elsewhere = spec.host or spec.cluster
-    return replace(
+    spec = replace(
         spec,
         name=spec.name or os.path.basename(spec.command[0]),
         environment=environment,
@@ -46,13 +54,45 @@ def complete(spec: JobSpec) -> JobSpec:
         os=spec.os or ("any" if elsewhere else system.sysname),
         arch=spec.arch or ("any" if elsewhere or _foreign(spec.os) else system.machine),
         tasks=spec.tasks or tuple(range(1, len(spec.lines) + 1)),
+        ulimits=soft_limits() if spec.ulimits is None else spec.ulimits,
     )
+    return _with_shared_logs(spec) if len(spec.tasks) > 1 else spec
+
+
+def _with_shared_logs(spec: JobSpec) -> JobSpec:
+    """The array, prepared so that no task wipes out what another wrote to the same log."""
+    lines = spec.lines or (None,) * len(spec.tasks)
+    user = os.environ.get("USER", "")
+    tasks = (expansion.Identity(0, *task, user) for task in zip(spec.tasks, lines, strict=True))
+    shared = expansion.shared_logs(spec, expansion.Identity(0, spec.tasks[0], lines[0], user))
+    if shared and (spec.stage_in or spec.stage_out):
+        return replace(spec, append=True)  # their logs are written when they are fetched
+    if _may_repeat_names(spec):
+        streams = (expansion.paths_of(spec, who) for who in tasks)
+        logs = Counter(path for paths in streams for path in {paths.output, paths.error})
+        if any(n > 1 and path not in (None, os.devnull, *shared) for path, n in logs.items()):
+            return replace(spec, append=True)
+    old_logs = {}
+    for path in shared:
+        with suppress(OSError):
+            if stat.S_ISREG((status := os.stat(path)).st_mode):
+                old_logs[path] = status.st_size, status.st_mtime_ns
+    return replace(spec, old_logs=old_logs)
+
+
+def _may_repeat_names(spec: JobSpec) -> bool:
+    """Whether a log's name may be the same for some tasks, although it depends on the task."""
+    names = f"{spec.output} {spec.error}"
+    if spec.dialect == "condor":
+        return bool(spec.lines)
+    repeated_line = "{line}" in names and len(set(spec.lines)) < len(spec.lines)
+    return repeated_line or (spec.dialect == "slurm" and bool(re.search(r"%\d*b", names)))
 
 
 def _conformed(spec: JobSpec) -> JobSpec:
     """With the types that its fields declare, which making a JobSpec does not check."""
     fields = asdict(spec)
-    for field in ("folder", "input", "output", "error"):
+    for field in ("folder", "input", "output", "error", "script_path"):
         fields[field] = _text(fields[field])
     for field in ("command", "stage_in", "stage_out"):
         if isinstance(fields[field], list | tuple):

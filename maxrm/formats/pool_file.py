@@ -60,7 +60,7 @@ _ELEMENTS: dict[str, _Attributes] = {
         "cpu": ("cpu_percent", read.load_threshold),
         "open-patterns": ("open_patterns", read.flag),
     },
-    "jobs": {"lease": ("lease_s", read.period)},
+    "jobs": {"lease": ("lease_s", read.period), "confine-cpus": ("confine_cpus", read.flag)},
     "state": {"dir": ("state_dir", read.path), "images": ("image_cap_mib", read.size)},
     "placement": {"policy": ("policy", read.word)},
     "priority": {"half-life": ("half_life_s", read.period)},

@@ -77,6 +77,32 @@ def paths_of(spec: JobSpec, who: Identity) -> Paths:
     return Paths(place(own.input), place(own.output, "out"), place(own.error, "err"))
 
 
+def shared_logs(spec: JobSpec, who: Identity) -> tuple[str, ...]:
+    """Those of a task's logs whose names do not depend on the task."""
+    named = {spec.output, spec.error} - {None, os.devnull}
+    if who.task is None or not named:
+        return ()
+    own = paths_of(spec, who)
+    logs = {own.output, own.error}
+    if spec.dialect == "condor":  # a task's line has the fields in which the tasks differ
+        varying = dialects.condor_task(who.line) if who.line else {}
+        names = {"output": spec.output, "error": spec.error}
+        logs = {
+            getattr(own, field)
+            for field, name in names.items()
+            if name and field not in varying and (os.path.isabs(name) or "folder" not in varying)
+        }
+    else:
+        other = paths_of(spec, replace(who, task=who.task + 1, line=f"{who.line}."))
+        logs &= {other.output, other.error}
+    return tuple(sorted(path for path in logs if path and path != os.devnull))
+
+
+# Open MPI 4 and 5 would bind the ranks of every job to the host's first cores.
+UNBOUND_RANKS = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
 _THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "JULIA", "RAYON")
 
 

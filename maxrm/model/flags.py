@@ -83,6 +83,7 @@ FLAGS = (
     Flag("name", "name", _word("NAME"), "The job's name; by default its program's."),
     Flag("shell", "shell", _word("LINE"), "Run this line with /bin/sh, instead of a command."),
     Flag("cpus", "cpus", _N, "CPUs, all on one host; 1 by default."),
+    Flag("all-cpus", "all_cpus", True, "Let it use all of its host's CPUs, not only --cpus."),
     Flag("memory", "memory_mib", _SIZE, "Memory to set aside, and the limit, such as 4G."),
     Flag("gpus", "gpus", _N, "GPUs, named to the job in CUDA_VISIBLE_DEVICES."),
     Flag("gpu-memory", "gpu_memory_mib", _SIZE, "Least memory of each GPU."),

@@ -106,6 +106,7 @@ class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     currency: str = ""
     reboot_command: tuple[str, ...] = ("systemctl", "reboot")
     wake_on_lan: bool = False
+    confine_cpus: bool = True  # if not, every job may use all the CPUs of its host
 
     def limits_of(self, user: str) -> UserLimits:
         if not self.limits:

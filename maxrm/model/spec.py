@@ -7,13 +7,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from maxrm.model.errors import InvalidInput
+from maxrm.model.ulimits import ULIMITS
 
 MOST_TASKS = 250_000
 MOST_SCRIPT_BYTES = 512 * 1024
 MOST_TEXT_BYTES = 1024 * 1024
 MOST_LINES_BYTES = 24 * 1024 * 1024
-# The resource limits that travel with a job, as with sbatch. Each is RLIMIT_ and its name.
-ULIMITS = ("as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rss", "stack")
 
 
 class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from maxrm.model.jobs import Outcome
 from maxrm.runner import records
 from maxrm.runner.layout import remove_folder
+from maxrm.runner.spare_folders import SpareFolders
 from maxrm.runner.supervisor import Site
 from maxrm.runner.supervisors import Supervisor, Supervisors
 from maxrm.wire import orders
@@ -23,6 +24,7 @@ class Attempts:
         self.ended: dict[AttemptKey, AttemptEnded] = {}
         self.unheard: set[AttemptKey] = set()  # inherited, and yet to say how they are
         self.supervisors = Supervisors(site, loop, self._hear, self._conclude_from_record)
+        self.spare_folders = SpareFolders()
         self._layout = site.layout
         self._report = report
         self._supervisor_of: dict[AttemptKey, Supervisor] = {}
@@ -56,6 +58,8 @@ class Attempts:
             problem = f"cannot record or supervise it in {self._layout.state}: {error.strerror}"
             self._conclude(key, "not_started", problem)
             return
+        if all(job != order.job for job, _ in self.live):
+            self.spare_folders.provide(self._layout.tmpdir(order.job))
         supervisor.channel.send(order)
         self.live[key] = AttemptChanged(*key, started=False)
         self._supervisor_of[key] = supervisor
@@ -85,7 +89,7 @@ class Attempts:
         remove_folder(self._layout.attempt_folder(*key))
         if all(job != key[0] for job, _ in self.live):
             remove_folder(self._layout.script_folder(key[0]))
-            remove_folder(self._layout.tmpdir(key[0]))
+            self.spare_folders.give_back(self._layout.tmpdir(key[0]))
         with suppress(OSError):
             os.unlink(self._layout.record(*key))
 

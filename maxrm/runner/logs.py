@@ -1,11 +1,14 @@
 """A batch job's standard streams. Output goes through pipes, so a failed write is always seen."""
 
 import errno
+import fcntl
 import os
 import select
 import stat
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from maxrm.model.jobs import Outcome
 from maxrm.runner import linux
@@ -14,16 +17,25 @@ from maxrm.wire.loop import Loop
 from maxrm.wire.orders import Launch
 
 _CHUNK_BYTES = 64 * 1024
+_LONGEST_LINE_BYTES = 1024 * 1024
+_LOCK_PATIENCE_S = 2.0
 
 
 class _Log:
-    """One output file, and the pipe that feeds it."""
+    """One output file, and the pipe that feeds it.
+
+    A log that other tasks write to as well is only appended to, and a whole line at a time.
+    """
 
     def __init__(self, path: str, launch: Launch, keep: bool) -> None:
         self.path = path
-        self.file = _create(path, launch.umask, keep)
+        self.shared = path in launch.shared_logs
+        self._unfinished = b""  # the start of a shared log's next line
+        self.file = _create(path, launch.umask, keep or self.shared)
         self.size = os.fstat(self.file).st_size if keep else 0  # if nobody else writes to it
         try:
+            if self.shared and not keep:
+                self._empty_once(launch.old_logs.get(path))
             self.pipe, self.job_end = os.pipe()
         except OSError:
             os.close(self.file)
@@ -33,15 +45,39 @@ class _Log:
     def copy(self) -> bool | None:
         """Move one chunk. False if none is waiting, and None if none will ever come."""
         try:
-            data = memoryview(os.read(self.pipe, _CHUNK_BYTES))
+            data = os.read(self.pipe, _CHUNK_BYTES)
         except BlockingIOError:
             return False
         if not data:
+            self.flush()
             return None
         self.size += len(data)
-        while data:
-            data = data[os.write(self.file, data) :]
+        if self.shared:
+            data = self._unfinished + data
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
+            end = end if len(data) - end < _LONGEST_LINE_BYTES else len(data)
+            data, self._unfinished = data[:end], data[end:]
+        self._write(data)
         return True
+
+    def flush(self) -> None:
+        """Write a line that the job has not finished."""
+        data, self._unfinished = self._unfinished, b""
+        self._write(data)
+
+    def _write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with _locked(self.file) if self.shared and data else nullcontext():
+            while rest:
+                rest = rest[os.write(self.file, rest) :]
+
+    def _empty_once(self, old: tuple[int, int] | None) -> None:
+        """Drop what the log held at submission, unless another task has been here since."""
+        if old:
+            with _locked(self.file):
+                status = os.fstat(self.file)
+                if (status.st_size, status.st_mtime_ns) == old:
+                    os.ftruncate(self.file, 0)
 
 
 class Logs:
@@ -72,7 +108,9 @@ class Logs:
         return tuple(log.file for log in self._logs if stat.S_ISREG(os.fstat(log.file).st_mode))
 
     def written_by_job_alone(self) -> bool:
-        """Call it while drained."""
+        """Call it while drained. A shared log never is, since another task may still write."""
+        if any(log.shared for log in self._logs):
+            return False
         sizes = {file: os.fstat(file).st_size for file in self.files()}
         return all(sizes.get(log.file, log.size) == log.size for log in self._logs)
 
@@ -99,6 +137,10 @@ class Logs:
         for log in list(self._flowing):
             while self._copy(log):
                 pass
+            try:
+                log.flush()
+            except OSError as error:
+                self.problem = self.problem or _problem(log.path, error)
 
     def close(self) -> None:
         self._close_job_ends()
@@ -193,6 +235,28 @@ class Logs:
         if moved is None:
             self._flowing.remove(log)
         return bool(moved)
+
+
+@contextmanager
+def _locked(file: int) -> Iterator[None]:
+    """Over NFS, hosts that append at once overwrite each other unless they take turns.
+
+    Where there are no locks, or somebody keeps this one, the body runs without it.
+    """
+    deadline = time.monotonic() + _LOCK_PATIENCE_S
+    while True:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.EACCES) or time.monotonic() > deadline:
+                break
+        time.sleep(0.002)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            fcntl.lockf(file, fcntl.LOCK_UN)
 
 
 def _create(path: str, umask: int, keep: bool) -> int:

@@ -213,6 +213,7 @@ class Runner:
         self._send(link.Goodbye())
         self._drop_link()
         self._attempts.supervisors.dismiss_spares()
+        self._attempts.spare_folders.remove_all()
 
     def _load_epoch(self) -> int:
         try:

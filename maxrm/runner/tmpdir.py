@@ -29,9 +29,7 @@ def point_at(folder: str, environment: dict[bytes, bytes], launch: Launch, movab
                 (os.makedirs if given else os.mkdir)(path, 0o700)
         return _is_usable(path)
 
-    try:
-        os.mkdir(folder, 0o700)
-    except OSError:
+    if not os.path.isdir(folder):
         os.makedirs(folder, 0o700, exist_ok=True)
     own = os.fsencode(folder)
     for name in (b"TMPDIR", *_SCRATCH_NAMES.get(launch.dialect or "", ())):

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 
-from maxrm.model.spec import ULIMITS
+from maxrm.model.ulimits import ULIMITS
 
-_NUMBERS: dict[str, int] = {name: getattr(resource, f"RLIMIT_{name.upper()}") for name in ULIMITS}
 # The supervisor may itself fail under a lower limit than this, even if only for a moment.
 _SAFE_FROM = {
     "as": math.inf, "cpu": math.inf, "data": math.inf, "fsize": math.inf,
@@ -53,7 +52,7 @@ class Ulimits:
 
 @cache
 def _own_limits() -> dict[str, tuple[int, int]]:
-    return {name: resource.getrlimit(number) for name, number in _NUMBERS.items()}
+    return {name: resource.getrlimit(number) for name, number in ULIMITS.items()}
 
 
 def _size(limit: int) -> float:
@@ -67,7 +66,7 @@ def _is_safe(name: str, soft: int) -> bool:
 def _set(limits: Mapping[str, int]) -> None:
     for name, soft in limits.items():
         with suppress(OSError, ValueError):  # somebody has lowered the hard limit since
-            resource.setrlimit(_NUMBERS[name], (soft, _own_limits()[name][1]))
+            resource.setrlimit(ULIMITS[name], (soft, _own_limits()[name][1]))
 
 
 @contextmanager

@@ -34,6 +34,25 @@ def test_each_dialect_names_a_scratch_folder_that_goes_with_the_job(host, alice,
     eventually(lambda: not host.path(folders[0]).exists())
 
 
+def test_a_scratch_folder_is_empty_and_private_whatever_the_job_before_did(alice):
+    for line in ("true", "touch $TMPDIR/.a", "chmod 755 $TMPDIR", "rmdir $TMPDIR"):
+        printed(alice, line)
+        assert printed(alice, "ls -A $TMPDIR; stat -c %a $TMPDIR") == ["700"]
+
+
+def test_a_restore_never_cuts_back_a_log_that_tasks_share(alice, require):
+    require(shutil.which("criu"), "CRIU is not installed")
+    log = "/home/alice/shared.out"
+    fields = {"output": log, "shared_logs": (log,), "movable": True}
+    line = "echo one; until [ -e shared.go ]; do sleep 0.01; done; printf three"
+    alice.shell(line, job="shared", **fields)
+    image = alice.stop("shared", "evicted").image
+    alice.run("sh", "-c", "echo two; touch shared.go", **fields)
+    alice.start("bash", job="shared", attempt=2, image=image, **fields)
+    assert alice.ended("shared", 2).outcome == "completed"
+    assert alice.output("shared") == b"one\ntwo\nthree"
+
+
 def test_a_chosen_tmpdir_is_kept_only_if_it_is_usable(alice):
     def seen(environment):
         return printed(alice, "set -e; mktemp >&2; echo $TMPDIR $TMP", environment=environment)

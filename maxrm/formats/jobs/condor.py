@@ -11,7 +11,7 @@ from maxrm.formats.jobs.condor_queue import read_queue
 from maxrm.formats.jobs.condor_values import parse_bool
 from maxrm.formats.jobs.directives import find_directives
 from maxrm.formats.jobs.reading import Reading, suggestion
-from maxrm.formats.jobs.scripts import read_own_directives
+from maxrm.formats.jobs.scripts import path_to_run_from, read_own_directives
 from maxrm.formats.jobs.text import decode, read_start
 from maxrm.model.dialects import CONDOR_TASK_FIELDS
 from maxrm.model.errors import InvalidInput
@@ -199,18 +199,24 @@ def _spec(group: dict[int, Fields], as_array: bool, folder: str) -> JobSpec:
         for fields in group.values():
             if fields.get("stage_in"):
                 merge(fields, {"stage_in": (program,)})
+    common = dict(first)
+    if script and (path := path_to_run_from(os.fsdecode(script), program, folder)):
+        common.setdefault("script_path", path)
     if not as_array:
-        return JobSpec(dialect="condor", script=script, **first)
+        return JobSpec(dialect="condor", script=script, **common)
     empty = JobSpec(command=())
+    varying = [
+        field
+        for field in CONDOR_TASK_FIELDS
+        if any(fields.get(field) != first.get(field) for fields in group.values())
+    ]
     lines = []
     for fields in group.values():
-        own = {
-            field: fields.get(field, getattr(empty, field))
-            for field in CONDOR_TASK_FIELDS
-            if fields.get(field) != first.get(field)
-        }
+        own = {field: fields.get(field, getattr(empty, field)) for field in varying}
         lines.append(json.dumps(own, separators=(",", ":")))
-    return JobSpec(dialect="condor", script=script, tasks=tuple(group), lines=tuple(lines), **first)
+    return JobSpec(
+        dialect="condor", script=script, tasks=tuple(group), lines=tuple(lines), **common
+    )
 
 
 def _copy_of(program: str, staged: bool) -> bytes | None:

@@ -87,6 +87,8 @@ class Resources:
         elif name == "feature":
             for feature in value.split(":"):
                 reading.wish("tag", feature.split("|"))
+        elif name == "jobfs":
+            reading.ignore("the size of jobfs", "$PBS_JOBFS has whatever room the host's disk has")
         else:
             hint = suggestion(name, _KNOWN) if len(name) > 5 else ""
             reading.ignore(f"the resource {name}", f"a pool has no such resource{hint}")

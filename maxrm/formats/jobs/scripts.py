@@ -24,6 +24,12 @@ _INTERPRETERS = {
     ".r": "/usr/bin/env Rscript",
     ".pl": "/usr/bin/env perl",
 }
+# How shells, Python, Perl, Ruby, R, Julia, Node.js and Octave ask for the running script's path.
+_OWN_PATH = re.compile(
+    r"\$\{?0|BASH_SOURCE|\(%\):-%[xN]|argv\[0\]|sys\.path\[0\]|__(file|dir)__|FindBin|PROGRAM_"
+    r"|require_relative|--file=|this\.path|\binclude\(|__(dir|file)name|import\.meta|mfilename",
+    re.IGNORECASE,
+)
 
 
 def read_script(
@@ -54,6 +60,8 @@ def read_script(
         fields["env"] = told | fields.get("env", {})
     text = _with_interpreter(text, reading.name, pbs.shell if pbs else None)
     _find_neighbours(text, reading.name, fields)
+    if path := path_to_run_from(text, reading.name, folder):
+        fields.setdefault("script_path", path)
     command = (reading.name, *(arguments or (pbs.arguments if pbs else ())))
     return JobSpec(command=command, script=os.fsencode(text), **_dialect(mark), **fields)
 
@@ -124,6 +132,15 @@ def _with_interpreter(text: str, name: str, shell: str | None) -> str:
         if os.path.basename(shell) not in _SHELLS:
             shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
     return f"#!{shell if os.path.isabs(shell) else '/usr/bin/env ' + shell}\n{text}"
+
+
+def path_to_run_from(text: str, name: str, folder: str) -> str | None:
+    """Where the file is, if the script asks for its own path. No other needs a copy beside it."""
+    if not _OWN_PATH.search(text) or not os.path.isfile(name) or name.startswith("/dev/"):
+        return None
+    if os.path.islink(name) and re.search(r"readlink|realpath|resolve\(|RealBin", text):
+        return os.path.realpath(name)
+    return os.path.normpath(os.path.join(folder, name))
 
 
 def _find_neighbours(text: str, name: str, fields: Fields) -> None:

@@ -13,6 +13,7 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.flag_values import parse_array, parse_hosts, parse_integer, parse_word
 from maxrm.model.flags import Fields
 from maxrm.model.slurm_options import SBATCH, SBATCH_LETTERS
+from maxrm.model.ulimits import ULIMITS, soft_limits
 
 _CANNOT = {
     "bb": "burst buffers", "bbf": "burst buffers", "container": "containers",
@@ -24,7 +25,7 @@ _CANNOT = {
 _WHY_IGNORED = {
     "mail-type": "maxrm sends no mail",
     "mail-user": "maxrm sends no mail",
-    "exclusive": "the job gets the CPUs that it asks for",
+    "exclusive": "the job gets the CPUs that it asks for, or with --all-cpus may use all",
     "signal": "maxrm gives no notice of the time limit",
     "wait": "submit returns at once; use 'maxrm wait'",
     "clusters": "a job goes to a cluster only with --cluster",
@@ -87,6 +88,15 @@ def _open_mode(value: str) -> Fields:
     return {"append": value.lower().startswith("a")}
 
 
+def _propagate(value: str) -> Fields:
+    names = value.lower().split(",")
+    if unknown := [name for name in names if name not in (*ULIMITS, "all", "none", "")]:
+        known = ", ".join(ULIMITS).upper()
+        raise InvalidInput(f"--propagate takes ALL, NONE or some of {known}, not {unknown[0]!r}")
+    everything = not value or "all" in names
+    return {"ulimits": soft_limits(name for name in ULIMITS if everything or name in names)}
+
+
 def _nodelist(reading: Reading, value: str) -> None:
     hosts = parse_hosts(value)
     if len(set(hosts)) != 1 or "/" in value:
@@ -140,6 +150,7 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "requeue": lambda value: {"restart": True},
     "no-requeue": lambda value: {"restart": False},
     "open-mode": _open_mode,
+    "propagate": _propagate,
 }
 _READERS: dict[str, Callable[[Reading, str], None]] = {
     "partition": lambda reading, value: reading.wish("queue", parse_word(value).split(",")),

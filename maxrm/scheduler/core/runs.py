@@ -1,6 +1,6 @@
 """Gives an attempt its host, counts it there, and tells the host to start it."""
 
-from maxrm.model import expansion
+from maxrm.model import expansion, inheritance
 from maxrm.model.jobs import Attempt, Placement
 from maxrm.scheduler.core import images
 from maxrm.scheduler.core.context import Core, Run
@@ -126,19 +126,24 @@ def _launch(core: Core, run: Run) -> Launch:
     restarts = sum(attempt.started_at is not None for attempt in job.attempts)
     every_s = _CHECKPOINT_EVERY_S if spec.checkpoint_every_s is None else spec.checkpoint_every_s
     can_checkpoint = run.attempt.movable or (spec.checkpoint_signal and spec.checkpoint_every_s)
+    environment, shared_logs = blobs[submission.environment], expansion.shared_logs(spec, who)
+    all_cpus = spec.all_cpus or not core.config.confine_cpus
+    defaults = expansion.default_variables(spec)
+    if host and not all_cpus:
+        defaults |= expansion.UNBOUND_RANKS
     return Launch(
         command=expansion.command_of(spec, who),
         script=blobs[submission.script] if submission.script else None,
         dialect=spec.dialect,
-        defaults=expansion.default_variables(spec),
-        environment=blobs[submission.environment],
+        defaults=inheritance.listed(defaults, environment),
+        environment=environment,
         variables=expansion.variables_of(spec, who, run.link.host, restarts),
         folder=expansion.folder_of(spec, who),
         umask=0o022 if spec.umask is None else spec.umask,
         input=paths.input,
         output=paths.output,
         error=paths.error,
-        append=spec.append or (job.saved_s > 0 and not run.image),
+        append=spec.append or (job.saved_s > 0 and not run.image) or bool(shared_logs and not host),
         interactive=spec.interactive,
         name=spec.name or "",
         cpus=run.attempt.cpus,
@@ -160,6 +165,11 @@ def _launch(core: Core, run: Run) -> Launch:
         stage_out=stage_out,
         cluster=None if host else _cluster_ask(core, submission),
         serial=job.serial,
+        all_cpus=all_cpus,
+        ulimits=spec.ulimits or {},
+        script_path=spec.script_path,
+        shared_logs=shared_logs,
+        old_logs=spec.old_logs,
     )
 
 
