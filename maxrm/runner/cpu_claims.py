@@ -6,11 +6,12 @@ numbered levels. The first job on a CPU holds level 0, and a job takes level 1 o
 level 0 of every CPU taken, as happens on a host that declares more CPUs than it has.
 """
 
+import _socket  # the plain sockets cost a short job less than those of `socket`
 import errno
 import os
-import socket
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 _MOST_LEVELS = 1024
@@ -26,7 +27,7 @@ class Load(NamedTuple):
 
 class _Claim(NamedTuple):
     level: int
-    name: socket.socket
+    name: _socket.socket
 
 
 @cache
@@ -69,12 +70,12 @@ class CpuClaims:
         Among equals, those in `preferred` come first. If names cannot be bound, none is held.
         """
         order = sorted(self._cpus, key=lambda cpu: (self._cpus[cpu], cpu not in preferred))
-        for level in range(_MOST_LEVELS):
-            candidates = (cpu for cpu in order if cpu not in self._claims)
-            while self._claim_first(candidates, level) is not None:
-                if len(self._claims) >= min(count, len(order)):
-                    return
-        self.release()
+        places = ((level, cpu) for level in range(_MOST_LEVELS) for cpu in order)
+        free = (place for place in places if place[1] not in self._claims)
+        for _ in range(min(count, len(order))):
+            if self._claim_first(free) is None:
+                self.release()
+                return
 
     def release(self) -> None:
         while self._claims:
@@ -88,9 +89,9 @@ class CpuClaims:
         for cpu, claim in list(self._claims.items()):
             if claim.level:
                 others = [c for c in self._cpus if c not in self._claims and c not in taken]
-                any(self._trade(cpu, [cpu, *others], level) for level in range(claim.level))
+                self._trade(cpu, [cpu, *others], claim.level)
             elif place := self._cpus[cpu]:
-                self._trade(cpu, [other for other in idle if self._cpus[other] < place], 0)
+                self._trade(cpu, [other for other in idle if self._cpus[other] < place])
 
     def avoid_other_work(self, loads: Mapping[int, Load], own_use: float) -> None:
         """Trade a CPU that is used by something else, such as the owner's work, for an idle one.
@@ -101,29 +102,28 @@ class CpuClaims:
         if sum(load.total for load in held.values()) - own_use >= _BUSY:
             # Where the loads look alike, the oldest claim goes, so that each is tried in turn.
             busiest = max(held, key=lambda cpu: round(held[cpu].normal * 4))
-            self._trade(busiest, self._idle(loads), 0)
+            self._trade(busiest, self._idle(loads))
 
     def _idle(self, loads: Mapping[int, Load]) -> list[int]:
         free = (cpu for cpu in self._cpus if cpu in loads and cpu not in self._claims)
         return [cpu for cpu in free if loads[cpu].total < _BUSY]
 
-    def _trade(self, cpu: int, candidates: Iterable[int], level: int) -> bool:
+    def _trade(self, cpu: int, candidates: Iterable[int], below_level: int = 1) -> None:
         old = self._claims[cpu]
-        gained = self._claim_first(candidates, level)
+        gained = self._claim_first(product(range(below_level), candidates))
         if gained is None:
-            return False
+            return
         old.name.close()
         if gained != cpu:
             del self._claims[cpu]
-        return True
 
-    def _claim_first(self, candidates: Iterable[int], level: int) -> int | None:
-        """Claim the first of these CPUs that is free at this level, and return it."""
+    def _claim_first(self, places: Iterable[tuple[int, int]]) -> int | None:
+        """Claim the first of these pairs of a level and a CPU that is free, and return the CPU."""
         try:
-            name = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+            name = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         except OSError:
             return None
-        for cpu in candidates:
+        for level, cpu in places:
             try:
                 name.bind(f"\0{self._prefix}-{cpu}-{level}")
             except OSError as error:
