@@ -1,5 +1,6 @@
 """Which CPUs a job gets: the claims by themselves, and real jobs of two users on one host."""
 
+import itertools
 import os
 import shutil
 import sys
@@ -126,3 +127,25 @@ def test_every_thread_of_a_restored_job_is_on_a_cpu_that_is_free_there(alice, cp
     use = Counter(cpu for mask in masks(alice) for cpu in mask)
     assert sorted(use.values()) == [1] * (len(cpus) - 1) + [4]
     alice.stop(wide), alice.stop(job, attempt=2)
+
+
+def test_a_job_leaves_a_cpu_that_other_work_keeps_busy(host, alice, cpus):
+    """The host's counters are written here, since no CPU is idle while other tests run."""
+    job = alice.shell("echo up; exec sleep 600")
+    (first,) = masks(alice)
+    rounds = itertools.count(100, 100)
+
+    def moved():
+        ticks = next(rounds)
+        use = {cpu: f"{ticks} 0 0 0 0" if cpu in first else f"0 0 0 {ticks} 0" for cpu in cpus}
+        lines = ["cpu", *(f"cpu{cpu} {counters}" for cpu, counters in use.items()), ""]
+        with open(host.path("/run/stat"), "r+") as counters:
+            counters.write("\n".join(lines))
+        return masks(alice)[0].isdisjoint(first)
+
+    host.sh("touch /run/stat && mount --bind /run/stat /proc/stat", user="root")
+    try:
+        eventually(moved, "the job to move to an idle CPU")
+    finally:
+        host.sh("umount --lazy /proc/stat", user="root")
+    alice.stop(job)
