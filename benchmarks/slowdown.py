@@ -31,7 +31,9 @@ print((time.monotonic() - began) / used, (guests_ns() - taken) / 1e9 / used)
 
 def slowdowns(host, station, guests):
     line = f"echo $$; exec taskset -c {CORE} sh -c 'while :; do :; done'"
-    jobs = [station.shell(line, guest=True, pool_account="root") for _ in range(guests)]
+    jobs = [
+        station.shell(line, guest=True, all_cpus=True, pool_account="root") for _ in range(guests)
+    ]
     pids = [int(station.output(job)) for job in jobs]
     processes = station.wait_for_processes(guests)
     time.sleep(guests * 0.25)  # sessions are lowered at the pace that the kernel allows

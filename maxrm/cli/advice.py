@@ -41,10 +41,6 @@ def _missing_program(spec: JobSpec) -> str | None:
 
 def _array_slips(spec: JobSpec) -> Iterator[str]:
     marks = ("{task}", "{line}") if spec.lines else ("{task}",)
-    for flag, path in (("output", spec.output), ("error", spec.error)):
-        shared = path and not path.startswith("/dev/") and not any(mark in path for mark in marks)
-        if shared and not (spec.append or spec.stage_in or spec.stage_out):
-            yield f"every task overwrites {path}; put {{task}} in --{flag}, or give --append"
     if not spec.lines and any("{line}" in word for word in spec.command):
         yield "{line} is filled in only with --each-line; --array fills in {task}"
     if any(mark in value for mark in marks for value in spec.env.values()):

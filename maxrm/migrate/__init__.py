@@ -1,5 +1,6 @@
-"""Checkpoints without root: namespaces for a job, its dump and restore, and the store of images.
+"""Checkpoints without root: saving a job as an image, and restoring it from one.
 
-A supervisor is forked by `namespaces.fork_init`, and calls `dump.dump` or `restore.restore`.
-Everything here blocks, and is light enough to be loaded in every supervisor.
+A supervisor inside `maxrm.sandbox` calls `dump.dump` or `restore.restore`. CRIU does most of the
+work, and `resources/` does what CRIU cannot do without root. `blockers` says what neither can
+save. `images/` stores and copies the results. Everything here blocks.
 """

@@ -6,11 +6,13 @@ import subprocess
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from maxrm.migrate import linux, programs
 from maxrm.migrate.errors import CheckpointError
+from maxrm.system.linux import libc
 
 NOT_INSTALLED = "CRIU is not installed on this host"
 
+# A login without a terminal often has a short PATH, and CRIU's packages install into sbin.
+_USUAL_FOLDERS = ("~/.local/bin", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
 _OPTIONS = (
     "--no-default-config",
     "--unprivileged",
@@ -18,6 +20,8 @@ _OPTIONS = (
     "--leave-stopped",
     "--manage-cgroups=ignore",
     "--cpu-cap=fpu,ins",
+    "--tcp-close",
+    "--ext-unix-sk",
 )
 
 
@@ -37,7 +41,13 @@ def _harmless(line: str) -> bool:
 
 
 def find() -> str | None:
-    return programs.find("criu", "MAXRM_CRIU")
+    """The program that MAXRM_CRIU names, or else the first one called criu."""
+    if "MAXRM_CRIU" in os.environ:
+        candidates = [os.environ["MAXRM_CRIU"]]
+    else:
+        folders = [*map(os.path.expanduser, _USUAL_FOLDERS), *os.get_exec_path()]
+        candidates = [os.path.join(folder, "criu") for folder in folders if os.path.isabs(folder)]
+    return next((p for p in candidates if os.path.isfile(p) and os.access(p, os.X_OK)), None)
 
 
 @contextmanager
@@ -88,7 +98,7 @@ def _before_exec(prepare: Callable[[], None]) -> None:
         prepare()
         if os.geteuid():
             # With CAP_SETUID, CRIU would want more ids than the one that is mapped.
-            linux.bequeath_capabilities(linux.capabilities() & ~(1 << linux.CAP_SETUID))
+            libc.bequeath_capabilities(libc.capabilities() & ~(1 << libc.CAP_SETUID))
     except OSError as error:
         os.write(2, f"its namespaces cannot be entered ({error.strerror})".encode())
         os._exit(1)

@@ -1,4 +1,4 @@
-"""The one error of this package."""
+"""The errors of this package."""
 
 import errno
 from collections.abc import Iterator
@@ -11,6 +11,19 @@ DISK_FULL = "the disk that holds checkpoints is full"
 
 class CheckpointError(Refused):
     """An image could not be made, copied or restored. The message says why, in plain words."""
+
+
+class JobDamaged(Exception):
+    """A change that was made to a job for its dump could not be undone, so it must not run on."""
+
+
+@contextmanager
+def undoing(what: str) -> Iterator[None]:
+    """Around a step that puts a job back as it was. The caller must not treat a failure lightly."""
+    try:
+        yield
+    except (OSError, CheckpointError) as error:
+        raise JobDamaged(f"cannot give the job back {what}: {error}") from error
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Finds out whether this host can checkpoint, by moving a small job between two namespaces.
 
-`python -m maxrm.migrate.probe` prints {"problem": null or text, "remedy": text}. With no problem,
-the remedy is empty, or says how an admin can make `multiprocessing` jobs movable too.
+`python -m maxrm.migrate.probe` prints {"problem": null or text, "remedy": text}.
 """
 
 import json
@@ -14,19 +13,20 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 
-from maxrm.migrate import criu, grant, reasons
+from maxrm.migrate import blockers, criu
 from maxrm.migrate.dump import dump
 from maxrm.migrate.errors import CheckpointError, explained
-from maxrm.migrate.namespaces import fork_init
+from maxrm.migrate.images.store import ImageStore
+from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
-from maxrm.migrate.store import ImageStore
 from maxrm.migrate.wiring import Wiring
+from maxrm.sandbox.errors import SandboxError
+from maxrm.sandbox.freezer import Freezer
+from maxrm.sandbox.namespaces import fork_init
+from maxrm.system.linux.proc import Descendants
 
 _PATIENCE_S = 25
 _JOB = ["/bin/sh", "-c", "kept=42; echo; read more; exit $((kept + more))"]
-_MULTIPROCESSING_HINT = (
-    f"jobs that use multiprocessing can move too once an admin has run: {grant.REMEDY}"
-)
 _BUILD_CRIU = (
     "install CRIU 4.2 or later in /usr/local/bin or ~/.local/bin; "
     "scripts/build-criu in maxrm's source builds it in a minute"
@@ -43,20 +43,19 @@ def probe() -> tuple[str | None, str]:
         return "checkpoints need Linux", ""
     try:
         _in_namespaces(lambda: None)
-    except CheckpointError as error:
+    except SandboxError as error:
         problem, remedy = namespace_advice(str(error))
         return problem, remedy if criu.find() else f"{remedy}\nThen {criu_advice()}"
     if criu.find() is None:
         return criu.NOT_INSTALLED, criu_advice()
     try:
         with explained("try a checkpoint"), tempfile.TemporaryDirectory(prefix="maxrm-") as folder:
-            store = ImageStore(folder)
-            _in_namespaces(lambda: _start_and_dump(store))
-            _in_namespaces(lambda: _restore_and_finish(store))
+            _in_namespaces(lambda: _start_and_dump(folder))
+            _in_namespaces(lambda: _restore_and_finish(folder))
     except CheckpointError as error:
-        by_criu = str(error).startswith(("CRIU", reasons.TOO_OLD))
+        by_criu = str(error).startswith(("CRIU", blockers.TOO_OLD))
         return str(error), criu_advice() if by_criu else ""
-    return None, "" if os.geteuid() == 0 or grant.start_broker() else _MULTIPROCESSING_HINT
+    return None, ""
 
 
 def namespace_advice(problem: str, settings: str = "/proc/sys") -> tuple[str, str]:
@@ -116,21 +115,30 @@ def _give_up(*_: object) -> None:
     raise CheckpointError(f"CRIU did not finish within {_PATIENCE_S} s")
 
 
-def _start_and_dump(store: ImageStore) -> None:
+def _trial_job(folder: str, stdin: int, stdout: int) -> MovableJob:
+    folders = Folders(folder, *(f"{folder}/{name}" for name in ("tmp", "work", "evidence")))
+    job = MovableJob("trial", 1, folders, Wiring((stdin, stdout, stdout)), Freezer(Descendants()))
+    job.shared_folders = []  # it writes to none, so other programs' files need not be copied
+    return job
+
+
+def _start_and_dump(folder: str) -> None:
     (stdin, _), (output, stdout) = os.pipe(), os.pipe()
-    job = subprocess.Popen(
+    job = _trial_job(folder, stdin, stdout)
+    job.leader = subprocess.Popen(
         _JOB, stdin=stdin, stdout=stdout, stderr=stdout, cwd="/", env={}, start_new_session=True
-    )
+    ).pid
     os.read(output, 1)
-    dump(job.pid, Wiring((stdin, stdout, stdout)), store, "trial", "trial")
+    dump(job, ImageStore(f"{folder}/images"), "trial", when_stopped=bytes)
 
 
-def _restore_and_finish(store: ImageStore) -> None:
+def _restore_and_finish(folder: str) -> None:
     (stdin, feed), (_, stdout) = os.pipe(), os.pipe()
-    pid = restore(store, "trial", Wiring((stdin, stdout, stdout))).pid
+    job = _trial_job(folder, stdin, stdout)
+    restore(job, ImageStore(f"{folder}/images"), "trial")
     os.write(feed, b"5\n")
-    os.kill(pid, signal.SIGCONT)
-    if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != 47:
+    job.freezer.thaw()
+    if os.waitstatus_to_exitcode(os.waitpid(job.leader, 0)[1]) != 47:
         raise CheckpointError("CRIU restored a trial job that then gave a wrong answer")
 
 

@@ -34,6 +34,9 @@ class Wiring:
             raise CheckpointError("the job's input or output is of another kind than it was")
         return {name: fd for name, fd in zip(old_names, self.fds, strict=True) if name}
 
+    def log_paths(self) -> list[str]:
+        return [os.readlink(f"/proc/self/fd/{fd}") for fd in self.logs]
+
     def sync_logs(self) -> tuple[int, ...]:
         """The size of each log, up to which it is now durable and visible to other hosts."""
         for fd in self.logs:

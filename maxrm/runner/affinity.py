@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from maxrm.runner.cpu_claims import CpuClaims, Load, host_cpus
-from maxrm.runner.tree import Process, ProcessTree, threads_of
+from maxrm.runner.tree import ProcessTree, threads_of
+from maxrm.system.linux.proc import Process
 
 _REVIEW_S = 0.9  # a little under the time between two samples of a job
 _current_cpu = ctypes.CDLL(None).sched_getcpu

@@ -43,7 +43,7 @@ class Attempt:
         )
         self.slave = SlaveLink(place.loop, place.pool_id, order, self._hear, place.ask_for_slave)
         self._timer: Timer | None = None
-        self._told: tuple[str, bool] = "", False
+        self._told: tuple[str, bool, orders.Mobility | None] = "", False, None
         self._sampled_at = self._told_at = boot_clock()
         self._image: orders.Image | None = None
         self._saved_at_ran_s = 0.0
@@ -69,6 +69,8 @@ class Attempt:
             cpu_s=self._job.cpu_s,
             memory_mib=math.ceil(self._job.memory_mib),
             image=self._image,
+            mobility=self._job.mobility,
+            remarks=self._job.remarks,
         )
 
     def obey(self, order: AttemptOrder) -> None:
@@ -164,7 +166,7 @@ class Attempt:
             self._ending = conduct.Ending("not_started", f"cannot start it: {error}")
             self._kill_at = 0.0
             return
-        self._report(orders.AttemptStarted(*self._key))
+        self._report(orders.AttemptStarted(*self._key, self._job.remarks))
         if self.order.image:
             self._catch_up()
 
@@ -190,7 +192,9 @@ class Attempt:
         return True
 
     def _checkpoint(self, sync: bool = True) -> orders.Image | str:
-        image = self._job.checkpoint(sync)
+        # Until a restored job has been thawed, the attempt that it came from may still go on.
+        may_run = self._job.ran_s > 0 and conduct.has_lease(self._situation)
+        image = self._job.checkpoint(sync, may_run)
         if not isinstance(image, str):
             self._image, self._saved_at_ran_s = image, self._job.ran_s
         self._catch_up()
@@ -282,7 +286,7 @@ class Attempt:
             problem = "bad_output", staging_problem
         if problem and ending.outcome in ("completed", "failed"):
             ending = conduct.Ending(*problem, ending.exit_code, ending.signal)
-        if notice := job.leftovers.notice():
+        if notice := "; ".join(filter(None, (job.leftovers.notice(), job.last_words))):
             cause = ending.detail or (f"exit status {ending.exit_code}" if ending.exit_code else "")
             ending = replace(ending, detail=f"{cause}; {notice}" if cause else notice)
         self._report(
@@ -297,12 +301,13 @@ class Attempt:
                 peak_memory_mib=math.ceil(job.peak_memory_mib),
                 ended_at=time.time(),
                 image=self._image,
+                remarks=job.remarks,
             )
         )
 
     def _tell_changes(self) -> None:
         situation = self._situation
-        reasons = conduct.frozen_for(situation), conduct.wanted_away(situation)
+        reasons = conduct.frozen_for(situation), conduct.wanted_away(situation), self._job.mobility
         if reasons != self._told or situation.now - self._told_at >= _STATUS_S:
             self._told, self._told_at = reasons, situation.now
             self._report(self.status())

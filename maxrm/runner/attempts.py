@@ -89,6 +89,7 @@ class Attempts:
         remove_folder(self._layout.attempt_folder(*key))
         if all(job != key[0] for job, _ in self.live):
             remove_folder(self._layout.script_folder(key[0]))
+            remove_folder(self._layout.workspace(key[0]))
             self.spare_folders.give_back(self._layout.tmpdir(key[0]))
         with suppress(OSError):
             os.unlink(self._layout.record(*key))
@@ -103,7 +104,7 @@ class Attempts:
             self._supervisor_of.pop(key, None)
             self.ended[key] = report
         elif isinstance(report, orders.AttemptStarted):
-            self.live[key] = replace(before, started=True)
+            self.live[key] = replace(before, started=True, remarks=report.remarks)
         elif isinstance(report, orders.Checkpointed):
             self.live[key] = replace(before, image=report.image)
         elif isinstance(report, AttemptChanged):
@@ -129,5 +130,5 @@ class Attempts:
         self._report(self.ended[key])
 
 
-def _reasons(status: AttemptChanged) -> tuple[bool, str, bool]:
-    return status.started, status.frozen, status.wanted_away
+def _reasons(status: AttemptChanged) -> tuple[object, ...]:
+    return status.started, status.frozen, status.wanted_away, status.mobility

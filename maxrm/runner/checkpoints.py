@@ -1,84 +1,108 @@
-"""Joins one movable attempt to `maxrm.migrate`. Both directions block the supervisor."""
+"""Joins one movable attempt to `maxrm.migrate`. Dumps and restores block the supervisor."""
 
 import os
 import time
 from collections.abc import Callable
+from functools import cache
 
-from maxrm.migrate import namespaces
+from maxrm.migrate.criu import CriuFailed
 from maxrm.migrate.dump import dump
-from maxrm.migrate.processes import stop_for_dump
+from maxrm.migrate.errors import DISK_FULL, CheckpointError
+from maxrm.migrate.examiner import Examiner
+from maxrm.migrate.images.store import ImageStore
+from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
-from maxrm.migrate.store import ImageStore
 from maxrm.migrate.wiring import Wiring
 from maxrm.model.errors import MaxrmError
+from maxrm.model.jobs import Outcome
 from maxrm.runner.layout import Layout
 from maxrm.runner.logs import Logs
 from maxrm.runner.program import CannotStart
-from maxrm.wire.orders import Image, Launch, StartAttempt
+from maxrm.sandbox import namespaces
+from maxrm.sandbox.freezer import Freezer
+from maxrm.system.linux.proc import Process
+from maxrm.wire.orders import Image, Launch, Mobility, StartAttempt
 
 _SHARED_LOGS = b"shared logs"  # an image's note: others write to its logs, so never cut them back
+_FINAL: tuple[Outcome, ...] = (
+    "completed", "failed", "cancelled", "time_limit", "memory_limit", "abandoned", "bad_output",
+)  # fmt: skip
 
 
 class Checkpoints:
     def __init__(
-        self, order: StartAttempt, layout: Layout, stdio: tuple[int, int, int], logs: Logs | None
+        self,
+        order: StartAttempt,
+        layout: Layout,
+        stdio: tuple[int, int, int],
+        logs: Logs | None,
+        freezer: Freezer,
     ) -> None:
-        """`stdio` are the job's ends of its streams, still open."""
-        # In a reused namespace, ids could otherwise wrap round into those that a restore needs.
-        namespaces.set_last_pid(namespaces.LAST_RESERVED_PID)
+        """Make it just before the job starts. `stdio` are its ends of its streams, still open."""
+        namespaces.spread_pids(order.launch.serial)
+        self.remarks: tuple[str, ...] = ()  # on its restore
         self._order = order
         self._store = ImageStore(layout.images)
         self._logs = logs
-        self._tmpdir = layout.tmpdir(order.job)
-        self._wiring = Wiring(stdio, logs=logs.files() if logs else ())
+        real = _without_links(layout)
+        folders = Folders(
+            real.state, real.tmpdir(order.job), real.workspace(order.job), layout.append_evidence
+        )
+        wiring = Wiring(stdio, logs=logs.files() if logs else ())
+        self._job = MovableJob(order.job, order.attempt, folders, wiring, freezer)
+        self._examiner = Examiner(self._job, order.launch.image_cap_mib)
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None
 
+    @property
+    def mobility(self) -> Mobility | None:
+        return self._examiner.mobility
+
+    def examine_if_due(self, members: list[Process]) -> None:
+        self._examiner.begin_if_due(members)
+
     def make(
-        self, leader: int, ran_s: float, also_keep: Callable[[str], str], sync: bool
+        self, leader: int, ran_s: float, also_keep: Callable[[str], str], sync: bool, may_run: bool
     ) -> Image | str:
         """An image of the frozen job, or the reason why none could be made.
 
         `also_keep(image_id)` saves what belongs with the image, and returns its problem if any.
         """
-        order = self._order
+        order, job = self._order, self._job
         if self._last and self._last[0] == ran_s and self._holds(self._last[1]):
             return (sync and self.sync_last()) or self._last[1]
         image_id = f"{order.job}-{order.attempt}-{os.urandom(4).hex()}"
+        job.leader = leader
+        self._examiner.finish()
         try:
-            stop_for_dump()  # it may run for an instant here, and what it writes then counts too
-            if self._logs:
-                self._logs.drain()
-                if self._logs.problem:
-                    return self._logs.problem[1]
-                self._shared_logs |= not self._logs.written_by_job_alone()
-            size_mib = dump(
-                leader,
-                self._wiring,
+            dumped = dump(
+                job,
                 self._store,
                 image_id,
-                order.job,
+                when_stopped=self._drain_logs,
+                may_run=may_run,
                 cap_mib=order.launch.image_cap_mib,
-                notes=_SHARED_LOGS if self._shared_logs else b"",
-                tmpdir=self._tmpdir,
                 sync=sync,
             )
-            holds_locks = self._store.manifest(image_id).holds_locks
             if problem := also_keep(image_id):
                 self._store.drop(image_id)
                 return problem
         except (MaxrmError, OSError) as error:
+            is_lasting = isinstance(error.__cause__, CriuFailed) and str(error) != DISK_FULL
+            self._examiner.note_dump(str(error) if is_lasting else "")
             return str(error)
         finally:
             if self._logs:
                 self._logs.follow()
+        self._examiner.note_dump("")
         image = Image(
             id=image_id,
             job=order.job,
-            size_mib=size_mib,
+            size_mib=dumped.size_mib,
             made_at=time.time(),
             ran_s=order.launch.ran_s + ran_s,
-            holds_locks=holds_locks,
+            holds_locks=dumped.holds_locks,
+            connections=dumped.outside_peers,
         )
         self._last = ran_s, image
         return image
@@ -96,16 +120,46 @@ class Checkpoints:
         """The pid of the restored job, which is frozen. Raises CannotStart."""
         try:
             self._shared_logs = self._store.manifest(image.id).notes == _SHARED_LOGS
-            wiring = Wiring(self._wiring.fds) if self._shared_logs else self._wiring
-            pid = restore(self._store, image.id, wiring, self._tmpdir).pid
+            remarks = restore(
+                self._job, self._store, image.id, roll_back_logs=not self._shared_logs
+            )
         except (MaxrmError, OSError) as error:
             raise CannotStart(str(error), outcome="restore_failed") from None
+        self.remarks = tuple(remarks)
         if self._logs:
             self._logs.note_sizes()
-        return pid
+        return self._job.leader
+
+    def finish(self, outcome: Outcome, ran_s: float) -> str:
+        """No process is left. Returns what its user should know, if anything."""
+        self._job.appends.close()
+        if outcome == "migrated":
+            self.sync_last()
+        try:
+            if outcome in _FINAL:
+                self._job.end()
+            elif outcome in ("migrated", "checkpointed") and self._last and self._last[0] == ran_s:
+                self._job.leave_host()
+        except OSError as error:
+            return f"not all that it left in /tmp could be kept: {error.filename}: {error.strerror}"
+        return ""
+
+    def _drain_logs(self) -> bytes:
+        if self._logs:
+            self._logs.drain()
+            if self._logs.problem:
+                raise CheckpointError(self._logs.problem[1])
+            self._shared_logs |= not self._logs.written_by_job_alone()
+        return _SHARED_LOGS if self._shared_logs else b""
 
     def _holds(self, image: Image) -> bool:
         return (image.job, image.id) in self._store.list()
+
+
+@cache
+def _without_links(layout: Layout) -> Layout:
+    """/proc names files by their real paths."""
+    return Layout(os.path.realpath(layout.state))
 
 
 def _appends_to_users_file(launch: Launch) -> bool:

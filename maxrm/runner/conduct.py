@@ -59,7 +59,11 @@ class Ending(Struct, frozen=True):
 
 def may_execute(s: Situation) -> bool:
     """False if another attempt of the job may be running, so that even a warning is ruled out."""
-    return not s.paused and not (s.launch.leased and s.now >= s.lease_until)
+    return not s.paused and has_lease(s)
+
+
+def has_lease(s: Situation) -> bool:
+    return not (s.launch.leased and s.now >= s.lease_until)
 
 
 def frozen_for(s: Situation) -> FrozenFor:

@@ -7,7 +7,7 @@ import signal
 import termios
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -20,15 +20,20 @@ from maxrm.runner.layout import Layout
 from maxrm.runner.leftovers import Leftovers
 from maxrm.runner.logs import Logs
 from maxrm.runner.program import CannotStart, Program
-from maxrm.runner.tree import Process, ProcessTree, fair_memory_mib, send, used_memory_mib
+from maxrm.runner.tree import ProcessTree, fair_memory_mib, send, used_and_mapped_mib
 from maxrm.runner.ulimits import Ulimits
+from maxrm.sandbox.environment import MOVABLE_DEFAULTS
+from maxrm.sandbox.freezer import Freezer
+from maxrm.system.linux.proc import Process
 from maxrm.wire.loop import Callback, Loop
-from maxrm.wire.orders import Image, StartAttempt
+from maxrm.wire.orders import Image, Mobility, StartAttempt
 
 if TYPE_CHECKING:
     from maxrm.runner.checkpoints import Checkpoints
     from maxrm.runner.streams.job import JobStreams
     from maxrm.runner.streams.scratch import Scratch
+
+_SETTLING_S = 0.05  # a process that takes longer to stop is seen to at the next sample
 
 
 class Place(Struct, frozen=True, kw_only=True):
@@ -49,6 +54,8 @@ class Job:
     def __init__(self, order: StartAttempt, place: Place, on_abandoned: Callback) -> None:
         self.tree = ProcessTree()
         self.leftovers = Leftovers()
+        self.last_words = ""  # what its user should know of its end
+        self._freezer = Freezer(self.tree.members)
         self.running = False
         self.cpu_s = 0.0
         self.memory_mib = 0.0
@@ -91,6 +98,14 @@ class Job:
         return self._logs
 
     @property
+    def mobility(self) -> Mobility | None:
+        return self._checkpoints.mobility if self._checkpoints else None
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return self._checkpoints.remarks if self._checkpoints else ()
+
+    @property
     def priority_pending(self) -> bool:
         """The kernel has asked for patience; `sample` tries again."""
         return self._sessions_pending
@@ -114,7 +129,9 @@ class Job:
         if not place.unmovable:
             from maxrm.runner.checkpoints import Checkpoints
 
-            self._checkpoints = Checkpoints(self._order, place.layout, stdio, self._logs)
+            self._checkpoints = Checkpoints(
+                self._order, place.layout, stdio, self._logs, self._freezer
+            )
         if self._idle:
             place.cgroup.make_idle()
             if place.unmovable:  # in a PID namespace, one signal reaches every process anyway
@@ -134,21 +151,17 @@ class Job:
         if self._logs:
             self._logs.follow()
 
-    def freeze(self) -> None:
-        if not self.running:
-            return
-        if self._streams:
-            self.tree.freeze_unnoticed()
-        else:
-            # The group is thawed again: CRIU hangs on a frozen one, and ps would not show it.
-            with self._place.cgroup.frozen():
-                self.tree.freeze()
-        self.stop_clock()
+    def freeze(self, *, for_dump: bool = False) -> None:
+        if self.running:
+            self._stop(parents_first=for_dump)
+            self.stop_clock()
+            with self._on_any_cpu():
+                self._freezer.settle(_SETTLING_S)
 
     def thaw(self) -> None:
         if not self.running:
             self._affinity.claim()
-            self.tree.thaw()
+            self._freezer.thaw()
             self.running, self._running_since = True, time.monotonic()
 
     def stop_clock(self) -> None:
@@ -185,10 +198,9 @@ class Job:
     def sample(self) -> None:
         members = self.tree.members()
         self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s + sum(p.cpu_s for p in members))
-        used = {process: used_memory_mib(process) for process in members}
-        self.memory_mib = sum(used.values())
-        mapped = (process.resident_mib - mib for process, mib in used.items() if mib)
-        self._mapped_mib = max(self._mapped_mib, max(mapped, default=0.0))
+        sizes = [used_and_mapped_mib(process) for process in members]
+        self.memory_mib = sum(used for used, _ in sizes)
+        self._mapped_mib = max([self._mapped_mib, *(mapped for _, mapped in sizes)])
         limit_mib = self._launch.memory_mib
         if limit_mib is not None and self.memory_mib > limit_mib:
             self.memory_mib = fair_memory_mib(members)
@@ -196,17 +208,25 @@ class Job:
         if self._idle:
             self._sessions_pending = not self._sessions.lower_all(members)
         self._affinity.review(members, self.cpu_s, self._idle)
-        if not self.running and any(process.state in b"RS" for process in members):
-            self.tree.freeze()  # somebody sent it SIGCONT
+        if self.running:
+            self._freezer.observe(members)
+            if self._checkpoints:
+                self._checkpoints.examine_if_due(members)
+        else:
+            self._stop()  # in case somebody has sent it SIGCONT
+            self._freezer.settle(0)
 
-    def checkpoint(self, sync: bool) -> Image | str:
-        """An image of the job, or why there can be none. A movable job is left frozen."""
+    def checkpoint(self, sync: bool, may_run: bool) -> Image | str:
+        """An image of the job, or why there can be none. A movable job is left frozen.
+
+        With `may_run`, it may run for some moments first, to get past a state that cannot be saved.
+        """
         if self._checkpoints is None:
             return self._place.unmovable or "it has not started"
-        self.freeze()
+        self.freeze(for_dump=True)
         also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
-        with self._ulimits.for_criu(), self._affinity.lifted() if self._idle else nullcontext():
-            return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync)
+        with self._ulimits.for_criu(), self._on_any_cpu():
+            return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync, may_run)
 
     def finish(self, outcome: Outcome, has_image: bool, on_done: Callable[[str], object]) -> None:
         """No process is left: deliver the last output and any staged results.
@@ -226,8 +246,8 @@ class Job:
         self._place.cgroup.remove()
         if self._program:
             self._program.clean_up(outcome)
-        if self._checkpoints and outcome == "migrated":
-            self._checkpoints.sync_last()
+        if self._checkpoints:
+            self.last_words = self._checkpoints.finish(outcome, self.ran_s)
         if self._logs:
             self._logs.close()
         if self._streams and self.started:
@@ -244,6 +264,15 @@ class Job:
             self._streams.finish(False, self._after_streams)
         elif self._scratch:
             self._scratch.hurry()
+
+    def _stop(self, *, parents_first: bool = False) -> None:
+        if not self._freezer.stop(parents_first=parents_first):
+            # The group is thawed again: CRIU hangs on a frozen one, and ps would not show it.
+            with self._place.cgroup.frozen():
+                self.tree.stop()
+
+    def _on_any_cpu(self) -> AbstractContextManager[None]:
+        return self._affinity.lifted() if self._idle else nullcontext()
 
     def _open_streams(self) -> tuple[int, int, int]:
         order, launch, place = self._order, self._launch, self._place
@@ -264,6 +293,8 @@ class Job:
 
     def _spawn(self, program: Program, stdio: tuple[int, int, int]) -> int:
         program.use_tmpdir(self._place.layout.tmpdir(self._order.job), bool(self._checkpoints))
+        if self._checkpoints:
+            program.add_defaults(MOVABLE_DEFAULTS)
         variables = self._streams.variables if self._streams else {}
         needs_fork = self._streams or self._place.cgroup.in_use or self._ulimits.need_fork
 

@@ -20,6 +20,10 @@ class Layout:
         self.supervisors = f"{self.root}/supervisors"
         self.scripts = f"{self.root}/scripts"
         self.attempts = f"{self.root}/attempts"
+        self.ssh_config = f"{self.root}/ssh"
+        # This one must outlive the host, so it is in the home, which other hosts usually share.
+        pool_id = os.path.basename(state)
+        self.append_evidence = os.path.expanduser(f"~/.local/state/maxrm/appends/{pool_id}")
 
     def make(self) -> None:
         for folder in (self.root, self.records, self.supervisors, self.scripts, self.attempts):
@@ -36,8 +40,12 @@ class Layout:
         return f"{self.scripts}/{job}"
 
     def tmpdir(self, job: str) -> str:
-        """A movable job's TMPDIR, which travels in its images."""
+        """A job's TMPDIR. That of a movable job travels in its images."""
         return f"{self.root}/tmp/{job}"
+
+    def workspace(self, job: str) -> str:
+        """What a restore puts beside a job, at the same path on every host."""
+        return f"{self.root}/restored/{job}"
 
     def supervisor_socket(self, supervisor: int) -> str:
         return f"{self.supervisors}/{supervisor:x}"

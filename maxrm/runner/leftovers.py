@@ -4,7 +4,7 @@ import os
 import stat
 from collections import Counter
 
-from maxrm.runner.tree import Process
+from maxrm.system.linux.proc import Process
 
 GRACE_S = 0.5  # for any of them to end
 PIPE_GRACE_S = 30.0  # for those that read a pipe, such as `>(gzip > file)`, to finish their output

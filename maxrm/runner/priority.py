@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 
 from maxrm.runner import linux
 from maxrm.runner.program import CannotStart
-from maxrm.runner.tree import Process, threads_of
+from maxrm.runner.tree import threads_of
+from maxrm.system.linux.proc import Process
 
 
 def volunteer_for_oom(pid: int) -> None:

@@ -53,6 +53,9 @@ class Program:
         except OSError as error:
             raise CannotStart(f"cannot make the folder {folder}: {error.strerror}") from None
 
+    def add_defaults(self, variables: dict[bytes, bytes]) -> None:
+        self._environment = variables | self._environment
+
     def clean_up(self, outcome: Outcome) -> None:
         """Remove what was put among the user's files for this attempt."""
         script_copy.remove(self._launch, self._copy, outcome)

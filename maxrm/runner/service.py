@@ -7,7 +7,7 @@ import socket
 import time
 from contextlib import suppress
 
-from maxrm.migrate.store import ImageStore
+from maxrm.migrate.images.store import ImageStore
 from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.runner import door, linux
 from maxrm.runner.attempts import Attempts

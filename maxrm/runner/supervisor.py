@@ -8,7 +8,6 @@ import os
 import signal
 import socket
 import traceback
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -41,7 +40,6 @@ def supervise(
     mark: int,
     sockets: tuple[socket.socket, socket.socket],
     unmovable: str,
-    kept_fds: Iterable[int],
 ) -> NoReturn:
     """Turn a process just forked from the runner into a supervisor.
 
@@ -51,7 +49,7 @@ def supervise(
     try:
         gc.freeze()  # the runner's objects must not be collected: their descriptors are gone
         signal.set_wakeup_fd(-1)
-        linux.close_all_but([*(each.fileno() for each in sockets), *kept_fds])
+        linux.close_all_but(each.fileno() for each in sockets)
         os.setsid()
         sockets[1].listen()  # again, so that a later runner's peer credentials name this process
         linux.name_process(b"maxrm-super")

@@ -109,9 +109,9 @@ class Supervisors:
         try:
             ours, theirs = socket.socketpair()
             with theirs:
-                pid, unmovable, kept_fds = _fork_process(movable)
+                pid, unmovable = _fork_process(movable, self._site.layout.ssh_config)
                 if pid == 0:
-                    supervise(self._site, mark, (theirs, listener), unmovable, kept_fds)
+                    supervise(self._site, mark, (theirs, listener), unmovable)
         except OSError:
             self._remove_socket(mark)
             raise
@@ -166,16 +166,16 @@ class Supervisors:
             os.unlink(self._site.layout.supervisor_socket(mark))
 
 
-def _fork_process(movable: bool) -> tuple[int, str, list[int]]:
-    """As `os.fork`, with why the child has no namespaces, and the descriptors that it needs."""
+def _fork_process(movable: bool, ssh_config_folder: str) -> tuple[int, str]:
+    """As `os.fork`, with why the child has no namespaces."""
     unmovable = _NOT_MOVABLE
     if movable:
         # Imported before the fork, so that all movable supervisors share one copy.
         import maxrm.runner.checkpoints  # noqa: F401
-        from maxrm.migrate import namespaces
+        from maxrm.sandbox import namespaces
 
         try:
-            return namespaces.fork_init(), "", list(namespaces.kept_fds())
+            return namespaces.fork_init(ssh_config_folder), ""
         except MaxrmError as error:
             unmovable = str(error)
-    return os.fork(), unmovable, []
+    return os.fork(), unmovable

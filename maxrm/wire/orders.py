@@ -206,6 +206,7 @@ class AttemptEnded(_Message, frozen=True):
     peak_memory_mib: int = 0
     ended_at: float | None = None  # by the host's clock
     image: Image | None = None  # the newest that this attempt made
+    remarks: tuple[str, ...] = ()  # as in AttemptChanged
 
 
 class Roster(_Message, frozen=True):

@@ -80,6 +80,19 @@ class ImagesHeld(_Message, frozen=True):
     """The first word of an image's copy: which of the job's images the receiver has."""
 
     ids: tuple[str, ...]
+    takes_offer: bool = False  # it understands CopiesOffered, which 0.1.0 does not
+
+
+class CopiesOffered(_Message, frozen=True):
+    """The programs and libraries that an image carries: the path, size and CRC of each."""
+
+    files: tuple[tuple[str, int, int], ...]
+
+
+class CopiesHeld(_Message, frozen=True):
+    """Answers CopiesOffered with the parts of the image that need not be sent."""
+
+    names: tuple[str, ...]
 
 
 class ImageStored(_Message, frozen=True):
@@ -87,5 +100,15 @@ class ImageStored(_Message, frozen=True):
 
 
 Spoken = (
-    ImagesHeld | ImageStored | Failed | ReadRange | Range | Piece | Got | Stored | StagingMessage
+    ImagesHeld
+    | CopiesOffered
+    | CopiesHeld
+    | ImageStored
+    | Failed
+    | ReadRange
+    | Range
+    | Piece
+    | Got
+    | Stored
+    | StagingMessage
 )

@@ -96,8 +96,6 @@ def test_a_deleted_folder_is_named(pool, words):
 @pytest.mark.parametrize(
     ("command", "fields", "words"),
     [
-        ("true", {"tasks": (1, 2), "output": "out"}, "every task overwrites out"),
-        ("true", {"tasks": (1, 2), "error": "{line}"}, "put {task} in --error"),
         ("true", {"tasks": (1, 2), "output": "out", "append": True, "error": "/dev/null"}, None),
         ("true", {"lines": ("a", "b"), "output": "{line}"}, None),
         ("./{line}", {"tasks": (1, 2)}, "only with --each-line"),

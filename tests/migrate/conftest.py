@@ -14,14 +14,30 @@ import pytest
 from maxrm.migrate.errors import CheckpointError
 
 UID = 4242 if os.geteuid() == 0 else os.geteuid()
+_OWN_FOLDERS = """
+    mount --bind $0/tmp /tmp && mount --bind $0/shm /dev/shm && mount --bind $0/state ./state &&
+    mount --bind $0/local ./local && exec "$@"
+"""
 
 
 class Supervisor:
     """The other end of supervisor.py."""
 
-    def __init__(self, desk, prefix=(), **how):
+    def __init__(self, desk, prefix=(), host=None, program=None, **how):
+        """Unless a `host` is named, it gets a /tmp and a /dev/shm that nobody has used."""
+        attempt = str(len(desk.supervisors) + 1)
+        self.host = desk.host(host or attempt)
+        self.remarks = []
+        command = [
+            *desk.as_user(**how),
+            sys.executable,
+            program or desk.program,
+            desk.folder,
+            attempt,
+        ]
+        own_host = ["unshare", "-mi", "sh", "-c", _OWN_FOLDERS, self.host] * (os.geteuid() == 0)
         self.process = subprocess.Popen(
-            [*prefix, *desk.as_user(**how), sys.executable, desk.program, desk.folder],
+            [*own_host, *prefix, *command],
             cwd=desk.folder,
             env=desk.environment,
             stdin=subprocess.PIPE,
@@ -66,6 +82,16 @@ class Desk:
         self.environment = {"PATH": os.defpath, "HOME": str(folder), "PS1": "$ ", "TERM": "dumb"}
         self.supervisors = []
         self.moves = 0
+        for name in ("state", "local"):
+            (folder / name).mkdir()
+            os.chown(folder / name, UID, -1)
+
+    def host(self, name):
+        """The folder that holds one host's `tmp`, `shm`, and `local` within the user's folder."""
+        for part in ("tmp", "shm", "state", "local"):
+            (self.folder / "hosts" / name / part).mkdir(parents=True, exist_ok=True)
+            (self.folder / "hosts" / name / part).chmod(0o1777)
+        return self.folder / "hosts" / name
 
     def as_user(self, uid=UID, groups=()):
         if os.geteuid():
@@ -90,9 +116,14 @@ class Desk:
     def python(self, code, **how):
         return self.start(sys.executable, "-uc", code, **how)
 
+    def compile(self, name, source, *flags):
+        self.write(f"{name}.c", source)
+        subprocess.run(["gcc", "-w", "-o", name, f"{name}.c", *flags], cwd=self.folder, check=True)
+        return f"./{name}"
+
     def restore(self, image="one", terminal=False, **how):
         supervisor = self.supervisor(**how)
-        assert supervisor.call("restore", image, terminal) == "hi"
+        supervisor.remarks = supervisor.call("restore", image, terminal)
         return supervisor
 
     def refusal(self, image="one", **how):
@@ -106,6 +137,7 @@ class Desk:
         source.dump(f"move-{self.moves}")
         target = self.restore(f"move-{self.moves}", terminal, **how)
         assert set(source.call("states")) == set(target.call("states")) == {"T"}
+        source.call("leave")
         source.end()
         target.call("thaw")
         return target
@@ -131,7 +163,7 @@ def checkpoints_work():
 
 @pytest.fixture
 def desk(checkpoints_work):
-    folder = Path(tempfile.mkdtemp(prefix="maxrm-desk-"))
+    folder = Path(tempfile.mkdtemp(prefix="maxrm-desk-", dir="/var/tmp"))
     os.chown(folder, UID, -1)
     desk = Desk(folder)
     yield desk

@@ -1,4 +1,4 @@
-"""A bare supervisor for the tests: `python supervisor.py FOLDER`, driven by lines of JSON.
+"""A bare supervisor for the tests: `python supervisor.py FOLDER ATTEMPT`, driven by lines of JSON.
 
 The job's output is copied to FOLDER/log, and images are kept in FOLDER/images.
 """
@@ -7,27 +7,33 @@ import fcntl
 import json
 import os
 import select
-import signal
 import subprocess
 import sys
 import termios
 from contextlib import suppress
 
-from maxrm.migrate import processes
 from maxrm.migrate.dump import dump
 from maxrm.migrate.errors import CheckpointError
-from maxrm.migrate.namespaces import fork_init
+from maxrm.migrate.examiner import Examiner
+from maxrm.migrate.images.store import ImageStore
+from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
-from maxrm.migrate.store import ImageStore
 from maxrm.migrate.wiring import Wiring
+from maxrm.sandbox.freezer import Freezer
+from maxrm.sandbox.namespaces import fork_init
+from maxrm.system.linux.proc import Descendants
 
 
 class Supervisor:
-    def __init__(self, folder):
+    def __init__(self, folder, attempt):
         self.store = ImageStore(f"{folder}/images")
         self.log = os.open(f"{folder}/log", os.O_WRONLY | os.O_CREAT)
         self.output = None
-        self.tmpdir = os.environ.get("TMPDIR")
+        self.attempt = attempt
+        self.freezer = Freezer(Descendants())
+        state = f"{folder}/state"
+        os.makedirs(state, exist_ok=True)
+        self.folders = Folders(state, f"{folder}/tmp", f"{state}/restored", f"{folder}/evidence")
 
     def wire(self, terminal):
         if terminal:
@@ -37,7 +43,9 @@ class Supervisor:
             (stdin, self.input), (self.output, stdout) = os.pipe(), os.pipe()
             ends = (stdin, stdout, stdout)
         os.set_blocking(self.output, False)
-        self.wiring = Wiring(ends, [self.log])
+        self.job = MovableJob(
+            "7", self.attempt, self.folders, Wiring(ends, [self.log]), self.freezer
+        )
         return ends
 
     def pump(self):
@@ -47,7 +55,7 @@ class Supervisor:
 
     def start(self, command, terminal):
         stdin, stdout, stderr = self.wire(terminal)
-        self.job = subprocess.Popen(
+        self.process = subprocess.Popen(
             command,
             stdin=stdin,
             stdout=stdout,
@@ -55,47 +63,61 @@ class Supervisor:
             start_new_session=True,
             preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if terminal else None,
         )
-        self.pid = self.job.pid
+        self.job.leader = self.process.pid
 
     def dump(self, image, cap_mib):
-        processes.stop_for_dump()
-        self.pump()
+        def when_stopped():
+            self.pump()
+            return b"hi"
+
         return dump(
-            self.pid,
-            self.wiring,
-            self.store,
-            image,
-            "7",
-            cap_mib=cap_mib,
-            notes=b"hi",
-            tmpdir=self.tmpdir,
-        )
+            self.job, self.store, image, when_stopped=when_stopped, cap_mib=cap_mib
+        ).size_mib
 
     def restore(self, image, terminal):
         self.wire(terminal)
-        self.pid, notes = restore(self.store, image, self.wiring, self.tmpdir)
-        return notes.decode()
+        return restore(self.job, self.store, image)
+
+    def examine(self):
+        examiner = Examiner(self.job, 1000)
+        examiner.begin_if_due(self.freezer.members())
+        examiner.finish()
+        return examiner.mobility.blockers, examiner.mobility.connections
 
     def states(self):
-        return [process.state for process in processes.living()]
+        return [each.state.decode() for each in self.freezer.members() if each.state != b"Z"]
+
+    def observe(self):
+        self.freezer.observe(self.freezer.members())
+
+    def freeze(self):
+        self.freezer.stop()
+        self.freezer.settle(30)
 
     def thaw(self):
-        for process in reversed(processes.living()):
-            with suppress(ProcessLookupError):
-                os.kill(process.pid, signal.SIGCONT)
+        self.freezer.thaw()
 
     def signal(self, *numbers):
         for number in numbers:
-            os.kill(self.pid, number)
+            os.kill(self.job.leader, number)
 
-    def stop(self):
-        processes.stop_all()
+    def leave(self):
+        os.kill(-1, 9)
+        with suppress(ChildProcessError):
+            while os.wait():
+                pass
+        self.job.appends.close()
+        self.job.leave_host()
+
+    def conclude(self):
+        self.job.appends.close()
+        self.job.end()
 
     def type(self, text):
         os.write(self.input, text.encode())
 
     def wait(self):
-        while not (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+        while not (ended := os.waitpid(self.job.leader, os.WNOHANG))[0]:
             select.select([self.output], [], [], 0.01)
             self.pump()
         self.pump()
@@ -118,7 +140,7 @@ class Supervisor:
 
 
 if __name__ == "__main__":
-    if fork_init():
+    if fork_init(f"{sys.argv[1]}/ssh"):
         os.wait()
     else:
-        Supervisor(sys.argv[1]).serve()
+        Supervisor(sys.argv[1], int(sys.argv[2])).serve()

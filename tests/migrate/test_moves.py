@@ -1,21 +1,11 @@
 """Jobs go on, in other namespaces, from exactly where they were."""
 
-import os
-import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-
-MULTIPROCESSING = """
-import multiprocessing
-with multiprocessing.Pool(2) as pool:
-    total = multiprocessing.Value("i", sum(pool.map(abs, range(-9, 0))))
-    print("ready")
-    input()
-    print(total.value + sum(pool.map(abs, range(-4, 0))))
-"""
 
 
 def test_a_job_that_forks_between_moves_keeps_its_state_and_exit_status(desk):
@@ -98,7 +88,7 @@ def test_temporary_files_open_or_closed_travel_in_the_image(desk):
 def test_a_signal_that_waits_survives_even_if_the_job_was_stopped_twice(desk):
     code = "import signal; signal.signal(10, lambda *_: print('got')); print('ready'); input()"
     job = desk.python(code)
-    job.call("stop")
+    job.call("freeze")
     job.call("signal", signal.SIGSTOP, signal.SIGUSR1)
     assert desk.move(job).finish() == 0
     assert desk.log == "ready\ngot\n"
@@ -167,22 +157,19 @@ shared[0] += 2
     assert desk.move(desk.move(desk.python(code))).finish() == 42
 
 
-def test_multiprocessing_is_refused_without_the_capability_and_goes_on(desk):
-    desk.environment["MAXRM_SETPRIV"] = ""
-    job = desk.python(MULTIPROCESSING)
-    assert "multiprocessing" in job.refusal()
-    assert job.finish() == 0
-    assert desk.log == "ready\n55\n"
-
-
-def test_multiprocessing_moves_once_an_admin_has_granted_the_capability(desk, root):
-    program = shutil.copy(shutil.which("setpriv"), desk.folder / "maxrm-setpriv")
-    setcap = shutil.which("setcap", path=os.defpath + ":/usr/sbin")
-    subprocess.run([setcap, "cap_checkpoint_restore+p", program], check=True)
-    desk.environment["MAXRM_SETPRIV"] = str(program)
-    job = desk.python(MULTIPROCESSING)
-    assert desk.move(desk.move(job)).finish() == 0
-    assert desk.log == "ready\n55\n"
+def test_an_image_of_the_first_release_is_restored(desk):
+    (release := desk.folder / "release").mkdir()
+    archive = ["git", "archive", "01b809b", "maxrm", "tests/migrate/supervisor.py"]
+    files = subprocess.check_output(archive, cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x", "--transform=s|tests/migrate/||"], input=files, cwd=release)
+    desk.environment["TMPDIR"] = str(desk.folder / "tmp")
+    script = "mkdir $TMPDIR; echo 6 >$TMPDIR/a; echo ready; read x; exit $((x * $(cat $TMPDIR/a)))"
+    old = desk.start("sh", "-c", script, program=release / "supervisor.py")
+    old.dump()
+    old.end()
+    assert not (desk.images / "one/resources").exists()
+    (desk.folder / "tmp/a").unlink()
+    assert desk.move(desk.restore()).finish("7\n") == 42
 
 
 def test_a_job_is_caught_even_while_it_starts_programs_without_pause(desk):

@@ -15,10 +15,8 @@ def probe(desk, *prefix, **variables):
     return json.loads(found)
 
 
-def test_a_good_host_passes_and_is_told_how_to_add_multiprocessing(desk):
-    found = probe(desk, MAXRM_SETPRIV="")
-    assert found["problem"] is None
-    assert "setcap cap_checkpoint_restore+p" in found["remedy"]
+def test_a_good_host_passes_and_needs_no_remedy(desk):
+    assert probe(desk) == {"problem": None, "remedy": ""}
 
 
 def test_a_host_without_criu_is_told_how_to_get_one(desk):

@@ -1,14 +1,14 @@
 """What cannot be saved or restored is refused with the reason, and harms nothing."""
 
 import os
-import shutil
 import socket
 import subprocess
 
 import pytest
 
-from maxrm.migrate import reasons
-from maxrm.migrate.processes import Descriptor, Holdings
+from maxrm.migrate import blockers
+from maxrm.migrate.inventory import Inventory
+from maxrm.system.linux.proc import Descriptor
 
 WAIT = "print('ready'); input(); print('done')"
 
@@ -20,43 +20,39 @@ def goes_on_unharmed(desk, job):
     assert not list(desk.images.glob("*")) + list(desk.images.glob(".*"))
 
 
-def test_a_process_that_outlived_its_parent_is_not_left_behind(desk):
-    job = desk.start("sh", "-c", "(setsid sleep 600 &); echo ready; read x; echo done")
-    assert "has outlived its parent" in job.refusal()
-    goes_on_unharmed(desk, job)
-
-
 @pytest.mark.parametrize(
     ("setup", "reason"),
     [
-        ("f = libc.inotify_init(); libc.inotify_add_watch(f, b'.', 2)", "inotify"),
-        ("libc.prctl(4, 0, 0, 0, 0)", "forbids reading its memory"),
-        ("f = os.memfd_create('x'); os.write(f, b'1'); m = mmap.mmap(f, 1)", "memory file"),
+        ("libc.prctl(4, 0, 0, 0, 0)", "forbids reading its memory; start it outside"),
+        ("libc.syscall(425, 8, ctypes.create_string_buffer(120))", "it uses io_uring, which"),
+        ("libc.msgsnd(libc.msgget(0, 0o600), b'\\1' + bytes(8), 1, 0)", "message queue"),
+        ("libc.unshare(0x10000000)", "runs in a container"),
+        (
+            "libc.prctl(38, 1, 0, 0, 0); rule = ctypes.create_string_buffer(b'\\6' + bytes(5) + "
+            "b'\\xff\\x7f'); libc.prctl(22, 2, (ctypes.c_long * 2)(1, ctypes.addressof(rule)))",
+            "confined itself with seccomp",
+        ),
+        (
+            "f = open('gone', 'w'); libc.inotify_add_watch(libc.inotify_init(), b'gone', 2); "
+            "os.unlink('gone')",
+            "it watches a file (inotify) that is deleted",
+        ),
     ],
 )
-def test_what_only_root_could_move_is_named(desk, setup, reason):
-    job = desk.python(f"import ctypes, mmap, os; libc = ctypes.CDLL(None); {setup}; {WAIT}")
-    assert reason in job.refusal()
+def test_what_cannot_move_is_named_while_the_job_runs_and_when_it_is_refused(desk, setup, reason):
+    job = desk.python(f"import ctypes, os; libc = ctypes.CDLL(None); {setup}; {WAIT}")
+    (foretold,), _ = job.call("examine")
+    assert reason in foretold
+    assert job.refusal() == foretold
     goes_on_unharmed(desk, job)
 
 
-def test_a_tcp_connection_is_named(desk):
+def test_a_program_that_only_loads_the_x11_library_is_not_said_to_have_a_display(desk):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        address = server.getsockname()
-        job = desk.python(f"import socket; s = socket.create_connection({address}); {WAIT}")
-        assert job.refusal() == f"it has a network socket open (TCP, to port {address[1]})"
-        goes_on_unharmed(desk, job)
-
-
-def test_a_socket_to_another_program_is_named(desk):
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(str(desk.folder / "s"))
-        server.listen()
-        (desk.folder / "s").chmod(0o777)
-        job = desk.python(f"import socket; s = socket.socket(1); s.connect('s'); {WAIT}")
-        with server.accept()[0]:
-            assert job.refusal() == "it has a socket open to another program on this host"
-            goes_on_unharmed(desk, job)
+        host, port = server.getsockname()
+        connect = f"s = socket.create_connection(({host!r}, {port}))"
+        job = desk.python(f"import ctypes, socket; ctypes.CDLL('libX11.so.6'); {connect}; {WAIT}")
+        assert job.call("examine") == [[], [f"{host}:{port}"]]
 
 
 def test_an_x11_client_is_named(desk):
@@ -72,9 +68,12 @@ def test_an_x11_client_is_named(desk):
 
 
 def test_a_gpu_is_named():
-    held = Holdings([Descriptor("/proc/1001/fd/5", "/dev/nvidia0")], [])
-    assert "uses a GPU (/dev/nvidia0)" in reasons.obstacle(held)
-    assert reasons.obstacle(Holdings([Descriptor("/proc/1001/fd/0", "/dev/null")], [])) is None
+    def found(path):
+        return list(blockers.devices(None, Inventory([], [Descriptor(1001, 5, path)], [], [])))
+
+    assert "uses a GPU (/dev/nvidia0)" in found("/dev/nvidia0")[0]
+    assert "has the device /dev/ttyUSB0 open" in found("/dev/ttyUSB0")[0]
+    assert found("/dev/null") == found("/dev/shm/a") == found("/dev/pts/3") == []
 
 
 def test_a_missing_criu_is_named(desk):
@@ -136,15 +135,13 @@ def test_logs_are_rolled_back_so_that_no_line_repeats(desk):
     assert desk.log == "ready\ndone\n"
 
 
-@pytest.mark.parametrize("mode", ["a", "w", "r+"])
-def test_an_image_is_refused_once_the_job_has_written_more_to_its_own_file(desk, mode):
+def test_an_image_is_refused_once_the_job_has_overwritten_its_own_file(desk):
     desk.write("results", "0000")
-    job = desk.python(f"f = open('results', {mode!r}); {WAIT}; f.write('1'); f.close()")
+    job = desk.python(f"f = open('results', 'r+'); {WAIT}; f.write('1'); f.close()")
     job.dump()
     job.finish()
-    written = (desk.folder / "results").read_text()
     assert f"{desk.folder}/results has changed since the checkpoint" in desk.refusal()
-    assert (desk.folder / "results").read_text() == written
+    assert (desk.folder / "results").read_text() == "1000"
     assert desk.log == "ready\ndone\n"
 
 
@@ -164,21 +161,6 @@ def test_an_equal_copy_of_a_file_will_do_and_a_missing_one_is_named(desk):
     desk.write("input", "abcdef")
     assert desk.restore().finish() == 0
     assert desk.log.endswith("b'cdef'\n")
-
-
-@pytest.mark.parametrize("same_size", [True, False])
-def test_another_libc_is_named(desk, same_size):
-    with open("/proc/self/maps") as maps:
-        libc = next(line.split()[-1] for line in maps if "/libc.so" in line)
-    copy = desk.folder / "libc.so.6"
-    shutil.copy(libc, copy)
-    job = desk.start("env", f"LD_LIBRARY_PATH={desk.folder}", "sh", "-c", "echo ready; read x")
-    job.dump()
-    job.end()
-    data = bytearray(copy.read_bytes())
-    data[data.index(b"\x03\0\0\0GNU\0") + 8] ^= 1  # the build id
-    copy.write_bytes(data if same_size else data + b"\0")
-    assert "this host has another libc" in desk.refusal()
 
 
 @pytest.mark.parametrize("lock", ["flock", "lockf"])

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maxrm.migrate.checksums import RunningSums
 from maxrm.migrate.errors import CheckpointError
-from maxrm.migrate.manifest import Frozen, Manifest, Part, pack
-from maxrm.migrate.store import ImageStore
+from maxrm.migrate.images.checksums import RunningSums
+from maxrm.migrate.images.manifest import VERSION, Frozen, Manifest, Part, pack
+from maxrm.migrate.images.store import ImageStore
 
 FROZEN = Frozen(pid=1001, last_pid=1001, uid=1, gid=1, clocks=(0, 0), streams=())
 
@@ -137,7 +137,7 @@ def test_no_name_leads_out_of_the_store(target, name):
 
 def test_an_image_of_a_later_release_is_refused_and_left(source, tmp_path):
     make(source, "a")
-    later = b"\0\2anything"
+    later = (VERSION + 1).to_bytes(2, "big") + b"anything"
     manifest = tmp_path / "source/a/manifest"
     manifest.write_bytes(zlib.crc32(later).to_bytes(4, "big") + later)
     with pytest.raises(CheckpointError, match="upgrade maxrm"):

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from maxrm.migrate import grant
 from tests.migrate.scenes import (
     Counter,
     await_free,
@@ -20,8 +19,6 @@ from tests.migrate.scenes import (
 from tests.rig import Pool, eventually
 
 DESK = ("--tag", "desk")
-# What doctor tells an admin to run, but into a folder that only the test host has.
-GRANT = grant.REMEDY.replace("sudo ", "").replace("/usr/local/bin", "/usr/local/sbin")
 
 # Each job works in four stages. A stage ends once $GATES/N exists; until then the Python jobs do
 # its work over and over, so that a move has something to spoil.
@@ -69,10 +66,6 @@ def lab(make_module_rig):
     desk = {"tags": "desk", "cpus": 8}
     for name in ("ws2", "ws3"):
         start_desktop(rig[name])
-        rig[name].run(
-            "mount", "-t", "tmpfs", "-o", "mode=755", "sbin", "/usr/local/sbin", user="root"
-        )
-        rig[name].sh(GRANT, user="root", env={"PATH": "/usr/sbin:/usr/bin"})
     hosts = {"ws1": {"tags": "server"}, "ws2": desk, "ws3": desk}
     return Pool(rig, hosts=hosts, owner={"idle": "2s", "grace": "1s"}).up()
 
@@ -240,8 +233,14 @@ def test_a_moved_guest_is_as_humble_as_it_was(plain_pool):
     eventually(lambda: standing() == humble, "idle priority after the move")
 
 
-def test_a_job_that_cannot_be_saved_is_unharmed_and_show_says_why(pool):
-    job, reason = Counter(pool, *DESK, setup="os.system('sleep 600 &')"), "outlived its parent"
+def test_a_job_that_cannot_be_saved_says_so_early_and_is_unharmed_by_a_try(pool):
+    step = "ctypes.CDLL(None).prctl(4, not os.path.exists(name + '.hide'), 0, 0, 0)"
+    job, reason = Counter(pool, *DESK, setup="import ctypes", step=step), "forbids reading"
+    eventually(lambda: job.info["can_move"] is True, "the job to be found movable")
+    (job.home / f"{job.name}.hide").touch()
+    eventually(lambda: job.info["can_move"] is False, "the job to be found unmovable")
+    assert reason in job.info["cannot_move_because"][0]
+    assert reason in pool.maxrm("jobs").stdout
     refused = pool.maxrm("migrate", job.id, check=False)
     assert refused.returncode == 1 and reason in refused.stderr
     assert reason in pool.maxrm("show", job.id).stdout
@@ -249,7 +248,7 @@ def test_a_job_that_cannot_be_saved_is_unharmed_and_show_says_why(pool):
     assert len(job.finish()["attempts"]) == 1
 
 
-def test_a_multiprocessing_job_moves_where_an_admin_has_followed_doctors_advice(pool):
+def test_a_multiprocessing_job_moves_with_no_grant_from_an_admin(pool):
     setup = "import multiprocessing; workers = multiprocessing.get_context('fork').Pool(2)"
     job = Counter(pool, *DESK, setup=setup, step="assert workers.map(abs, [-1, -2]) == [1, 2]")
     for _ in range(2):

@@ -22,7 +22,8 @@ DESK = ("--tag", "desk")
 @pytest.fixture(scope="module")
 def lab(make_module_rig):
     rig = make_module_rig("ws1", "ws2", "ws3")
-    hosts = {"ws1": {"tags": "server"}, "ws2": {"tags": "desk"}, "ws3": {"tags": "desk"}}
+    desk = {"tags": "desk", "cpus": 4}
+    hosts = {"ws1": {"tags": "server"}, "ws2": desk, "ws3": desk}
     return Pool(rig, hosts=hosts, xml='<jobs lease="5s"/>').up()
 
 
@@ -150,24 +151,28 @@ def test_a_power_cut_at_the_source_in_mid_move_loses_nothing(pool):
     assert job.finish()["attempts"][-1]["host"] == target.name
 
 
-def test_periodic_images_outlive_a_power_cut_but_never_undo_a_users_file(pool):
+def test_periodic_images_outlive_a_power_cut_and_undo_only_what_a_job_appended(pool):
     flags = (*DESK, "--checkpoint-every", "2s")
     first, second = pool.rig["ws2"], pool.rig["ws3"]
     with claimed(second):
         eventually(lambda: pool.host_states()["ws3"] == "owner")
         clean = Counter(pool, *flags)
-        writer = Counter(pool, *flags, setup="f = open('mine', 'ab', 0)", step="f.write(b'.')")
+        logger = Counter(
+            pool, *flags, setup="f = open('log', 'a', 1)", step="print(number, file=f)"
+        )
+        overwrite = "os.pwrite(f, b'%9d' % time.time_ns(), 0)"
+        writer = Counter(pool, *flags, setup="f = os.open('mine', 0o101)", step=overwrite)
 
     def second_copies():
         found = [image for name in ("ws1", "ws3") for image in images(pool.rig[name])]
-        jobs = [job.info["checkpoint_at"] for job in (clean, writer)]
-        return all(jobs) and sum(image.name[0] != "." for image in found) >= 2
+        saved = {image.name.partition("-")[0] for image in found}
+        return saved >= {job.id for job in (clean, logger, writer)}
 
     eventually(second_copies, "images on a second host")
     with criu_held(pool.rig, "dump") as reached:
         reached()
+        eventually(lambda: len(first.processes("/criu dump")) == 3, "all three dumps to begin")
         first.power_cut()
-    written = (pool.rig.home() / "mine").stat().st_size
 
     clean.runs_elsewhere_than(first)
     clean.goes_on()
@@ -175,6 +180,10 @@ def test_periodic_images_outlive_a_power_cut_but_never_undo_a_users_file(pool):
     eventually(lambda: writer.starts == 2, "a fresh start")
     assert "/home/pool/mine has changed" in pool.maxrm("show", writer.id).stdout
     writer.finish(starts=2)
-    assert (pool.rig.home() / "mine").stat().st_size >= written
+    logger.runs_elsewhere_than(first)
+    logger.goes_on()
+    logger.finish()
+    assert (pool.rig.home() / "log").read_text().split() == logger.lines()[:-1]
+    assert "is in /home/pool/.log.maxrm-cut-1" in pool.maxrm("show", logger.id).stdout
     switch_on(pool)
     no_images_left(pool.rig)

@@ -9,7 +9,6 @@ import pytest
 from tests.rig import Pool
 
 CASES = Path(__file__).resolve().parents[3] / "shared" / "inputs" / "surroundings"
-NOT_YET = {"same-pid"}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def shell(pool, folder, line, files=None):
 
 @pytest.mark.skipif(not CASES.is_dir(), reason="the cases are not in ../shared/inputs")
 def test_every_shared_case_gives_its_right_result(pool):
-    names = sorted({case.name for case in CASES.iterdir()} - NOT_YET)
+    names = sorted(case.name for case in CASES.iterdir())
     home, failures = pool.rig.home("alice"), {}
     subprocess.run(["cp", "-rL", CASES, home / "cases"], check=True)
     subprocess.run(["chown", "-R", f"--reference={home}", home / "cases"], check=True)

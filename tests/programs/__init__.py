@@ -1,11 +1,7 @@
 """Real programs that are moved, saved and frozen in mid-run. See docs/developing.md.
 
 `catalog` finds the programs, `lab` boots the hosts that they run on, `trials` disturbs a job and
-judges it, and `python -m tests.programs` prints the table. A pytest file uses them like this:
-
-    with Lab() as lab:
-        result = run_trial(lab, find_program("py_shared_memory"), "move")
-        assert result.verdict == "moved", result.report()
+judges it, and `python -m tests.programs` prints the table.
 """
 
 from tests.programs.catalog import Program, all_programs, find_program

@@ -17,6 +17,8 @@ HEAD_START_S = 1.0  # from READY to the command that disturbs the job
 FREEZE_S = 6.0
 # The programs that get a power cut, each with the log that must then hold every line once.
 OWN_LOGS = {"py_own_log": "train-{job}.log"}
+# These always listen on one port, so that no copy can move to a host where another runs.
+FIXED_PORTS = {"py_dask"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def run_trial(lab, program, trial):
 
 
 def _on_a_dedicated_host(stack, lab, program):
+    if program.name in FIXED_PORTS:
+        lab = stack.enter_context(Lab(desktops=0))
     return JobRun(lab, program, "--tag", "rack")
 
 

@@ -8,7 +8,7 @@ import click
 import msgspec.inspect
 
 from maxrm.cli.main import maxrm
-from maxrm.migrate.manifest import Manifest
+from maxrm.migrate.images.manifest import Manifest
 from maxrm.model.deployment import Deployment
 from maxrm.pool.memberships import Entry
 from maxrm.pool.record import Record as PoolRecord

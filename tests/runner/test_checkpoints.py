@@ -166,11 +166,12 @@ def test_a_script_is_restored_in_the_middle_after_its_first_attempt_is_forgotten
 
 
 def test_a_failed_dump_harms_nothing_and_an_eviction_falls_back_on_the_signal(alice):
-    line = "(sleep 600 &); trap 'exit 0' USR1; echo up; sleep 600 & wait"
+    line = "unshare -U sleep 600 & trap 'exit 0' USR1; echo up; sleep 600 & wait"
     job = alice.shell(line, movable=True, checkpoint_signal=signal.SIGUSR1)
     processes = alice.wait_for_processes(3)
+    eventually(lambda: [each.name() for each in processes].count("sleep") == 2)
     alice.order(orders.CheckpointAttempt(job, 1, pause=False))
-    assert "sleep" in alice.expect(orders.CheckpointFailed, job).reason
+    assert "sleep runs in a container" in alice.expect(orders.CheckpointFailed, job).reason
     eventually(lambda: running(processes))
     end = alice.stop(job, "evicted")
     assert (end.outcome, end.image) == ("checkpointed", None)

@@ -8,7 +8,7 @@ from maxrm.model.flags import Fields
 
 _FIXED = (
     "shell", "array", "each-line", "hold", "stage-in", "stage-out", "after", "after-any",
-    "after-failure", "append", "checkpoint-exit-code",
+    "after-failure", "append", "checkpoint-exit-code", "all-cpus",
 )  # fmt: skip
 
 

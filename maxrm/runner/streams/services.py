@@ -3,7 +3,8 @@
 import os
 from contextlib import ExitStack
 
-from maxrm.migrate.store import ImageStore
+from maxrm.migrate.images.manifest import copy_part
+from maxrm.migrate.images.store import ImageStore
 from maxrm.runner.layout import Layout
 from maxrm.staging import names
 from maxrm.staging.spool import accept_tree, serve_spool
@@ -13,7 +14,7 @@ from maxrm.wire import link
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.ranges import read_range
 from maxrm.wire.staging import FoundTree, PutTree
-from maxrm.wire.streams import Failed, ImagesHeld, ImageStored, ReadRange
+from maxrm.wire.streams import CopiesHeld, CopiesOffered, Failed, ImagesHeld, ImageStored, ReadRange
 
 
 def serve(talk: Conversation, service: link.Service, user_folder: str) -> None:
@@ -39,24 +40,35 @@ def _read_files(talk: Conversation, user_folder: str) -> None:
 
 def _send_image(talk: Conversation, image: str, user_folder: str) -> None:
     """A staged job's scratch folder goes first, so that an image is never without it."""
-    held = talk.hear(ImagesHeld).ids
+    images, held = ImageStore(Layout(user_folder).images), talk.hear(ImagesHeld)
+    left_out: tuple[str, ...] = ()
+    if held.takes_offer:
+        copied = (file for file in images.manifest(image).frozen.files if file.copy)
+        talk.say(CopiesOffered(tuple((file.path, file.size, file.crc or 0) for file in copied)))
+        left_out = talk.hear(CopiesHeld).names
     staged = os.path.isdir(os.path.join(user_folder, names.FOLDER))
     name = names.at_checkpoint(image)
     if staged and (tree := (store := Store(user_folder)).load(name)):
         put_tree(talk, name, tree, store.path_of)
     else:
         talk.say(FoundTree(None))
-    talk.pour(ImageStore(Layout(user_folder).images).read(image, held))
+    talk.pour(images.read(image, held.ids, left_out))
     talk.hear(ImageStored)
 
 
 def _receive_image(talk: Conversation, sink: link.ImageSink, user_folder: str) -> None:
     images = ImageStore(Layout(user_folder).images)
-    talk.say(ImagesHeld(images.of_job(sink.image.job)))
+    talk.say(ImagesHeld(images.of_job(sink.image.job), takes_offer=True))
+    at_hand = {}
     with ExitStack() as stack:
-        if isinstance(scratch := talk.hear(object), PutTree):
+        if isinstance(message := talk.hear(object), CopiesOffered):
+            offered = {copy_part(size, crc): path for path, size, crc in message.files}
+            at_hand = stack.enter_context(images.copies_at_hand(offered, sink.cap_mib))
+            talk.say(CopiesHeld(tuple(at_hand)))
+            message = talk.hear(object)
+        if isinstance(message, PutTree):
             store = Store(user_folder)
             stack.enter_context(store.in_use())
-            accept_tree(talk, store, scratch)
-        images.receive(sink.image.id, talk.drink(), sink.cap_mib, sync=sink.sync)
+            accept_tree(talk, store, message)
+        images.receive(sink.image.id, talk.drink(), sink.cap_mib, sink.sync, at_hand)
     talk.say(ImageStored())

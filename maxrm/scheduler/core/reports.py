@@ -106,6 +106,7 @@ def _ended(core: Core, link: Link, report: AttemptEnded) -> None:
         run.sent = False
         moves.target_failed(core, core.moves[report.job], report.detail or report.outcome)
     elif run:
+        findings.note_remarks(core, run, report.remarks)
         if report.outcome == "completed":
             findings.note_completion(core, run, report.ran_s)
         endings.end(core, run, report)

@@ -10,8 +10,8 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 
-from maxrm.migrate.checksums import PIECE_BYTES
-from maxrm.migrate.manifest import damaged
+from maxrm.migrate.images.checksums import PIECE_BYTES
+from maxrm.migrate.images.manifest import damaged
 
 _HEADER = struct.Struct(">qI")  # offset in the earlier file, length
 _LITERAL = -1

@@ -3,17 +3,20 @@
 import ctypes
 import os
 import signal
+import socket
 from ctypes import byref, c_int, c_long, c_uint32, c_uint64, c_ulong
 
 CLONE_NEWTIME = 0x80
 CLONE_NEWNS = 0x20000
+CLONE_NEWIPC = 0x8000000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWPID = 0x20000000
 MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REC, MS_SLAVE = 2, 4, 8, 0x4000, 0x80000
 CAP_SETUID = 7
-CAP_CHECKPOINT_RESTORE = 40
 
-_SYS_CLONE3 = 435  # the same on every architecture
+_SYS_PIDFD_OPEN, _SYS_CLONE3, _SYS_PIDFD_GETFD = 434, 435, 438  # the same on every architecture
+_MS_BIND, _MNT_DETACH = 0x1000, 2
+_AT_FDCWD, _STATX_BTIME, _STATX_BTIME_WORD = -100, 0x800, 10
 _CLONE_CHILD_CLEARTID, _CLONE_CHILD_SETTID = 0x200000, 0x1000000
 _PR_GET_TID_ADDRESS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 40, 47, 2
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -21,6 +24,7 @@ _SYNC_FILE_RANGE_WRITE = 2
 
 # PyDLL keeps the interpreter's lock during a call, as a fork needs.
 _libc = ctypes.PyDLL(None, use_errno=True)
+_blocking_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _checked(result: int) -> int:
@@ -28,6 +32,13 @@ def _checked(result: int) -> int:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number))
     return result
+
+
+def call(name: str, *arguments: object) -> int:
+    """Call a function of libc that returns a word, and that returns -1 when it fails."""
+    function = getattr(_blocking_libc, name)
+    function.restype = c_long if name in ("ptrace", "shmat", "syscall") else c_int
+    return _checked(function(*(c_long(a) if isinstance(a, int) else a for a in arguments)))
 
 
 def _prctl(option: int, second: object, third: int = 0) -> None:
@@ -66,8 +77,49 @@ def enter_namespace(path: str) -> None:
         os.close(fd)
 
 
-def mount(kind: bytes | None, target: bytes, flags: int) -> None:
-    _checked(_libc.mount(kind, target, kind, c_ulong(flags), None))
+def mount(kind: bytes | None, target: str, flags: int) -> None:
+    call("mount", kind, os.fsencode(target), kind, flags, None)
+
+
+def bind_mount(source: str, target: str) -> None:
+    """Show a file, or a folder with all the mounts below it, at `target` too."""
+    call("mount", os.fsencode(source), os.fsencode(target), None, _MS_BIND | MS_REC, None)
+
+
+def unmount(target: str) -> None:
+    call("umount2", os.fsencode(target), _MNT_DETACH)
+
+
+def copy_descriptor(pid: int, fd: int) -> int:
+    """A descriptor for the very file that another process has open, with its offset and flags."""
+    process = call("syscall", _SYS_PIDFD_OPEN, pid, 0)
+    try:
+        return call("syscall", _SYS_PIDFD_GETFD, process, fd, 0)
+    finally:
+        os.close(process)
+
+
+def disconnect(connection: socket.socket) -> None:
+    """Make a TCP socket as good as new, so that it can be bound and connected again."""
+    call("connect", connection.fileno(), bytes(16), 16)  # an address of the family AF_UNSPEC
+
+
+def watch_files(paths: list[str], events: int) -> tuple[int, dict[int, str]]:
+    """A non-blocking inotify descriptor, and the path that each number in its events stands for."""
+    fd = call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+    try:
+        return fd, {call("inotify_add_watch", fd, os.fsencode(p), events): p for p in paths}
+    except OSError:
+        os.close(fd)
+        raise
+
+
+def created_at(path: str) -> float | None:
+    """When a file was created, or None if its file system does not record that."""
+    status = (ctypes.c_int64 * 32)()
+    call("statx", _AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status)
+    seconds, nanoseconds = status[_STATX_BTIME_WORD : _STATX_BTIME_WORD + 2]
+    return float(seconds + nanoseconds / 1e9) if status[0] & _STATX_BTIME else None
 
 
 def write_setting(path: str, text: str) -> None:

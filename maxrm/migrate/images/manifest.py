@@ -8,8 +8,9 @@ from maxrm.migrate.errors import CheckpointError
 from maxrm.wire.codec import Malformed, decode, encode
 from maxrm.wire.stored import refuse_newer
 
-VERSION = 1
+VERSION = 2
 MEMORY_PREFIX = "pages-"  # of the files of raw pages, which CRIU only appends to and never parses
+COPY_PREFIX = "copy-"  # of the copies of programs and libraries, which are named by their content
 
 
 class Part(Struct, frozen=True, array_like=True):
@@ -23,6 +24,10 @@ class Part(Struct, frozen=True, array_like=True):
     def is_memory(self) -> bool:
         return self.name.startswith(MEMORY_PREFIX)
 
+    @property
+    def is_copy(self) -> bool:
+        return self.name.startswith(COPY_PREFIX)
+
 
 class HeldFile(Struct, frozen=True, array_like=True):
     """A file that the job had open or mapped. Inode and device numbers differ between hosts."""
@@ -33,6 +38,7 @@ class HeldFile(Struct, frozen=True, array_like=True):
     mtime_ns: int | None = None
     code: bool = False  # a program or a library
     locks: tuple[tuple[str, bool, int, int], ...] = ()  # kind, exclusive, start, length
+    copy: str = ""  # the part that holds its content, if the image carries it
 
 
 class Frozen(Struct, frozen=True, kw_only=True):
@@ -63,6 +69,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def holds_locks(self) -> bool:
         """If so, it can be restored only once the job that was dumped has been killed."""
         return any(file.locks for file in self.frozen.files)
+
+
+def copy_part(size: int, crc: int) -> Part:
+    return Part(f"{COPY_PREFIX}{crc:08x}-{size}", size, crc)
 
 
 def damaged(detail: str) -> CheckpointError:

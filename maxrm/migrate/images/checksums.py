@@ -3,8 +3,9 @@
 import os
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 
-from maxrm.migrate import linux
+from maxrm.system.linux import libc
 
 PIECE_BYTES = 1 << 20
 
@@ -23,6 +24,17 @@ def size_and_crc(path: str) -> tuple[int, int]:
     return size, crc
 
 
+def remembered_crc(path: str) -> int:
+    """As `size_and_crc`, but a file that has not changed is read only once in a process."""
+    status = os.stat(path)
+    return _crc_of_version(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=4096)
+def _crc_of_version(path: str, *_: int) -> int:
+    return size_and_crc(path)[1]
+
+
 class RunningSums:
     """Sums a folder's files while they grow, and if they are `to_sync` starts writing them out."""
 
@@ -35,7 +47,7 @@ class RunningSums:
         size, crc = self._sums.get(name, (0, 0))
         with open(os.path.join(self._folder, name), "rb", buffering=0) as file:
             if self._to_sync:
-                linux.start_writeback(file.fileno())
+                libc.start_writeback(file.fileno())
             end = os.fstat(file.fileno()).st_size
             file.seek(size)
             while size < end and (piece := file.read(PIECE_BYTES)):

@@ -1,10 +1,13 @@
 """The namespaces of a movable job, which keep its process ids and clocks valid on any host."""
 
+import math
 import os
 import time
+from functools import cache
 
-from maxrm.migrate import grant, linux
-from maxrm.migrate.errors import CheckpointError
+from maxrm.sandbox import ssh_config
+from maxrm.sandbox.errors import SandboxError
+from maxrm.system.linux import libc
 
 # Ids up to this one are left for CRIU's own processes while it restores.
 LAST_RESERVED_PID = 1000
@@ -12,40 +15,39 @@ LAST_RESERVED_PID = 1000
 Clocks = tuple[int, int]  # CLOCK_MONOTONIC and CLOCK_BOOTTIME, in nanoseconds
 
 _LAST_PID = "/proc/sys/kernel/ns_last_pid"
+_GOLDEN_RATIO = 0.6180339887
 _proven = False
 
 
-def fork_init() -> int:
+def fork_init(folder: str | None = None) -> int:
     """Like `os.fork`, but the child is PID 1 of fresh user, PID and mount namespaces.
 
     It keeps its user id and the host's clocks, and holds capabilities over those namespaces that
-    any program it executes loses. The caller must have one thread. Raises CheckpointError where
+    any program it executes loses. The caller must have one thread. Raises SandboxError where
     namespaces are refused. Only the first call waits to hear that the child has settled in; a
     later child that cannot exits with 125.
+
+    `folder` is a private one, for the copies of the system's files that `ssh` needs in there.
     """
     global _proven
-    grant.start_broker()
     uid, gid = os.geteuid(), os.getegid()
     # Root needs no user namespace, and in one would lose its access to others' files.
-    flags = linux.CLONE_NEWPID | linux.CLONE_NEWNS | (linux.CLONE_NEWUSER if uid else 0)
+    flags = libc.CLONE_NEWPID | libc.CLONE_NEWNS | (libc.CLONE_NEWUSER if uid else 0)
+    copies = ssh_config.copy_included_files(folder) if uid and folder else {}
     report = () if _proven else os.pipe()
     try:
-        pid = linux.fork_with(flags)
+        pid = libc.fork_with(flags)
     except OSError as error:
         for fd in report:
             os.close(fd)
-        raise CheckpointError(_refusal(error.strerror)) from None
+        raise SandboxError(_refusal(error.strerror)) from None
     if pid == 0:
         _settle_or_exit(uid, gid, report)
+        ssh_config.mount_copies(copies)
     elif report:
         _await_settling(pid, *report)
         _proven = True
     return pid
-
-
-def kept_fds() -> tuple[int, ...]:
-    """The inherited descriptors that a child of `fork_init` must leave open."""
-    return grant.kept_fds()
 
 
 def _refusal(cause: str | None) -> str:
@@ -55,13 +57,13 @@ def _refusal(cause: str | None) -> str:
 def _settle_or_exit(uid: int, gid: int, report: tuple[int, ...]) -> None:
     try:
         if uid:
-            linux.write_setting("/proc/self/setgroups", "deny")
-            linux.write_setting("/proc/self/uid_map", f"{uid} {uid} 1")
-            linux.write_setting("/proc/self/gid_map", f"{gid} {gid} 1")
+            libc.write_setting("/proc/self/setgroups", "deny")
+            libc.write_setting("/proc/self/uid_map", f"{uid} {uid} 1")
+            libc.write_setting("/proc/self/gid_map", f"{gid} {gid} 1")
         else:
             # A slave still receives the host's new mounts, such as automounted homes.
-            linux.mount(None, b"/", linux.MS_REC | linux.MS_SLAVE)
-        linux.mount(b"proc", b"/proc", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC)
+            libc.mount(None, "/", libc.MS_REC | libc.MS_SLAVE)
+        libc.mount(b"proc", "/proc", libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC)
         set_last_pid(LAST_RESERVED_PID)
     except OSError as error:
         if report:
@@ -77,7 +79,7 @@ def _await_settling(pid: int, reader: int, writer: int) -> None:
         cause = pipe.read().decode()
     if cause:
         os.waitpid(pid, 0)
-        raise CheckpointError(_refusal(cause))
+        raise SandboxError(_refusal(cause))
 
 
 def last_pid() -> int:
@@ -86,7 +88,26 @@ def last_pid() -> int:
 
 
 def set_last_pid(pid: int) -> None:
-    linux.write_setting(_LAST_PID, str(pid))
+    libc.write_setting(_LAST_PID, str(pid))
+
+
+@cache
+def highest_pid() -> int:
+    with open("/proc/sys/kernel/pid_max") as file:
+        return int(file.read()) - 1
+
+
+def spread_pids(serial: int) -> None:
+    """Number the next processes from a place that no other job of the pool starts at.
+
+    Programs name files and seed random numbers by their process ids. Steps of the golden ratio
+    put each `serial` as far as can be from all the recent ones, so their children differ too.
+    """
+    span = highest_pid() - LAST_RESERVED_PID
+    step = int(span * _GOLDEN_RATIO)
+    while math.gcd(step, span) > 1:
+        step += 1
+    set_last_pid(LAST_RESERVED_PID + serial * step % span)
 
 
 def clocks_of(pid: int) -> Clocks:
@@ -99,7 +120,7 @@ def share_clocks_with(pid: int) -> None:
     """Enter the time namespace of a process."""
     theirs = f"/proc/{pid}/ns/time"
     if os.readlink(theirs) != os.readlink("/proc/self/ns/time"):
-        linux.enter_namespace(theirs)
+        libc.enter_namespace(theirs)
 
 
 def resume_clocks(clocks: Clocks) -> None:
@@ -108,9 +129,9 @@ def resume_clocks(clocks: Clocks) -> None:
         "{} {} {}\n".format(name, *divmod(then - now, 10**9))
         for name, then, now in zip(("monotonic", "boottime"), clocks, _kernel_clocks(), strict=True)
     ]
-    linux.unshare(linux.CLONE_NEWTIME)
-    linux.write_setting("/proc/self/timens_offsets", "".join(lines))
-    linux.enter_namespace("/proc/self/ns/time_for_children")
+    libc.unshare(libc.CLONE_NEWTIME)
+    libc.write_setting("/proc/self/timens_offsets", "".join(lines))
+    libc.enter_namespace("/proc/self/ns/time_for_children")
 
 
 def _kernel_clocks() -> Clocks:

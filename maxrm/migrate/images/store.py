@@ -3,18 +3,29 @@
 An image is a private folder of CRIU's files and a manifest. It is written as a draft, synced and
 then renamed, so it is either whole or absent. A good image goes only when it is dropped. One that
 only passes through in a move is not synced; its checksums tell if a power cut has spoilt it.
+
+Images carry copies of the job's programs and libraries. Equal copies are hard links to one file,
+and a copy is not sent to a host that has the same content.
 """
 
 import fcntl
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from maxrm.migrate import transfer
-from maxrm.migrate.checksums import pieces, size_and_crc
 from maxrm.migrate.errors import DISK_FULL, CheckpointError, explained
-from maxrm.migrate.manifest import Manifest, Part, damaged, is_plain_name, pack, unpack
+from maxrm.migrate.images import transfer
+from maxrm.migrate.images.checksums import pieces, remembered_crc, size_and_crc
+from maxrm.migrate.images.manifest import (
+    Manifest,
+    Part,
+    copy_part,
+    damaged,
+    is_plain_name,
+    pack,
+    unpack,
+)
 from maxrm.wire.stored import StrPath, write_atomically
 
 MIB = 1 << 20
@@ -58,10 +69,32 @@ class ImageStore:
     def of_job(self, job: str) -> tuple[str, ...]:
         return tuple(image for owner, image in self.list() if owner == job)
 
-    def read(self, image: str, held: Iterable[str] = ()) -> Iterator[bytes]:
+    def keep_copy(self, path: str, draft: str) -> Part:
+        """Put a copy of one of the host's files in a draft."""
+        part = copy_part(os.path.getsize(path), remembered_crc(path))
+        if not self._put_copy(part, path, draft):
+            raise CheckpointError(f"{path} changed while it was being saved")
+        return part
+
+    @contextmanager
+    def copies_at_hand(self, offered: Mapping[Part, str], cap_mib: int) -> Iterator[dict[str, str]]:
+        """Gather those of an image's copies that this host has, given their original paths.
+
+        Yields the path of each by its name, for `receive`.
+        """
+        with explained("store the checkpoint"), self.draft(0, cap_mib) as folder:
+            found = (
+                part.name for part, path in offered.items() if self._put_copy(part, path, folder)
+            )
+            yield {name: os.path.join(folder, name) for name in found}
+
+    def read(
+        self, image: str, held: Iterable[str] = (), left_out: Collection[str] = ()
+    ) -> Iterator[bytes]:
         """The image as a stream for `receive`, in pieces of at most 1 MiB.
 
         `held` are the job's images that the receiver has. Memory that is in one is not sent again.
+        `left_out` are the names of the copies that the receiver has at hand.
         """
         with explained("read the checkpoint"):
             packed = self._packed_manifest(image)
@@ -69,22 +102,35 @@ class ImageStore:
             common = set(held) & set(self.of_job(manifest.job)) - {image}
             base = max(filter(self._has_sizes, common), key=self._made_at, default="")
             head = transfer.field(packed) + transfer.field(base.encode())
-            yield from transfer.outgoing(head, self.path(image), manifest.parts, self._base(base))
+            parts = [part for part in manifest.parts if part.name not in left_out]
+            yield from transfer.outgoing(head, self.path(image), parts, self._base(base))
 
     def receive(
-        self, image: str, chunks: Iterable[bytes], cap_mib: int = DEFAULT_CAP_MIB, sync: bool = True
+        self,
+        image: str,
+        chunks: Iterable[bytes],
+        cap_mib: int = DEFAULT_CAP_MIB,
+        sync: bool = True,
+        at_hand: Mapping[str, str] | None = None,
     ) -> None:
-        """Check a stream from `read`, cut anywhere, and store it, if not yet held."""
-        stream = transfer.Incoming(chunks)
+        """Check a stream from `read`, cut anywhere, and store it, if not yet held.
+
+        `at_hand` comes from `copies_at_hand`, and has the parts that the stream leaves out.
+        """
+        stream, at_hand = transfer.Incoming(chunks), at_hand or {}
         with explained("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
                 return
             packed = stream.field()
             manifest, base = unpack(packed), stream.field().decode(errors="replace")
-            with self.draft(manifest.size, cap_mib) as draft, self._unless_damaged(base) as earlier:
+            size = sum(part.size for part in manifest.parts if part.name not in at_hand)
+            with self.draft(size, cap_mib) as draft, self._unless_damaged(base) as earlier:
                 for part in manifest.parts:
-                    stream.write_part(draft, part, earlier, sync)
+                    if part.name in at_hand:
+                        os.link(at_hand[part.name], os.path.join(draft, part.name))
+                    else:
+                        stream.write_part(draft, part, earlier, sync)
                 if stream.skip_rest():
                     raise damaged("it is longer than its manifest says")
                 self._publish(draft, image, packed, sync)
@@ -162,6 +208,19 @@ class ImageStore:
         if sync:
             _sync(self._folder)
 
+    def _put_copy(self, part: Part, original: str, folder: str) -> bool:
+        """Take it from another image, or else from the original. False if neither has it."""
+        target = os.path.join(folder, part.name)
+        for image in (name for name in self._names() if not name.startswith(".")):
+            with suppress(FileNotFoundError, FileExistsError):
+                os.link(os.path.join(self._folder, image, part.name), target)
+                if size_and_crc(target) == (part.size, part.crc):
+                    return True
+                os.unlink(target)
+        if not os.path.exists(target) and _has_content(original, part):
+            transfer.Incoming(pieces(original)).write_part(folder, part, {}, to_sync=False)
+        return os.path.exists(target)
+
     def _base(self, image: str) -> transfer.Base:
         return transfer.comparable(self.path(image), self.manifest(image)) if image else {}
 
@@ -200,11 +259,11 @@ class ImageStore:
         return b"".join(pieces(os.path.join(self.path(image), _MANIFEST)))
 
     def _require_under_cap(self, more: int, cap_mib: int) -> None:
-        total = more
+        sizes: dict[int, int] = {}  # by inode, as images share their copies
         for name in self._names():
             with suppress(OSError), os.scandir(os.path.join(self._folder, name)) as entries:
-                total += sum(entry.stat().st_size for entry in entries)
-        if total > cap_mib * MIB:
+                sizes |= {entry.inode(): entry.stat().st_size for entry in entries}
+        if (total := more + sum(sizes.values())) > cap_mib * MIB:
             raise CheckpointError(
                 f"your checkpoints on this host would take {-(-total // MIB)} MiB, "
                 f"over the pool's cap of {cap_mib} MiB"
@@ -228,6 +287,13 @@ def _locked(path: str, how: int) -> Iterator[None]:
         yield
     finally:
         os.close(fd)
+
+
+def _has_content(path: str, part: Part) -> bool:
+    with suppress(OSError):
+        has_size = os.path.isfile(path) and os.path.getsize(path) == part.size
+        return has_size and remembered_crc(path) == part.crc
+    return False
 
 
 def _sync_files(folder: str) -> None:

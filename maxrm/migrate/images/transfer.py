@@ -9,10 +9,11 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 
-from maxrm.migrate import differences, linux
-from maxrm.migrate.checksums import PIECE_BYTES, pieces
 from maxrm.migrate.errors import CheckpointError
-from maxrm.migrate.manifest import Manifest, Part, damaged
+from maxrm.migrate.images import differences
+from maxrm.migrate.images.checksums import PIECE_BYTES, pieces
+from maxrm.migrate.images.manifest import Manifest, Part, damaged
+from maxrm.system.linux import libc
 
 Base = dict[str, str]  # the path of each part that can be compared, by its name
 
@@ -85,7 +86,7 @@ class Incoming:
                 crc = zlib.crc32(piece, crc)
                 unwritten += file.write(piece)
                 if to_sync and unwritten >= _WRITEBACK_BYTES:
-                    linux.start_writeback(fd)
+                    libc.start_writeback(fd)
                     unwritten = 0
         if crc != part.crc:
             raise damaged(f"{part.name} fails its checksum")
