@@ -7,7 +7,7 @@ import socket
 import time
 from contextlib import suppress
 
-from maxrm.migrate.store import ImageStore
+from maxrm.migrate.images.store import ImageStore
 from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.runner import door, linux
 from maxrm.runner.attempts import Attempts
@@ -213,6 +213,7 @@ class Runner:
         self._send(link.Goodbye())
         self._drop_link()
         self._attempts.supervisors.dismiss_spares()
+        self._attempts.spare_folders.remove_all()
 
     def _load_epoch(self) -> int:
         try:

@@ -208,6 +208,7 @@ class AttemptEnded(_Message, frozen=True):
     peak_memory_mib: int = 0
     ended_at: float | None = None  # by the host's clock
     image: Image | None = None  # the newest that this attempt made
+    remarks: tuple[str, ...] = ()  # as in AttemptChanged
     kind: FailureKind = "unknown"  # with restore_failed, what kind of failure `detail` describes
 
 
