@@ -10,6 +10,7 @@ from maxrm.model.errors import InvalidInput
 MOST_BYTES = 4 * 1024 * 1024
 MOST_ELEMENTS = 50_000
 MOST_DEPTH = 8
+_MOST_MESSAGE_CHARACTERS = 800
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -19,7 +20,7 @@ _BOMS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _ODD_SPACES = {0xA0: " ", 0x202F: " ", 0x3000: " ", 0xFEFF: None, 0x200B: None}
-_ATTRIBUTE = re.compile(rb"""([^\s=<>"']+)\s*=\s*(?:"[^"]*"|'[^']*')|>""")
+_ATTRIBUTE = re.compile(rb"""(?<![^\s=<>"'])([^\s=<>"']+)\s*=\s*(?:"[^"]*"|'[^']*')|>""")
 _HINTS = (
     (r"[\u201c\u201d\u2018\u2019\u201e]", 'use straight quotes (") around values'),
     (r"&(?!#?\w+;)", "write & as &amp;"),
@@ -29,9 +30,12 @@ _HINTS = (
 
 
 class Mistake(InvalidInput):
-    """Something wrong on one line."""
+    """Something wrong on one line. A message that quotes a long text loses its middle."""
 
     def __init__(self, line: int, message: str) -> None:
+        if len(message) > _MOST_MESSAGE_CHARACTERS:
+            half = _MOST_MESSAGE_CHARACTERS // 2
+            message = f"{message[:half]} ... {message[-half:]}"
         super().__init__(message)
         self.line = line
 
@@ -74,11 +78,17 @@ def _decoded(data: bytes) -> str:
     raise Mistake(1, "this is not text in any known encoding; save it as UTF-8")
 
 
+def _line_ends(found: re.Match[str]) -> str:
+    return "\n" if found[0].endswith("\n") else "\n" * len(found[0])
+
+
 def _tidied(text: str) -> str:
     """The same lines, with tags in lower case and no declaration."""
-    text = re.sub(r"\r+\n|\r", "\n", text).translate(_ODD_SPACES).rstrip("\x1a\0 \t\n")
+    text = re.sub(r"\r+\n?", _line_ends, text).translate(_ODD_SPACES).rstrip("\x1a\0 \t\n")
     text = re.sub(r"(?i)\A\s*<\?xml[^>]*>", lambda found: "\n" * found[0].count("\n"), text)
-    return re.sub(r"< *(/? *[A-Za-z][\w.:-]*)", lambda m: "<" + m[1].lower().replace(" ", ""), text)
+    return re.sub(
+        r"< *+(/? *+[A-Za-z][\w.:-]*)", lambda m: "<" + m[1].lower().replace(" ", ""), text
+    )
 
 
 class _Builder:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maxrm.cli.output import jsonable
 from maxrm.client.pool_admin import check_pool_file
 from maxrm.formats.pool_file_xml import parse_xml
 from maxrm.model.errors import InvalidInput
@@ -204,3 +205,29 @@ def test_check_prints_the_meaning_and_starts_nothing(embedded):
     assert (missing.returncode, missing.stdout) == (1, "")
     assert "cannot read the pool file other.xml" in missing.stderr
     assert not embedded.processes()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "<{long}/>",
+        '<host hostname="a" {long}="1"/>',
+        '<host hostname="a" owner="{long}"/>',
+        '<host hostname="a" cpus="{long}"/>',
+        '<host hostname="a" tags="{long}"/>',
+        '<placement {long}="1"/>',
+        "<{long}>",
+    ],
+)
+def test_a_mistake_never_echoes_a_long_text(read, line):
+    with pytest.raises(InvalidInput) as raised:
+        read(around(line.format(long="x" * 1_000_000)))
+    assert len(str(raised.value)) < 1_000
+
+
+def test_check_prints_the_same_json_as_other_verbs_would(embedded):
+    text = """<pool><host hostname="a[1-3]" tags="x y" department='"tags": []'/>
+              <host hostname="b"/><queue name="q"/></pool>"""
+    file = embedded.folder / "resources.xml"
+    file.write_text(text)
+    assert embedded.json("check") == jsonable(check_pool_file(str(file)))

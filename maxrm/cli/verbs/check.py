@@ -1,8 +1,11 @@
+import json
+import sys
 from collections.abc import Iterator
 
 import click
+from msgspec.structs import replace
 
-from maxrm.cli.output import json_option, print_json, print_table, printable
+from maxrm.cli.output import json_option, jsonable, print_table, printable
 from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.units import format_duration, format_size
 
@@ -16,7 +19,7 @@ def command(file: str, as_json: bool) -> None:
 
     config = check_pool_file(file)
     if as_json:
-        print_json(config)
+        _print_json(config)
         return
     for line in _sentences(config):
         print(printable(line))
@@ -24,6 +27,25 @@ def command(file: str, as_json: bool) -> None:
     headings = ["HOST", "ROLE", "IP", "OS", "CPUS", "MEMORY", "SPEED", "TAGS", "ALSO"]
     print_table(headings, [_row(host, config) for host in config.hosts])
     print("A dash is measured on the host.")
+
+
+def _print_json(config: PoolConfig) -> None:
+    """Host by host, with each list of tags encoded once, as a range of hosts shares its list."""
+    indent = 2 if sys.stdout.isatty() else None
+    outline = json.dumps(jsonable(replace(config, hosts=())), indent=indent)
+    head, _, tail = outline.partition('"hosts": []')
+    margin = "\n    " if indent else ""
+    encoded: dict[int, str] = {}
+    print(head, '"hosts": [', sep="", end="")
+    for index, host in enumerate(config.hosts):
+        if id(host.tags) not in encoded:
+            encoded[id(host.tags)] = json.dumps(host.tags)
+        text = margin + json.dumps(jsonable(replace(host, tags=())), indent=indent).replace(
+            "\n", margin
+        )
+        text = text.replace('"tags": []', f'"tags": {encoded[id(host.tags)]}')
+        print("," * bool(index), text, sep="", end="")
+    print(margin[:-2], "]", tail, sep="")
 
 
 def _row(host: HostConfig, config: PoolConfig) -> list[object]:
@@ -46,9 +68,11 @@ def _details(entry: object, *fields: str) -> str:
     parts = []
     for field in fields:
         value = getattr(entry, field)
-        name = field.removesuffix("_s").replace("_", "-")
+        name = field.removesuffix("_s").removesuffix("_mib").replace("_", "-")
         if value is True:
             parts.append(name)
+        elif field.endswith("_mib"):
+            parts.append(f"{name} {format_size(value)}")
         elif isinstance(value, tuple):
             parts += [f"{name} {' '.join(value)}"] if value else []
         elif value is not None and value is not False:
