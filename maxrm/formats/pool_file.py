@@ -103,6 +103,7 @@ _ELEMENTS: dict[str, _Attributes] = {
         "soft-cpus": ("soft_cpus", read.whole(0)),
         "hard-cpus": ("hard_cpus", read.whole(0)),
         "max-jobs": ("max_jobs", read.whole(0)),
+        "max-environments": ("max_environments_mib", read.size),
         "max-reservations": ("max_reservations", read.whole(0)),
         "max-reserved-hours": ("max_reserved_hours", read.amount),
     },
@@ -329,7 +330,8 @@ class _Reading:
         """With its hosts and tags spelled as the pool spells them."""
         if not queue.hosts:
             return queue
-        known = {tag: tag for host in self._hosts.values() for tag in host.tags}
+        tag_lists = {id(host.tags): host.tags for host in self._hosts.values()}  # ranges share one
+        known = {tag: tag for tags in tag_lists.values() for tag in tags}
         known |= {key: host.name for key, host in self._hosts.items()}
         for name in queue.hosts:
             if name.lower() not in known:

@@ -1,15 +1,29 @@
 """The scheduler's handle on its launcher."""
 
+import logging
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
 
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.launcher import FromLauncher, ToLauncher
+from maxrm.wire.frames import MOST_FRAME_BYTES, FrameReader, frame
+from maxrm.wire.launcher import Deliver, FromLauncher, Reported, ToLauncher
+from maxrm.wire.orders import AttemptEnded, StartAttempt
+
+log = logging.getLogger(__name__)
 
 _PATIENCE_S = 20.0
+_MOST_MESSAGE_BYTES = MOST_FRAME_BYTES - 1024  # the launcher wraps an order anew for its runner
+
+
+def failed_start(message: ToLauncher, why: str) -> list[FromLauncher]:
+    """The report that fails the job, if this message was to start one and cannot be passed on."""
+    if not (isinstance(message, Deliver) and isinstance(message.order, StartAttempt)):
+        return []
+    # With this outcome, no other host is tried.
+    ended = AttemptEnded(message.order.job, message.order.attempt, "bad_output", detail=why)
+    return [Reported(message.user, message.host, ended)]
 
 
 class LauncherProcess:
@@ -38,14 +52,24 @@ class LauncherProcess:
         """Readable when `receive` has something to return or to raise."""
         return self._socket.fileno()
 
-    def send(self, messages: list[ToLauncher]) -> None:
+    def send(self, messages: list[ToLauncher]) -> list[FromLauncher]:
         """The launcher reads whatever else it does; one that does not is killed.
 
-        Never raises: a dead launcher shows in `receive`.
+        Never raises: a dead launcher shows in `receive`. A message that is too large is left out,
+        and the reports that are returned fail the job that it was to start.
         """
-        if not messages:
-            return
-        data = b"".join(map(frame, messages))
+        frames, failures = [], []
+        for message in messages:
+            if len(data := frame(message)) <= _MOST_MESSAGE_BYTES:
+                frames.append(data)
+            else:
+                log.error("a %s of %d bytes is not sent", type(message).__name__, len(data))
+                failures += failed_start(message, "it is too large to be sent to a host")
+        if frames:
+            self._send(b"".join(frames))
+        return failures
+
+    def _send(self, data: bytes) -> None:
         try:
             try:
                 sent = self._socket.send(data, socket.MSG_DONTWAIT)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from maxrm.launch.carrier import Carrier, Listener, LocalCarrier, runner_command
 from maxrm.launch.copying import ImageCopy
 from maxrm.launch.links import Link, Links
+from maxrm.launch.process import failed_start
 from maxrm.launch.relay import Relay
 from maxrm.launch.spools import Spools
 from maxrm.launch.waking import wake
@@ -15,7 +16,7 @@ from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.wire import launcher as wire
 from maxrm.wire.duplex import Duplex
-from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.frames import MOST_FRAME_BYTES, FrameReader, frame
 from maxrm.wire.link import Ordered, Recount
 from maxrm.wire.loop import Loop
 from maxrm.wire.stored import DEPLOYMENT_FILE, load
@@ -54,14 +55,16 @@ class Launcher:
                 self._untold.clear()
 
     def _tell(self, message: wire.FromLauncher) -> None:
-        self._untold.append(frame(message))
+        if len(data := frame(message)) <= MOST_FRAME_BYTES:
+            self._untold.append(data)
+        else:  # the scheduler could read nothing after it
+            logging.error("a report of %d bytes is not passed on", len(data))
 
     def _received(self, data: bytes) -> None:
         for message in self._reader.feed(data):
             match message:
                 case wire.Deliver():
-                    if link := self._links.find(message.user, message.host):
-                        link.send(Ordered(self._epoch, message.order))
+                    self._deliver(message)
                 case wire.Connect():
                     link = self._links.reach(message.user, message.host)
                     if link.open:
@@ -75,6 +78,16 @@ class Launcher:
                     wake(message)
                 case wire.Admit():
                     self._relay.admit(message.keys)
+
+    def _deliver(self, message: wire.Deliver) -> None:
+        """A fault here must not end the launcher, for the next one would get the same order."""
+        try:
+            if link := self._links.find(message.user, message.host):
+                link.send(Ordered(self._epoch, message.order))
+        except Exception as error:
+            logging.exception("an order for %s@%s failed", message.user, message.host)
+            for report in failed_start(message, f"it could not be sent: {error!r:.200}"):
+                self._tell(report)
 
     def _answer(self, link: Link, channel: int) -> None:
         self._spools.answer(link, channel)

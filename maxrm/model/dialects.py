@@ -5,6 +5,7 @@ from typing import Any
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.spec import JobSpec
+from maxrm.model.substitution import substitute
 
 # Stands for the job's number in the texts of an HTCondor job, until the pool has given one.
 CONDOR_CLUSTER = "$(Cluster)"
@@ -58,7 +59,7 @@ def slurm_path(pattern: str, spec: JobSpec, number: int, task: int | None, user:
             return str(numbers[match[2]]).zfill(min(int(match[1] or 0), 10))
         return words.get(match[2], match[0])
 
-    return re.sub(r"%([0-9]{0,9})(.)", value, pattern)
+    return substitute(r"%([0-9]{0,9})(.)", value, pattern)
 
 
 def cpus_per_task(spec: JobSpec) -> int:
@@ -93,7 +94,7 @@ def pbs_path(pattern: str, spec: JobSpec, number: int, task: int | None, user: s
     """
     values = {"USER": user, **spec.env, **pbs_variables(spec, number, task)}
     values |= {"job_number": str(number), "array_index": "" if task is None else str(task)}
-    return re.sub(
+    return substitute(
         r"\$(\w+)|\$\{(\w+)\}|\^(job_number|array_index)\^",
         lambda match: values.get(match[1] or match[2] or match[3], match[0]),
         pattern,

@@ -1,7 +1,10 @@
-"""Fills a job's id, task and line into its arguments, paths and variables."""
+"""Fills a job's id, task and line into its arguments, paths and variables.
+
+Each function raises TooLarge before it builds anything over the limit.
+"""
 
 import os
-import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +13,9 @@ from msgspec.structs import replace
 from maxrm.model import dialects
 from maxrm.model.jobs import job_id
 from maxrm.model.spec import JobSpec
+from maxrm.model.substitution import check_size
+
+_LARGE_NUMBER = 10**12  # stands for a job's number until the pool has given one
 
 
 class Identity(Struct, frozen=True):
@@ -29,32 +35,23 @@ class Paths(Struct, frozen=True):
     error: str | None
 
 
-def fill(text: str, who: Identity) -> str:
-    """Replace `{task}` and `{line}`, in arrays only, and never inside a replacement."""
-    if who.task is None or "{" not in text:
-        return text
-    values = {"{task}": str(who.task), "{line}": "{line}" if who.line is None else who.line}
-    return re.sub(r"\{task\}|\{line\}", lambda match: values[match[0]], text)
-
-
 def command_of(spec: JobSpec, who: Identity) -> tuple[str, ...]:
-    return tuple(_text(word, spec, who) for word in _own(spec, who).command)
+    return _texts(_own(spec, who).command, spec, who, "command")
 
 
 def folder_of(spec: JobSpec, who: Identity) -> str:
     """The job's folder. Only the tasks of an HTCondor file can each have their own."""
     if spec.dialect != "condor":
         return spec.folder or "/"
-    return _text(_own(spec, who).folder or "/", spec, who)
+    return _texts([_own(spec, who).folder or "/"], spec, who, "folder")[0]
 
 
 def staging_of(spec: JobSpec, who: Identity) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """What is staged in and what is staged out, relative to `folder_of`."""
     own = _own(spec, who)
-    inward, outward = (
-        tuple(_text(path, spec, who) for path in paths) for paths in (own.stage_in, own.stage_out)
+    return _texts(own.stage_in, spec, who, "stage_in"), _texts(
+        own.stage_out, spec, who, "stage_out"
     )
-    return inward, outward
 
 
 def paths_of(spec: JobSpec, who: Identity) -> Paths:
@@ -69,7 +66,7 @@ def paths_of(spec: JobSpec, who: Identity) -> Paths:
             path = dialects.slurm_path(path, spec, who.number, who.task, who.user)
         elif spec.dialect == "pbs":
             path = dialects.pbs_path(path, spec, who.number, who.task, who.user)
-        return os.path.join(folder, _text(path, spec, who))
+        return os.path.join(folder, *_texts([path], spec, who, "output"))
 
     if spec.dialect == "slurm":
         output = own.output or ("slurm-%j.out" if who.task is None else "slurm-%A_%a.out")
@@ -90,7 +87,8 @@ def given_variables(spec: JobSpec, who: Identity) -> dict[str, str]:
     """The variables that the submitter set for this task."""
     if spec.dialect != "condor":
         return spec.env
-    return {key: _text(value, spec, who) for key, value in _own(spec, who).env.items()}
+    given = _own(spec, who).env
+    return dict(zip(given, _texts(list(given.values()), spec, who, "env"), strict=True))
 
 
 def variables_of(spec: JobSpec, who: Identity, host: str, restarts: int = 0) -> dict[str, str]:
@@ -111,10 +109,46 @@ def variables_of(spec: JobSpec, who: Identity, host: str, restarts: int = 0) -> 
     return {"PWD": folder_of(spec, who), **given_variables(spec, who), **own}
 
 
-def _text(text: str, spec: JobSpec, who: Identity) -> str:
+def check_task(spec: JobSpec, who: Identity) -> int:
+    """The characters in all of a task's text. Raises TooLarge if they are over the limit."""
+    paths, (inward, outward) = paths_of(spec, who), staging_of(spec, who)
+    texts = {
+        "command": command_of(spec, who),
+        "output": [path or "" for path in (paths.input, paths.output, paths.error)],
+        "stage_in": inward,
+        "stage_out": outward,
+        "env": [text for pair in variables_of(spec, who, "").items() for text in pair],
+    }
+    sizes = {field: sum(map(len, some)) + len(some) for field, some in texts.items()}
+    check_size(sum(sizes.values()), max(sizes, key=sizes.__getitem__))
+    return sum(sizes.values())
+
+
+def check_largest_task(spec: JobSpec, tasks: Sequence[int], lines: Sequence[str]) -> None:
+    """Raise TooLarge if the job's highest task would be over the limit with its longest line."""
+    task = max(tasks, default=len(lines) or None)
+    line = max(lines, key=len, default=None)
+    check_task(spec, Identity(_LARGE_NUMBER, task, line, "u" * 32))
+
+
+def _texts(texts: Sequence[str], spec: JobSpec, who: Identity, field: str) -> tuple[str, ...]:
+    """The texts with their placeholders filled in. The size is worked out first."""
+    if not texts:
+        return ()
     if spec.dialect == "condor":
-        return text.replace(dialects.CONDOR_CLUSTER, str(who.number))
-    return fill(text, who)
+        values = {dialects.CONDOR_CLUSTER: str(who.number)}
+    elif who.task is None:
+        values = {}
+    else:
+        values = {"{task}": str(who.task)} | ({} if who.line is None else {"{line}": who.line})
+    whole = "\0".join(texts)
+    growth = sum(whole.count(name) * (len(value) - len(name)) for name, value in values.items())
+    check_size(len(whole) + growth, field)
+    # The line goes in last, so that nothing in it is taken for a placeholder.
+    for name, value in values.items():
+        if name in whole:
+            texts = [text.replace(name, value) for text in texts]
+    return tuple(texts)
 
 
 def _own(spec: JobSpec, who: Identity) -> JobSpec:

@@ -65,6 +65,7 @@ class UserLimits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_jobs: int | None = None  # unfinished ones
     max_reservations: int = 5
     max_reserved_hours: float = 200.0  # hosts times hours, over all coming reservations
+    max_environments_mib: int = 256  # of unfinished jobs, with their scripts and other text
 
 
 class ClusterConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):

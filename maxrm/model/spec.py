@@ -118,6 +118,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "checkpoint_signal": (1, 64),
     "checkpoint_exit_code": (0, 255),
 }
+_LABELS = ("os", "arch", "host", "cluster", "reservation", "queue", "account", "spool")
 _NOT_INTERACTIVE = (
     "tasks", "lines", "after", "after_any", "after_failure", "start_at", "at_night", "hold",
     "retries", "cluster",
@@ -145,6 +146,10 @@ def check_spec(spec: JobSpec) -> None:
     _check_text(spec)
     _check_streams(spec)
     _check_array(spec)
+
+    from maxrm.model.expansion import check_largest_task
+
+    check_largest_task(spec, spec.tasks, spec.lines)
 
 
 def check_range(field: str, value: Any) -> None:
@@ -188,6 +193,8 @@ def _check_text(spec: JobSpec) -> None:
         "name": (spec.name or "",),
         "script_path": (spec.script_path or "",),
         "lines": spec.lines,
+        "tags": spec.tags,
+        **{field: (getattr(spec, field) or "",) for field in _LABELS},
     }
     for field, words in texts.items():
         text = " ".join(words)

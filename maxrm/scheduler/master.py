@@ -227,8 +227,7 @@ class Master:
             return
         if self._joins_to_confirm:
             orders += self._admission()
-        if self._launcher:
-            self._launcher.send(orders)
+        failures = self._launcher.send(orders) if self._launcher else []
         for each in todo:
             if isinstance(each, events.Reply):
                 self._clerk.reply(each)
@@ -236,6 +235,10 @@ class Master:
                 log.info("%s", each.text)
         while self._joins_to_confirm:
             self._joins_to_confirm.pop()()
+        if failures:
+            for failure in failures:
+                self._decide(failure)
+            self._carry_out()
 
     def _stall(self, error: Unavailable) -> None:
         """The core is ahead of the journal, so it is made anew. Jobs run on under their leases."""

@@ -2,7 +2,9 @@
 
 from numpy import count_nonzero
 
+from maxrm.model.expansion import check_task
 from maxrm.model.jobs import Placement
+from maxrm.model.substitution import MOST_CHARACTERS, TooLarge
 from maxrm.scheduler.core import constraints, images, preemption, runs
 from maxrm.scheduler.core.backfill import Hold, earliest_room
 from maxrm.scheduler.core.clusters import send_to_cluster
@@ -10,13 +12,14 @@ from maxrm.scheduler.core.context import Core, on
 from maxrm.scheduler.core.events import Settled, Ticked
 from maxrm.scheduler.core.gates import open_gates
 from maxrm.scheduler.core.hosts import BoolArray, HostTable, greatest
-from maxrm.scheduler.core.jobs import Job
+from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.limits import limit_reached
 from maxrm.scheduler.core.placement import place, subset
 from maxrm.scheduler.core.policy import Demand, Policy
 from maxrm.scheduler.core.ranking import Line, any_may_start
 
 MOST_STARTS = 100  # in one pass, so that requests are served in between
+_MOST_STARTED_CHARACTERS = 2 * MOST_CHARACTERS  # in one pass, for the same reason
 _FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.ROOM)}
 
 
@@ -40,6 +43,13 @@ def settled(core: Core, _: Settled) -> None:
         core.dirty = True
 
 
+def _characters(submission: Submission, job: Job) -> int:
+    try:
+        return check_task(submission.spec, submission.identity(job))
+    except TooLarge:
+        return MOST_CHARACTERS
+
+
 class Pass:
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -52,7 +62,7 @@ class Pass:
         self._needs_free_cpus = not (self._preempts or config.clusters or core.hosts.any_owned)
 
     def run(self) -> None:
-        core, starts = self._core, 0
+        core, starts, characters = self._core, 0, 0
         if self._is_over():
             return
         lanes = list(core.state.waiting.next_window())
@@ -66,12 +76,15 @@ class Pass:
             lane, demand = taken
             queue = demand.spec.queue
             was_backfilling = queue in self._holds
-            started = self._try(lane.first(), demand)
+            job = lane.first()
+            submission = core.state.submissions[job.number]
+            started = self._try(job, demand)
             line.done(lane, started=started)
             if started:
                 self._most_cpus = greatest(core.hosts.usable_cpus)
                 starts += 1
-                if starts == MOST_STARTS:
+                characters += _characters(submission, job)
+                if starts == MOST_STARTS or characters >= _MOST_STARTED_CHARACTERS:
                     core.dirty = True
                     return
             elif queue in self._holds and not was_backfilling:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from maxrm.model.hosts import HostFacts
 from maxrm.model.jobs import Attempt, split_id
 from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.quota import StoredBytes
 from maxrm.scheduler.core.waiting import Waiting
 
 P = TypeVar("P", bound="Part")
@@ -65,6 +66,7 @@ class State:
         self.placed: dict[str, Job] = {}
         self.imaged: dict[str, Job] = {}
         self.unfinished: Counter[str] = Counter()  # by user
+        self.stored_bytes = StoredBytes()
         self._blob_users: Counter[str] = Counter()
         self._dependants: dict[str, set[int]] = {}
 
@@ -99,6 +101,7 @@ class State:
     def admit(self, submission: Submission) -> None:
         self.submissions[submission.number] = self.touched[submission.number] = submission
         self.unfinished[submission.user] += len(submission.jobs)
+        self.stored_bytes.add(submission, self.ledger.blobs)
         for blob in filter(None, (submission.environment, submission.script)):
             self._blob_users[blob] += 1
             self.new_blobs[blob] = self.ledger.blobs[blob]
@@ -183,6 +186,7 @@ class State:
         for dependency in submission.waits_for:
             self._dependants.get(dependency, set()).discard(submission.number)
         self._tell_dependants(str(submission.number), submission.all_completed())
+        self.stored_bytes.remove(submission, self.ledger.blobs)
         for blob in filter(None, (submission.environment, submission.script)):
             self._blob_users[blob] -= 1
             if not self._blob_users[blob]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.jobs import Submitted
 from maxrm.model.spec import JobSpec
+from maxrm.model.units import format_size
 from maxrm.scheduler.core import constraints
 from maxrm.scheduler.core.admission import admit
 from maxrm.scheduler.core.context import Core, serves
@@ -17,6 +18,7 @@ from maxrm.scheduler.core.jobs import WAITING, Need, Submission
 from maxrm.scheduler.core.limits import limit_reached
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.quota import text_bytes
 from maxrm.scheduler.core.records import BlobStored, JobSubmitted, WaitingJobsChanged
 from maxrm.wire.requests import SubmitJob
 
@@ -44,11 +46,15 @@ def submit(core: Core, user: str, spec: JobSpec, ended: Mapping[str, bool]) -> S
         environment = variables.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         raise InvalidInput("the environment holds text that has no bytes", "env") from None
+    kept = replace(spec, environment=None, script=None)
+    blobs = {_hash(data): len(data) for data in (environment, spec.script) if data}
+    new_bytes = sum(n for h, n in blobs.items() if not core.state.stored_bytes.has_blob(user, h))
+    check_quota(core, user, new_bytes + text_bytes(replace(kept, tasks=(), lines=()), spec.lines))
     core.record(
         JobSubmitted(
             draft.number,
             user,
-            replace(spec, environment=None, script=None),
+            kept,
             _store(core, environment),
             None if spec.script is None else _store(core, spec.script),
             core.now.wall,
@@ -68,8 +74,26 @@ def submit(core: Core, user: str, spec: JobSpec, ended: Mapping[str, bool]) -> S
     return Submitted(str(draft.number), _warnings(core, demand))
 
 
+def check_quota(core: Core, user: str, more_bytes: int) -> None:
+    """Raise Refused if the user's unfinished jobs may not take this much more room."""
+    most_mib, used = (
+        core.config.limits_of(user).max_environments_mib,
+        core.state.stored_bytes.of(user),
+    )
+    if more_bytes > 0 and used + more_bytes > most_mib * 2**20:
+        raise Refused(
+            f"the environments, scripts and other text of {user}'s unfinished jobs may take "
+            f"{format_size(most_mib)}, and this would make it more; wait for some to end, or "
+            "submit from one environment, which is stored once"
+        )
+
+
+def _hash(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
 def _store(core: Core, data: bytes) -> str:
-    hash = blake2b(data, digest_size=16).hexdigest()
+    hash = _hash(data)
     if hash not in core.state.ledger.blobs:
         core.record(BlobStored(hash, data))
     return hash

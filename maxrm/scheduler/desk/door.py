@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import zmq
 
 from maxrm.model.deployment import SCHEDULER_PORT, Deployment
-from maxrm.model.errors import MaxrmError, NewerFormat, NotAllowed, Unavailable
+from maxrm.model.errors import MaxrmError, NewerFormat, NotAllowed, Refused, Unavailable
 from maxrm.wire.codec import Malformed, decode, encode
+from maxrm.wire.frames import MOST_FRAME_BYTES
 from maxrm.wire.requests import PROTOCOL, Answer, Question
 from maxrm.wire.sockets import Context, Doorkeeper, receive_signed, server_socket
 
 REQUESTS_PER_S = 3_000  # of one user, who may also save up a second's worth
+MOST_ANSWER_BYTES = MOST_FRAME_BYTES - 1024  # a client would drop a larger one, and ask again
 _MOST_PER_TURN = 200
 _MOST_ID_BYTES = 32
 
@@ -94,6 +96,8 @@ class Door:
         self.answer_encoded(visit, value if isinstance(value, MaxrmError) else encode(value))
 
     def answer_encoded(self, visit: Visit, answer: bytes | MaxrmError) -> None:
+        if isinstance(answer, bytes) and len(answer) > MOST_ANSWER_BYTES:
+            answer = Refused("the answer would be over the limit of 64 MiB; ask for less at once")
         if isinstance(answer, bytes):
             self._send(visit, "ok", answer)
             return

@@ -11,19 +11,17 @@ from maxrm.model.status import Changes
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.desk import catalog
-from maxrm.scheduler.desk.door import Door, Visit
+from maxrm.scheduler.desk.door import MOST_ANSWER_BYTES, Door, Visit
 from maxrm.scheduler.desk.job_answers import PAGE, PAGE_BYTES, list_jobs
 from maxrm.scheduler.desk.job_views import ArrayTasks, JobViews
 from maxrm.scheduler.desk.pool_answers import host_info
 from maxrm.scheduler.desk.registry import Desk
 from maxrm.wire.codec import encode
-from maxrm.wire.frames import MOST_FRAME_BYTES
 from maxrm.wire.requests import AwaitJobs, ListJobs
 
 _PATIENCE_S = 10.0
 _MOST_WAITS = 20_000
 _MOST_WATCHERS = 200
-_MOST_ANSWER_BYTES = MOST_FRAME_BYTES - 1024
 _WINDOW_BYTES = 32 * PAGE_BYTES  # that a new watcher is sent before it has to ask again
 _HISTORY_WATCHED = 100_000  # submissions
 
@@ -88,7 +86,7 @@ class Waits:
         for id in wait.ids:
             rows.append(row := views.row(*catalog.look_up(self._desk, id)))
             size += len(encode(row))
-            if size > _MOST_ANSWER_BYTES:
+            if size > MOST_ANSWER_BYTES:
                 raise Refused(
                     f"the wait is over, but these {len(wait.ids)} jobs take over 64 MiB to "
                     "describe; name whole arrays or fewer jobs, or see 'maxrm jobs --all'"

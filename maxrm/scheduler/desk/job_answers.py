@@ -1,6 +1,7 @@
 """Lists and explains jobs."""
 
 import heapq
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -24,7 +25,6 @@ from maxrm.wire.requests import ExplainJob, JobPage, ListJobs, PreviewJob
 PAGE = 2_000
 PAGE_BYTES = 1_000_000
 _PAGE_S = 0.05
-_LEAST_ROWS = 200  # that are made however long finding them took
 _Row = tuple[Submission, Job | None]
 
 
@@ -32,11 +32,12 @@ _Row = tuple[Submission, Job | None]
 def list_jobs(desk: Desk, asked: Asked[ListJobs]) -> JobPage:
     """By number and task. A page is bounded in rows, in bytes and in time."""
     views, size = JobViews(desk.core, asked.user), 0
-    deadline = time.monotonic() + _PAGE_S
+    deadline = math.inf
     jobs: list[JobInfo] = []
     for row in _rows(desk, asked.user, asked.request):
-        is_late = len(jobs) >= _LEAST_ROWS and time.monotonic() > deadline
-        if len(jobs) == PAGE or size > PAGE_BYTES or is_late:
+        now = time.monotonic()
+        deadline = min(deadline, now + _PAGE_S)  # it counts from when the first row was found
+        if len(jobs) == PAGE or size > PAGE_BYTES or now > deadline:
             return JobPage(tuple(jobs), _key(row))
         jobs.append(job := views.row(*row))
         size += len(encode(job))

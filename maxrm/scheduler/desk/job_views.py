@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from maxrm.model import expansion
 from maxrm.model.jobs import Attempt, JobInfo, JobState
+from maxrm.model.spec import JobSpec
+from maxrm.model.substitution import TooLarge
 from maxrm.scheduler.core.context import Core, Run
 from maxrm.scheduler.core.explaining import gate_reason, queue_reason
 from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
@@ -64,7 +66,7 @@ class JobViews:
     def of_job(self, submission: Submission, job: Job) -> JobInfo:
         spec, who = submission.spec, submission.identity(job)
         own = submission.user == self._reader
-        paths = expansion.paths_of(spec, who)
+        command, folder, paths = _expanded(spec, who)
         state, reason = self._standing(submission, job)
         started = [attempt for attempt in job.attempts if attempt.started_at is not None]
         has_host = job.attempts and (job.phase in PLACED or job.phase in OVER)
@@ -78,7 +80,7 @@ class JobViews:
             id=job.id,
             name=spec.name or "",
             user=submission.user,
-            command=expansion.command_of(spec, who),
+            command=command,
             cpus=spec.cpus,
             memory_mib=spec.memory_mib,
             time_limit_s=spec.time_limit_s,
@@ -93,7 +95,7 @@ class JobViews:
             attempts=job.attempts if own else _without_remarks(job.attempts),
             gpus=spec.gpus,
             interactive=spec.interactive is not None,
-            folder=expansion.folder_of(spec, who) if own else "",
+            folder=folder if own else "",
             output=paths.output if own else None,
             error=paths.error if own else None,
             spool=spec.spool if own else None,
@@ -171,6 +173,17 @@ class JobViews:
                 return "waits for its turn"
             self._reasons[lane] = queue_reason(self._core, submission, job)
         return self._reasons[lane]
+
+
+def _expanded(
+    spec: JobSpec, who: expansion.Identity
+) -> tuple[tuple[str, ...], str, expansion.Paths]:
+    """A job's command, folder and paths. An earlier release took jobs too large to expand."""
+    try:
+        paths = expansion.paths_of(spec, who)
+        return expansion.command_of(spec, who), expansion.folder_of(spec, who), paths
+    except TooLarge:
+        return spec.command, spec.folder or "/", expansion.Paths(None, None, None)
 
 
 def _without_remarks(attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:

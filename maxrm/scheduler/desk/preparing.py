@@ -3,15 +3,21 @@
 import time
 from typing import Any
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
 from maxrm.model.errors import NotAllowed, Refused
+from maxrm.model.expansion import check_largest_task
+from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
 from maxrm.model.units import parse_moment
 from maxrm.scheduler.core.admission import without_the_gone
 from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.jobs import Submission
 from maxrm.scheduler.core.ownership import check_may_change
+from maxrm.scheduler.core.quota import text_bytes
 from maxrm.scheduler.core.reservation_book import ReservationBook
+from maxrm.scheduler.core.submissions import check_quota
 from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.registry import Busy, Desk, prepares
 from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
@@ -71,7 +77,25 @@ def prepare_edit(desk: Desk, asked: Asked[EditJob]) -> Asked[Any]:
     if changes.pop("at_night", False):
         changes["start_at"] = night_begins_at(desk)
     id = catalog.resolve_one(desk, asked.user, asked.request.job)
+    if submission := desk.core.state.submissions.get(split_id(id)[0]):
+        check_may_change(desk.core, asked.user, submission)
+        _check_edited_size(desk, submission, changes)
     return Asked(asked.id, asked.user, EditJob(id, changes))
+
+
+def _check_edited_size(desk: Desk, submission: Submission, changes: dict[str, Any]) -> None:
+    """The core checks the edited spec, but an array's tasks and lines are not in that."""
+    old = submission.spec
+    try:
+        new = msgspec.convert(asdict(old) | changes, JobSpec, builtin_types=(bytes,))
+    except msgspec.ValidationError:
+        return  # the core names the mistake
+    new = replace(new, env=old.env | new.env)
+    tasks = [task for task in submission.jobs if task is not None]
+    lines = [job.line for job in submission.jobs.values() if job.line is not None]
+    check_largest_task(new, tasks, lines)
+    check_quota(desk.core, submission.user, text_bytes(new, lines) - text_bytes(old, lines))
+    desk.core.state.stored_bytes.measure_again(submission)
 
 
 @prepares(MoveJob)
