@@ -2,14 +2,16 @@
 
 from maxrm.model import expansion
 from maxrm.model.jobs import Attempt, Placement
+from maxrm.model.substitution import TooLarge
 from maxrm.scheduler.core import images
-from maxrm.scheduler.core.context import Core, Run
+from maxrm.scheduler.core.context import HANDLERS, Core, Run
 from maxrm.scheduler.core.hosts import Host
 from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.links import closed_times, connect, extend_lease, link_to, send
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.records import AttemptPlaced
-from maxrm.wire.orders import ClusterAsk, Launch, StartAttempt
+from maxrm.wire.launcher import Reported
+from maxrm.wire.orders import AttemptEnded, ClusterAsk, Launch, StartAttempt
 
 _CHECKPOINT_EVERY_S = 3600.0
 
@@ -103,11 +105,20 @@ def advance(core: Core, run: Run, *, paused: bool = False) -> None:
     if kept and link.host not in kept.hosts:
         images.copy(core, job, kept, link.host)
         return
+    try:
+        expansion.check_task(run.submission.spec, run.submission.identity(job))
+        launch = _launch(core, run)
+    except TooLarge as error:
+        # An earlier release took it. It ends as if its host had found that no host could run it.
+        ended = AttemptEnded(*run.key, "bad_output", detail=str(error))
+        for handler in HANDLERS[Reported]:
+            handler(core, Reported(link.user, link.host, ended))
+        return
     run.sent = True
     extend_lease(core, link, core.config.lease_s)
     order = StartAttempt(
         *run.key,
-        _launch(core, run),
+        launch,
         link.clock,
         core.config.lease_s,
         closed_times(core, link.host),
