@@ -64,7 +64,7 @@ until(ui.space.jobs.table.current)
 print(master, flush=True)
 until(lambda: ui.link.status.master != master and not ui.window.banner.isVisible())
 ui.click("Release")
-until(lambda: id in ui.link.jobs and ui.link.jobs[id].state != "held")  # no host may be free
+ui.job_in(id, "completed")
 """
 TRAY = """
 from maxrm.gui.tray.icon import Tray
@@ -110,7 +110,7 @@ def built(make_module_rig):
 @pytest.fixture(scope="module")
 def lab(built):
     xml = '<power reboot="touch /home/pool/rebooted"/>'
-    return Pool(built, schedulers=("ws1", "ws2", "ws3"), xml=xml).up()
+    return Pool(built, schedulers=("ws1", "ws2", "ws3"), owner={"idle": "5s"}, xml=xml).up()
 
 
 def test_a_pool_that_was_built_in_the_window_is_the_default(built):
@@ -125,9 +125,17 @@ def test_the_owner_sees_the_guests_and_takes_the_machine_back(lab):
     desk = lab.rig["ws2"]
     job = lab.submit("--host", "ws2", "--name", "lodger", "--", "sleep", "600")
     lab.job_in(job, "running")
-    drive(desk, START + TRAY, "owner", Xvfb(desk).env | OFF_SCREEN)
+    desktop = Xvfb(desk)
+    drive(desk, START + TRAY, "owner", desktop.env | OFF_SCREEN)
     status = desk.json("owner", "status", user="owner")[0]
     assert (status["claimed_by"], status["claim_ends_at"]) == ("owner", None)
+
+    # The next test needs this host. The hours alone would keep it on weekdays from 9 to 17.
+    desk.maxrm("owner", "release", user="owner")
+    desk.maxrm("owner", "hours", "--clear", user="owner")
+    desktop.close()
+    lab.maxrm("cancel", job)
+    eventually(lambda: lab.host_states()["ws2"] == "available", "the owner to have left")
 
 
 def test_a_host_is_rebooted_and_the_window_outlives_a_take_over(lab):
