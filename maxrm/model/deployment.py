@@ -54,6 +54,18 @@ class SchedulerSecrets(Struct, frozen=True, kw_only=True):
     cluster_key_file: str = ""  # not the job key, whose line would win where a cluster shares homes
 
 
+class JournalOrigin(Struct, frozen=True, kw_only=True):
+    """Where a pool's present journal began. One that replaces a lost journal begins beyond it."""
+
+    first_number: int = 1  # of its jobs
+    epoch: int = 0  # all its masters have a higher one
+    begun_at: float = 0.0  # zero if that is not known
+
+    @property
+    def follows_a_loss(self) -> bool:
+        return self.first_number > 1
+
+
 class Deployment(Struct, frozen=True, kw_only=True):
     """What `up` leaves in each host's state folder, for the services there to read."""
 
@@ -67,3 +79,4 @@ class Deployment(Struct, frozen=True, kw_only=True):
     secrets: SchedulerSecrets | None = None
     etcd: EtcdAccess | None = None
     generation: int = 0  # raised by every `up`; a host never goes back to a lower one
+    origin: JournalOrigin | None = None  # without one, a scheduler may always begin a journal

@@ -39,6 +39,7 @@ class PoolStatus(Struct, frozen=True, kw_only=True):
     schedulers: dict[str, str]  # each one's host, with the name or IP to connect to
     clusters: tuple[str, ...] = ()
     alarms: tuple[str, ...] = ()  # that etcd has raised, each as a sentence with its remedy
+    journal_lost_at: float | None = None  # until a backup is restored, or for 30 days
 
 
 class Changes(Struct, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 from maxrm.scheduler.core import endings, findings, images, moves, runs, standing
 from maxrm.scheduler.core.context import Core, Link, Run, on
 from maxrm.scheduler.core.links import closed_times, extend_lease, link_to, send
+from maxrm.scheduler.core.lost_journal import may_come_back
 from maxrm.scheduler.core.plausible import plausible
 from maxrm.scheduler.core.records import StraysNoted, SuspensionChanged, UsageCorrected
 from maxrm.wire.launcher import ImageCopied, Reported
@@ -131,7 +132,8 @@ def _roster(core: Core, link: Link, roster: Roster) -> None:
     expected = list(link.runs.values())
     stale = [live for live in roster.live if (live.job, live.attempt) not in link.runs]
     for live in stale:
-        send(core, link, StopAttempt(live.job, live.attempt, "lost"))
+        save = may_come_back(core, live.job)
+        send(core, link, StopAttempt(live.job, live.attempt, "evicted" if save else "lost"))
     for ended in roster.ended:
         _ended(core, link, ended)
     present = {(live.job, live.attempt): live for live in roster.live}
@@ -185,6 +187,8 @@ def _reconcile(core: Core, run: Run, live: AttemptChanged | None) -> None:
 
 
 def _wanted(core: Core, link: Link, job_id: str, image: str) -> bool:
+    if may_come_back(core, job_id):
+        return True
     job = core.state.find(job_id)
     if job is None or core.state.submissions[job.number].user != link.user:
         return False

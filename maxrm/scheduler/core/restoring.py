@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from maxrm.scheduler.core.cron_table import CronTable
 from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.lost_journal import LossRestored, LostJournal
 from maxrm.scheduler.core.records import (
     BlobStored,
     HostDrained,
@@ -89,7 +90,9 @@ def restore(state: State, backup: State, ending: Ending, now: float) -> list[Rec
         backup.part(CronTable).submission_ended(ended)  # or its entry would wait for it for ever
     parts = [part for part in backup.parts.values() if part.restorable]
     records += [PartRestored(type(part).__name__, encode(part)) for part in parts]
-    if not state.ledger.keys:  # or a user who has left since would be let back in
+    after_a_loss = state.part(LostJournal).awaits_restore(now)
+    records += [LossRestored()] if after_a_loss else []
+    if after_a_loss or not state.ledger.keys:  # or a user who has left since would be let back in
         records += [UserJoined(user, key) for key, user in backup.ledger.keys.items()]
     return records + [HostDrained(host, why) for host, why in backup.ledger.drained.items()]
 

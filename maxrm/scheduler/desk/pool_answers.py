@@ -13,6 +13,7 @@ from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.hosts import Host
 from maxrm.scheduler.core.jobs import OVER
+from maxrm.scheduler.core.lost_journal import LostJournal
 from maxrm.scheduler.core.refusals import find_host
 from maxrm.scheduler.desk.job_views import state_of
 from maxrm.scheduler.desk.preparing import await_hosts
@@ -95,6 +96,7 @@ def get_status(desk: Desk, asked: Asked[GetStatus]) -> PoolStatus:
         for phase, count in submission.counts.items():
             if phase not in OVER:
                 jobs[state_of(submission, phase)] += count
+    lost = core.state.part(LostJournal)
     return PoolStatus(
         pool=core.config.name,
         master=desk.deployment.host,
@@ -115,6 +117,7 @@ def get_status(desk: Desk, asked: Asked[GetStatus]) -> PoolStatus:
         alarms=desk.alarms,
         schedulers=desk.deployment.address.schedulers,
         generation=desk.deployment.generation,
+        journal_lost_at=lost.lost_at if lost.awaits_restore(core.now.wall) else None,
     )
 
 
