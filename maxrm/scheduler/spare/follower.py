@@ -12,6 +12,7 @@ from maxrm.scheduler.store.etcd_lease import Lease
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.journal import Restart
 from maxrm.scheduler.store.replica import Replica
+from maxrm.wire.journal_files import LOST
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +64,11 @@ class Follower:
     def _seed(self, lease: Lease) -> int | None:
         folder, deployment = self._post.folder, self._post.deployment
         assert deployment.etcd is not None
-        if self.replica or seeding.was_lost(folder, self._history):
-            raise Unavailable(seeding.LOST)
+        if self.replica or seeding.was_lost(folder, self._history, deployment):
+            raise Unavailable(LOST)
         if deployment.etcd.seed_host != deployment.host:
             raise Unavailable(f"{deployment.etcd.seed_host} has yet to begin the journal in etcd")
-        return seeding.seed(folder, self._journal, deployment.host, lease.id)
+        return seeding.seed(folder, self._journal, deployment, lease.id)
 
     def _follow(self, outlook: Outlook) -> Replica:
         if self.replica is None:

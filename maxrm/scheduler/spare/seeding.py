@@ -7,7 +7,9 @@ that goes only once etcd has the snapshot.
 import os
 from contextlib import closing, suppress
 
+from maxrm.model.deployment import Deployment
 from maxrm.model.errors import Unavailable
+from maxrm.scheduler.core.lost_journal import take_origin
 from maxrm.scheduler.core.state import State
 from maxrm.scheduler.store.drops import last_drop_id
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
@@ -15,15 +17,10 @@ from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
-from maxrm.wire import stored
+from maxrm.wire import journal_files, stored
 from maxrm.wire.replication import LAST_NUMBER
 
 _MOVING_FILE = "journal.moving"
-
-LOST = (
-    "etcd has lost the pool's journal; start the pool under a new name, and bring the last "
-    "backup into it with 'maxrm admin restore'"
-)
 
 
 def has_own_journal(folder: str) -> bool:
@@ -40,13 +37,19 @@ def pack_up(folder: str, history: History) -> None:
     stored.save(os.path.join(folder, _MOVING_FILE), moving)
 
 
-def was_lost(folder: str, history: History) -> bool:
-    """Given an empty etcd: whether starting afresh would give out job ids a second time."""
-    has_history = bool(history.numbers(0, LAST_NUMBER, None, 1) or last_drop_id(history.database))
-    return has_history and not os.path.exists(os.path.join(folder, _MOVING_FILE))
+def was_lost(folder: str, history: History, deployment: Deployment) -> bool:
+    """Given an empty etcd: whether starting afresh could give out job ids a second time."""
+    if os.path.exists(os.path.join(folder, _MOVING_FILE)) or journal_files.has_permit(folder):
+        return False
+    origin, seed_host = deployment.origin, deployment.etcd and deployment.etcd.seed_host
+    if origin and (seed_host == deployment.host or seed_host not in deployment.config.schedulers):
+        return True
+    if origin and origin.follows_a_loss:  # the history may be that of the journal before
+        return bool(history.numbers(origin.first_number, LAST_NUMBER, None, 1))
+    return bool(history.numbers(0, LAST_NUMBER, None, 1) or last_drop_id(history.database))
 
 
-def seed(folder: str, journal: EtcdJournal, host: str, lease: int) -> int | None:
+def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) -> int | None:
     """Take the seat and begin the journal. Returns the epoch, or None if the seat is taken."""
     position: int
     snapshot: bytes
@@ -54,7 +57,10 @@ def seed(folder: str, journal: EtcdJournal, host: str, lease: int) -> int | None
         position, snapshot = stored.load(os.path.join(folder, _MOVING_FILE), tuple[int, bytes])
     except FileNotFoundError:
         position, snapshot = 0, encode_snapshot(State())
-    epoch = journal.campaign(host, lease, decode_snapshot(snapshot).ledger.epoch)
+    state = decode_snapshot(snapshot)
+    if take_origin(state, deployment):
+        snapshot = encode_snapshot(state)
+    epoch = journal.campaign(deployment.host, lease, state.ledger.epoch)
     if epoch is not None and not journal.look().seeded:
         journal.save_snapshot(snapshot, position, epoch)
     return epoch
@@ -62,6 +68,7 @@ def seed(folder: str, journal: EtcdJournal, host: str, lease: int) -> int | None
 
 def clear_away(folder: str) -> None:
     """Call once etcd is seen to hold the journal."""
+    journal_files.use_up_permit(folder)
     if os.path.exists(os.path.join(folder, _MOVING_FILE)):
         for name in (f"{JOURNAL_FILE}-wal", f"{JOURNAL_FILE}-shm", JOURNAL_FILE, _MOVING_FILE):
             with suppress(FileNotFoundError):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from maxrm.model.errors import Unavailable
+from maxrm.wire.journal_files import JOURNAL_FILE as JOURNAL_FILE
 from maxrm.wire.stored import refuse_newer
 
-JOURNAL_FILE = "journal.sqlite"
 _FORMAT = 1
 _SCHEMA = """
 CREATE TABLE entries (position INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, body BLOB NOT NULL);
