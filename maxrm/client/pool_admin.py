@@ -11,8 +11,9 @@ from maxrm.pool.doctor import diagnose
 from maxrm.pool.embedded import find_record
 from maxrm.pool.members import join_pool, leave_clusters, leave_pool
 from maxrm.pool.printed_units import system_units
-from maxrm.pool.settings import check_pool_file
-from maxrm.pool.taking_down import own_record, take_down
+from maxrm.pool.reach import ConfirmKeys
+from maxrm.pool.settings import USUAL_FILE, check_pool_file
+from maxrm.pool.taking_down import meant_pool, own_record, take_down
 
 __all__ = [
     "bring_down",
@@ -26,20 +27,21 @@ __all__ = [
     "usual_pool_file",
 ]
 
-USUAL_FILE = "resources.xml"
-
 
 def bring_down(
     pool: str | None = None,
     *,
     confirm: Callable[[int], bool] = lambda running: True,
     progress: Callable[[str], None] = lambda line: None,
+    file: str | None = None,
+    confirm_keys: ConfirmKeys | None = None,
 ) -> Report | None:
     """Stop a pool of one's own, and its running jobs. Its queue and history are kept.
 
-    `confirm` is told how many jobs run, if any do; if it declines, None is returned.
+    `confirm` is told how many jobs run, if any do; if it declines, None is returned. The pool
+    can also be named by its `file`, which is enough even if the config folder has been deleted.
     """
-    name = memberships.chosen_name(pool)
+    name = meant_pool(pool, file, confirm_keys)
     record, entry = own_record(name), memberships.find_entry(name)
     guests = (
         running_jobs(record.membership) if record and entry and memberships.may_be_up(entry) else []

@@ -10,6 +10,8 @@ from maxrm.model.deployment import Membership
 from maxrm.model.errors import Unavailable
 from maxrm.model.pool import EMBEDDED_NAME
 from maxrm.pool import memberships
+from maxrm.wire.journal_files import has_journal
+from maxrm.wire.places import state_path
 
 _RECHECK_S = 600.0
 
@@ -17,7 +19,7 @@ _RECHECK_S = 600.0
 def open_pool(name: str | None) -> Membership:
     """The named or the default pool. The embedded one is made, and started, if need be.
 
-    While the pool is up this reads two small files and tests a lock.
+    While the pool is up this reads two small files, tests a lock and looks for the journal.
     """
     name = memberships.chosen_name(name)
     embedded = name == EMBEDDED_NAME
@@ -51,7 +53,8 @@ def pool_names() -> list[str]:
 
 
 def _is_current(entry: memberships.Entry) -> bool:
-    return entry.version == __version__ and memberships.may_be_up(entry)
+    folder = state_path(entry.membership.address.pool_id, entry.state_dir)
+    return entry.version == __version__ and memberships.may_be_up(entry) and has_journal(folder)
 
 
 def _with_present_schedulers(name: str, entry: memberships.Entry) -> memberships.Entry:

@@ -12,8 +12,8 @@ from glob import glob
 
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
-from maxrm.pool import authorized_keys, errands, host_setup
-from maxrm.pool.control import account_name, keeper_pid, last_words
+from maxrm.pool import authorized_keys, errands, host_setup, state_folders
+from maxrm.pool.control import account_name, keeper_pid, last_words, leftover_keepers
 from maxrm.wire import joining
 from maxrm.wire.places import state_path
 
@@ -25,7 +25,14 @@ def perform(errand: errands.Errand) -> object:
         case errands.Start():
             return host_setup.start(errand.parcel)
         case errands.Stop():
-            return host_setup.stop(errand.pool_id, errand.root, keep_lines=errand.keep_lines)
+            return host_setup.stop(
+                errand.pool_id,
+                errand.root,
+                keep_lines=errand.keep_lines,
+                keep_record=errand.keep_record,
+            )
+        case errands.FetchRecord():
+            return state_folders.kept_record(errand.pool_id, errand.root)
         case errands.Authorize():
             return _authorize(errand)
         case errands.Plead():
@@ -59,13 +66,15 @@ def _probe(errand: errands.Probe) -> errands.Probed:
         machine=machine_mark(),
         home=_home_mark(),
         folder=folder,
-        running=keeper_pid(folder) is not None,
+        running=keeper_pid(folder) is not None or bool(leftover_keepers(folder)),
         port_taken=bool(errand.port) and _is_taken(errand.port),
         host_keys=tuple(
             " ".join(_text_of(path).split()[:2]) for path in glob("/etc/ssh/ssh_host_*_key.pub")
         ),
         etcd=find_program(),
         last_words=last_words(os.path.join(folder, "scheduler.log")),
+        holdings=state_folders.holdings(folder, errand.origin),
+        pools=state_folders.kept_pools(errand.root),
     )
 
 

@@ -11,8 +11,18 @@ from msgspec.structs import replace
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
+from maxrm.model.units import format_moment
 from maxrm.model.upkeep import Report
-from maxrm.pool import clusters, embedded, errands, etcd_plan, memberships, remote
+from maxrm.pool import (
+    clusters,
+    embedded,
+    errands,
+    etcd_plan,
+    journal_loss,
+    memberships,
+    record_recovery,
+    remote,
+)
 from maxrm.pool.asking import ask_status, running_jobs, why_nobody_leads
 from maxrm.pool.control import account_name, exclusively
 from maxrm.pool.host_keys import known_as
@@ -21,13 +31,15 @@ from maxrm.pool.installing import Installer
 from maxrm.pool.jump_hosts import set_jump_lines
 from maxrm.pool.notice import notice_to_owners
 from maxrm.pool.reach import ConfirmKeys, Reach
-from maxrm.pool.record import Record, SshAccess, new_record, parcel_for, revised
+from maxrm.pool.record import Record, SshAccess, new_record, parcel_for, revised, seed_host_of
 from maxrm.pool.reports import Notes
 from maxrm.pool.settings import check_pool_file
 from maxrm.pool.ssh_files import new_ssh_key
 from maxrm.pool.taking_down import stop_guests
+from maxrm.wire.journal_files import LOST
 
 _SCHEDULER_WAIT_S, _HOSTS_WAIT_S = 60.0, 30.0
+_LOSS_CHECK_S = 10.0  # without a scheduler, before the journal is looked for again
 
 
 def bring_up(
@@ -58,7 +70,7 @@ def bring_up(
                 "folder on the scheduler's host to keep the history, and try again"
             )
         record = before or new_record(config, account_name())
-        record = replace(record, boot=boot, source=os.path.abspath(path))
+        record = replace(record, boot=boot, source=os.path.abspath(path), config_folder=folder)
         with Reach(f"{folder}/known_hosts", record.ssh.pythons if record.ssh else ()) as reach:
             confirm = (lambda keys: True) if accept_host_keys else confirm_keys
             start = _Start(config, record, live, reach, progress)
@@ -87,30 +99,81 @@ class _Start:
         progress: Callable[[str], None],
     ) -> None:
         self._config, self._record, self._live = config, record, live
+        self._file_config = config  # without the schedulers that the etcd's plan adds or drops
         self._reach, self._progress = reach, progress
         self._hosts = [host.name for host in config.hosts]
         self._alone = self._hosts == ["localhost"]
-        self._dropped = [h for h in (live.slave_keys if live else ()) if h not in self._hosts]
         self._probed: dict[str, errands.Probed] = {}
         self._installed: set[str] = set()
         self._problems: dict[str, MaxrmError] = {}
         self._notes = Notes()
+        self._has_new_journal = False  # this run has replaced a lost one
+
+    @property
+    def _dropped(self) -> list[str]:
+        hosts = set(self._hosts)
+        return [h for h in (self._live.slave_keys if self._live else ()) if h not in hosts]
 
     def survey(self, confirm: ConfirmKeys, install: bool) -> None:
         """Find out what each host is. Only `install` changes anything."""
         count = len(self._hosts)
         self._progress(f"Reaching {count} host{'s' * (count != 1)}")
         self._reach.add({host.name: host.ip for host in self._config.hosts}, confirm)
-        if self._live and self._dropped:
-            hosts = self._live.config.hosts
-            self._reach.add({h.name: h.ip for h in hosts if h.name in self._dropped})
+        self._reach_dropped()
         clusters.add_logins(self._reach, self._config.clusters, confirm)
         self._probe([*self._hosts, *self._dropped])
         if install:
             self._install()
+        self._recover_record()
         self._set_aside_misfits()
         self._need_a_scheduler_host()
+        if self._journal_is_lost() and not self._may_be_growing():
+            self._record = journal_loss.with_new_journal(self._record)
         self._arrange_the_journal()
+
+    def _reach_dropped(self) -> None:
+        if self._live and (dropped := set(self._dropped)):
+            self._reach.add({h.name: h.ip for h in self._live.config.hosts if h.name in dropped})
+
+    def _recover_record(self) -> None:
+        """Take the record from the hosts if the config folder has none, or an older one."""
+        own, found = self._record, {host: probed.pools for host, probed in self._probed.items()}
+        copy, record = record_recovery.best_copy(found, own.address.pool_id), None
+        if not own.generation:
+            record = record_recovery.recover(self._reach, found, self._config)
+        elif copy and copy[1].has_record and copy[1].generation > own.generation:
+            record = record_recovery.fetch(self._reach, *copy)
+        if record is None:
+            return
+        self._live = None if memberships.entry_of(record.config.name).down else record
+        self._record = replace(
+            record, boot=own.boot, source=own.source, config_folder=own.config_folder
+        )
+        self._notes.facts.append(("", "It is the pool that these hosts already had"))
+        self._notes.changes.append(("", f"the pool's identity and keys in {own.config_folder}"))
+        self._reach_dropped()
+        self._probe(list(dict.fromkeys([*self._probed, *self._dropped])))
+
+    def _journal_is_lost(self) -> bool:
+        record = self._record
+        holdings = {host: probed.holdings for host, probed in self._probed.items()}
+        if not journal_loss.looks_lost(record, holdings):
+            return False
+        if record.etcd is None and any(
+            holdings[host].journal for host in self._config.schedulers if host in holdings
+        ):
+            return False  # the folder has been moved to a new scheduler host
+        # A scheduler that still runs in its state folder has the journal, whatever its files say.
+        pool_id = record.address.pool_id
+        kept = (kept for probed in self._probed.values() for kept in probed.pools)
+        may_answer = any(k.has_record and k.deployed and k.address.pool_id == pool_id for k in kept)
+        return not (may_answer and ask_status(record.membership, 3.0))
+
+    def _may_be_growing(self) -> bool:
+        """Whether etcd's one founder may just be waiting for the new members to join."""
+        founders = self._record.etcd.shared.founders if self._record.etcd else ()
+        founder = self._probed.get(founders[0]) if len(founders) == 1 else None
+        return founder is not None and founder.holdings.etcd_data
 
     def _need_a_scheduler_host(self) -> None:
         if not any(host in self._probed for host in self._config.schedulers):
@@ -121,8 +184,25 @@ class _Start:
             raise Refused(f"the scheduler's host {host} cannot be used: {why}")
 
     def carry_out(self, accept_new_keys: bool) -> Report:
-        config = self._config
         running = running_jobs(self._live.membership) if self._live and self._dropped else []
+        started = self._deploy(accept_new_keys)
+        if ssh := self._record.ssh:
+            pool_id = self._record.address.pool_id
+            self._notes.take(set_jump_lines(self._reach, pool_id, ssh.jump_key.public))
+        self._arrange_clusters()
+        self._stop_dropped(running)
+        if not self._await_reports(started, may_be_lost=True):
+            self._record = journal_loss.with_new_journal(self._record)
+            self._config, self._notes.facts = self._file_config, []
+            self._arrange_the_journal()
+            started = self._deploy(accept_new_keys)
+            self._await_reports(started, may_be_lost=False)
+        self._note_problems()
+        return self._report(started)
+
+    def _deploy(self, accept_new_keys: bool) -> dict[str, Outcome]:
+        """Give the next generation to the hosts. Raises if no scheduler host takes it."""
+        config = self._config
         record = self._record = self._next_record(accept_new_keys)
         entry, default = embedded.save_record(record), memberships.default_name()
         memberships.make_default(config.name)
@@ -136,13 +216,16 @@ class _Start:
         if not any(host in started for host in config.schedulers):
             host = config.schedulers[0]
             raise Refused(f"the scheduler did not start on {host}: {self._explained(host)}")
-        if record.ssh:
-            jump_key = record.ssh.jump_key.public
-            self._notes.take(set_jump_lines(self._reach, record.address.pool_id, jump_key))
-        self._arrange_clusters()
-        self._stop_dropped(running)
-        self._await_reports(started)
-        self._note_problems()
+        if record.needs_journal and seed_host_of(record) in started:
+            self._record = replace(record, needs_journal=False)
+            embedded.save_identity(self._record)
+            if record.origin.follows_a_loss:
+                self._notes.warnings.append(("", journal_loss.what_happened(record)))
+                self._has_new_journal = True
+        return started
+
+    def _report(self, started: dict[str, Outcome]) -> Report:
+        config, record = self._config, self._record
         old = {h.name for h in self._live.config.hosts if not h.dedicated} if self._live else set()
         desks = [host.name for host in config.hosts if not host.dedicated]
         news = any(name not in old or name in self._installed for name in desks)
@@ -151,10 +234,14 @@ class _Start:
         return self._notes.report(config.name, started, notice)
 
     def _probe(self, hosts: list[str]) -> None:
+        record = self._record
+
         def probe(host: str) -> errands.Probed:
             listens = host in self._config.schedulers and not self._alone
             port = self._config.port if listens else 0
-            errand = errands.Probe(self._record.address.pool_id, self._config.state_dir, port)
+            errand = errands.Probe(
+                record.address.pool_id, self._config.state_dir, port, record.origin
+            )
             return self._reach.call(host, errand, errands.Probed)
 
         probed, problems = self._reach.each(probe, hosts)
@@ -216,20 +303,19 @@ class _Start:
     def _arrange_the_journal(self) -> None:
         """Settle which hosts schedule, and where etcd runs. Raises if the queue would be lost."""
         record, led_by = self._record, None
-        if record.generation:
+        if record.generation and not (record.needs_journal and record.origin.follows_a_loss):
             old = record.config.schedulers[0]
             # The host may have been given another name, as localhost is when the pool grows.
             machine = self._marks([old], "machine")
             same = [h for h in self._hosts if h == old or self._marks([h], "machine") & machine]
             led_by = same[0] if same else old
-        if led_by not in self._config.schedulers and record.etcd is None:
+        if led_by and led_by not in self._config.schedulers and record.etcd is None:
             if self._live:
                 raise Refused(
                     f"the queue and the history are on {led_by}; keep it as a <scheduler> while "
                     "you add the others, or start afresh after 'maxrm down'"
                 )
-            if led_by:
-                self._notes.warnings.append(("", f"the earlier history stays behind on {led_by}"))
+            self._notes.warnings.append(("", f"the earlier history stays behind on {led_by}"))
             led_by = None
         if record.etcd is None:
             # One host begins the journal, and the others cannot lead until it has.
@@ -237,6 +323,9 @@ class _Start:
             if led_by not in self._probed:
                 why = self._explained(led_by)
                 raise Refused(f"the queue is on {led_by}, which cannot be used: {why}")
+            is_new_host = led_by not in record.config.schedulers and not record.needs_journal
+            if is_new_host and not self._probed[led_by].holdings.journal:
+                record = journal_loss.with_new_journal(record)
         programs = {h: p.etcd for h, p in self._probed.items() if p.etcd and h in self._hosts}
         arranged = etcd_plan.arrange(
             self._config,
@@ -342,18 +431,21 @@ class _Start:
             probed, pool_id = self._probed[host], self._record.address.pool_id
             if probed.machine not in machines:
                 errand = errands.Stop(pool_id, self._config.state_dir, probed.home in homes)
-                self._reach.call(host, errand, Outcome, probed.python)
+                outcome: Outcome = self._reach.call(host, errand, Outcome, probed.python)
                 guests = [(user, at) for user, at in running if at == host]
+                guests += [(user, host) for user in outcome.other_users]
                 stop_guests(self._record, self._reach, guests, self._notes)
                 self._progress(f"{host}: taken out of the pool")
 
         for host, error in self._reach.each(stop, self._dropped)[1].items():
             self._notes.warnings.append((host, f"is out of the pool, but was not cleaned: {error}"))
 
-    def _await_reports(self, started: dict[str, Outcome]) -> None:
+    def _await_reports(self, started: dict[str, Outcome], *, may_be_lost: bool) -> bool:
+        """False if no scheduler leads because the journal is lost."""
         self._progress("Waiting for the scheduler and the hosts' first reports")
         deadline, heard = time.monotonic() + _SCHEDULER_WAIT_S, False
         silent, status = list(started), None
+        check_at = time.monotonic() + _LOSS_CHECK_S
         while silent and time.monotonic() < deadline:
             status = ask_status(self._record.membership, 1.0)
             if status and status.generation >= self._record.generation:
@@ -362,11 +454,32 @@ class _Start:
                 silent = [h.name for h in status.hosts if h.state == "down" and h.name in started]
             if status and silent:
                 time.sleep(0.1)
+            if may_be_lost and not heard and not status and time.monotonic() > check_at:
+                if self._turns_out_lost():
+                    return False
+                check_at = time.monotonic() + _LOSS_CHECK_S
         if not heard:
             first = next(host for host in self._config.schedulers if host in started)
             raise self._no_scheduler(status.master if status else first, answers=bool(status))
         advice = "has not reported; 'maxrm doctor' finds out why, such as a firewall"
         self._notes.warnings += [(host, advice) for host in silent]
+        if status and status.journal_lost_at and not self._has_new_journal:
+            since = format_moment(status.journal_lost_at)
+            lost = f"the journal was lost, and begun anew at {since}; {journal_loss.RESTORE}"
+            self._notes.warnings.append(("", lost))
+        return True
+
+    def _turns_out_lost(self) -> bool:
+        """Some losses show only once the services run, such as an etcd that is empty."""
+        record = self._record
+        if self._has_new_journal:
+            return False
+        keepers = {*record.config.schedulers, *(record.etcd.shared.members if record.etcd else ())}
+        self._probe([host for host in keepers if host in self._probed])
+        seed = self._probed.get(seed_host_of(record))
+        if record.needs_journal or (seed and seed.holdings.journal):
+            return False
+        return self._journal_is_lost() or why_nobody_leads(record.membership) == LOST
 
     def _no_scheduler(self, host: str, *, answers: bool) -> Unavailable:
         self._probe([host])

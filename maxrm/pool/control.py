@@ -117,6 +117,32 @@ def stop_keeper(folder: str) -> None:
     end_strays(folder)
 
 
+def running_modules(module: str, first_word: str) -> dict[int, int]:
+    """The user id of each process here that `module_command` started so, by process id."""
+    found, wanted = {}, [b"-m", module.encode(), os.fsencode(first_word)]
+    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with suppress(OSError), open(f"/proc/{name}/cmdline", "rb") as file:
+            if file.read(8192).split(b"\0")[2:5] == wanted:
+                found[int(name)] = os.stat(f"/proc/{name}").st_uid
+    return found
+
+
+def leftover_keepers(folder: str) -> list[int]:
+    """This account's keepers whose state folder was deleted, and which have yet to notice."""
+    keepers, present = running_modules("maxrm.pool.keeper", folder), keeper_pid(folder)
+    return [pid for pid, uid in keepers.items() if uid == os.geteuid() and pid != present]
+
+
+def stop_leftover_keepers(folder: str) -> None:
+    """Return once they and their services, which hold the pool's ports, have ended."""
+    for pid in leftover_keepers(folder):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+    deadline = time.monotonic() + 20
+    while leftover_keepers(folder) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 def last_words(log: str) -> str:
     """The last line of a log."""
     try:

@@ -15,17 +15,22 @@ from maxrm.model.deployment import (
     LAUNCHER_PORT,
     MONITOR_PORT,
     SCHEDULER_PORT,
+    JournalOrigin,
     PoolAddress,
 )
-from maxrm.model.errors import MaxrmError
+from maxrm.model.errors import MaxrmError, Refused
+from maxrm.model.units import format_moment
 from maxrm.model.upkeep import Finding
-from maxrm.pool import embedded, errands, members, memberships, remote
+from maxrm.pool import embedded, errands, journal_loss, members, memberships, remote
+from maxrm.pool.asking import ask_status, why_nobody_leads
 from maxrm.pool.control import account_name
-from maxrm.pool.reach import Reach
+from maxrm.pool.reach import ConfirmKeys, Reach
 from maxrm.pool.record import Record, new_record
 from maxrm.pool.settings import check_pool_file
+from maxrm.pool.state_folders import Holdings
 from maxrm.pool.system_checks import fine
-from maxrm.pool.taking_down import own_record, reach_of
+from maxrm.pool.taking_down import meant_pool, own_record, reach_of
+from maxrm.wire.journal_files import LOST
 
 _CLOCK_TOLERANCE_S = 2.0
 
@@ -45,13 +50,18 @@ def diagnose(
     pool: str | None = None,
     file: str | None = None,
     progress: Callable[[str], None] = lambda line: None,
+    confirm_keys: ConfirmKeys | None = None,
 ) -> list[Finding]:
     """Every check on every host: of a pool, or of a pool file, which need not be up."""
+    with suppress(Refused):  # the checks below say better why a host cannot be used
+        pool = meant_pool(None if file else pool, file, confirm_keys)
     patient, reach = _admitted(pool, file)
     with reach:
         progress(f"Examining {len(patient.hosts)} host{'s' * (len(patient.hosts) != 1)}")
         visits, problems = reach.each(lambda host: _visit(patient, reach, host), patient.hosts)
     listening = {host: examined.listening for host, (examined, _) in visits.items()}
+    holdings = {host: examined.holdings for host, (examined, _) in visits.items()}
+    of_the_pool = list(_journal(patient, holdings, listening))
     findings: list[Finding] = []
     for host in patient.hosts:
         if host in problems:
@@ -59,8 +69,45 @@ def diagnose(
         else:
             examined, own = visits[host]
             own += [*_ports(patient, host, examined.closed, listening), *examined.findings]
+        own += of_the_pool if host == patient.schedulers[0] else []
         findings += [replace(finding, host=host) for finding in own]
     return findings
+
+
+def _journal(
+    patient: _Patient, holdings: dict[str, Holdings], listening: dict[str, tuple[int, ...]]
+) -> Iterator[Finding]:
+    """Whether the pool has its journal, and whether that still knows a user who has joined."""
+    record, entry = patient.record, memberships.find_entry(patient.address.name)
+    if entry is None:
+        return
+    # The patient may be an edited file, which says nothing of where the journal is now.
+    record = record and embedded.find_record(patient.address.name)
+    is_gone = record is not None and journal_loss.looks_lost(record, holdings)
+    listens = any(patient.address.port in listening.get(host, ()) for host in patient.schedulers)
+    may_answer = listens if patient.shared else memberships.may_be_up(entry)
+    status = ask_status(entry.membership, 3.0) if may_answer else None
+    excuse = why_nobody_leads(entry.membership) if may_answer and not status else ""
+    if status and is_gone:
+        detail = (
+            "the journal's files have been deleted, and only the running services still have it"
+        )
+        remedy = "run 'maxrm admin backup FILE' now, then 'maxrm down', 'up' and 'admin restore'"
+        yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
+    elif is_gone or excuse == LOST:
+        detail = "the journal is lost, and the queue with it"
+        remedy = f"run 'maxrm up' to begin a new one, and then {journal_loss.RESTORE}"
+        yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
+    elif status and status.journal_lost_at:
+        detail = f"the journal was lost, and begun anew at {format_moment(status.journal_lost_at)}"
+        remedy = f"{journal_loss.RESTORE}; the hosts keep the lost jobs' images for 30 days"
+        yield Finding(check="journal", verdict="warning", detail=detail, remedy=remedy)
+    elif status:
+        yield fine("journal", "the scheduler has it")
+    elif may_answer and not excuse and record is None:
+        detail = "the scheduler does not answer you; it forgets its users if its journal is lost"
+        remedy = f"run 'maxrm join {patient.schedulers[0]}' again"
+        yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
 
 
 def _admitted(pool: str | None, file: str | None) -> tuple[_Patient, Reach]:
@@ -112,6 +159,7 @@ def _visit(patient: _Patient, reach: Reach, host: str) -> tuple[errands.Examined
         own_ports=tuple(range(patient.address.port, patient.address.port + port_count)),
         folder=folder,
         folder_entries=tuple(entries),
+        origin=patient.record.origin if patient.record else JournalOrigin(),
     )
     sent_at = time.time()
     examined: errands.Examined = reach.call(host, errand, errands.Examined)

@@ -1,5 +1,6 @@
 """Pools of this machine alone, which start when a command needs them."""
 
+import logging
 import os
 
 from msgspec.structs import replace
@@ -7,10 +8,11 @@ from msgspec.structs import replace
 from maxrm import __version__
 from maxrm.model.errors import Refused, Unavailable
 from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
-from maxrm.pool import host_setup, memberships
-from maxrm.pool.control import account_name, exclusively
+from maxrm.pool import host_setup, journal_loss, memberships, state_folders
+from maxrm.pool.control import account_name, exclusively, keeper_pid
 from maxrm.pool.record import RECORD_FILE, Record, new_record, parcel_for, revised
 from maxrm.wire import stored
+from maxrm.wire.places import state_path
 
 
 def find_record(name: str) -> Record | None:
@@ -19,6 +21,16 @@ def find_record(name: str) -> Record | None:
         return stored.load(os.path.join(memberships.folder_of(name), RECORD_FILE), Record)
     except FileNotFoundError:
         return None
+
+
+def recover_embedded() -> Record | None:
+    """Put back the embedded pool's record from its state folder, if this config folder lost it."""
+    for kept in state_folders.kept_pools(memberships.embedded_state_root()):
+        if kept.config_folder == memberships.folder_of(EMBEDDED_NAME):
+            record = state_folders.kept_record(kept.address.pool_id, kept.root)
+            save_record(record)
+            return record
+    return None
 
 
 def save_identity(record: Record) -> None:
@@ -45,9 +57,13 @@ def start_here(name: str) -> memberships.Entry:
             "set XDG_CONFIG_HOME to a folder that you can write"
         ) from None
     with exclusively(folder):
-        record = find_record(name) or new_embedded()
+        found = find_record(name) or recover_embedded()
+        record = replace(found or new_embedded(), config_folder=folder)
+        if _has_lost_its_journal(record):
+            record = journal_loss.with_new_journal(record)
+            logging.getLogger("maxrm").warning("maxrm: %s", journal_loss.what_happened(record))
         entry = memberships.find_entry(name)
-        if entry is None or entry.down or entry.version != __version__:
+        if entry is None or entry.down or entry.version != __version__ or record != found:
             entry = save_record(record)
         try:
             host_setup.start(parcel_for(record, record.config.schedulers[0]))
@@ -56,7 +72,20 @@ def start_here(name: str) -> memberships.Entry:
                 f"the pool of this machine cannot start ({error}); make room for its state "
                 "folder, or name another with MAXRM_STATE_DIR"
             ) from None
+        if record.needs_journal:
+            save_identity(replace(record, needs_journal=False))
     return entry
+
+
+def _has_lost_its_journal(record: Record) -> bool:
+    folder = state_path(record.address.pool_id, record.config.state_dir)
+    holdings = {record.config.schedulers[0]: state_folders.holdings(folder, record.origin)}
+    if record.etcd or not journal_loss.looks_lost(record, holdings):
+        return False
+    from maxrm.pool.asking import ask_status
+
+    # A scheduler that still runs writes its journal again.
+    return keeper_pid(folder) is None or ask_status(record.membership, 3.0) is None
 
 
 def new_embedded() -> Record:

@@ -5,8 +5,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from maxrm.model import errors
+from maxrm.model.deployment import JournalOrigin
 from maxrm.model.upkeep import Finding
 from maxrm.pool.record import Parcel
+from maxrm.pool.state_folders import Holdings, KeptPool
 from maxrm.wire.codec import decode, encode
 from maxrm.wire.frames import FrameReader, frame
 from maxrm.wire.joining import Plea
@@ -28,6 +30,7 @@ class Probe(_Errand, frozen=True):
     pool_id: str
     root: str | None
     port: int = 0  # the scheduler's, to see whether it is free
+    origin: JournalOrigin = JournalOrigin()  # of the journal to look for
 
 
 class Probed(Struct, frozen=True, kw_only=True):
@@ -45,6 +48,15 @@ class Probed(Struct, frozen=True, kw_only=True):
     host_keys: tuple[str, ...]
     etcd: str | None  # the program
     last_words: str  # of the scheduler's log
+    holdings: Holdings = Holdings()
+    pools: tuple[KeptPool, ...] = ()  # all that the account has under the state root
+
+
+class FetchRecord(_Errand, frozen=True):
+    """Answered by the Record that a scheduler host keeps."""
+
+    pool_id: str
+    root: str | None
 
 
 class Start(_Errand, frozen=True):
@@ -57,6 +69,7 @@ class Stop(_Errand, frozen=True):
     pool_id: str
     root: str | None
     keep_lines: bool = False  # other hosts read the same authorized_keys
+    keep_record: bool = False  # the whole pool goes down, and may come up again
 
 
 class Authorize(_Errand, frozen=True):
@@ -89,6 +102,7 @@ class Examine(_Errand, frozen=True, kw_only=True):
     own_ports: tuple[int, ...]  # on which it may listen
     folder: str  # the caller's working folder
     folder_entries: tuple[str, ...]  # some of the names in it
+    origin: JournalOrigin = JournalOrigin()  # of the journal to look for
 
 
 class Examined(Struct, frozen=True, kw_only=True):
@@ -98,6 +112,7 @@ class Examined(Struct, frozen=True, kw_only=True):
     ended_at: float
     closed: dict[str, str]  # each HOST:PORT that it cannot reach, and why
     listening: tuple[int, ...]  # of its own ports
+    holdings: Holdings = Holdings()
 
 
 class ListProcesses(_Errand, frozen=True):
@@ -115,7 +130,17 @@ class SignalProcesses(_Errand, frozen=True):
     signal: int
 
 
-Errand = Probe | Start | Stop | Authorize | Plead | Examine | ListProcesses | SignalProcesses
+Errand = (
+    Probe
+    | FetchRecord
+    | Start
+    | Stop
+    | Authorize
+    | Plead
+    | Examine
+    | ListProcesses
+    | SignalProcesses
+)
 
 
 def packed(errand: Errand) -> bytes:

@@ -14,6 +14,7 @@ from maxrm.model.errors import MaxrmError
 from maxrm.model.upkeep import Finding
 from maxrm.pool import boot, control, errands, remote, system_checks, units
 from maxrm.pool.keeper import PLAN_FILE, running_services
+from maxrm.pool.state_folders import holdings
 from maxrm.pool.system_checks import fine, mount_of
 from maxrm.wire.places import state_path
 
@@ -36,6 +37,7 @@ def examine(errand: errands.Examine) -> errands.Examined:
         ended_at=time.time(),
         closed=closed,
         listening=tuple(port for port in own_ports if not _try_port(("127.0.0.1", port))),
+        holdings=holdings(folder, errand.origin),
     )
 
 

@@ -15,11 +15,13 @@ from maxrm.pool.control import account_name
 from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
 from maxrm.pool.record import RECORD_FILE, Parcel, Record
 from maxrm.pool.services import plan_of
-from maxrm.wire import stored
+from maxrm.pool.state_folders import ETCD_FOLDER
+from maxrm.wire import journal_files, stored
 from maxrm.wire.joining import INVITATION_FILE, ClusterWay, Invitation
+from maxrm.wire.owner import user_name
 from maxrm.wire.places import state_folder, state_path
 
-_SCHEDULERS_FILES = (RECORD_FILE, INVITATION_FILE, ssh_files.FOLDER)
+_SCHEDULERS_FILES = (INVITATION_FILE, ssh_files.FOLDER)
 _SERVICES_FILES = ("speed", "etcd-keys")  # they make these anew
 _KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
 
@@ -27,6 +29,7 @@ _KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "
 class Outcome(Struct, frozen=True, kw_only=True):
     changes: tuple[str, ...] = ()  # what was added to the account, or removed from it
     warnings: tuple[str, ...] = ()
+    other_users: tuple[str, ...] = ()  # after a stop: those who still have a runner on the host
 
 
 def start(parcel: Parcel) -> Outcome:
@@ -40,6 +43,9 @@ def start(parcel: Parcel) -> Outcome:
         _refuse_a_misfit(deployment, before)
         changed = False
         if before is None or before.generation <= deployment.generation:
+            if before is None:
+                control.stop_leftover_keepers(folder)
+            _prepare_journal(parcel, folder)
             changed = _write_files(parcel, folder, before)
             if before is None:
                 changes.append(f"the state folder {folder}")
@@ -60,9 +66,15 @@ def start(parcel: Parcel) -> Outcome:
     return Outcome(changes=tuple(changes), warnings=tuple(warnings))
 
 
-def stop(pool_id: str, root: str | None, *, keep_lines: bool = False) -> Outcome:
-    """End the services and this account's jobs, and remove all but the history."""
+def stop(
+    pool_id: str, root: str | None, *, keep_lines: bool = False, keep_record: bool = False
+) -> Outcome:
+    """End the services and this account's jobs, and remove all but the history.
+
+    With `keep_record`, the pool's identity stays beside its history.
+    """
     changes = []
+    control.stop_leftover_keepers(state_path(pool_id, root))
     if os.path.lexists(state_path(pool_id, root)):
         folder = state_folder(pool_id, root)
         with control.exclusively(folder):
@@ -71,10 +83,13 @@ def stop(pool_id: str, root: str | None, *, keep_lines: bool = False) -> Outcome
             stop_runner(pool_id, root)
             litter = [name for name in os.listdir(folder) if name.endswith((".log", ".new"))]
             _remove(folder, *_SCHEDULERS_FILES, *_SERVICES_FILES, *litter, *_KEEPERS_FILES)
+            if not keep_record:
+                _remove(folder, RECORD_FILE)
         _remove_if_empty(folder)
     if not keep_lines and authorized_keys.set_lines(pool_id, ()):
         changes.append(f"the pool's keys in {authorized_keys.NAME}")
-    return Outcome(changes=tuple(changes))
+    uids = set(control.running_modules("maxrm.runner", pool_id).values()) - {os.geteuid()}
+    return Outcome(changes=tuple(changes), other_users=tuple(map(user_name, sorted(uids))))
 
 
 def stop_runner(pool_id: str, root: str | None) -> None:
@@ -100,18 +115,38 @@ def _deployed(folder: str) -> Deployment | None:
         return None
 
 
+def _prepare_journal(parcel: Parcel, folder: str) -> None:
+    """After a loss, keep what is left of the old etcd out of the new one."""
+    deployment, origin = parcel.deployment, parcel.deployment.origin
+    is_after_a_loss = origin and journal_files.predates(folder, origin)
+    has_a_part = deployment.secrets or (deployment.etcd and deployment.etcd.certificate)
+    if origin and is_after_a_loss and has_a_part:
+        control.stop_keeper(folder)
+        with suppress(FileNotFoundError):
+            data = os.path.join(folder, ETCD_FOLDER)
+            os.rename(data, f"{data}.lost-{os.urandom(4).hex()}")
+        journal_files.note_origin(folder, origin)
+    if parcel.begins_journal:
+        journal_files.give_permit(folder)
+
+
 def _write_files(parcel: Parcel, folder: str, before: Deployment | None) -> bool:
     """Whether anything changed. The deployment goes last, so it vouches for the rest."""
     deployment, record = parcel.deployment, parcel.record
     if record and record.ssh and deployment.secrets:
         deployment = replace(deployment, secrets=ssh_files.named_in(deployment.secrets, folder))
     plan, plan_path = plan_of(deployment, folder), os.path.join(folder, PLAN_FILE)
+    record_path = os.path.join(folder, RECORD_FILE)
     with suppress(FileNotFoundError), open(plan_path, "rb") as file:
-        if deployment == before and file.read() == plan:
+        is_whole = os.path.exists(record_path) == bool(record)
+        if deployment == before and file.read() == plan and is_whole:
             return False
+    if record:
+        stored.save(record_path, record)
+    else:
+        _remove(folder, RECORD_FILE)
     if record and record.ssh:
         ssh_files.write(record.ssh, folder)
-        stored.save(os.path.join(folder, RECORD_FILE), record)
         if not record.address.embedded:
             stored.save(os.path.join(folder, INVITATION_FILE), _invitation(record))
     else:

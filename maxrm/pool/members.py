@@ -11,14 +11,13 @@ from maxrm.model.deployment import Membership
 from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused
 from maxrm.model.pool import EMBEDDED_NAME
 from maxrm.model.upkeep import Report
-from maxrm.pool import clusters, embedded, errands, memberships, remote
+from maxrm.pool import clusters, embedded, errands, memberships, record_recovery, remote
 from maxrm.pool.control import account_name
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.reach import ConfirmKeys, Reach
 from maxrm.pool.reports import Notes
 from maxrm.wire import stored
 from maxrm.wire.joining import INVITATION_FILE, JOIN_VERSION, ClusterWay, Invitation, Plea, Verdict
-from maxrm.wire.places import config_folder
 from maxrm.wire.sockets import new_key_pair
 
 _Verdicts = list[tuple[str, Verdict]]
@@ -40,10 +39,12 @@ def join_pool(
     """
     if host_names(host) != (host,):
         raise InvalidInput(f"{host!r} is not one host; name the host of the pool's scheduler")
-    with Reach(_accepted_file()) as reach:
+    with Reach(memberships.accepted_keys_file()) as reach:
         reach.add({host: None}, confirm_keys)
         account, invitation = _invitation_from(reach, host, pool)
         name = invitation.address.name
+        if account == invitation.account == account_name():
+            return _take_back(reach, host, invitation)
         known = _known_membership(invitation)
         ways = _chosen(invitation.clusters, on_clusters, f"pool {name} has")
         if not consent(name, account):
@@ -68,6 +69,29 @@ def join_pool(
             names = [way.config.name for way in invitation.clusters]
             notes.facts += [("", f"Cluster {each} {how} {each}'") for each in names]
         return _on_every_host(reach, invitation, errand, notes, advice)
+
+
+def _take_back(reach: Reach, host: str, invitation: Invitation) -> Report:
+    """The caller runs this pool, but from a config folder that is gone or is elsewhere."""
+    name, pool_id = invitation.address.name, invitation.address.pool_id
+    entry, notes = memberships.find_entry(name), Notes()
+    if entry and entry.membership.address.pool_id != pool_id:
+        raise Refused(
+            f"you have another pool called {name}; take it down and remove "
+            f"{memberships.folder_of(name)} first"
+        )
+    if entry and embedded.find_record(name):
+        raise Refused(f"pool {name} is run by your own account, so there is nothing to join")
+    probe = errands.Probe(pool_id, invitation.state_dir)
+    probed: errands.Probed = reach.call(host, probe, errands.Probed)
+    copy = record_recovery.best_copy({host: probed.pools}, pool_id)
+    if copy is None or not copy[1].has_record:
+        raise Refused(f"pool {name} is your own, but {host} cannot give its keys; run 'maxrm up'")
+    record_recovery.fetch(reach, *copy)
+    memberships.make_default(name)
+    notes.facts.append(("", f"It is your own pool, so its keys were copied from {host}"))
+    notes.changes.append(("", f"the pool's identity and keys in {memberships.folder_of(name)}"))
+    return notes.report(name, {host: None})
 
 
 def _chosen(ways: Sequence[ClusterWay], names: Sequence[str], whose: str) -> list[ClusterWay]:
@@ -118,7 +142,10 @@ def leave_pool(pool: str | None = None) -> Report:
     """End the caller's jobs in a pool, and take back all that joining gave it."""
     name = memberships.chosen_name(pool)
     if name == EMBEDDED_NAME:
-        raise NotFound("you have joined no pool; 'maxrm down' stops the pool of this machine")
+        raise NotFound(
+            "you have joined no pool; 'maxrm down' stops the pool of this machine, and if your "
+            "config folder was deleted, 'maxrm join HOST' makes a pool known again"
+        )
     entry, notes = memberships.entry_of(name), Notes()
     invitation = invitation_to(name)
     if invitation is None:
@@ -155,13 +182,9 @@ def invitation_to(name: str) -> Invitation | None:
 
 
 def reach_by(invitation: Invitation) -> Reach:
-    reach = Reach(_accepted_file())
+    reach = Reach(memberships.accepted_keys_file())
     _add_hosts(reach, invitation)
     return reach
-
-
-def _accepted_file() -> str:
-    return os.path.join(config_folder(), "known_hosts")
 
 
 def _add_hosts(reach: Reach, invitation: Invitation) -> None:
@@ -202,11 +225,6 @@ def _known_membership(invitation: Invitation) -> Membership | None:
     """The caller's earlier membership of this very pool."""
     name, pool_id = invitation.address.name, invitation.address.pool_id
     entry, record = memberships.find_entry(name), embedded.find_record(name)
-    if invitation.account == account_name():
-        raise Refused(
-            f"pool {name} is run by your own account, so there is nothing to join; to use it from "
-            f"another home, copy {memberships.folder_of(name)} from where you ran 'maxrm up'"
-        )
     if record:
         raise Refused(
             f"you have a pool of your own called {name}; take it down and remove "

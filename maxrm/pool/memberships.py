@@ -43,6 +43,11 @@ def made_folder_of(name: str) -> str:
     return folder
 
 
+def accepted_keys_file() -> str:
+    """The SSH host keys that the user has confirmed, other than for one pool of their own."""
+    return os.path.join(config_folder(), "known_hosts")
+
+
 def embedded_state_root() -> str | None:
     root = os.environ.get("MAXRM_STATE_DIR")
     return os.path.abspath(root) if root else None

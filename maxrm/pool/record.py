@@ -1,11 +1,19 @@
 """All that the account which runs a pool knows of it, and each host's share of that."""
 
 import os
+import time
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from maxrm.model.deployment import Deployment, KeyPair, Membership, PoolAddress, SchedulerSecrets
+from maxrm.model.deployment import (
+    Deployment,
+    JournalOrigin,
+    KeyPair,
+    Membership,
+    PoolAddress,
+    SchedulerSecrets,
+)
 from maxrm.model.pool import PoolConfig
 from maxrm.pool.authorized_keys import forced_line
 from maxrm.pool.etcd_plan import EtcdPlan
@@ -49,6 +57,9 @@ class Record(Struct, frozen=True, kw_only=True):
     behind: tuple[str, ...] = ()  # hosts that `up` could not give this generation to
     boot: bool = True  # schedulers come back when their host does
     source: str = ""  # the pool file
+    origin: JournalOrigin = JournalOrigin()
+    needs_journal: bool = False  # no scheduler has been told yet to begin the journal at `origin`
+    config_folder: str = ""  # where the account keeps this record
 
     @property
     def membership(self) -> Membership:
@@ -61,6 +72,7 @@ class Parcel(Struct, frozen=True, kw_only=True):
     deployment: Deployment
     key_lines: tuple[str, ...] = ()  # for the account's authorized_keys
     record: Record | None = None  # for scheduler hosts only
+    begins_journal: bool = False  # this host may begin the pool's journal, once
 
 
 def new_record(config: PoolConfig, account: str) -> Record:
@@ -77,7 +89,13 @@ def new_record(config: PoolConfig, account: str) -> Record:
         server_key=server.public,
     )
     return Record(
-        address=address, config=config, account=account, server=server, admin=new_key_pair()
+        address=address,
+        config=config,
+        account=account,
+        server=server,
+        admin=new_key_pair(),
+        origin=JournalOrigin(begun_at=time.time()),
+        needs_journal=True,
     )
 
 
@@ -107,7 +125,15 @@ def revised(
     )
 
 
+def seed_host_of(record: Record) -> str:
+    """The scheduler that begins the pool's journal."""
+    return record.etcd.shared.seed_host if record.etcd else record.config.schedulers[0]
+
+
 def parcel_for(record: Record, host: str) -> Parcel:
+    # The hosts' copies of the record never ask for a journal, so no tender can have one begun.
+    begins_journal = record.needs_journal and host == seed_host_of(record)
+    record = replace(record, needs_journal=False)
     config, schedules = record.config, host in record.config.schedulers
     secrets = None
     if schedules:
@@ -128,9 +154,13 @@ def parcel_for(record: Record, host: str) -> Parcel:
         secrets=secrets,
         etcd=record.etcd.access_for(host) if record.etcd else None,
         generation=record.generation,
+        origin=record.origin,
     )
     return Parcel(
-        deployment=deployment, key_lines=_key_lines(record), record=record if schedules else None
+        deployment=deployment,
+        key_lines=_key_lines(record),
+        record=record if schedules else None,
+        begins_journal=begins_journal,
     )
 
 

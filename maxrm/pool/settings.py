@@ -8,6 +8,8 @@ from maxrm.formats.pool_file import read_pool_file
 from maxrm.model.errors import InvalidInput
 from maxrm.model.pool import PoolConfig
 
+USUAL_FILE = "resources.xml"
+
 
 def check_pool_file(path: str) -> PoolConfig:
     """What the file says. Raises InvalidInput, with the line and a suggestion.

@@ -1,20 +1,23 @@
-"""`maxrm down`: stops a pool on all its hosts, and leaves only its history."""
+"""`maxrm down`: stops a pool on all its hosts, and leaves only its history and its identity."""
 
+import os
+import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from maxrm.model.errors import NotAllowed
-from maxrm.model.pool import EMBEDDED_NAME
+from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed
+from maxrm.model.pool import EMBEDDED_NAME, PoolConfig
 from maxrm.model.upkeep import Report
-from maxrm.pool import clusters, embedded, errands, host_setup, memberships, remote
+from maxrm.pool import clusters, embedded, errands, host_setup, memberships, record_recovery, remote
 from maxrm.pool.control import exclusively
 from maxrm.pool.host_setup import Outcome
 from maxrm.pool.jump_hosts import set_jump_lines
-from maxrm.pool.reach import Reach
+from maxrm.pool.reach import ConfirmKeys, Reach
 from maxrm.pool.record import Record
 from maxrm.pool.reports import Notes
+from maxrm.pool.settings import USUAL_FILE, check_pool_file
 
 
 def own_record(name: str) -> Record | None:
@@ -27,6 +30,40 @@ def own_record(name: str) -> Record | None:
             "run 'maxrm leave'"
         )
     return record
+
+
+def meant_pool(pool: str | None, file: str | None, confirm: ConfirmKeys | None) -> str:
+    """The name of the pool that `down` or `doctor` is about.
+
+    If it is the caller's own but the config folder has lost it, it is recovered from the hosts.
+    """
+    if file:
+        config = check_pool_file(file)
+        if pool not in (None, config.name):
+            raise InvalidInput(f"{file} is the file of pool {config.name}, not of {pool}")
+        if memberships.find_entry(config.name) is None:
+            record_recovery.recover_by_file(config, confirm)
+        return config.name
+    name = memberships.chosen_name(pool)
+    entry = memberships.find_entry(name)
+    if entry is None and name == EMBEDDED_NAME and embedded.recover_embedded():
+        entry = memberships.find_entry(name)
+    wanted = pool or os.environ.get("MAXRM_POOL") or memberships.default_name()
+    # Any command starts the embedded pool once the config folder is gone, so its entry says little.
+    if wanted == EMBEDDED_NAME or (entry and (wanted or memberships.may_be_up(entry))):
+        return name
+    record = record_recovery.recover_from_here(wanted, confirm)
+    if record is None and (usual := _usual_config()) and wanted in (None, usual.name):
+        known = memberships.find_entry(usual.name)
+        record = None if known else record_recovery.recover_by_file(usual, confirm)
+    return record.config.name if record else name
+
+
+def _usual_config() -> PoolConfig | None:
+    try:
+        return check_pool_file(USUAL_FILE) if os.path.exists(USUAL_FILE) else None
+    except MaxrmError:
+        return None
 
 
 def reach_of(record: Record) -> Reach:
@@ -51,15 +88,26 @@ def take_down(
         _leave_clusters(record, notes)
         if record.address.embedded:
             host = record.config.hosts[0].name
-            stopped = {host: host_setup.stop(record.address.pool_id, record.config.state_dir)}
+            stopped = {
+                host: host_setup.stop(
+                    record.address.pool_id, record.config.state_dir, keep_record=True
+                )
+            }
         else:
             with reach_of(record) as reach:
                 stopped = _stop_hosts(record, reach, notes, progress)
+                # The scheduler knows nothing of idle runners, and it may not have answered.
+                idle = [(u, host) for host, each in stopped.items() for u in each.other_users]
+                guests = [*guests, *idle]
                 stop_guests(record, reach, [g for g in guests if g[1] in record.slave_keys], notes)
                 notes.take(set_jump_lines(reach, record.address.pool_id, None))
         notes.take(stopped)
         if entry := memberships.find_entry(name):
             memberships.save_entry(name, replace(entry, down=True))
+    for kept in record_recovery.forgotten_here():
+        other = kept.address.name
+        stop = shlex.join(["maxrm", "down", "--pool", other])
+        notes.warnings.append(("", f"your pool {other} is still up; stop it with: {stop}"))
     return notes.report(name, stopped)
 
 
@@ -79,7 +127,7 @@ def _stop_hosts(
     def stop(host: str) -> Outcome:
         outcome = Outcome()
         with suppress(remote.NotInstalled):
-            errand = errands.Stop(record.address.pool_id, record.config.state_dir)
+            errand = errands.Stop(record.address.pool_id, record.config.state_dir, keep_record=True)
             outcome = reach.call(host, errand, Outcome)
         if host not in stopped:
             progress(f"{host}: stopped")

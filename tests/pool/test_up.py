@@ -120,7 +120,8 @@ def test_down_leaves_only_the_history_and_up_finds_it(lab):
     assert lab.sh("crontab -l") == "0 3 * * * true"
     assert not list(lab.rig["ws2"].path("/var/tmp").iterdir())
     left = {path.name for path in lab.rig["ws1"].path("/var/tmp").glob("maxrm-*/*/*")}
-    assert not [name for name in left if not name.startswith(("journal", "history", "curves"))]
+    kept = ("journal", "history", "curves", "record")
+    assert not [name for name in left if not name.startswith(kept)]
     assert "pool lab is down" in lab.maxrm("jobs", check=False).stderr
     lab.maxrm("up", cwd="/")
     assert lab.job("1")["state"] == "completed"

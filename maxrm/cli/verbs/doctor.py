@@ -9,14 +9,16 @@ from maxrm.model.upkeep import Finding
 @click.argument("file", required=False)
 @pool_output.pool_option
 @json_option
-def command(file: str | None, pool: str | None, as_json: bool) -> int:
+@pool_output.host_keys_option
+def command(file: str | None, pool: str | None, as_json: bool, accept_host_keys: bool) -> int:
     """Test each host of your pool, or of the pool file FILE, and give remedies.
 
     It exits with 1 if there is a problem, which stops jobs; a warning only costs a feature.
     """
     from maxrm.client.pool_admin import diagnose
 
-    findings = diagnose(pool, file, pool_output.progress)
+    keys = (lambda keys: True) if accept_host_keys else None
+    findings = diagnose(pool, file, pool_output.progress, keys)
     if as_json:
         print_json(findings)
     else:
