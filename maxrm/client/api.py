@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from msgspec.structs import replace
+
 from maxrm.client import pools
 from maxrm.client.connection import Connection
+from maxrm.client.move_results import why_not_moved, why_not_saved
 from maxrm.client.submitter import complete
 from maxrm.model.errors import InvalidInput, Refused, Unavailable
 from maxrm.model.forecast import HostForecast
@@ -15,6 +18,7 @@ from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 from maxrm.wire import requests
 from maxrm.wire.codec import decode
+from maxrm.wire.images import DiscardImages
 
 if TYPE_CHECKING:
     from maxrm.client.admin import Admin
@@ -203,8 +207,14 @@ class Client:
         """Save an image of a running job. Raises Refused, with the reason, if that fails."""
         return self._move(requests.MoveJob(job, migrate=False))
 
+    def discard_checkpoint(self, job: str) -> JobInfo:
+        """Give up the images of a waiting or held job, and let it start from the beginning."""
+        id = self.job(job).id
+        self._connection.call(DiscardImages(id), None)
+        return self.job(id)
+
     def migrate(self, job: str, *, to: str | None = None) -> JobInfo:
-        """Move a running job. Raises Refused, with the reason, if it stays where it is."""
+        """Move a running job. Raises Refused, with the reason, if it has not moved as asked."""
         return self._move(requests.MoveJob(job, migrate=True, host=to))
 
     def hosts(self) -> list[HostInfo]:
@@ -271,10 +281,15 @@ class Client:
         return found[0]
 
     def _move(self, request: requests.MoveJob) -> JobInfo:
-        id: str = self._connection.call(request, str)
+        before = self.job(request.job)
+        id: str = self._connection.call(replace(request, job=before.id), str)
         job = self._one(requests.AwaitJobs((id,), "settled"))
-        if job.checkpoint_problem:
-            raise Refused(f"job {id}: {job.checkpoint_problem}")
+        if request.migrate:
+            problem = why_not_moved(before, job, request.host)
+        else:
+            problem = why_not_saved(before, job)
+        if problem:
+            raise Refused(f"job {id}: {problem}")
         return job
 
 

@@ -19,6 +19,7 @@ FailureKind = Literal[
 
 # Only these count against one copy of an image. They say nothing about its other copies.
 AGAINST_THE_COPY: frozenset[FailureKind] = frozenset({"image_corrupt", "image_missing"})
+NO_ROOM: frozenset[FailureKind] = frozenset({"disk_full", "over_cap"})
 
 # What release 0.1.0 says for each kind. The first phrase that matches decides. A path within a
 # text is the user's own choice, so each phrase is matched only at the start or the end.

@@ -75,7 +75,7 @@ def test_copying_an_image_that_is_gone_is_answered_with_the_reason(bench):
     image = orders.Image(id="gone", job="1", size_mib=1, made_at=0, ran_s=0)
     bench.send(launcher.CopyImage("me", image, "here", "here"))
     copied = bench.take(lambda message: isinstance(message, launcher.ImageCopied))
-    assert "no longer on this host" in copied.problem
+    assert "no longer on this host" in copied.problem and copied.kind == "image_missing"
 
 
 def test_a_dead_launcher_shows_as_the_end_of_its_messages(tmp_path):

@@ -13,7 +13,7 @@ from maxrm.client import Client
 def command(job: str, to: str | None, as_json: bool) -> None:
     """Move a running job to another host, where it goes on from where it was.
 
-    Returns once it has moved. If it cannot, it stays where it is, unharmed.
+    Returns once it has moved. If it has not, the exit status is 1, and the message says why.
     """
     with Client() as client:
         earlier = len(client.job(job).attempts)
@@ -23,9 +23,7 @@ def command(job: str, to: str | None, as_json: bool) -> None:
             complain(f"job {moved.id}: {printable(remark)}")
     if as_json:
         print_json(moved)
-    elif moved.ended:
-        print(f"job {moved.id} ended meanwhile ({moved.state})")
-    elif moved.host is None:
-        print(f"job {moved.id} is saved, and waits for a host")
+    elif moved.ended or moved.host is None:
+        print(f"job {moved.id} has moved, and is now {moved.state}")
     else:
         print(f"job {moved.id} is now on {printable(moved.host)}")

@@ -13,6 +13,7 @@ from maxrm.scheduler.core.policy import Policy
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.shares import PresentUse
 from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.transitions import MoveEvent, Stage
 from maxrm.wire.launcher import ToLauncher
 from maxrm.wire.orders import AttemptKey, Mobility
 
@@ -41,6 +42,7 @@ class Link:
     doubted: bool = False  # its next Roster may be older than a stray
     retry_at: float = 0.0
     failures: int = 0
+    failing_since: float = 0.0
     problem: str = ""
     lapses_at: float = 0.0  # when no lease that was given over it can still hold
     runs: dict[AttemptKey, "Run"] = field(default_factory=dict)
@@ -61,9 +63,12 @@ class Run:
     gpus: tuple[int, ...] = ()
     image: KeptImage | None = None  # to go on from
     sent: bool = False  # the host may know of it
+    ordered: bool = False  # this leader has sent the order to start it
+    failed_sources: list[str] = field(default_factory=list)  # they could not send its image
     evicting: bool = False
     must_leave: bool = False  # once evicted, it is to go on at another host
     dump_failed: bool = False
+    predumped: bool = False  # a move may have asked it for an image without a pause
     newest_image: str = ""
     frozen: str = ""  # the host's reason
     wanted_away: bool = False
@@ -111,12 +116,23 @@ class Move:
     why: str
     deadline: float = 0.0
     target: Run | None = None
-    stage: Literal["connecting", "warming", "dumping", "copying", "stopping"] = "connecting"
+    stage: Stage = "new"
+    last_event: MoveEvent | None = None  # the one that led to the stage
+    problem: str = ""  # the last thing that went wrong
     image: KeptImage | None = None
-    warm: str = ""  # the id of the image that has warmed a target, and is safe on its disk
+    precopied: str = ""  # the id of the image that went ahead, and is synced on a target
     wanted_host: str | None = None
     tried: list[str] = field(default_factory=list)
     for_speed: bool = False  # nobody needs the job gone, so the move may cut no connection
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """An image that is on its way to a host."""
+
+    user: str
+    sync: bool
+    failed: tuple[str, ...]  # the hosts with which earlier tries failed
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +159,10 @@ class Core:
         self.preempted: set[str] = set()
         self.use = PresentUse()
         self.unreachable: dict[str, set[str]] = {}  # by user, the hosts whose link failed
-        self.copies: dict[tuple[str, str], str] = {}  # whose image is on its way, by id and target
+        self.copies: dict[tuple[str, str], Copy] = {}  # by image id and target
+        self.pauses: dict[
+            str, dict[str, float]
+        ] = {}  # by job and host, when to try a restore again
         self.misfits: dict[int, dict[str, int]] = {}  # by array and host, tasks that did not start
         self.alarms: list[tuple[float, int]] = []  # a heap of deferred submissions' moments
         self.changed_hosts: set[str] = set()  # for watchers, who empty it

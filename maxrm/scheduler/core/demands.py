@@ -86,9 +86,10 @@ def demand_of(
 
 def _shunned(core: Core, job: Job, user: str) -> Collection[str]:
     unreachable, misfits = core.unreachable.get(user), core.misfits.get(job.number)
-    if not unreachable and not misfits:
+    paused = core.pauses.get(job.id, ()) if core.pauses else ()
+    if not (unreachable or misfits or paused):
         return job.avoid
     # A host that keeps failing an array's tasks is spared them, while others run them.
     failing = [host for host, count in (misfits or {}).items() if count >= _MISFITS_TO_SHUN]
     working = misfits and 0 in misfits.values() and core.state.submissions[job.number].placed()
-    return {*job.avoid, *(unreachable or ()), *(failing if working else ())}
+    return {*job.avoid, *paused, *(unreachable or ()), *(failing if working else ())}

@@ -1,40 +1,28 @@
 """What becomes of a job when its attempt ends."""
 
-import re
 import signal
-from dataclasses import dataclass
 
+from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration, format_size
-from maxrm.scheduler.core import constraints, images, moves, runs, standing
+from maxrm.scheduler.core import constraints, images, moves, recovery, runs, standing
 from maxrm.scheduler.core.context import Core, Departure, Run
-from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.interactive import start_now_or_fail
-from maxrm.scheduler.core.jobs import OVER, Phase
-from maxrm.scheduler.core.placement import subset
-from maxrm.scheduler.core.records import AttemptBegan, AttemptClosed, WaitingJobsChanged
+from maxrm.scheduler.core.jobs import OVER, Job
+from maxrm.scheduler.core.records import AttemptBegan, AttemptClosed, WaitingJobsChanged, WorkLost
+from maxrm.scheduler.core.recovery import Fate
 from maxrm.wire.orders import AttemptEnded
 
 _NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "restore_failed")
-_FILE_CHANGED = "has changed since the checkpoint"
-_SPOILT = re.compile("checkpoint is (damaged|no longer on this host)")
 MOST_HOSTS_TRIED = 100  # or a mistyped command would log in to every host of a large pool
 _MOST_LOSSES = 10
-_MOST_FAILED_RESTORES = 3
 _MOST_INSTANT_SAVES = 100
 _DEPARTURE_S = 120.0
 
 
-@dataclass(frozen=True, slots=True)
-class Fate:
-    phase: Phase
-    reason: str = ""
-    keep_images: bool = False
-    retry: bool = False
-    avoid_host: bool = False
-
-
-def withdraw(core: Core, run: Run, outcome: Outcome, detail: str) -> None:
+def withdraw(
+    core: Core, run: Run, outcome: Outcome, detail: str, kind: FailureKind = "unknown"
+) -> None:
     """End an attempt on the scheduler's own word, with the last figures that its host gave."""
     ended = AttemptEnded(
         *run.key,
@@ -43,6 +31,7 @@ def withdraw(core: Core, run: Run, outcome: Outcome, detail: str) -> None:
         ran_s=run.ran_s,
         cpu_s=run.cpu_s,
         peak_memory_mib=run.peak_memory_mib,
+        kind=kind,
     )
     end(core, run, ended)
 
@@ -53,18 +42,21 @@ def end(core: Core, run: Run, ended: AttemptEnded) -> None:
     at = now if ended.ended_at is None else min(max(ended.ended_at, run.since), now)
     if job.phase == "starting" and run.sent and (ended.ran_s or _ran(ended)):
         began(core, run, max(at - ended.ran_s, min(run.since, at)))
+    elif job.phase == "starting" and run.sent and outcome == "lost":
+        _leave_later_images_behind(core, run)  # it may have run unseen
     at = max(at, run.attempt.started_at or at)
     move = core.moves.get(job.id)
     if move:
         moves.forget(core, move)
-    made = images.adopt(core, run, ended.image)
+    is_synced = ended.outcome == "checkpointed"
+    made = images.adopt(core, run, ended.image, "durable" if is_synced else "unproven")
     runs.vacate(core, run)
     del core.runs[job.id]
 
     fate = _fate(core, run, ended, outcome)
     saved_itself = outcome == "checkpointed" and ended.exit_code is not None  # after any image
     if not fate.keep_images or fate.phase in OVER or saved_itself:
-        images.keep_only(core, job, ())
+        images.fire(core, job, "job is done with it", job.images)
     saved_s = job.images[-1].image.ran_s if job.images else 0.0
     if fate.keep_images and not job.images:  # a program that saves its own state
         saved_s = job.saved_s + (ended.ran_s if outcome == "checkpointed" else 0)
@@ -91,8 +83,8 @@ def end(core: Core, run: Run, ended: AttemptEnded) -> None:
     if run.must_leave and job.phase == "queued":
         wanted = move.wanted_host if move else None
         core.departures[job.id] = Departure(run.link.host, wanted, core.now.steady + _DEPARTURE_S)
-    if made and job.images:
-        images.back_up(core, job)
+    if made and made in job.images:
+        images.back_up(core, job, made)
     if outcome == "output_full" and run.submission.counts.get("queued"):
         core.record(WaitingJobsChanged(job.number, ("queued",), "held", _no_room(ended), now))
     if job.phase == "queued" and run.submission.spec.interactive:
@@ -107,7 +99,24 @@ def began(core: Core, run: Run, at: float) -> None:
         core.departures.pop(job.id, None)
     if misfits := core.misfits.get(job.number):
         misfits[run.link.host] = 0
+    if job.images:
+        _leave_later_images_behind(core, run)
     core.record(AttemptBegan(job.id, at))
+
+
+def _leave_later_images_behind(core: Core, run: Run) -> None:
+    """An attempt rolls the job's logs back to where it starts, which spoils any later image."""
+    job = run.job
+    later = [k for k in job.images if not run.attempt.restored or k.image.ran_s > job.saved_s]
+    images.fire(core, job, "job went on without it", later)
+
+
+def lose_work(core: Core, job: Job, reason: str) -> None:
+    """Record that a waiting job has lost its last image."""
+    may_restart = core.state.submissions[job.number].spec.restart and job.phase == "queued"
+    phase, reason = recovery.without_work(may_restart, reason)
+    core.record(WorkLost(job.id, reason, phase))
+    core.dirty = True
 
 
 def _ran(ended: AttemptEnded) -> bool:
@@ -139,7 +148,7 @@ def _fate(core: Core, run: Run, ended: AttemptEnded, outcome: Outcome) -> Fate:
         case "checkpointed":
             return Fate("queued", keep_images=True)
         case "restore_failed":
-            return _restore_failed(core, run, ended)
+            return recovery.restore_failed(core, run, ended)
         case "output_full" if job.phase == "starting" or spec.restart:
             return Fate("held", _no_room(ended), keep_images=True)
         case "output_full":
@@ -171,12 +180,6 @@ def _no_room(ended: AttemptEnded) -> str:
     return f"{ended.detail or 'no room for its output'}; make room, then release it"
 
 
-def _has_other_hosts(core: Core, run: Run) -> bool:
-    demand = demand_of(core, run.submission, run.job)
-    demand.avoid = (*run.job.avoid, run.link.host, *core.unreachable.get(run.link.user, ()))
-    return bool(subset(demand, core.hosts, constraints.USABLE).any())
-
-
 def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     reason = f"{ended.detail} (on {run.link.host})"
     if not run.sent:  # the fault is the link's, and the host is shunned until that mends
@@ -184,32 +187,13 @@ def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     if run.submission.is_array:
         misfits = core.misfits.setdefault(run.job.number, {})
         misfits[run.link.host] = misfits.get(run.link.host, 0) + 1
-    if not run.submission.spec.cluster and _has_other_hosts(core, run):
+    if not run.submission.spec.cluster and recovery.has_other_hosts(core, run, constraints.USABLE):
         if len(run.job.avoid) + 1 < MOST_HOSTS_TRIED:
             return Fate("queued", reason, keep_images=True, avoid_host=True)
         reason += f"; {MOST_HOSTS_TRIED} hosts were tried, so name a fit one with --host or --tag"
     if run.job.images or run.job.saved_s:
         return Fate("held", f"{reason}; its work is kept, so mend that and release it", True)
     return Fate("failed", reason)
-
-
-def _restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
-    job, reason = run.job, f"its image could not be restored on {run.link.host}: {ended.detail}"
-    moves.note_problem(core, run, reason)
-    kept = run.image and images.find_image(job, run.image.image.id)
-    if kept and len(kept.hosts) == 1 and len(job.images) > 1 and _SPOILT.search(ended.detail):
-        images.keep_only(core, job, tuple(each for each in job.images if each is not kept))
-        return Fate("queued", f"{reason}; it goes on from an earlier one", keep_images=True)
-    if run.image:
-        images.distrust(core, job, run.image.image.id, run.link.host)
-    might_elsewhere = (
-        _FILE_CHANGED not in ended.detail and len(job.avoid) + 1 < _MOST_FAILED_RESTORES
-    )
-    if might_elsewhere and _has_other_hosts(core, run):
-        return Fate("queued", reason, keep_images=True, avoid_host=True)
-    if run.submission.spec.restart:
-        return Fate("queued", f"{reason}; it starts from the beginning")
-    return Fate("held", f"{reason}; release it to try again, or cancel it", keep_images=True)
 
 
 def _interrupted(run: Run, ended: AttemptEnded) -> Fate:

@@ -3,7 +3,7 @@
 from maxrm.model.errors import Refused
 from maxrm.model.jobs import Explanation, Placement
 from maxrm.model.units import format_moment
-from maxrm.scheduler.core import constraints, images
+from maxrm.scheduler.core import absent_images, constraints
 from maxrm.scheduler.core.backfill import earliest_room
 from maxrm.scheduler.core.clusters import cluster_reason
 from maxrm.scheduler.core.context import Core
@@ -13,6 +13,7 @@ from maxrm.scheduler.core.limits import limit_reached, over_soft_limit
 from maxrm.scheduler.core.placement import place, subset
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.core.recovery import how_to_start_afresh
 from maxrm.scheduler.core.refusals import refuse_impossible
 from maxrm.scheduler.core.shares import Standings
 from maxrm.scheduler.core.staying import expected_stay_s
@@ -37,8 +38,8 @@ def queue_reason(
 ) -> str:
     if reason := limit_reached(core, submission):
         return reason
-    if job.images and not images.holders(core, job, kept := images.best_image(core, job)):
-        return f"waits for {', '.join(kept.hosts)}, where its image is"
+    if job.images and (reason := absent_images.reason_to_wait(core, job)):
+        return reason
     if submission.spec.cluster:
         return cluster_reason(core, submission.user, submission.spec.cluster)
     demand = demand_of(core, submission, job)
@@ -49,7 +50,10 @@ def queue_reason(
         except Refused as refusal:  # the pool has changed since it was submitted
             if not submission.spec.overflow:
                 return f"{refusal}; edit or cancel it"
-        return f"waits for a host: {obstacles(core, demand, placement)}"
+        reason = f"waits for a host: {obstacles(core, demand, placement)}"
+        if job.images and not placement.removed.keys().isdisjoint({"passed_over", "can_restore"}):
+            reason += f"; its image is kept, and {how_to_start_afresh(job)}"
+        return reason
     if over_soft_limit(core, submission):
         return f"{submission.user} is over their soft limit, so others go first"
     return "jobs that are ahead of it go first"
@@ -69,7 +73,8 @@ def explain_waiting(core: Core, submission: Submission, job: Job, id: str) -> Ex
     else:
         summary = queue_reason(core, submission, job, placement)
         summary += f" (before: {job.reason})" if job.reason else ""
-        start_at = expected_start_at(core, demand, _cpu_s_ahead(core, submission, job))
+        if not (job.images and absent_images.reason_to_wait(core, job)):
+            start_at = expected_start_at(core, demand, _cpu_s_ahead(core, submission, job))
     priorities = core.policy(core.queue(demand.spec.queue)).priorities
     return Explanation(
         job=id,

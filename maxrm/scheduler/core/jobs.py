@@ -8,6 +8,7 @@ from msgspec import Struct
 from maxrm.model.expansion import Identity
 from maxrm.model.jobs import Attempt, job_id
 from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core.transitions import ImageState
 from maxrm.wire.orders import Image
 
 # Clients see "starting" as queued, and a waiting job of a gated submission as deferred.
@@ -25,6 +26,7 @@ class KeptImage(Struct, frozen=True, array_like=True):
     image: Image
     made_on: str
     hosts: tuple[str, ...]  # that have a copy
+    state: ImageState = "durable"
 
 
 class Job(Struct, array_like=True, gc=False):
@@ -50,6 +52,8 @@ class Job(Struct, array_like=True, gc=False):
     preempted: bool = False
     cancelling: bool = False
     serial: int = 0  # of its last fresh start, whose process ids a restored attempt keeps
+    saving: bool = False  # a checkpoint or a move of its present attempt is under way
+    discarded_attempt: int = 0  # its user gave up the work of the attempts up to this one
 
     @property
     def id(self) -> str:

@@ -2,8 +2,8 @@
 
 import heapq
 
-from maxrm.model.errors import Refused
-from maxrm.scheduler.core import moves, staying
+from maxrm.model.errors import NotAllowed, Refused
+from maxrm.scheduler.core import images, moves, staying
 from maxrm.scheduler.core.backfill import left_s
 from maxrm.scheduler.core.context import Core, Move, Run, on, serves
 from maxrm.scheduler.core.events import Asked, Ticked
@@ -13,8 +13,9 @@ from maxrm.scheduler.core.movability import why_not_started_movable
 from maxrm.scheduler.core.ownership import own_job
 from maxrm.scheduler.core.preemption import evict
 from maxrm.scheduler.core.reasons import obstacles
-from maxrm.scheduler.core.records import CheckpointProblemNoted
+from maxrm.scheduler.core.records import CheckpointProblemNoted, WorkLost
 from maxrm.scheduler.core.refusals import find_host
+from maxrm.wire.images import DiscardImages
 from maxrm.wire.requests import MoveJob
 
 _LOOK_AGAIN_S = 2.0
@@ -164,7 +165,7 @@ def move_on_request(core: Core, asked: Asked[MoveJob]) -> str:
         moves.begin(core, Move(run, "move" if request.migrate else "keep", why, wanted_host=wanted))
     else:
         run.must_leave = request.migrate
-        moves.note_problem(core, run, "")
+        moves.note_saving(core, run)
         evict(core, run, why)
     return request.job
 
@@ -173,3 +174,23 @@ def _why_no_image(core: Core, run: Run) -> str:
     if run.saves_itself:
         return "it saves its own state and queues again, so leave out --to"
     return "; ".join(why_not_started_movable(core, run))
+
+
+@serves(DiscardImages)
+def discard_on_request(core: Core, asked: Asked[DiscardImages]) -> None:
+    """A fresh start empties the job's output, so not even an admin may choose it for a user."""
+    job = core.state.find(asked.request.job)
+    if job is None:
+        raise Refused(f"job {asked.request.job[:50]} is not a waiting job or task")
+    if (user := core.state.submissions[job.number].user) != asked.user:
+        raise NotAllowed(f"only {user} may discard the work of job {job.id}")
+    if job.phase not in WAITING:
+        raise Refused(f"job {job.id} has a host, and only a waiting job can start afresh")
+    if not job.images:
+        raise Refused(f"job {job.id} has no checkpoint to discard")
+    images.fire(core, job, "user discarded it", job.images)
+    reason = "its checkpoint was discarded, so it starts from the beginning"
+    core.record(WorkLost(job.id, reason, "queued", discarded=True))
+    core.record(CheckpointProblemNoted(job.id, ""))
+    core.pauses.pop(job.id, None)
+    core.dirty = True

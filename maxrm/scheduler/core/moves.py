@@ -1,13 +1,15 @@
-"""Checkpoints and moves.
+"""Checkpoints and moves: the step that is taken on entering each stage of `transitions.MOVES`.
 
 The source is dumped and stays stopped. The target restores, and stays stopped too. Only then is
-the new attempt recorded, the source killed and the target thawed. Nothing before that record is
-journalled but the image, so after a take-over the source is simply thawed.
+the new attempt recorded, the source killed and the target thawed. The stages are not journalled,
+so after a take-over the source is simply thawed, and its user is told that the move failed.
 
-A big job that still runs first warms its target: an image is made and copied without a pause, so
-that only the pages changed since then travel while the job is stopped. That first image is the one
-that is kept, so the pause waits for no disk.
+A big job that still runs is first copied without a pause, so that only the pages changed since
+then travel while it is stopped. That first image is the one that is kept, so the pause waits for
+no disk.
 """
+
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -25,16 +27,86 @@ from maxrm.scheduler.core.records import (
     AttemptNumberUsed,
     AttemptPlaced,
     CheckpointProblemNoted,
+    SavingChanged,
 )
-from maxrm.wire.launcher import ImageCopied
+from maxrm.scheduler.core.transitions import MOVES, ImageState, MoveEvent, Stage
 from maxrm.wire.orders import CheckpointAttempt, SetPaused, StopAttempt
 
 _LONGEST_S = 3600.0
 _MOST_TARGETS = 3
-_WORTH_WARMING_MIB = 64
-_BEFORE_THE_PAUSE = ("connecting", "warming")
+_WORTH_PRECOPYING_MIB = 64
+_BEFORE_THE_PAUSE: tuple[Stage, ...] = ("connecting", "predumping", "precopying")
 RETRY_S = 300.0
 _SPEED_RETRY_S = 1800.0
+IMAGE_DROPPED = "its image was dropped on the way"
+
+
+def fire(core: Core, move: Move, event: MoveEvent, problem: str = "") -> None:
+    """Apply an event to a move. `problem` is what its user is told if the move then fails."""
+    next_event: MoveEvent | None = event
+    if problem and (move.stage, event) in MOVES:
+        move.problem = problem
+    while next_event and (stage := MOVES.get((move.stage, next_event))):
+        move.stage, move.last_event = stage, next_event
+        next_event = _STEPS[stage](core, move)
+
+
+def begin(core: Core, move: Move) -> None:
+    job = move.source.job
+    core.moves[job.id] = move
+    move.deadline = core.now.steady + _LONGEST_S
+    note_saving(core, move.source)
+    core.log(f"job {job.id} is being checkpointed on {move.source.link.host}: {move.why}")
+    fire(core, move, "asked to move" if move.goal == "move" else "asked to save")
+
+
+def forget(core: Core, move: Move) -> None:
+    """The source has ended, or is about to."""
+    if move.source.job.cancelling:
+        note_problem(core, move.source, "it was cancelled meanwhile")
+    fire(core, move, "source ended")
+
+
+def state_of_image(core: Core, run: Run, *, paused: bool) -> ImageState:
+    """What is known of an image that has just been made, since its report does not say."""
+    move = core.moves.get(run.job.id)
+    if not paused:  # it is a periodic one, unless it answers a predump
+        return "unproven" if run.predumped else "durable"
+    is_for_move = move and move.goal == "move" and move.stage not in _BEFORE_THE_PAUSE
+    return "in transit" if is_for_move else "unproven"
+
+
+def image_made(core: Core, move: Move, kept: KeptImage, *, paused: bool) -> None:
+    """Fire the event that an image from the source means at this stage, if it means any."""
+    is_awaited = move.stage == "predumping" or (
+        move.stage == "dumping" and (paused or move.goal == "keep")
+    )
+    if not is_awaited:
+        if move.image and kept.image.ran_s > move.image.image.ran_s:
+            fire(core, move, "job ran on", "it ran on after its image was made")
+        return
+    move.image = kept
+    if move.for_speed and kept.image.connections:
+        fire(core, move, "would cut connections", "a move for speed would cut its connections")
+    elif move.stage == "predumping":
+        fire(core, move, "predumped")
+    elif move.goal == "keep":
+        fire(core, move, "dumped to stay")
+    elif move.goal == "park":
+        fire(core, move, "dumped to queue")
+    elif kept.image.holds_locks and not move.source.submission.spec.interactive:
+        # No copy of it can take its file locks while the source lives, so it goes by the queue.
+        move.goal, move.source.must_leave = "park", True
+        fire(core, move, "dumped to queue")
+    else:
+        fire(core, move, "dumped to move")
+
+
+def target_failed(core: Core, move: Move, problem: str) -> None:
+    assert move.target
+    move.problem = f"it could not go on at {move.target.link.host}: {problem}"
+    _drop_target(core, move)
+    fire(core, move, "target failed")
 
 
 def is_paused(core: Core, run: Run) -> bool:
@@ -61,16 +133,11 @@ def find_target(
     return demand, place(demand, core.hosts, rules, policy.terms)
 
 
-def begin(core: Core, move: Move) -> None:
-    job = move.source.job
-    core.moves[job.id] = move
-    move.deadline = core.now.steady + _LONGEST_S
-    note_problem(core, move.source, "")
-    core.log(f"job {job.id} is being checkpointed on {move.source.link.host}: {move.why}")
-    if move.goal == "move":
-        _next_target(core, move, "no other host is free for it")
-    else:
-        _dump(core, move)
+def note_saving(core: Core, run: Run) -> None:
+    """Journal that a job is being saved, so that a new leader can report the failure."""
+    note_problem(core, run, "")
+    if not run.job.saving:
+        core.record(SavingChanged(run.job.id, True))
 
 
 def note_problem(core: Core, run: Run, problem: str) -> None:
@@ -79,122 +146,71 @@ def note_problem(core: Core, run: Run, problem: str) -> None:
         core.record(CheckpointProblemNoted(run.job.id, problem))
 
 
-def _next_target(core: Core, move: Move, problem: str) -> None:
-    job = move.source.job
-    demand, placement = find_target(core, move.source, move.wanted_host, move.tried)
-    if not placement.best or len(move.tried) >= _MOST_TARGETS:
-        give_up(core, move, problem)
-        return
-    host = core.hosts.by_name[placement.best[0].host]
-    attempt = runs.new_attempt(job, demand, host, placement)
-    attempt.restored = True
-    core.record(AttemptNumberUsed(job.id, attempt.number))
-    move.tried.append(host.name)
-    move.target = runs.occupy(core, job, attempt, demand)
-    suspect_strays(core, move.target.link)
-    proceed(core, move)
+# The steps. One that is complete at once returns the event that follows from it.
 
 
-def proceed(core: Core, move: Move) -> None:
-    """Take the next step towards the target, whose link must be open before the source stops."""
-    target = move.target
-    if target is None:
-        return
-    if target.link.clock is None:
-        connect(core, target.link)
-    elif move.image:
-        target.image = move.image
-        runs.advance(core, target, paused=True)
-    elif move.stage == "connecting" and _worth_warming(move.source):
-        move.stage = "warming"
-        _ask_for_image(core, move, pause=False)
-    elif move.stage == "connecting":
-        _dump(core, move)
-
-
-def _worth_warming(run: Run) -> bool:
-    """Not if the job stands still anyway, or an owner waits for it to go."""
-    hurried = run.frozen or run.wanted_away or run.job.preempted
-    return not hurried and max(run.memory_mib, run.peak_memory_mib) >= _WORTH_WARMING_MIB
-
-
-def warm(core: Core, move: Move, image: KeptImage) -> None:
-    """Send the target the image that was made without a pause."""
-    assert move.target
-    if move.for_speed and image.image.connections:
-        _keep_connections(core, move)
-    else:
-        images.copy(core, move.source.job, image, move.target.link.host)
-
-
-def _keep_connections(core: Core, move: Move) -> None:
-    """Give up a move for speed. Nothing is wrong with the job, so any other move may follow."""
+def _connect(core: Core, move: Move) -> MoveEvent | None:
+    """The target's link must be open before the source stops."""
+    if not _has_target(core, move):
+        return "no target left"
+    if not _is_connected(core, move):
+        return None
     source = move.source
-    _stay(core, move, "a move for speed would cut its connections")
-    source.next_speed_move_at = core.now.steady + _SPEED_RETRY_S
-    images.back_up(core, source.job)
-
-
-def warmed(core: Core, move: Move, copied: ImageCopied) -> None:
-    """A copy has ended. If it failed, the one that counts will say why."""
-    if move.target and move.target.link.host == copied.target:
-        move.warm = "" if copied.problem else copied.image.id
-        _dump(core, move)
+    hurried = source.frozen or source.wanted_away or source.job.preempted
+    is_big = max(source.memory_mib, source.peak_memory_mib) >= _WORTH_PRECOPYING_MIB
+    # An attempt has one unsynced predump at most, or unproven images could not be crowded out.
+    is_in_doubt = source.predumped and any(k.state == "unproven" for k in source.job.images)
+    return "ready to predump" if is_big and not (hurried or is_in_doubt) else "ready to dump"
 
 
 def _dump(core: Core, move: Move) -> None:
-    move.stage = "dumping"
-    _ask_for_image(core, move, pause=move.goal != "keep")
-
-
-def _ask_for_image(core: Core, move: Move, *, pause: bool) -> None:
+    move.image = None
+    move.source.predumped |= move.stage == "predumping"
+    pause = move.stage == "dumping" and move.goal != "keep"
     order = CheckpointAttempt(*move.source.key, pause=pause, in_transit=move.goal == "move")
     send(core, move.source.link, order)
 
 
-def dumped(core: Core, move: Move, image: KeptImage) -> None:
-    if move.for_speed and image.image.connections:
-        _keep_connections(core, move)
-        return
-    move.image, move.stage = image, "copying"
-    if (
-        move.goal == "move"
-        and image.image.holds_locks
-        and not move.source.submission.spec.interactive
-    ):
-        # No copy of it can take its file locks while the source lives, so it goes by the queue.
-        if move.target:
-            _drop_target(core, move)
-        move.goal, move.source.must_leave = "park", True
-    if move.goal == "move":
-        proceed(core, move)
-    elif not images.back_up(core, move.source.job):
-        backed_up(core, move)
-
-
-def backed_up(core: Core, move: Move) -> None:
-    """The image of a job that stays or is parked is as safe as it will get."""
-    if move.goal == "park":
-        move.stage = "stopping"
-        send(core, move.source.link, StopAttempt(*move.source.key, "migrated"))
-    else:
-        forget(core, move)
-
-
-def target_failed(core: Core, move: Move, problem: str) -> None:
+def _copy(core: Core, move: Move) -> MoveEvent | None:
+    job, kept = move.source.job, _image(move)
+    if kept is None:
+        move.problem = move.problem or IMAGE_DROPPED
+        return "image lost"
+    if not _has_target(core, move):
+        return "no target left"
     assert move.target
-    host = move.target.link.host
+    if move.target.link.host in kept.hosts:
+        return "copy ended"
+    if _is_connected(core, move):
+        images.copy(core, job, kept, move.target.link.host, sync=not _only_passes(move))
+    return None
+
+
+def _restore(core: Core, move: Move) -> None:
+    assert move.target
+    move.target.image = move.image
+    runs.advance(core, move.target, paused=True)
+
+
+def _back_up(core: Core, move: Move) -> MoveEvent | None:
     _drop_target(core, move)
-    if move.stage == "warming":
-        move.stage = "connecting"
-    _next_target(core, move, f"it could not go on at {host}: {problem}")
+    kept = _image(move)
+    if kept is None:
+        move.problem = IMAGE_DROPPED
+        return "image lost"
+    return None if images.back_up(core, move.source.job, kept) else "copy ended"
 
 
-def restored(core: Core, move: Move) -> None:
+def _stop(core: Core, move: Move) -> None:
+    send(core, move.source.link, StopAttempt(*move.source.key, "migrated"))
+
+
+def _hand_over(core: Core, move: Move) -> None:
     source, target, at = move.source, move.target, core.now.wall
     assert target and move.image
     job, saved_s = source.job, move.image.image.ran_s
-    images.keep_only(core, job, tuple(k for k in job.images if not images.is_passing(core, job, k)))
+    if _only_passes(move):
+        images.fire(core, job, "carried the job", [move.image])
     del core.moves[job.id]
     runs.vacate(core, source)
     core.record(
@@ -218,30 +234,96 @@ def restored(core: Core, move: Move) -> None:
     core.log(f"job {job.id} moved from {source.link.host} to {target.link.host}")
 
 
-def give_up(core: Core, move: Move, problem: str) -> None:
-    """Leave the job where it is, unharmed."""
-    _stay(core, move, problem)
-    note_problem(core, move.source, problem)
-    move.source.next_look_at = core.now.steady + RETRY_S
-
-
-def _stay(core: Core, move: Move, why: str) -> None:
+def _fail(core: Core, move: Move) -> None:
+    """A move that its targets or its image failed would fail again, so the next one waits."""
     source = move.source
-    forget(core, move)
+    _stay(core, move)
+    note_problem(core, source, move.problem)
+    source.dump_failed |= move.last_event == "dump failed"
+    would_recur = move.last_event in ("no target left", "image lost")
+    source.next_look_at = core.now.steady + RETRY_S if would_recur else 0.0
+
+
+def _decline(core: Core, move: Move) -> None:
+    _stay(core, move)
+    move.source.next_speed_move_at = core.now.steady + _SPEED_RETRY_S
+
+
+def _close(core: Core, move: Move) -> None:
+    job = move.source.job
+    del core.moves[job.id]
+    core.record(SavingChanged(job.id, False))
+    _drop_target(core, move)
+
+
+_STEPS: dict[Stage, Callable[[Core, Move], MoveEvent | None]] = {
+    "connecting": _connect,
+    "predumping": _dump,
+    "precopying": _copy,
+    "dumping": _dump,
+    "copying": _copy,
+    "restoring": _restore,
+    "backing up": _back_up,
+    "parking": _back_up,
+    "stopping": _stop,
+    "moved": _hand_over,
+    "failed": _fail,
+    "declined": _decline,
+    "closed": _close,
+}
+
+
+def _stay(core: Core, move: Move) -> None:
+    """Let the job go on where it is. An image that was made on the way is kept like any other."""
+    source = move.source
+    _close(core, move)
+    source.must_leave = False
     send(core, source.link, SetPaused(*source.key, source.job.preempted))
-    core.log(f"job {source.job.id} stays on {source.link.host}: {why}")
+    if kept := _image(move):
+        images.back_up(core, source.job, kept)
+    core.log(f"job {source.job.id} stays on {source.link.host}: {move.problem}")
 
 
-def forget(core: Core, move: Move) -> None:
-    del core.moves[move.source.job.id]
-    core.state.touched[move.source.job.number] = move.source.submission
+def _image(move: Move) -> KeptImage | None:
+    """The move's image with its present copies, or None if it has been dropped."""
+    return move.image and images.find_image(move.source.job, move.image.image.id)
+
+
+def _only_passes(move: Move) -> bool:
+    """Whether the image need not be synced, since the one that was copied ahead of it is."""
+    ahead = images.find_image(move.source.job, move.precopied)
+    return bool(ahead and move.image and move.image.image.id != move.precopied)
+
+
+def _has_target(core: Core, move: Move) -> bool:
+    """Pick the best host that has not been tried, unless the move has a target."""
     if move.target:
-        _drop_target(core, move)
+        return True
+    job = move.source.job
+    demand, placement = find_target(core, move.source, move.wanted_host, move.tried)
+    if not placement.best or len(move.tried) >= _MOST_TARGETS:
+        move.problem = move.problem or "no other host is free for it"
+        return False
+    host = core.hosts.by_name[placement.best[0].host]
+    attempt = runs.new_attempt(job, demand, host, placement)
+    attempt.restored = True
+    core.record(AttemptNumberUsed(job.id, attempt.number))
+    move.tried.append(host.name)
+    move.target = runs.occupy(core, job, attempt, demand)
+    suspect_strays(core, move.target.link)
+    return True
+
+
+def _is_connected(core: Core, move: Move) -> bool:
+    """Whether the target's link is open. If not, it is opened, and "target answered" follows."""
+    assert move.target
+    connect(core, move.target.link)
+    return move.target.link.clock is not None
 
 
 def _drop_target(core: Core, move: Move) -> None:
     target, move.target = move.target, None
-    assert target
-    runs.vacate(core, target)
-    if target.sent:
-        send_clean_up(core, target.link, StopAttempt(*target.key, "lost"))
+    if target:
+        runs.vacate(core, target)
+        if target.sent:
+            send_clean_up(core, target.link, StopAttempt(*target.key, "lost"))

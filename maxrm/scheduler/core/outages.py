@@ -1,10 +1,10 @@
-"""Links that break, leases that lapse, and images whose hosts are gone."""
+"""Links that break, leases that lapse, and what a lost launcher or scheduler leaves unfinished."""
 
-from maxrm.scheduler.core import endings, images, moves, standing
+from maxrm.scheduler.core import absent_images, endings, moves, standing
 from maxrm.scheduler.core.context import Core, Link, on
-from maxrm.scheduler.core.events import LauncherRestarted, Ticked
+from maxrm.scheduler.core.events import Configured, LauncherRestarted, Ticked
 from maxrm.scheduler.core.links import connect, link_to, send_clean_up
-from maxrm.scheduler.core.records import LeaseChanged, WorkLost
+from maxrm.scheduler.core.records import LeaseChanged, SavingChanged
 from maxrm.wire.launcher import LinkDown
 from maxrm.wire.orders import StopAttempt
 
@@ -20,11 +20,8 @@ def link_down(core: Core, event: LinkDown) -> None:
     for run in list(link.runs.values()):
         core.state.touched[run.job.number] = run.submission
         move = core.moves.get(run.job.id)
-        if move and move.source is run and move.stage in ("connecting", "warming", "dumping"):
-            moves.give_up(core, move, f"the link to {link.host} broke")
-            run.next_look_at = 0.0
-        elif move and move.source is run and (move.stage == "stopping" or move.goal == "park"):
-            moves.forget(core, move)
+        if move and move.source is run:
+            moves.fire(core, move, "source link broke", f"the link to {link.host} broke")
     if event.reason and not was_open:
         _could_not_open(core, link, event.reason)
     elif link.runs or event.reason:
@@ -34,6 +31,8 @@ def link_down(core: Core, event: LinkDown) -> None:
 def _could_not_open(core: Core, link: Link, reason: str) -> None:
     if reason != link.problem:
         core.log(f"{link.host} cannot be reached as {link.user}: {reason}")
+    if not link.failures:
+        link.failing_since = core.now.steady
     link.problem, link.failures = reason, link.failures + 1
     retry_s = min(_FIRST_RETRY_S * 2 ** min(link.failures, 10), _LONGEST_RETRY_S)
     if link.host not in core.hosts.by_name:
@@ -58,10 +57,20 @@ def _could_not_open(core: Core, link: Link, reason: str) -> None:
 def launcher_restarted(core: Core, _: LauncherRestarted) -> None:
     core.copies.clear()
     for move in list(core.moves.values()):
-        moves.give_up(core, move, "the launcher restarted")
-        move.source.next_look_at = 0.0
+        moves.fire(core, move, "interrupted", "the launcher restarted")
     for link in list(core.links.values()):
         link_down(core, LinkDown(link.user, link.host, ""))
+
+
+@on(Configured)
+def close_inherited_moves(core: Core, _: Configured) -> None:
+    """A new leader does not carry on its predecessor's moves, and tells their users so."""
+    for run in core.runs.values():
+        if run.job.saving and not (run.job.id in core.moves or run.evicting):
+            core.record(SavingChanged(run.job.id, False))
+            moves.note_problem(
+                core, run, "the scheduler was lost before it had finished; try again"
+            )
 
 
 @on(Ticked)
@@ -77,10 +86,15 @@ def mind_links(core: Core, _: Ticked) -> None:
         if link.clock is None and not link.connecting and now >= link.retry_at:
             _retry(core, link)
     for move in [move for move in core.moves.values() if now > move.deadline]:
-        moves.give_up(core, move, "the checkpoint or its copy took too long")
+        moves.fire(core, move, "interrupted", "the checkpoint or its copy took too long")
+        move.source.next_look_at = now + moves.RETRY_S
     if core.state.ledger.longest_lease_s > core.config.lease_s and now > core.old_leases_end_at:
         core.record(LeaseChanged(core.config.lease_s))
-    _give_up_lost_images(core)
+    absent_images.stop_waiting(core)
+    for id, hosts in list(core.pauses.items()):
+        core.pauses[id] = {host: until for host, until in hosts.items() if until > now}
+        if not core.pauses[id]:
+            del core.pauses[id]
 
 
 def _retry(core: Core, link: Link) -> None:
@@ -111,20 +125,6 @@ def _lapse(core: Core, link: Link) -> None:
             moves.target_failed(core, move, "it stopped answering")
         elif run.job.leased or run.submission.spec.interactive:
             core.log(f"the lease of job {run.job.id} on {link.host} has lapsed")
+            absent_images.expect_image(core, run)
             endings.withdraw(core, run, "lost", "the host did not answer within the lease")
             send_clean_up(core, link, StopAttempt(*run.key, "lost"))
-
-
-def _give_up_lost_images(core: Core) -> None:
-    """Wait for a silent host as long as the image's work is worth, and for a lease at least."""
-    for job in [job for job in core.state.imaged.values() if job.phase == "queued"]:
-        kept, submission = images.best_image(core, job), core.state.submissions[job.number]
-        if images.holders(core, job, kept) or not submission.spec.restart:
-            continue
-        hosts = filter(None, map(core.hosts.by_name.get, kept.hosts))
-        last_seen = max((core.now.steady if h.up else h.silent_since for h in hosts), default=0.0)
-        if core.now.steady - last_seen > max(core.config.lease_s, kept.image.ran_s):
-            images.keep_only(core, job, ())
-            reason = "its image is out of reach, so it starts from the beginning"
-            core.record(WorkLost(job.id, reason))
-            core.dirty = True

@@ -5,12 +5,13 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from maxrm.model.failures import classify
 from maxrm.wire.orders import Roster
 
 S = TypeVar("S", bound=Struct)
 
 _FIGURES = ("ran_s", "cpu_s", "memory_mib", "peak_memory_mib", "size_mib", "ended_at", "made_at")
-_TEXTS = ("detail", "reason", "note")
+_TEXTS = ("detail", "reason", "problem", "note")
 _LISTS = ("blockers", "connections", "remarks")
 _LARGEST = 1e11
 _LONGEST_TEXT = 2_000
@@ -18,7 +19,10 @@ _LONGEST_LIST = 20
 
 
 def plausible(report: S) -> S:
-    """The report, with 0 for each figure that is negative, huge or not a number, and texts cut."""
+    """The report, with 0 for each figure that is negative, huge or not a number, and texts cut.
+
+    A failure that a runner of release 0.1.0 reports gets its kind here.
+    """
     if isinstance(report, Roster):
         live, ended = (tuple(map(plausible, some)) for some in (report.live, report.ended))
         return replace(report, live=live, ended=ended)
@@ -34,6 +38,8 @@ def plausible(report: S) -> S:
             mended[field] = _shortened(value)
         elif field in ("image", "mobility"):
             mended[field] = plausible(value)
+        elif field == "kind" and (text := "".join(getattr(report, name, "") for name in _TEXTS)):
+            mended[field] = classify(value, text)
     return replace(report, **mended) if mended else report
 
 

@@ -262,7 +262,7 @@ class AttemptClosed(Record, frozen=True):
         attempt.peak_memory_mib = self.peak_memory_mib
         job.exit_code, job.signal, job.saved_s = self.exit_code, self.signal, self.saved_s
         job.failures += self.retry
-        job.gpus, job.preempted = (), False
+        job.gpus, job.preempted, job.saving = (), False, False
         if self.avoid_host:
             job.avoid += (attempt.host,)
         for part in state.parts.values():
@@ -329,11 +329,36 @@ class WorkLost(Record, frozen=True):
 
     job: str
     reason: str
+    phase: Phase | None = None  # None leaves it as it is
+    discarded: bool = False  # its user chose this, so no image that turns up later is used
 
     def apply(self, state: State) -> None:
         job = state.job(self.job)
         job.saved_s = 0.0
-        state.set_phase(job, job.phase, self.reason)
+        if self.discarded:
+            job.discarded_attempt = job.last_attempt
+        state.set_phase(job, self.phase or job.phase, self.reason)
+
+
+class HostsForgiven(Record, frozen=True):
+    """The hosts that could not restore a job may be tried again."""
+
+    job: str
+
+    def apply(self, state: State) -> None:
+        state.job(self.job).avoid = ()
+
+
+class SavingChanged(Record, frozen=True):
+    """A checkpoint or a move began or ended."""
+
+    job: str
+    saving: bool
+
+    def apply(self, state: State) -> None:
+        job = state.job(self.job)
+        state.touched[job.number] = state.submissions[job.number]
+        job.saving = self.saving
 
 
 class CheckpointProblemNoted(Record, frozen=True):

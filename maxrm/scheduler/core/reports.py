@@ -1,12 +1,22 @@
 """Acts on what runners report, and brings each host in line with the journal."""
 
-from maxrm.scheduler.core import endings, findings, images, moves, runs, standing
+from maxrm.model.failures import AGAINST_THE_COPY
+from maxrm.scheduler.core import (
+    absent_images,
+    copies,  # noqa: F401 - for its handler
+    endings,
+    findings,
+    images,
+    moves,
+    runs,
+    standing,
+)
 from maxrm.scheduler.core.context import Core, Link, Run, on
 from maxrm.scheduler.core.links import closed_times, extend_lease, link_to, send
 from maxrm.scheduler.core.lost_journal import may_come_back
 from maxrm.scheduler.core.plausible import plausible
 from maxrm.scheduler.core.records import StraysNoted, SuspensionChanged, UsageCorrected
-from maxrm.wire.launcher import ImageCopied, Reported
+from maxrm.wire.launcher import Reported
 from maxrm.wire.orders import (
     AttemptChanged,
     AttemptEnded,
@@ -48,7 +58,7 @@ def _is_target(core: Core, run: Run) -> bool:
 
 def _started(core: Core, run: Run, remarks: tuple[str, ...]) -> None:
     if _is_target(core, run):
-        moves.restored(core, core.moves[run.job.id])
+        moves.fire(core, core.moves[run.job.id], "target restored")
     elif run.job.phase == "starting":
         endings.began(core, run, core.now.wall)
     findings.note_remarks(core, run, remarks)
@@ -73,38 +83,36 @@ def _changed(core: Core, run: Run, report: AttemptChanged) -> None:
     if not job.preempted and not job.cancelling and run.frozen_because() != job.reason:
         core.record(SuspensionChanged(job.id, run.frozen_because()))
     is_news = report.image is not None and report.image.id != run.newest_image
-    if images.adopt(core, run, report.image) and is_news and job.id not in core.moves:
-        images.back_up(core, job)
+    if (kept := images.adopt(core, run, report.image)) and is_news and job.id not in core.moves:
+        images.back_up(core, job, kept)
 
 
 def _checkpointed(core: Core, run: Run, report: Checkpointed) -> None:
-    kept = None if _is_target(core, run) else images.adopt(core, run, report.image)
+    state = moves.state_of_image(core, run, paused=report.paused)
+    kept = None if _is_target(core, run) else images.adopt(core, run, report.image, state)
     if kept is None:
         return
     moves.note_problem(core, run, "")
-    move = core.moves.get(report.job)
-    if move and move.stage == "dumping" and (report.paused or move.goal == "keep"):
-        moves.dumped(core, move, kept)
-    elif move and move.stage == "warming" and move.target:
-        moves.warm(core, move, kept)
-    elif not move:
-        images.back_up(core, run.job)
+    if move := core.moves.get(report.job):
+        moves.image_made(core, move, kept, paused=report.paused)
+    else:
+        images.back_up(core, run.job, kept)
 
 
 def _checkpoint_failed(core: Core, run: Run, report: CheckpointFailed) -> None:
     move = core.moves.get(report.job)
-    if move and move.source is run and move.stage in ("warming", "dumping"):
-        run.dump_failed = True
-        moves.give_up(core, move, report.reason)
-        run.next_look_at = 0.0
-    elif not move:
+    if move is None:
         moves.note_problem(core, run, report.reason)
+    elif move.source is run:
+        moves.fire(core, move, "dump failed", report.reason)
 
 
 def _ended(core: Core, link: Link, report: AttemptEnded) -> None:
     run = link.runs.get((report.job, report.attempt))
     if run and _is_target(core, run):
         run.sent = False
+        if run.image and report.kind in AGAINST_THE_COPY:
+            images.condemn_copy(core, run.job, run.image.image.id, link.host)
         moves.target_failed(core, core.moves[report.job], report.detail or report.outcome)
     elif run:
         findings.note_remarks(core, run, report.remarks)
@@ -113,6 +121,7 @@ def _ended(core: Core, link: Link, report: AttemptEnded) -> None:
         endings.end(core, run, report)
     else:
         _correct_usage(core, link, report)
+        absent_images.take_in_late(core, link, report)
     send(core, link, ForgetAttempt(report.job, report.attempt))
 
 
@@ -134,8 +143,10 @@ def _roster(core: Core, link: Link, roster: Roster) -> None:
     for live in stale:
         save = may_come_back(core, live.job)
         send(core, link, StopAttempt(live.job, live.attempt, "evicted" if save else "lost"))
+        absent_images.take_in_late(core, link, live)
     for ended in roster.ended:
         _ended(core, link, ended)
+    absent_images.host_answered(core, link, roster)
     present = {(live.job, live.attempt): live for live in roster.live}
     for run in expected:
         if run.key in link.runs:
@@ -176,10 +187,13 @@ def _reconcile(core: Core, run: Run, live: AttemptChanged | None) -> None:
                 core, run.link, StopAttempt(*run.key, "cancelled" if job.cancelling else "evicted")
             )
     elif _is_target(core, run):
-        moves.proceed(core, core.moves[job.id])
+        moves.fire(core, core.moves[job.id], "target answered")
     elif job.cancelling:
         # Its order to start may still be on the way; the host answers this one either way.
         send(core, run.link, StopAttempt(*run.key, "cancelled"))
+    elif job.phase == "starting" and run.attempt.restored and not run.image:
+        run.sent = False
+        endings.withdraw(core, run, "restore_failed", moves.IMAGE_DROPPED)
     elif job.phase == "starting":
         runs.advance(core, run)
     else:
@@ -196,51 +210,3 @@ def _wanted(core: Core, link: Link, job_id: str, image: str) -> bool:
     # An attempt that runs here may have made an image that it is yet to report.
     runs_here = any(id == job_id for id, _ in link.runs)
     return runs_here or (image, link.host) in core.copies or bool(kept and link.host in kept.hosts)
-
-
-@on(ImageCopied)
-def image_copied(core: Core, event: ImageCopied) -> None:
-    id = event.image.id
-    user = core.copies.pop((id, event.target), None)
-    if user is None:
-        return
-    job = core.state.find(event.image.job)
-    kept = images.find_image(job, id) if job else None
-    if job is None or kept is None:
-        if not event.problem:
-            images.drop_copy(core, user, id, event.target)
-        move = core.moves.get(event.image.job)
-        if job and move and move.stage == "copying" and move.image and move.image.image.id == id:
-            moves.dumped(core, move, job.images[-1])  # a newer one took its place on the way
-        return
-    if not event.problem:
-        images.note_copy(core, job, kept, event.target)
-    run, move = core.runs.get(job.id), core.moves.get(job.id)
-    if move and move.stage == "warming":
-        moves.warmed(core, move, event)
-    elif move and move.stage == "copying" and move.image and move.image.image.id == id:
-        if move.target is None:
-            moves.backed_up(core, move)
-        elif move.target.link.host == event.target and event.problem:
-            moves.target_failed(core, move, event.problem)
-        elif move.target.link.host == event.target:
-            moves.proceed(core, move)
-    elif run and job.phase == "starting" and run.link.host == event.target:
-        if not event.problem:
-            runs.advance(core, run)
-        elif run.image and run.image.image.id == id and event.target not in kept.hosts:
-            run.sent = False  # a new leader supposes that it was, but not without its image
-            _could_not_fetch(core, run, event)
-
-
-def _could_not_fetch(core: Core, run: Run, event: ImageCopied) -> None:
-    """With a second copy, the first is blamed; with none, it counts as a failed restore."""
-    kept = images.find_image(run.job, event.image.id)
-    source = core.links.get((run.link.user, event.source))
-    if kept and len(kept.hosts) > 1:
-        images.distrust(core, run.job, event.image.id, event.source)
-        runs.advance(core, run)
-    elif source and source.problem:
-        endings.withdraw(core, run, "not_started", f"its image is out of reach: {event.problem}")
-    else:
-        endings.withdraw(core, run, "restore_failed", event.problem)

@@ -36,11 +36,7 @@ def could_start_elsewhere(core: Core, submission: Submission) -> bool:
 
 def start(core: Core, job: Job, demand: Demand, host: Host, placement: Placement | None) -> None:
     submission, spec = core.state.submissions[job.number], demand.spec
-    saved_s = job.saved_s
-    if job.images:
-        kept = images.best_image(core, job)
-        images.keep_only(core, job, job.images[: job.images.index(kept) + 1])
-        saved_s = kept.image.ran_s
+    saved_s = images.best_image(core, job).image.ran_s if job.images else job.saved_s
     gpus = tuple(host.free_gpus(spec.gpu_memory_mib or 0)[: spec.gpus]) if spec.gpus else ()
     attempt = new_attempt(job, demand, host, placement)
     leased = could_start_elsewhere(core, submission)
@@ -52,8 +48,11 @@ def start(core: Core, job: Job, demand: Demand, host: Host, placement: Placement
 def track(core: Core, job: Job, demand: Demand) -> Run:
     """Follow the present attempt of a placed job."""
     run = core.runs[job.id] = occupy(core, job, job.attempts[-1], demand)
-    if job.images and run.attempt.restored:
-        run.image = job.images[-1]
+    run.predumped = job.last_attempt > run.attempt.number  # under an earlier leader
+    if run.attempt.restored:
+        # The journal has the point that it goes on from. Of several such images, any will do.
+        alike = [k for k in job.images if k.image.ran_s == job.saved_s and k.state != "expected"]
+        run.image = max(alike[::-1], key=lambda k: bool(images.holders(core, job, k)), default=None)
     return run
 
 
@@ -102,8 +101,8 @@ def advance(core: Core, run: Run, *, paused: bool = False) -> None:
         connect(core, link)
         return
     kept = run.image and (images.find_image(job, run.image.image.id) or run.image)
-    if kept and link.host not in kept.hosts:
-        images.copy(core, job, kept, link.host)
+    if kept and link.host not in kept.hosts and not run.ordered:
+        images.copy(core, job, kept, link.host, failed=run.failed_sources)
         return
     try:
         expansion.check_task(run.submission.spec, run.submission.identity(job))
@@ -114,7 +113,7 @@ def advance(core: Core, run: Run, *, paused: bool = False) -> None:
         for handler in HANDLERS[Reported]:
             handler(core, Reported(link.user, link.host, ended))
         return
-    run.sent = True
+    run.sent = run.ordered = True
     extend_lease(core, link, core.config.lease_s)
     order = StartAttempt(
         *run.key,

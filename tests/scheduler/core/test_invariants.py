@@ -1,6 +1,5 @@
 """The core under lost, repeated, delayed and reordered events, take-overs and clock steps."""
 
-from collections import Counter
 from contextlib import suppress
 from random import Random
 
@@ -13,11 +12,14 @@ from maxrm.model.errors import NotFound, Refused
 from maxrm.model.hosts import HostReport
 from maxrm.model.pool import OwnerConfig, QueueConfig
 from maxrm.model.spec import Interactive
+from maxrm.scheduler.core import images
 from maxrm.scheduler.core.events import Configured, HostsReported, LauncherRestarted, Settled
 from maxrm.scheduler.core.shares import PastUse
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.wire import orders as o
+from maxrm.wire.images import DiscardImages
 from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob
+from tests.scheduler.core.saved_work import SavedWork
 from tests.scheduler.core.world import World
 
 HOSTS = ("a", "b", "c")
@@ -28,6 +30,7 @@ KINDS = (
     {"restart": False},
     {"host": "a"},
     {"retries": 1},
+    {"memory_mib": 500},
     {"checkpoint_signal": 10},
     {"tasks": (1, 2, 3), "max_running": 2},
     {"queue": "urgent", "memory_mib": 3000},
@@ -39,7 +42,7 @@ KINDS = (
 class Chaos:
     def __init__(self, random):
         queues = ("main", {}), ("urgent", {"urgent": True}), ("spare", {"best_effort": True})
-        self.random, self.asked, self.afresh = random, {}, Counter()
+        self.random, self.asked = random, {}
         self.world = World(
             {name: {} for name in HOSTS},
             lease_s=20,
@@ -47,6 +50,7 @@ class Chaos:
             queues=tuple(QueueConfig(name=name, **more) for name, more in queues),
         )
         self.full_config = self.world.config
+        SavedWork(self.world)
 
     def pick(self, choices):
         return self.random.choice(list(choices))
@@ -69,6 +73,19 @@ class Chaos:
                 request = MoveJob(id, migrate=self.random.random() < 0.8)
             with suppress(Refused):
                 self.world.ask(request, "admin")
+
+    def discard(self):
+        state = self.world.core.state
+        if state.imaged:
+            job = self.pick(state.imaged.values())
+            with suppress(Refused):
+                self.world.ask(DiscardImages(job.id), state.submissions[job.number].user)
+
+    def spoil(self):
+        """A copy of an image rots, or is cleaned away."""
+        if copies := [(r, id) for r in self.world.runners.values() for id in r.images]:
+            runner, id = self.pick(copies)
+            self.pick([runner.corrupt.add, runner.images.pop])(id)
 
     def edit(self):
         changes = {"cpus": 1}, {"time_limit_s": 999.0}, {"queue": "spare"}, {"host": "b"}
@@ -109,13 +126,17 @@ class Chaos:
         ]
         if running:
             runner, key = self.pick(running)
-            outcome = self.pick(["completed", "completed", "failed", "lost", "image", "claim"])
-            if outcome in ("image", "claim") and runner.live[key].launch.movable:
-                world.save_periodically(key[0])
-                if outcome == "claim":
-                    runner.end(key, "checkpointed")
-            elif outcome not in ("image", "claim"):
-                runner.end(key, outcome)
+            p = runner.live[key]
+            act = self.pick(["completed", "failed", "lost", "image", "image", "claim", "write"])
+            if act == "image" and p.launch.movable:
+                runner.dump(p)
+                runner.report(o.Checkpointed(*key, p.image, False))
+            elif act == "claim":
+                runner.save_and_end(key)
+            elif act == "write":
+                world.written_at_s[p.job] = p.launch.ran_s + p.ran_s
+            elif act != "image":
+                runner.end(key, act)
 
     def fault(self):
         world, host = self.world, self.pick(HOSTS)
@@ -126,6 +147,13 @@ class Chaos:
                 lambda: world.heal(host),
                 lambda: world.heal(host),
                 lambda: world.heal(host),
+                lambda: world.heal(host),
+                lambda: world.heal(host),
+                lambda: host in world.cut or world.shut_down(host, self.random.random() < 0.5),
+                lambda: world.full.symmetric_difference_update({host}),
+                lambda: setattr(world, "flaky", self.pick([set(), {host}])),
+                self.spoil,
+                self.discard,
                 lambda: host in world.cut or world.owner(host, self.random.random() < 0.5),
                 lambda: [world.break_link(runner) for runner in world.on(host)],
                 lambda: world.broken.symmetric_difference_update({"c"}),
@@ -148,9 +176,9 @@ class Chaos:
 
     def check(self):
         world, core = self.world, self.world.core
-        executing = Counter(world.executing())
-        assert max(executing.values(), default=0) <= 1, "two attempts execute at once"
-        for id in executing.keys() & world.ended.keys():
+        executing = world.executing()
+        assert len(set(executing)) == len(executing), "two attempts execute at once"
+        for id in world.ended.keys() & executing:
             interactive = world.processes(id)[0].launch.interactive
             assert world.ended[id].phase == "cancelled" or interactive, f"{id} runs after its end"
         assert core.runs.keys() == core.state.placed.keys()
@@ -161,12 +189,12 @@ class Chaos:
             assert sum(cpus[host.row] for cpus in core.hosts.batch_cpus.values()) == batch
         for each in core.state.submissions.values():
             assert each.placed() <= (each.spec.max_running or 1)
-            live = Counter(job.phase for job in each.jobs.values())
-            assert all(each.counts[phase] == count for phase, count in live.items())
+            phases = [job.phase for job in each.jobs.values()]
+            assert all(each.counts[phase] == phases.count(phase) for phase in phases)
 
     def calm_down(self):
         world = self.world
-        world.broken, world.dump_problem = set(), ""
+        world.broken, world.full, world.flaky, world.dump_problem = set(), set(), set(), ""
         self.reconfigure(whole=True)
         for host in HOSTS:
             world.heal(host)
@@ -175,7 +203,10 @@ class Chaos:
             world.wait(5)
             self.check()
             for id in self.live_ids():
-                if world.job(id).phase == "held":
+                job = world.job(id)
+                if job.phase == "held" and job.images and "its file differs" in job.reason:
+                    world.ask(DiscardImages(id), world.core.state.submissions[job.number].user)
+                elif job.phase == "held":
                     world.change("release", id, user="admin")
             for id in world.executing():
                 if world.executing(id):
@@ -188,7 +219,8 @@ class Chaos:
 def play(random, steps=150):
     chaos = Chaos(random)
     acts = [chaos.deliver] * 8 + [chaos.tick, chaos.fault, chaos.submit, chaos.change] * 2
-    acts += [chaos.end_a_process, chaos.repeat, chaos.edit, chaos.world.flow]
+    acts += [chaos.end_a_process] * 2 + [chaos.fault, chaos.tick]
+    acts += [chaos.repeat, chaos.edit, chaos.world.flow]
     for _ in range(steps):
         random.choice(acts)()
         chaos.check()
@@ -201,7 +233,7 @@ def play(random, steps=150):
 
 
 @settings(max_examples=150)
-@given(st.integers(0, 399))
+@given(st.integers(min_value=0))
 def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(seed):
     play(Random(seed))
 
@@ -211,6 +243,41 @@ def test_the_invariants_fail_if_the_scheduler_does_not_wait_for_the_lease(monkey
         monkeypatch.setattr(f"maxrm.scheduler.core.{module}.extend_lease", lambda *_: None)
     with pytest.raises(AssertionError, match=r"two attempts execute at once|runs after its end"):
         for seed in range(50):
+            play(Random(seed))
+
+
+def _blame_every_failure_on_the_image(monkeypatch):
+    for module in ("recovery", "copies"):
+        blamed = {"disk_full", "link_broken", "host_unfit"}
+        monkeypatch.setattr(f"maxrm.scheduler.core.{module}.AGAINST_THE_COPY", blamed)
+
+
+def _drop_the_image_for_an_unfit_host(monkeypatch):
+    monkeypatch.setattr(images, "shed_copy", lambda core, job, *_: images.keep_only(core, job, ()))
+
+
+def _never_wait_for_an_image(monkeypatch):
+    monkeypatch.setattr(images, "patience_s", lambda *_: 0)
+
+
+def _take_an_unsynced_image_for_safe(monkeypatch):
+    add = images.add
+    monkeypatch.setattr(images, "add", lambda *given: add(*given[:-1], "durable"))
+
+
+@pytest.mark.parametrize(
+    "spoil_the_core",
+    [
+        _blame_every_failure_on_the_image,
+        _drop_the_image_for_an_unfit_host,
+        _never_wait_for_an_image,
+        _take_an_unsynced_image_for_safe,
+    ],
+)
+def test_the_invariants_fail_if_the_scheduler_throws_saved_work_away(monkeypatch, spoil_the_core):
+    spoil_the_core(monkeypatch)
+    with pytest.raises(AssertionError, match="saved work"):
+        for seed in range(500):
             play(Random(seed))
 
 

@@ -187,8 +187,8 @@ def test_a_job_that_holds_locks_goes_to_the_host_that_was_named():
     runner = world.holder(job)[0]
     dump = runner.dump
 
-    def dump_with_locks(process):
-        dump(process)
+    def dump_with_locks(process, sync):
+        dump(process, sync)
         process.image = replace(process.image, holds_locks=True)
 
     runner.dump = dump_with_locks

@@ -51,6 +51,7 @@ class Runner:
     ended: dict = field(default_factory=dict)
     images: dict = field(default_factory=dict)
     unsynced: set = field(default_factory=set)  # a power cut takes these images
+    corrupt: set = field(default_factory=set)
     inbox: deque = field(default_factory=deque)
     outbox: deque = field(default_factory=deque)
     roster_at: float = 0.0
@@ -75,10 +76,21 @@ class Runner:
         self.ended[key] = o.AttemptEnded(*key, outcome, **usage, **more)
         self.report(self.ended[key])
 
-    def dump(self, p):
+    def save_and_end(self, key):
+        """As for a claim or a shutdown."""
+        p = self.live[key]
+        saves = p.launch.movable and not p.launch.interactive and self.host not in self.world.full
+        if saves:
+            self.dump(p)
+        self.end(key, "checkpointed" if saves else "evicted")
+
+    def dump(self, p, sync=True):
         id, ran_s = f"image{next(self.world.ids)}", p.launch.ran_s + p.ran_s
         made = {"size_mib": 1, "made_at": self.world.wall, "connections": self.world.connections}
         p.image = self.images[id] = o.Image(id=id, job=p.job, ran_s=ran_s, **made)
+        self.world.made[id] = p.image, self.host
+        self.world.synced |= {(id, self.host)} if sync else set()
+        self.unsynced |= set() if sync else {id}
 
     def obey(self, order):
         key = (getattr(order, "job", None), getattr(order, "attempt", None))
@@ -95,25 +107,38 @@ class Runner:
                 p.paused = order.paused
             case o.CheckpointAttempt() if p and self.world.dump_problem:
                 self.report(o.CheckpointFailed(*key, self.world.dump_problem))
+            case o.CheckpointAttempt() if p and self.host in self.world.full:
+                self.report(o.CheckpointFailed(*key, "no room", "disk_full"))
             case o.CheckpointAttempt() if p:
                 p.paused |= order.pause
-                self.dump(p)
-                self.unsynced |= {p.image.id} if order.in_transit else set()
+                self.dump(p, sync=not order.in_transit)
                 self.report(o.Checkpointed(*key, p.image, p.paused))
             case o.ForgetAttempt():
                 self.ended.pop(key, None)
             case o.DropImages():
                 self.images = {id: i for id, i in self.images.items() if id not in order.ids}
+                self.corrupt -= set(order.ids)
             case o.Renew():
                 for job, number, paused in order.attempts:
                     if p := self.live.get((job, number)):
                         p.leased_until, p.paused = order.clock + order.lease_s, paused
 
+    def spoilt(self, image):
+        """The kind of failure that reading this copy meets, if any."""
+        if image.id not in self.images:
+            return "image_missing"
+        return "image_corrupt" if image.id in self.corrupt else None
+
     def start(self, key, order):
-        if order.image and order.image.id not in self.images:
-            self.end(key, "restore_failed", detail="the checkpoint is no longer on this host")
-        elif order.image and self.host in self.world.broken:
-            self.end(key, "restore_failed", detail="another libc")
+        image, world = order.image, self.world
+        if image and (kind := self.spoilt(image)):
+            world.condemned.add((image.id, self.host))
+            self.end(key, "restore_failed", detail="it is spoilt", kind=kind)
+        elif image and self.host in world.broken:
+            self.end(key, "restore_failed", detail="another libc", kind="host_unfit")
+        elif image and image.ran_s < world.written_at_s.get(order.job, 0):
+            world.outdated.add(image.id)
+            self.end(key, "restore_failed", detail="its file differs", kind="file_changed")
         elif self.host in self.world.broken:
             self.end(key, "not_started", exit_code=127, detail="no such program")
         else:
@@ -121,6 +146,7 @@ class Runner:
             self.live[key], p.mobility = p, self.world.mobility if p.launch.movable else None
             cut = order.image.connections if order.image else ()
             p.remarks = tuple(f"its connection to {peer} was cut" for peer in cut)
+            world.written_at_s.pop(order.job, None)
             self.world.starts.append((order.job, self.host, order.image is not None))
             self.report(o.AttemptStarted(*key, p.remarks))
 
@@ -152,6 +178,12 @@ class World:
         self.journal, self.replies, self.runners, self.errands = [], {}, {}, deque()
         self.starts, self.ended = [], {}
         self.cut, self.broken, self.dump_problem = set(), set(), ""
+        self.full, self.flaky = set(), set()  # hosts with no room, and hosts whose copies break off
+        self.written_at_s = {}  # by job, the run time at which it last wrote to a file of its own
+        self.made = {}  # by id, each image and its host
+        self.synced = set()  # each image and host where it has been on the disk
+        self.condemned, self.outdated = set(), set()  # what was found against copies and images
+        self.watchers = []  # called with each event, once the core has handled it
         self.mobility = o.Mobility()  # what the next roster says of a job that starts
         self.connections = ()  # of the images that are made
         self.take_over()
@@ -201,9 +233,13 @@ class World:
                 self.errands.append(each)
             elif isinstance(each, Deliver) and (runner := self.runner(each.user, each.host)).open:
                 runner.inbox.append(each.order)
+        for watcher in self.watchers:
+            watcher(event, instructions)
 
     def runner(self, user, host):
-        return self.runners.setdefault((user, host), Runner(self, user, host))
+        if (user, host) not in self.runners:
+            self.runners[user, host] = Runner(self, user, host)
+        return self.runners[user, host]
 
     def close(self, runner):
         runner.open = False
@@ -225,16 +261,22 @@ class World:
                 runner.open = True
                 runner.roster()
             return
-        image, problem = errand.image, ""
-        if {errand.source, errand.target} & self.cut:
-            problem = "no route"
-        elif image.id not in self.runner(errand.user, errand.source).images:
-            problem = "the checkpoint is no longer on this host"
+        image, target = errand.image, self.runner(errand.user, errand.target)
+        if {errand.source, errand.target} & (self.cut | self.flaky):
+            failure = "no route", "link_broken"
+        elif kind := self.runner(errand.user, errand.source).spoilt(image):
+            self.condemned.add((image.id, errand.source))
+            failure = "it is spoilt", kind
+        elif errand.target in self.full:
+            failure = "no room", "disk_full"
         else:
-            target = self.runner(errand.user, errand.target)
+            failure = ()
+            is_synced = not target.spoilt(image) and image.id not in target.unsynced
             target.images[image.id] = image
-            target.unsynced |= set() if errand.sync else {image.id}
-        self.handle(ImageCopied(image, errand.source, errand.target, problem))
+            target.corrupt.discard(image.id)
+            self.synced |= {(image.id, errand.target)} if errand.sync else set()
+            (target.unsynced.discard if errand.sync or is_synced else target.unsynced.add)(image.id)
+        self.handle(ImageCopied(image, errand.source, errand.target, *failure))
 
     def steps(self):
         """Everything that could happen next."""
@@ -325,6 +367,11 @@ class World:
         runner.dump(runner.live[key])
         runner.report(o.Checkpointed(*key, runner.live[key].image, False))
 
+    def write_to_a_file(self, id):
+        """No image that was made before this can be restored."""
+        runner, key = self.holder(id)
+        self.written_at_s[id] = runner.live[key].launch.ran_s + runner.live[key].ran_s
+
     def examine(self, id, **found):
         runner, key = self.holder(id)
         runner.live[key].mobility = o.Mobility(**found)
@@ -358,6 +405,21 @@ class World:
             runner.live.clear()
             for id in runner.unsynced:
                 runner.images.pop(id, None)
+
+    def shut_down(self, host, heard=True):
+        """The host saves its jobs and goes. Unless it is `heard`, its link has gone first."""
+        for runner in self.on(host):
+            if not heard:
+                self.break_link(runner)
+            for key in list(runner.live):
+                runner.save_and_end(key)
+            runner.unsynced.clear()
+        self.cut.add(host)
+        self.sample(host, owner="asleep")
+        for runner in self.on(host):
+            while runner.outbox:
+                self.handle(runner.outbox.popleft())
+            self.break_link(runner)
 
     def heal(self, host):
         self.cut.discard(host)

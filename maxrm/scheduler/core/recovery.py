@@ -1,0 +1,130 @@
+"""What becomes of a job whose image could not be restored, by the kind of the failure.
+
+| Kind | The image | The job |
+|---|---|---|
+| disk_full, over_cap, link_broken | is kept | tries other hosts, and this one after a pause |
+| host_unfit, job_blocked, unknown | is kept | tries other hosts, and is held once none is left |
+| image_corrupt, image_missing | loses that copy | goes on from another copy or an earlier image |
+| file_changed | goes, unless this host may be the cause | goes on from an earlier image |
+"""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from maxrm.model.failures import AGAINST_THE_COPY, NO_ROOM
+from maxrm.scheduler.core import constraints, images, moves
+from maxrm.scheduler.core.context import Core, Run
+from maxrm.scheduler.core.demands import demand_of
+from maxrm.scheduler.core.jobs import Job, KeptImage, Phase
+from maxrm.scheduler.core.placement import subset
+from maxrm.scheduler.core.policy import Constraint
+from maxrm.scheduler.core.records import HostsForgiven
+from maxrm.wire.orders import AttemptEnded
+
+_MOST_UNFIT_HOSTS = 10  # each try copies the whole image
+_MOST_FAILURES = 200  # in a row, since each one stays in the job's history
+_FIRST_PAUSE_S = 5.0
+_LONGEST_PAUSE_S = 3600.0
+# A host that is down or taken now may still restore the image later.
+_EVER_ABLE = (*constraints.LASTING, constraints.passed_over, constraints.can_restore)
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    """What follows for a job from the end of its attempt."""
+
+    phase: Phase
+    reason: str = ""
+    keep_images: bool = False
+    retry: bool = False
+    avoid_host: bool = False
+
+
+def how_to_start_afresh(job: Job) -> str:
+    return f"'maxrm checkpoint --discard {job.id}' starts it from the beginning instead"
+
+
+def has_other_hosts(core: Core, run: Run, rules: tuple[Constraint, ...]) -> bool:
+    """Whether a host that has not failed the job, and that its user can reach, meets the rules."""
+    demand = demand_of(core, run.submission, run.job)
+    unreachable = core.unreachable.get(run.link.user, ()) if constraints.down in rules else ()
+    demand.avoid = (*run.job.avoid, run.link.host, *unreachable)
+    return bool(subset(demand, core.hosts, rules).any())
+
+
+def restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
+    job, host = run.job, run.link.host
+    reason = f"its image could not be restored on {host}: {ended.detail}"
+    kept = run.image and images.find_image(job, run.image.image.id)
+    if kept and (ended.kind in NO_ROOM or ended.kind == "link_broken"):
+        return _try_later(core, run, reason)
+    moves.note_problem(core, run, reason)
+    if kept and ended.kind in AGAINST_THE_COPY:
+        if run.sent:  # or else the copy failed on its way here, and its source has been blamed
+            images.condemn_copy(core, job, kept.image.id, host)
+        if images.find_image(job, kept.image.id):
+            return _try_later(core, run, reason, free_tries=1)
+    elif kept and ended.kind == "file_changed" and _is_outdated(core, run, kept):
+        if job.images == (kept,) and not run.submission.spec.restart:
+            return _hold(core, job, reason)
+        images.fire(core, job, "files changed", [kept])
+    elif kept:
+        images.shed_copy(core, job, kept, host)
+        if len(job.avoid) + 1 < _MOST_UNFIT_HOSTS and has_other_hosts(core, run, _EVER_ABLE):
+            return Fate("queued", reason, keep_images=True, avoid_host=True)
+        return _hold(core, job, reason)
+    return _do_without(core, run, reason)
+
+
+def _is_outdated(core: Core, run: Run, kept: KeptImage) -> bool:
+    """Whether a file that differs has really changed, and is not just another on this host.
+
+    That is certain on the host that made the image. It is likely if the job ran on after the
+    image, and then one more host is asked if one is free.
+    """
+    job = run.job
+    if run.link.host == kept.made_on:
+        return True
+    last = next((each for each in job.attempts[::-1] if each.started_at is not None), None)
+    if kept == job.images[-1] and last and last.outcome == "checkpointed":
+        return False
+    free = (*constraints.ELIGIBLE, *constraints.ROOM)
+    return bool(job.avoid) or not has_other_hosts(core, run, free)
+
+
+def _try_later(core: Core, run: Run, reason: str, free_tries: int = 0) -> Fate:
+    """Keep the job off this host for a pause that doubles with each failure there."""
+    job, host = run.job, run.link.host
+    in_a_row = list(takewhile(lambda each: each.started_at is None, reversed(job.attempts)))
+    if len(in_a_row) % _MOST_FAILURES == 0:
+        return _hold(core, job, reason)
+    if (count := sum(each.host == host for each in in_a_row) - free_tries) > 0:
+        pause_s = min(_FIRST_PAUSE_S * 2 ** min(count - 1, 20), _LONGEST_PAUSE_S)
+        core.pauses.setdefault(job.id, {})[host] = core.now.steady + pause_s
+    return Fate("queued", reason, keep_images=True)
+
+
+def _hold(core: Core, job: Job, reason: str) -> Fate:
+    _forgive_hosts(core, job)
+    advice = f"its image is kept, so mend that and release it, or else {how_to_start_afresh(job)}"
+    return Fate("held", f"{reason}; {advice}", keep_images=True)
+
+
+def _do_without(core: Core, run: Run, reason: str) -> Fate:
+    """The image has been dropped on evidence."""
+    _forgive_hosts(core, run.job)
+    if run.job.images:
+        return Fate("queued", f"{reason}; it goes on from another image", keep_images=True)
+    return Fate(*without_work(run.submission.spec.restart, reason))
+
+
+def without_work(may_restart: bool, reason: str) -> tuple[Phase, str]:
+    """The phase and the reason of a job that has lost its last image."""
+    if may_restart:
+        return "queued", f"{reason}; it starts from the beginning"
+    return "held", f"{reason}; release it to start from the beginning, or cancel it"
+
+
+def _forgive_hosts(core: Core, job: Job) -> None:
+    if job.avoid:
+        core.record(HostsForgiven(job.id))
