@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from maxrm.launch.copying import ImageCopy
-from maxrm.migrate.store import ImageStore
+from maxrm.migrate.images.store import ImageStore
 from maxrm.runner.layout import Layout
 from maxrm.runner.streams.helpers import explain
 from maxrm.runner.streams.services import serve

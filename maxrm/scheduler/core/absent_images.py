@@ -70,9 +70,9 @@ def host_answered(core: Core, link: Link, roster: Roster) -> None:
     if (link.user, link.host) not in core.state.ledger.strays:
         return  # a host stays among these from a lapse until it has answered
     for job in list(core.state.imaged.values()):
-        last = job.images[-1]
-        if last.state == "expected" and last.made_on == link.host and _own_job(core, link, job.id):
-            images.fire(core, job, "host answered", [last])
+        expected = [k for k in job.images if k.state == "expected" and k.made_on == link.host]
+        if expected and _own_job(core, link, job.id):
+            images.fire(core, job, "host answered", expected)
             core.dirty = True
             if not job.images and job.phase in WAITING:
                 endings.lose_work(core, job, f"{link.host} is back without an image of it")
