@@ -16,7 +16,16 @@ USUAL = (
     "short_jobs", "idle_cost", "many_hosts", "placement", "big_queue", "freeze", "slowdown",
     "move", "takeover", "gui",
 )  # fmt: skip
-ON_REQUEST = ("soak", "listings", "links", "streams", "runner_rate", "curves", "traces")
+ON_REQUEST = (
+    "against_release",
+    "soak",
+    "listings",
+    "links",
+    "streams",
+    "runner_rate",
+    "curves",
+    "traces",
+)
 
 
 def main() -> int:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.rig import Pool, Rig, eventually
+from tests.rig.commands import BIN
 from tests.rig.slurm import Slurm, why_no_slurm
 
 SLOTS = 8
@@ -40,22 +41,30 @@ class Driver:
 
 
 @contextmanager
-def maxrm_alone():
+def maxrm_alone(installation=BIN):
     with Rig("ws1") as rig:
-        Pool(rig, hosts={"ws1": {"cpus": SLOTS, "dedicated": "true"}}).up()
-        yield Driver(rig["ws1"], "Maxrm")
+        Pool(
+            rig, hosts={"ws1": {"cpus": SLOTS, "dedicated": "true"}}, program=installation / "maxrm"
+        ).up()
+        yield Driver(rig["ws1"], "Maxrm", python=installation / "python")
 
 
 @contextmanager
-def maxrm_over_ssh(*, etcd=False):
+def maxrm_over_ssh(installation=BIN, *, etcd=False):
     """The jobs are movable guests on a workstation that is not the scheduler's."""
     names = ("ws1", "ws2", "ws3")[: 3 if etcd else 2]
     hosts = {name: {} for name in names} | {names[-1]: {"cpus": SLOTS, "tags": "desk"}}
     with Rig(*names) as rig:
-        pool = Pool(rig, hosts=hosts, schedulers=names[:-1]).up()
+        pool = Pool(rig, hosts=hosts, schedulers=names[:-1], program=installation / "maxrm").up()
         eventually(lambda: pool.host_states()[names[-1]] == "available", "a free workstation")
         assert any(p.name() == "etcd" for p in rig["ws1"].processes()) == etcd
-        driver = Driver(rig[pool.json("status")["master"]], "Maxrm", tags=["desk"], movable=True)
+        driver = Driver(
+            rig[pool.json("status")["master"]],
+            "Maxrm",
+            python=installation / "python",
+            tags=["desk"],
+            movable=True,
+        )
 
         def ran_movable():
             driver("start_ms")

@@ -29,9 +29,9 @@ _REST_S = 0.03  # for the last job's tidying up to end
 class Field:
     """The contenders that are here, and why the others are not."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, field=CONTENDERS):
         self.drivers, self.absent = {}, {}
-        for name, start in CONTENDERS.items():
+        for name, start in field.items():
             try:
                 self.drivers[name] = stack.enter_context(start())
             except contenders.Absent as why:

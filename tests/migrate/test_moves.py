@@ -1,11 +1,11 @@
 """Jobs go on, in other namespaces, from exactly where they were."""
 
 import signal
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.released.install import unpack
 
 
 def test_a_job_that_forks_between_moves_keeps_its_state_and_exit_status(desk):
@@ -158,10 +158,9 @@ shared[0] += 2
 
 
 def test_an_image_of_the_first_release_is_restored(desk):
-    (release := desk.folder / "release").mkdir()
-    archive = ["git", "archive", "01b809b", "maxrm", "tests/migrate/supervisor.py"]
-    files = subprocess.check_output(archive, cwd=Path(__file__).parents[2])
-    subprocess.run(["tar", "-x", "--transform=s|tests/migrate/||"], input=files, cwd=release)
+    release = desk.folder / "release"
+    unpack("0.1.0", release, "tests/migrate/supervisor.py")
+    (release / "tests/migrate/supervisor.py").rename(release / "supervisor.py")
     desk.environment["TMPDIR"] = str(desk.folder / "tmp")
     script = "mkdir $TMPDIR; echo 6 >$TMPDIR/a; echo ready; read x; exit $((x * $(cat $TMPDIR/a)))"
     old = desk.start("sh", "-c", script, program=release / "supervisor.py")

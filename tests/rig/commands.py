@@ -39,6 +39,8 @@ def log_tails(folder, pattern, lines=60):
 class Commands:
     """Short forms for anything with `spawn(*argv, **options)`. Options pass through to it."""
 
+    program = "maxrm"
+
     def run(self, *argv, input=None, check=True, timeout=90, text=True, **options):
         """Runs a command to its end, and returns a CompletedProcess."""
         process = self.spawn(*argv, text=text, **(PIPES | options))
@@ -53,7 +55,7 @@ class Commands:
         return self.run(sys.executable, "-c", source, *args, **options).stdout.strip()
 
     def maxrm(self, *args, **options):
-        return self.run("maxrm", *args, **options)
+        return self.run(self.program, *args, **options)
 
     def json(self, *args, **options):
         """The parsed output of `maxrm ARGS --json`."""

@@ -14,8 +14,8 @@ class Pool(Commands):
     and by default run as `pool` on the first host.
     """
 
-    def __init__(self, rig, *, hosts=None, schedulers=(), owner=None, xml=""):
-        self.rig = rig
+    def __init__(self, rig, *, hosts=None, schedulers=(), owner=None, xml="", program="maxrm"):
+        self.rig, self.program = rig, program
         self.hosts = hosts or {host.name: {} for host in rig}
         self.schedulers, self.owner, self.xml = schedulers, owner or {}, xml
         self.front = next(iter(self.hosts))

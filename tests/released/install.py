@@ -1,0 +1,38 @@
+"""Brings an earlier release out of the repository's history, to run beside today's code."""
+
+import subprocess
+import sys
+import tempfile
+import venv
+from contextlib import contextmanager
+from pathlib import Path
+
+COMMITS = {"0.1.0": "01b809b"}
+
+
+def unpack(version, folder, *other_files):
+    """Puts that release's `maxrm` package in a new folder."""
+    archive = ["git", "archive", COMMITS[version], "maxrm", *other_files]
+    files = subprocess.check_output(archive, cwd=Path(__file__).parents[2])
+    folder.mkdir()
+    subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
+
+
+@contextmanager
+def installed(version):
+    """Yields the folder of that release's `maxrm` and `python`, which test hosts can run.
+
+    It borrows the libraries of this environment.
+    """
+    libraries = [path for path in sys.path if path.endswith("site-packages")]
+    with tempfile.TemporaryDirectory(prefix=f"maxrm-{version}-", dir=sys.prefix) as name:
+        (folder := Path(name)).chmod(0o755)
+        venv.create(folder, symlinks=True)
+        unpack(version, folder / "source")
+        (packages,) = folder.glob("lib/*/site-packages")
+        (packages / "release.pth").write_text("\n".join([str(folder / "source"), *libraries]))
+        python, program = folder / "bin/python", folder / "bin/maxrm"
+        program.write_text(f"#!{python}\nfrom maxrm.cli.main import main\nexit(main())\n")
+        program.chmod(0o755)
+        subprocess.run([python, "-m", "compileall", "-q", folder / "source"], check=True)
+        yield folder / "bin"
