@@ -99,7 +99,9 @@ def _write(connection: Connection, stream: BufferedIOBase) -> BackedUp:
         if not page.jobs:
             name = connection.membership.address.name
             return BackedUp(pool=name, made_at=made_at, ended_jobs=ended_jobs)
-        ended_jobs, after = ended_jobs + len(page.jobs), page.jobs[-1][:2]
+        # The rows of the last number are the totals of jobs that the history has dropped.
+        ended_jobs += sum(row[0] != replication.LAST_NUMBER for row in page.jobs)
+        after = page.jobs[-1][:2]
 
 
 def _read(path: StrPath) -> Iterator[bytes]:

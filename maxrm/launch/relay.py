@@ -41,7 +41,6 @@ class Relay:
         self._socket = server_socket(self._context, deployment.secrets.server, heartbeat_s=0)
         self._socket.tcp_maxrt = _VANISHED_CLIENT_MS
         self._socket.router_mandatory = True
-        self._socket.rcvhwm = 0  # libzmq can abort if a peer is reset while its queue is full
         self._socket.sndhwm = 100_000  # the ends' windows bound the bytes
         self._endpoint = deployment.address.endpoint(None, LAUNCHER_PORT)
         self._listening = False

@@ -88,6 +88,8 @@ def _journal(
     may_answer = listens if patient.shared else memberships.may_be_up(entry)
     status = ask_status(entry.membership, 3.0) if may_answer else None
     excuse = why_nobody_leads(entry.membership) if may_answer and not status else ""
+    for detail, _, remedy in (alarm.partition("; ") for alarm in (status.alarms if status else ())):
+        yield Finding(check="etcd", verdict="problem", detail=detail, remedy=remedy)
     if status and is_gone:
         detail = (
             "the journal's files have been deleted, and only the running services still have it"

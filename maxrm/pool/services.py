@@ -16,13 +16,14 @@ class Service(Struct, frozen=True):
     name: str  # also of its log
     command: list[str]
     reloads: bool = True  # it takes SIGHUP to mean that the deployment has changed
+    settings: tuple[object, ...] = ()  # those that it reads only when it starts
 
 
 def services_of(deployment: Deployment, folder: str) -> list[Service]:
     services = []
     if deployment.etcd and deployment.host in deployment.etcd.members:
         command = module_command("maxrm.pool.etcd_member", folder)
-        services.append(Service("etcd", command, reloads=False))
+        services.append(Service("etcd", command, False, (deployment.config.etcd_quota_mib,)))
     if deployment.host in deployment.config.schedulers:
         services.append(Service("scheduler", module_command("maxrm.scheduler", folder)))
         services += [
@@ -44,7 +45,7 @@ def plan_of(deployment: Deployment, folder: str) -> bytes:
             "command": service.command,
             "reloads": service.reloads,
             "log": os.path.join(folder, f"{service.name}.log"),
-            "stamp": zlib.crc32(repr(basis).encode()),
+            "stamp": zlib.crc32(repr((*basis, *service.settings)).encode()),
         }
         for service in services_of(deployment, folder)
     }

@@ -39,8 +39,6 @@ class Door:
         )
         self.keeper = Doorkeeper(context, lambda key: self.user_of(key) is not None)
         self.socket = server_socket(context, secrets.server)
-        # libzmq aborts the process if a connection is reset while its receive queue is full.
-        self.socket.rcvhwm = 0
         self._allowance: dict[str, float] = {}  # by user, when theirs would be whole again
         endpoint = deployment.address.endpoint(None, SCHEDULER_PORT)
         try:
