@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from maxrm.migrate.criu import CriuFailed
-from maxrm.migrate.errors import DISK_FULL
+from maxrm.migrate.errors import DISK_FULL, CheckpointError
 from maxrm.migrate.inventory import Inventory
 from maxrm.migrate.job import MovableJob
 from maxrm.migrate.resources import files, semaphores, system_v, watches
@@ -114,8 +114,9 @@ def find(job: MovableJob, held: Inventory, sockets: Sockets) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*found, *sockets.blockers())))
 
 
-def dump_failure(failure: CriuFailed) -> str:
-    return _known(failure) or str(failure)
+def dump_failure(failure: CriuFailed) -> CheckpointError:
+    reason = _known(failure) or str(failure)
+    return CheckpointError(reason, "disk_full" if reason == DISK_FULL else "job_blocked")
 
 
 def restore_failure(failure: CriuFailed) -> str:

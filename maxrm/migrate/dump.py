@@ -111,13 +111,13 @@ def _stopped_at_a_good_moment(
                 raise CheckpointError("the job has just ended")
             with Sockets(held) as sockets:
                 if lasting := blockers.find(job, held, sockets):
-                    raise CheckpointError(lasting[0])
+                    raise CheckpointError(lasting[0], "job_blocked")
                 if not (passing := _passing_blocker(job, held, sockets)):
                     yield held, sockets, notes
                     return
         is_stuck = moving and not _have_children(moving, job)
         if is_stuck or not runs_s:
-            raise CheckpointError(str(passing))
+            raise CheckpointError(str(passing), "job_blocked")
         freezer.thaw()
         time.sleep(runs_s.pop(0))
 
@@ -195,7 +195,7 @@ def _run_criu(job: MovableJob, options: list[str], draft: str, sums: RunningSums
                     if name.startswith(MEMORY_PREFIX):
                         sums.catch_up(name)
     except criu.CriuFailed as failure:
-        raise CheckpointError(blockers.dump_failure(failure)) from failure
+        raise blockers.dump_failure(failure) from failure
 
 
 def _save_files(

@@ -22,7 +22,7 @@ from maxrm.migrate.restore import restore
 from maxrm.migrate.wiring import Wiring
 from maxrm.sandbox.errors import SandboxError
 from maxrm.sandbox.freezer import Freezer
-from maxrm.sandbox.namespaces import fork_init
+from maxrm.sandbox.namespaces import fork_init, spread_pids
 from maxrm.system.linux.proc import Descendants
 
 _PATIENCE_S = 25
@@ -125,6 +125,7 @@ def _trial_job(folder: str, stdin: int, stdout: int) -> MovableJob:
 def _start_and_dump(folder: str) -> None:
     (stdin, _), (output, stdout) = os.pipe(), os.pipe()
     job = _trial_job(folder, stdin, stdout)
+    spread_pids(0)
     job.leader = subprocess.Popen(
         _JOB, stdin=stdin, stdout=stdout, stderr=stdout, cwd="/", env={}, start_new_session=True
     ).pid

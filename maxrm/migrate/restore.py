@@ -45,8 +45,10 @@ def restore(
     wrote has been lost.
     """
     if os.getpid() != 1:
-        raise CheckpointError("this host does not allow the namespaces that a restore needs")
-    with explained("restore the checkpoint"):
+        raise CheckpointError(
+            "this host does not allow the namespaces that a restore needs", "host_unfit"
+        )
+    with explained("restore the checkpoint", "host_unfit"):
         manifest = store.manifest(image)
         store.verify(
             image, (part for part in manifest.parts if not (part.is_memory or part.is_copy))

@@ -14,6 +14,7 @@ FailureKind = Literal[
     "host_unfit",  # this host lacks what the job needs, such as its libc, a file or memory
     "link_broken",  # a host could not be reached, or a transfer broke off
     "job_blocked",  # the job holds something that an image cannot, such as a GPU
+    "files_hung",  # a file system of the job's does not answer on this host
     "unknown",
 ]
 

@@ -3,17 +3,20 @@
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
 from maxrm.model.jobs import Outcome
 from maxrm.runner import conduct, leftovers
-from maxrm.runner.conduct import Departure, Situation
+from maxrm.runner.conduct import Departure, Failure, Situation, Step
 from maxrm.runner.job import Job, Place
 from maxrm.runner.messages import AttemptOrder, FromSupervisor
 from maxrm.runner.program import CannotStart
 from maxrm.runner.slave_link import SlaveLink
+from maxrm.runner.watchdog import FileProbe
 from maxrm.wire import orders
 from maxrm.wire.loop import Timer, boot_clock
 from maxrm.wire.owner import Verdict
@@ -21,6 +24,10 @@ from maxrm.wire.owner import Verdict
 _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
 _STATUS_S = 5.0
 _KILL_AGAIN_S = 0.05
+_DYING_S = (
+    3.0  # a killed process that takes longer is stuck in the kernel, and will never run again
+)
+_VERDICT_S = 1.0  # the scheduler hears of a guest's wait for the slave only if it lasts so long
 
 
 class Attempt:
@@ -33,27 +40,37 @@ class Attempt:
         self._key = order.job, order.attempt
         self._place = place
         self._report = report
-        self._job = Job(order, place, self._abandon)
+        self._job = Job(order, place, self._abandon, self._is_current)
         self._situation = Situation(
             launch=order.launch,
             movable=not place.unmovable,
             lease_until=order.clock + order.lease_s,
             closed=order.closed,
             paused=order.paused,
+            verdict=None if order.launch.guest else conduct.RUN,
+            awaits_verdict=order.launch.guest,
+            verdict_since=boot_clock(),
         )
         self.slave = SlaveLink(place.loop, place.pool_id, order, self._hear, place.ask_for_slave)
         self._timer: Timer | None = None
-        self._told: tuple[str, bool, orders.Mobility | None] = "", False, None
+        self._told: tuple[object, ...] = "", False, None, ""
         self._sampled_at = self._told_at = boot_clock()
         self._image: orders.Image | None = None
-        self._saved_at_ran_s = 0.0
+        self._saved_at_ran_s = conduct.first_signal_delay_s(order.launch, order.attempt)
+        self._was_asked = self._carries_on = False  # as to its periodic checkpoint signal
         self._asked_until = 0.0  # an exit before this answers the checkpoint signal
         self._leaving: Departure | None = None
         self._ending: conduct.Ending | None = None
         self._kill_at = math.inf
         self._sweep_at = math.inf  # from then on, only leftovers that read a pipe may go on
         self._sleep_pending = False
-        self._busy = False
+        self._busy = False  # a step is under way, so that news is only noted
+        self._put_off: list[AttemptOrder] = []  # until that step is over
+        self._saving_for: Departure | None = None
+        self._note = ""
+        self._is_replaced = False
+        self._killed_at = math.inf
+        self._probe = FileProbe(self._job.paths)
         self._finished = False
         self._staged = order.launch.spool is None
         if not self._staged:
@@ -69,6 +86,7 @@ class Attempt:
             cpu_s=self._job.cpu_s,
             memory_mib=math.ceil(self._job.memory_mib),
             image=self._image,
+            note=self._note,
             mobility=self._job.mobility,
             remarks=self._job.remarks,
         )
@@ -76,6 +94,13 @@ class Attempt:
     def obey(self, order: AttemptOrder) -> None:
         situation = self._situation
         self._observe()
+        if isinstance(order, orders.StopAttempt):
+            self._is_replaced |= order.outcome in ("lost", "migrated")
+        if self._put_off or (self._busy and not isinstance(order, orders.Renew)):
+            self._put_off.append(order)
+            if isinstance(order, orders.Renew):
+                situation.lease_until = order.clock + order.lease_s
+            return
         match order:
             case orders.Renew():
                 situation.lease_until = order.clock + order.lease_s
@@ -98,11 +123,16 @@ class Attempt:
 
     def review(self) -> None:
         """Bring the job into line with the situation, and plan the next review."""
-        if self._finished:
+        if self._finished or self._busy:
             return
         self._observe()
-        if not (self._leaving or self._ending):
+        if not (self._leaving or self._ending or self._put_off):
             self._steer()
+        if self._put_off:
+            later, self._put_off = self._put_off, []
+            for order in later:
+                self.obey(order)
+            return
         if (self._leaving or self._ending) and self._wind_down():
             return
         self._tell_changes()
@@ -113,7 +143,7 @@ class Attempt:
     def _observe(self) -> None:
         job, situation = self._job, self._situation
         situation.now, situation.wall = boot_clock(), time.time()
-        if job.started and not self._finished:
+        if job.started and not (self._finished or self._busy):
             job.tree.reap()
             if job.tree.status is not None and not self._ending:
                 self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
@@ -121,8 +151,11 @@ class Attempt:
 
     def _steer(self) -> None:
         job, situation = self._job, self._situation
-        if not job.started and not conduct.departure(situation) and self._may_start():
-            self._start()
+        if not job.started and not conduct.departure(situation):
+            if self._may_start():
+                self._start()
+            elif self.order.image and (unwelcome := conduct.unwelcome_restore(situation)):
+                self._leave(unwelcome)
         if job.started:
             if not self._may_run():
                 job.freeze()  # before anything slow
@@ -138,12 +171,60 @@ class Attempt:
             self._leave(departure)
         elif job.started:
             self._save_if_due()
-            if self._may_run() and not self._ending:
+            if self._may_run() and not (self._ending or self._put_off):
                 job.thaw()
 
     def _may_start(self) -> bool:
-        """A restored job stays frozen until it may run, but a fresh one would run at once."""
-        return self._staged and (self.order.image is not None or self._may_run())
+        """A restored job stays frozen while it is paused, but a fresh one would run at once."""
+        is_welcome = not conduct.frozen_for(self._situation)
+        return self._staged and is_welcome and (self.order.image is not None or self._may_run())
+
+    def _is_current(self) -> bool:
+        """Any thread may ask."""
+        is_leased = self.order.launch.leased
+        return not self._is_replaced and not (
+            is_leased and boot_clock() >= self._situation.lease_until
+        )
+
+    @contextmanager
+    def _watched(self, step: Step) -> Iterator[None]:
+        """Around whatever may wait for the job's files. Afterwards, all news has been heard."""
+        self._busy = True
+        try:
+            with self._place.watchdog.watching(partial(self._while_held_up, step)):
+                yield
+            self.slave.catch_up()
+        finally:
+            self._busy, self._note = False, ""
+        self._observe()
+
+    def _while_held_up(self, step: Step, waited_s: float) -> None:
+        """Runs in the watchdog's thread."""
+        self._place.take_orders()
+        self.slave.catch_up()
+        self._observe()
+        stops = (
+            conduct.stop(o.outcome) for o in self._put_off if isinstance(o, orders.StopAttempt)
+        )
+        leaving = min(
+            filter(None, (*stops, self._leaving, self._saving_for)),
+            key=lambda d: d.save,
+            default=None,
+        )
+        hung_s = self._probe.silent_s()
+        self._note = f"it waits for the file system of {self._probe.path}" if hung_s >= 1 else ""
+        if end := conduct.giving_up(
+            self._situation, step, leaving, waited_s, (self._probe.path, hung_s)
+        ):
+            self._give_up(end)
+        self._tell_changes()
+
+    def _give_up(self, ending: conduct.Ending) -> None:
+        """End the attempt with its supervisor, which leaves no step to come loose later."""
+        self._is_replaced, self._ending = True, ending
+        self._job.tree.kill()
+        self._place.retire()
+        self._tell_end("")
 
     def _on_staged(self, problem: str) -> None:
         self._staged = True
@@ -158,54 +239,51 @@ class Attempt:
 
     def _start(self) -> None:
         try:
-            self._job.start()
+            with self._watched("start"):
+                self._job.start()
         except CannotStart as refusal:
-            self._ending = conduct.Ending(refusal.outcome, str(refusal), refusal.exit_code)
+            self._ending = conduct.Ending(
+                refusal.outcome, str(refusal), refusal.exit_code, kind=refusal.kind
+            )
             return
         except (OSError, ValueError) as error:  # no descriptor left, or text it cannot encode
             self._ending = conduct.Ending("not_started", f"cannot start it: {error}")
             self._kill_at = 0.0
             return
         self._report(orders.AttemptStarted(*self._key, self._job.remarks))
-        if self.order.image:
-            self._catch_up()
 
     def _save_if_due(self) -> None:
         launch, situation = self.order.launch, self._situation
         before_sleep, self._sleep_pending = self._sleep_pending, False
         every_s = launch.checkpoint_every_s or math.inf
+        self._carries_on |= self._was_asked and situation.now >= self._asked_until
         periodic = situation.ran_s - self._saved_at_ran_s >= every_s and self._may_run()
         if (periodic or before_sleep) and not launch.interactive:
             saved = situation.movable and self._checkpoint_and_tell()
             self._saved_at_ran_s = situation.ran_s
             if periodic and not saved and not situation.movable:
+                self._carries_on, self._was_asked = self._was_asked, True
                 self._ask_to_save(conduct.SAVING_S)
         if before_sleep:
             self.slave.say_ready()
 
     def _checkpoint_and_tell(self, sync: bool = True) -> bool:
-        image = "it is ending" if self._leaving or self._ending else self._checkpoint(sync)
-        if isinstance(image, str):
-            self._report(orders.CheckpointFailed(*self._key, image))
+        is_ending = self._leaving or self._ending
+        image = Failure("it is ending") if is_ending else self._checkpoint(sync)
+        if isinstance(image, Failure):
+            self._report(orders.CheckpointFailed(*self._key, image.reason, image.kind))
             return False
         self._report(orders.Checkpointed(*self._key, image, self._situation.paused))
         return True
 
-    def _checkpoint(self, sync: bool = True) -> orders.Image | str:
+    def _checkpoint(self, sync: bool = True) -> orders.Image | Failure:
         # Until a restored job has been thawed, the attempt that it came from may still go on.
         may_run = self._job.ran_s > 0 and conduct.has_lease(self._situation)
-        image = self._job.checkpoint(sync, may_run)
-        if not isinstance(image, str):
+        with self._watched("checkpoint"):
+            image = self._job.checkpoint(sync, may_run)
+        if not isinstance(image, Failure):
             self._image, self._saved_at_ran_s = image, self._job.ran_s
-        self._catch_up()
         return image
-
-    def _catch_up(self) -> None:
-        """After something slow, learn what happened meanwhile before the job runs again."""
-        self._busy = True
-        self.slave.catch_up()
-        self._busy = False
-        self._observe()
 
     def _ask_to_save(self, within_s: float) -> bool:
         if number := self.order.launch.checkpoint_signal:
@@ -226,9 +304,11 @@ class Attempt:
             job.hurry()
         dumpable = situation.movable and job.started and not situation.launch.interactive
         if departure.save and dumpable:
+            self._saving_for = departure
             image = self._checkpoint()
-            if isinstance(image, str):
-                detail = f"{departure.detail}, and it could not be checkpointed: {image}"
+            self._saving_for = None
+            if isinstance(image, Failure):
+                detail = f"{departure.detail}, and it could not be checkpointed: {image.reason}"
                 departure = conduct.eviction(detail, departure.saving_s)
             else:
                 departure = Departure("checkpointed", departure.detail)
@@ -253,7 +333,9 @@ class Attempt:
         asked = now < self._asked_until
         if asked and not self._job.tree.expecting(self.order.launch.checkpoint_signal or 0):
             self._sweep_at = now + leftovers.GRACE_S
-        self._ending = conduct.ending(self.order.launch, exit_code, self._leaving, asked)
+        self._ending = conduct.ending(
+            self.order.launch, exit_code, self._leaving, asked, self._carries_on
+        )
 
     def _wind_down(self) -> bool:
         """True once no process is left."""
@@ -265,7 +347,11 @@ class Attempt:
             elif overdue or situation.now >= self._sweep_at:
                 job.kill_leftovers(spare_filters=not overdue)
                 self._sweep_at = situation.now + leftovers.GRACE_S
-            return False
+            if overdue:
+                self._killed_at = min(self._killed_at, situation.now)
+            if situation.now - self._killed_at < _DYING_S or not job.tree.is_stuck():
+                return False
+            self._place.retire()
         if not self._ending:
             status = job.tree.status
             self._note_exit(None if status is None else os.waitstatus_to_exitcode(status))
@@ -275,6 +361,11 @@ class Attempt:
         self.slave.close()
         assert self._ending
         in_image = self._image is not None and self._ending.exit_code is None  # or it saved itself
+        with self._watched("finish"):
+            job.close_files(self._ending.outcome)
+        if any(isinstance(order, orders.StopAttempt) for order in self._put_off):
+            self._place.loop.call_later(0, job.hurry)
+        self._put_off = []
         job.finish(self._ending.outcome, in_image, self._tell_end)
         return True
 
@@ -302,12 +393,20 @@ class Attempt:
                 ended_at=time.time(),
                 image=self._image,
                 remarks=job.remarks,
+                kind=ending.kind,
             )
         )
 
     def _tell_changes(self) -> None:
         situation = self._situation
-        reasons = conduct.frozen_for(situation), conduct.wanted_away(situation), self._job.mobility
+        reasons = (
+            conduct.frozen_for(situation),
+            conduct.wanted_away(situation),
+            self._job.mobility,
+            self._note,
+        )
+        if situation.awaits_verdict and situation.now - situation.verdict_since < _VERDICT_S:
+            return
         if reasons != self._told or situation.now - self._told_at >= _STATUS_S:
             self._told, self._told_at = reasons, situation.now
             self._report(self.status())
@@ -332,10 +431,9 @@ class Attempt:
             self._sleep_pending = verdict.cause in ("sleep", "shutdown")
         if verdict and (before is None or before.action != verdict.action):
             situation.verdict_since = boot_clock()
-        situation.verdict = verdict
+        situation.verdict, situation.awaits_verdict = verdict, False
         situation.own = verdict.own if verdict else situation.own
-        if not self._busy:
-            self.review()
+        self.review()
 
     def _abandon(self) -> None:
         self.end(Departure("abandoned", "its client is gone", conduct.WARNING_S))

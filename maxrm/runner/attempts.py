@@ -1,6 +1,7 @@
 """All of one user's attempts on this host: the scheduler's orders in, and reports out."""
 
 import os
+import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,14 +9,17 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from maxrm.model.jobs import Outcome
-from maxrm.runner import records
+from maxrm.runner import lost_state, records
 from maxrm.runner.layout import remove_folder
 from maxrm.runner.spare_folders import SpareFolders
 from maxrm.runner.supervisor import Site
 from maxrm.runner.supervisors import Supervisor, Supervisors
+from maxrm.runner.tree import send
 from maxrm.wire import orders
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import AttemptChanged, AttemptEnded, AttemptKey, Report
+
+_REAPPEARING_S = 5.0  # for a supervisor whose record was deleted to write it again
 
 
 class Attempts:
@@ -25,13 +29,33 @@ class Attempts:
         self.unheard: set[AttemptKey] = set()  # inherited, and yet to say how they are
         self.supervisors = Supervisors(site, loop, self._hear, self._conclude_from_record)
         self.spare_folders = SpareFolders()
-        self._layout = site.layout
+        self._layout, self._pool_id = site.layout, site.pool_id
         self._report = report
         self._supervisor_of: dict[AttemptKey, Supervisor] = {}
 
     def recover(self) -> None:
         """Pick up what earlier runners left. Raises NewerFormat, having touched nothing."""
-        found = {key: records.read(self._layout, key) for key in records.keys(self._layout)}
+        deadline = time.monotonic() + _REAPPEARING_S
+        while True:
+            self._adopt_recorded()
+            known = {supervisor.pid for supervisor in self._supervisor_of.values()}
+            unknown = lost_state.living_supervisors(self._pool_id) - known
+            if not unknown or time.monotonic() > deadline:
+                break
+            time.sleep(0.05)
+        for pid in unknown:
+            send(pid, signal.SIGKILL)  # it cannot be reached, and its job dies with it
+        self.supervisors.remove_sockets_except({s.mark for s in self._supervisor_of.values()})
+
+    def record_ends_again(self) -> None:
+        """For the next runner, once the state folder has been deleted. Raises OSError."""
+        for key, end in self.ended.items():
+            records.begin(self._layout, key, 0, sync=False)
+            records.finish(self._layout, end, sync=True)
+
+    def _adopt_recorded(self) -> None:
+        keys = set(records.keys(self._layout)) - self.live.keys() - self.ended.keys()
+        found = {key: records.read(self._layout, key) for key in sorted(keys)}
         for key, record in found.items():
             self.live[key] = AttemptChanged(*key, started=False)
             self.unheard.add(key)
@@ -39,7 +63,6 @@ class Attempts:
                 self._conclude_from_record(key)
             elif supervisor := self.supervisors.find(record.supervisor, key):
                 self._supervisor_of[key] = supervisor
-        self.supervisors.remove_sockets_except({s.mark for s in self._supervisor_of.values()})
 
     def start(self, order: orders.StartAttempt) -> None:
         key, launch = (order.job, order.attempt), order.launch
@@ -131,4 +154,4 @@ class Attempts:
 
 
 def _reasons(status: AttemptChanged) -> tuple[object, ...]:
-    return status.started, status.frozen, status.wanted_away, status.mobility
+    return status.started, status.frozen, status.wanted_away, status.mobility, status.note

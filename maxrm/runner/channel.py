@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -29,10 +30,23 @@ class Channel(Stream, Generic[T]):
         self._reader: FrameReader[T] = FrameReader(kind)
         self._on_message = on_message
         self._on_end = on_end
+        self._inbox: deque[T] = deque()
 
     def send(self, message: object) -> None:
         self.queue(frame(message))
         self.flush()
+
+    def receive(self) -> bool:
+        """A handler that waits may call this again, and gets the next messages in their order."""
+        had_any = bool(self._inbox)
+        self._deliver()
+        return super().receive() or had_any
+
+    def _deliver(self) -> None:
+        while self._inbox:
+            message = self._inbox.popleft()
+            if self.is_open:
+                self._on_message(message)
 
     def _take(self, data: bytes) -> bool:
         try:
@@ -43,9 +57,8 @@ class Channel(Stream, Generic[T]):
             self._on_end()
             self.close()
             return False
-        for message in messages:
-            if self.is_open:
-                self._on_message(message)
+        self._inbox += messages
+        self._deliver()
         return True
 
 

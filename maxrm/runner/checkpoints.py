@@ -7,14 +7,16 @@ from functools import cache
 
 from maxrm.migrate.criu import CriuFailed
 from maxrm.migrate.dump import dump
-from maxrm.migrate.errors import DISK_FULL, CheckpointError
+from maxrm.migrate.errors import CheckpointError
 from maxrm.migrate.examiner import Examiner
 from maxrm.migrate.images.store import ImageStore
 from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
 from maxrm.migrate.wiring import Wiring
 from maxrm.model.errors import MaxrmError
+from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
+from maxrm.runner.conduct import Failure
 from maxrm.runner.layout import Layout
 from maxrm.runner.logs import Logs
 from maxrm.runner.program import CannotStart
@@ -63,14 +65,15 @@ class Checkpoints:
 
     def make(
         self, leader: int, ran_s: float, also_keep: Callable[[str], str], sync: bool, may_run: bool
-    ) -> Image | str:
+    ) -> Image | Failure:
         """An image of the frozen job, or the reason why none could be made.
 
         `also_keep(image_id)` saves what belongs with the image, and returns its problem if any.
         """
         order, job = self._order, self._job
         if self._last and self._last[0] == ran_s and self._holds(self._last[1]):
-            return (sync and self.sync_last()) or self._last[1]
+            problem = self.sync_last() if sync else ""
+            return Failure(problem) if problem else self._last[1]
         image_id = f"{order.job}-{order.attempt}-{os.urandom(4).hex()}"
         job.leader = leader
         self._examiner.finish()
@@ -86,11 +89,11 @@ class Checkpoints:
             )
             if problem := also_keep(image_id):
                 self._store.drop(image_id)
-                return problem
+                return Failure(problem)
         except (MaxrmError, OSError) as error:
-            is_lasting = isinstance(error.__cause__, CriuFailed) and str(error) != DISK_FULL
+            is_lasting = isinstance(error.__cause__, CriuFailed) and _kind(error) == "job_blocked"
             self._examiner.note_dump(str(error) if is_lasting else "")
-            return str(error)
+            return Failure(str(error), _kind(error))
         finally:
             if self._logs:
                 self._logs.follow()
@@ -124,7 +127,7 @@ class Checkpoints:
                 self._job, self._store, image.id, roll_back_logs=not self._shared_logs
             )
         except (MaxrmError, OSError) as error:
-            raise CannotStart(str(error), outcome="restore_failed") from None
+            raise CannotStart(str(error), outcome="restore_failed", kind=_kind(error)) from None
         self.remarks = tuple(remarks)
         if self._logs:
             self._logs.note_sizes()
@@ -146,7 +149,8 @@ class Checkpoints:
 
     def _drain_logs(self) -> bytes:
         if self._logs:
-            self._logs.drain()
+            if not self._logs.drain():
+                raise CheckpointError("its lease lapsed before all its output was written")
             if self._logs.problem:
                 raise CheckpointError(self._logs.problem[1])
             self._shared_logs |= not self._logs.written_by_job_alone()
@@ -154,6 +158,10 @@ class Checkpoints:
 
     def _holds(self, image: Image) -> bool:
         return (image.job, image.id) in self._store.list()
+
+
+def _kind(error: Exception) -> FailureKind:
+    return error.kind if isinstance(error, CheckpointError) else "unknown"
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration
 from maxrm.wire.orders import Launch
@@ -16,10 +17,17 @@ SAVING_S = 30.0  # for a program to save its own state
 URGENT_SAVING_S = 5.0  # the same, when the owner lacks memory or a GPU
 GPU_PATIENCE_S = 2.0  # frozen, in case the owner only brushed the mouse
 MOVING_S = 15.0  # for the scheduler to move an interactive job that must go
+HUNG_S = (
+    5.0  # a file system that has not answered for so long is not waited for, by one who must go
+)
+HUNG_START_S = 15.0  # the same for a start, which may have to wait for a mount
+_UNWELCOME_RESTORE_S = 2.0
 _DUMP_S, _DUMP_MIB_PER_S = 10.0, 25.0  # what a checkpoint may take on a slow disk
 _MARGIN_S = 2.0
+LAPSED = "its lease lapsed while it waited for its files"
 
 FrozenFor = Literal["", "owner", "lease", "slave_silent"]
+Step = Literal["start", "checkpoint", "finish"]  # what may wait for the job's files
 RUN = Verdict("run")
 
 
@@ -32,6 +40,7 @@ class Situation(Struct, kw_only=True):
     closed: tuple[tuple[float, float], ...] = ()
     paused: bool = False
     verdict: Verdict | None = RUN  # None while the slave is silent
+    awaits_verdict: bool = False  # it is a guest, and the slave has had no time to answer yet
     verdict_since: float = 0.0
     own: bool = False  # it is the job of the host's named owner
     now: float = 0.0
@@ -55,6 +64,14 @@ class Ending(Struct, frozen=True):
     detail: str = ""
     exit_code: int | None = None
     signal: int | None = None
+    kind: FailureKind = "unknown"
+
+
+class Failure(Struct, frozen=True):
+    """Why no image could be made."""
+
+    reason: str
+    kind: FailureKind = "unknown"
 
 
 def may_execute(s: Situation) -> bool:
@@ -71,7 +88,7 @@ def frozen_for(s: Situation) -> FrozenFor:
     # A job that was frozen before the host slept cannot run on waking before its lease is checked.
     if s.launch.leased and (s.now >= s.lease_until or _cause(s) == "sleep"):
         return "lease"
-    if not _yields(s) or s.launch.interactive:
+    if not _yields(s) or (s.launch.interactive and not s.awaits_verdict):
         return ""
     if s.verdict is None:
         return "slave_silent"
@@ -98,6 +115,49 @@ def departure(s: Situation) -> Departure | None:
     return _departure_for_owner(s)
 
 
+def unwelcome_restore(s: Situation) -> Departure | None:
+    """A restore would use the owner's memory and disk, and its job had better try another host."""
+    reason = frozen_for(s)
+    if reason == "owner":
+        return eviction("the owner is using the host")
+    if reason == "slave_silent" and s.now - s.verdict_since >= _UNWELCOME_RESTORE_S:
+        return eviction("the host's monitor is silent, so its owner cannot be sensed")
+    return None
+
+
+def giving_up(
+    s: Situation, step: Step, leaving: Departure | None, waited_s: float, hung: tuple[str, float]
+) -> Ending | None:
+    """How to end an attempt whose supervisor is held up, or None to go on waiting.
+
+    `hung` is a path of the job's, and for how long its file system has not answered.
+    """
+    path, hung_s = hung
+    detail = f"the file system of {path} does not answer"
+    leaving = leaving or (None if step == "finish" else departure(s))
+    if leaving and not leaving.save and step != "finish" and waited_s >= 1.0:
+        return Ending(leaving.outcome, leaving.detail)
+    if not has_lease(s) and (step == "start" or (step == "finish" and hung_s >= 1.0)):
+        return Ending("lost", LAPSED)
+    if leaving and hung_s >= HUNG_S:
+        return Ending(leaving.outcome, f"{leaving.detail}; {detail}".removeprefix("; "))
+    if step == "start" and hung_s >= HUNG_START_S:
+        return Ending("not_started", detail, kind="files_hung")
+    return None
+
+
+def first_signal_delay_s(launch: Launch, attempt: int) -> float:
+    """How much later than usual a program gets its first periodic --checkpoint-signal.
+
+    An exit soon after that signal counts as saving, though the job may have finished. So every
+    second attempt leaves it that time to finish before the signal, and it cannot repeat for ever.
+    """
+    is_ambiguous = launch.checkpoint_signal and launch.checkpoint_exit_code is None
+    if is_ambiguous and not launch.movable and launch.ran_s and attempt % 2 == 0:
+        return min(launch.checkpoint_every_s or 0.0, SAVING_S)
+    return 0.0
+
+
 def eviction(detail: str, saving_s: float = SAVING_S) -> Departure:
     return Departure("evicted", detail, WARNING_S, save=True, saving_s=saving_s)
 
@@ -116,15 +176,23 @@ def next_deadline_s(s: Situation, running: bool) -> float:
 
 
 def ending(
-    launch: Launch, exit_code: int | None, leaving: Departure | None, asked_to_save: bool
+    launch: Launch,
+    exit_code: int | None,
+    leaving: Departure | None,
+    asked_to_save: bool,
+    carries_on: bool = False,
 ) -> Ending:
-    """What to report. `exit_code` is negative for a signal, and None if the job never started."""
+    """What to report. `exit_code` is negative for a signal, and None if the job never started.
+
+    A program that `carries_on` has been seen to run on after its checkpoint signal.
+    """
     code = None if exit_code is None or exit_code < 0 else exit_code
     number = -exit_code if exit_code is not None and exit_code < 0 else None
     if leaving and not (leaving.save and code is not None):
         return Ending(leaving.outcome, leaving.detail, code, number)
     saved = code is not None and code == launch.checkpoint_exit_code
-    if saved or (asked_to_save and code is not None and launch.checkpoint_exit_code is None):
+    exits_once_saved = launch.checkpoint_exit_code is None and not carries_on
+    if saved or (asked_to_save and code is not None and exits_once_saved):
         return Ending("checkpointed", "the program saved its own state", code)
     if leaving and not (asked_to_save and code == 0):
         return Ending(leaving.outcome, leaving.detail, code)

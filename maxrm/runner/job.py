@@ -16,14 +16,23 @@ from maxrm.model.jobs import Outcome
 from maxrm.runner import linux, priority
 from maxrm.runner.affinity import Affinity
 from maxrm.runner.cgroups import Cgroup
+from maxrm.runner.conduct import LAPSED, Failure
 from maxrm.runner.layout import Layout
 from maxrm.runner.leftovers import Leftovers
 from maxrm.runner.logs import Logs
 from maxrm.runner.program import CannotStart, Program
-from maxrm.runner.tree import ProcessTree, fair_memory_mib, send, used_and_mapped_mib
+from maxrm.runner.tree import (
+    ProcessTree,
+    fair_memory_mib,
+    memory_files_mib,
+    send,
+    used_and_mapped_mib,
+)
 from maxrm.runner.ulimits import Ulimits
+from maxrm.runner.watchdog import Watchdog
 from maxrm.sandbox.environment import MOVABLE_DEFAULTS
 from maxrm.sandbox.freezer import Freezer
+from maxrm.system.linux import proc
 from maxrm.system.linux.proc import Process
 from maxrm.wire.loop import Callback, Loop
 from maxrm.wire.orders import Image, Mobility, StartAttempt
@@ -46,12 +55,23 @@ class Place(Struct, frozen=True, kw_only=True):
     tether: linux.Tether
     unmovable: str  # why nothing can be checkpointed here; empty inside namespaces
     ask_for_slave: Callable[[int], bool] | None
+    watchdog: Watchdog
+    take_orders: Callback  # those that wait, while the loop does not run
+    retire: Callback  # ends the supervisor once the attempt has reported its end
 
 
 class Job:
     """Effects only: the Attempt decides when."""
 
-    def __init__(self, order: StartAttempt, place: Place, on_abandoned: Callback) -> None:
+    def __init__(
+        self,
+        order: StartAttempt,
+        place: Place,
+        on_abandoned: Callback,
+        is_current: Callable[[], bool],
+    ) -> None:
+        """`is_current` is false whenever another attempt of the job may be running."""
+        self._is_current = is_current
         self.tree = ProcessTree()
         self.leftovers = Leftovers()
         self.last_words = ""  # what its user should know of its end
@@ -110,6 +130,19 @@ class Job:
         """The kernel has asked for patience; `sample` tries again."""
         return self._sessions_pending
 
+    def paths(self) -> list[str]:
+        """Files and folders that the job uses, as far as that can be told without touching one."""
+        launch = self._launch
+        search = dict(x.partition(b"=")[::2] for x in launch.environment.split(b"\0")).get(b"PATH")
+        paths = [launch.folder, launch.output, launch.error, launch.input, launch.script_path]
+        if not self.started:
+            paths += [launch.command[0], *os.fsdecode(search or b"").split(":")]
+        for process in self.tree.members():
+            with suppress(OSError):
+                paths += (descriptor.target for descriptor in proc.descriptors(process.pid))
+                paths += (os.readlink(f"/proc/{process.pid}/{name}") for name in ("cwd", "exe"))
+        return list(dict.fromkeys(path for path in paths if path and path.startswith("/")))
+
     def stage_in(self, on_ready: Callable[[str], object]) -> None:
         """Move the job into a scratch folder. `on_ready` takes the problem, if there was one."""
         from maxrm.runner.streams.scratch import Scratch
@@ -122,7 +155,7 @@ class Job:
         """A fresh job is left running and a restored one frozen. Raises CannotStart."""
         launch, place, image = self._launch, self._place, self._order.image
         if image and place.unmovable:
-            raise CannotStart(place.unmovable, outcome="restore_failed")
+            raise CannotStart(place.unmovable, outcome="restore_failed", kind="host_unfit")
         program = self._program = Program(launch, place.layout.script_folder(self._order.job))
         stdio = self._open_streams()
         self.leftovers.note_input(stdio[0])
@@ -138,6 +171,8 @@ class Job:
                 place.cgroup.make_freezer()
         if launch.memory_mib is not None:
             place.cgroup.limit_memory(launch.memory_mib)
+        if not self._is_current():
+            raise CannotStart(LAPSED, outcome="lost")
         if image and self._checkpoints:
             with self._ulimits.for_criu():
                 self.tree.leader = self._checkpoints.restore(image)
@@ -202,8 +237,10 @@ class Job:
         self.memory_mib = sum(used for used, _ in sizes)
         self._mapped_mib = max([self._mapped_mib, *(mapped for _, mapped in sizes)])
         limit_mib = self._launch.memory_mib
-        if limit_mib is not None and self.memory_mib > limit_mib:
-            self.memory_mib = fair_memory_mib(members)
+        if limit_mib is not None:
+            held_mib = memory_files_mib(members)
+            if self.memory_mib > limit_mib or held_mib >= 1:
+                self.memory_mib = fair_memory_mib(members, held_mib)
         self._peak_mib = max(self._peak_mib, self.memory_mib)
         if self._idle:
             self._sessions_pending = not self._sessions.lower_all(members)
@@ -216,20 +253,32 @@ class Job:
             self._stop()  # in case somebody has sent it SIGCONT
             self._freezer.settle(0)
 
-    def checkpoint(self, sync: bool, may_run: bool) -> Image | str:
+    def checkpoint(self, sync: bool, may_run: bool) -> Image | Failure:
         """An image of the job, or why there can be none. A movable job is left frozen.
 
         With `may_run`, it may run for some moments first, to get past a state that cannot be saved.
         """
         if self._checkpoints is None:
-            return self._place.unmovable or "it has not started"
+            return Failure(self._place.unmovable or "it has not started")
         self.freeze(for_dump=True)
         also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
         with self._ulimits.for_criu(), self._on_any_cpu():
             return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync, may_run)
 
+    def close_files(self, outcome: Outcome) -> None:
+        """No process is left: write the last output, and tidy up among the user's files."""
+        self.stop_clock()
+        self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
+        self._place.cgroup.remove()
+        if self._checkpoints:
+            self.last_words = self._checkpoints.finish(outcome, self.ran_s)
+        if self._logs:
+            self._logs.close()
+        if self._program:
+            self._program.clean_up(outcome)
+
     def finish(self, outcome: Outcome, has_image: bool, on_done: Callable[[str], object]) -> None:
-        """No process is left: deliver the last output and any staged results.
+        """After `close_files`: deliver the last output to a client, and any staged results.
 
         `on_done` takes the problem with those results, if there was one.
         """
@@ -241,15 +290,6 @@ class Job:
             else:
                 on_done("")
 
-        self.stop_clock()
-        self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
-        self._place.cgroup.remove()
-        if self._program:
-            self._program.clean_up(outcome)
-        if self._checkpoints:
-            self.last_words = self._checkpoints.finish(outcome, self.ran_s)
-        if self._logs:
-            self._logs.close()
         if self._streams and self.started:
             self._after_streams = stage_out
             self._streams.finish(outcome not in ("cancelled", "lost", "abandoned"), stage_out)
@@ -277,7 +317,9 @@ class Job:
     def _open_streams(self) -> tuple[int, int, int]:
         order, launch, place = self._order, self._launch, self._place
         if launch.interactive is None:
-            self._logs = Logs(launch, place.loop, restoring=order.image is not None)
+            self._logs = Logs(
+                launch, place.loop, self._is_current, restoring=order.image is not None
+            )
             return self._logs.fds
         from maxrm.runner.streams.job import JobStreams
 

@@ -5,19 +5,22 @@ import fcntl
 import os
 import select
 import stat
+import termios
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from maxrm.model.jobs import Outcome
 from maxrm.runner import linux
+from maxrm.runner.conduct import LAPSED
 from maxrm.runner.program import CannotStart
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import Launch
 
 _CHUNK_BYTES = 64 * 1024
 _LONGEST_LINE_BYTES = 1024 * 1024
+_HELD_BACK_S = 0.05
 _LOCK_PATIENCE_S = 2.0
 
 
@@ -27,17 +30,26 @@ class _Log:
     A log that other tasks write to as well is only appended to, and a whole line at a time.
     """
 
-    def __init__(self, path: str, launch: Launch, keep: bool) -> None:
+    def __init__(
+        self, path: str, launch: Launch, keep: bool, may_write: Callable[[], bool]
+    ) -> None:
         self.path = path
         self.shared = path in launch.shared_logs
         self._unfinished = b""  # the start of a shared log's next line
-        self.file = _create(path, launch.umask, keep or self.shared)
-        self.size = os.fstat(self.file).st_size if keep else 0  # if nobody else writes to it
+        self.file = _create(path, launch.umask)
         try:
-            if self.shared and not keep:
-                self._empty_once(launch.old_logs.get(path))
+            # The file is not emptied as it is opened, since that call may return much too late.
+            status = os.fstat(self.file)
+            self.size = status.st_size if keep else 0  # if nobody else writes to it
+            if not keep and status.st_size and stat.S_ISREG(status.st_mode):
+                if not may_write():
+                    raise CannotStart(LAPSED, outcome="lost")
+                if self.shared:
+                    self._empty_once(launch.old_logs.get(path))
+                else:
+                    os.ftruncate(self.file, 0)
             self.pipe, self.job_end = os.pipe()
-        except OSError:
+        except (OSError, CannotStart):
             os.close(self.file)
             raise
         os.set_blocking(self.pipe, False)
@@ -59,6 +71,9 @@ class _Log:
             data, self._unfinished = data[:end], data[end:]
         self._write(data)
         return True
+
+    def has_output(self) -> bool:
+        return bool(self._unfinished) or any(fcntl.ioctl(self.pipe, termios.FIONREAD, bytes(4)))
 
     def flush(self) -> None:
         """Write a line that the job has not finished."""
@@ -83,8 +98,11 @@ class _Log:
 class Logs:
     """Copies in a thread, started by the first output, so that a slow disk delays no freeze."""
 
-    def __init__(self, launch: Launch, loop: Loop, *, restoring: bool) -> None:
-        """Raises CannotStart."""
+    def __init__(
+        self, launch: Launch, loop: Loop, may_write: Callable[[], bool], *, restoring: bool
+    ) -> None:
+        """Raises CannotStart. `may_write` is false while another attempt may own the files."""
+        self._may_write = may_write
         self.problem: tuple[Outcome, str] | None = None
         self._loop = loop
         self._guest = launch.guest
@@ -125,8 +143,11 @@ class Logs:
         for log in self._logs:
             log.size = os.fstat(log.file).st_size
 
-    def drain(self) -> None:
-        """Write out all that a stopped or ended job has written, and pause until `follow`."""
+    def drain(self) -> bool:
+        """Write out all that a stopped or ended job has written, and pause until `follow`.
+
+        False if some of it may not be written.
+        """
         self._stop_watching()
         if self._copier:
             thread, stop = self._copier
@@ -135,16 +156,23 @@ class Logs:
             os.close(stop)
             self._copier = None
         for log in list(self._flowing):
-            while self._copy(log):
+            while self._may_write() and self._copy(log):
                 pass
+            if not self._may_write():
+                return not any(each.has_output() for each in self._flowing)
             try:
                 log.flush()
             except OSError as error:
                 self.problem = self.problem or _problem(log.path, error)
+        return True
 
     def close(self) -> None:
         self._close_job_ends()
-        self.drain()
+        if not self.drain():
+            self.problem = self.problem or (
+                "lost",
+                "its lease lapsed before its output was written",
+            )
         for log in self._logs:
             os.close(log.pipe)
             try:
@@ -170,7 +198,7 @@ class Logs:
             self._job_ends.append(os.open(os.devnull, os.O_WRONLY))
             return self._job_ends[-1]
         try:
-            log = _Log(path, launch, keep)
+            log = _Log(path, launch, keep, self._may_write)
         except OSError as error:
             outcome, detail = _problem(path, error)
             raise CannotStart(detail, outcome=outcome) from None
@@ -224,7 +252,10 @@ class Logs:
             if stop in ready:
                 return
             for log in [log for log in self._flowing if log.pipe in ready]:
-                self._copy(log)
+                if self._may_write():
+                    self._copy(log)
+                else:
+                    time.sleep(_HELD_BACK_S)
 
     def _copy(self, log: _Log) -> bool:
         try:
@@ -259,9 +290,8 @@ def _locked(file: int) -> Iterator[None]:
             fcntl.lockf(file, fcntl.LOCK_UN)
 
 
-def _create(path: str, umask: int, keep: bool) -> int:
+def _create(path: str, umask: int) -> int:
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
-    flags |= 0 if keep else os.O_TRUNC
     try:
         fd = os.open(path, flags, 0o600)
     except FileNotFoundError:

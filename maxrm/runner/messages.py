@@ -17,6 +17,10 @@ class SlaveOffered(Struct, frozen=True, tag=True):
     pid: int
 
 
+class Retiring(Struct, frozen=True, tag=True):
+    """The supervisor will take no further attempt."""
+
+
 AttemptOrder = orders.StopAttempt | orders.SetPaused | orders.CheckpointAttempt | orders.Renew
 ToSupervisor = orders.StartAttempt | AttemptOrder | SlaveOffered
 FromSupervisor = (
@@ -26,4 +30,5 @@ FromSupervisor = (
     | orders.CheckpointFailed
     | orders.AttemptEnded
     | SlaveWanted
+    | Retiring
 )

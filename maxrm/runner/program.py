@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from maxrm.model.errors import MaxrmError
+from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.runner import script_copy, tmpdir
 from maxrm.runner.dialects import furnish
@@ -21,11 +22,16 @@ _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 
 class CannotStart(MaxrmError):
     def __init__(
-        self, detail: str, exit_code: int | None = None, outcome: Outcome = "not_started"
+        self,
+        detail: str,
+        exit_code: int | None = None,
+        outcome: Outcome = "not_started",
+        kind: FailureKind = "unknown",
     ) -> None:
         super().__init__(detail)
         self.exit_code = exit_code
         self.outcome: Outcome = outcome
+        self.kind: FailureKind = kind
 
 
 class Program:
@@ -41,6 +47,8 @@ class Program:
         if launch.script is not None:
             self._words[:1] = _interpreter_of(launch.script)
         self._path = self._find(self._words[0])
+        # If its file server is dead, better to hang here: no thread runs while `start` waits.
+        self._first_line = _first_line(self._path)
         self._copy = script_copy.place(launch, script_folder)
         if launch.script is not None:
             arguments_from = len(self._words) - len(launch.command[1:])
@@ -72,7 +80,7 @@ class Program:
             try:
                 return self._execute(self._path, self._words, stdio, before_exec)
             except OSError as error:
-                if error.errno != errno.ENOEXEC or b"\0" in _first_line(self._path):
+                if error.errno != errno.ENOEXEC or b"\0" in self._first_line:
                     raise
             # As in a shell, a text file with no #! line is a shell script.
             return self._execute(_SHELL, [_SHELL, self._path, *self._words[1:]], stdio, before_exec)
@@ -136,7 +144,7 @@ class Program:
         if error.filename == self._launch.folder:
             return CannotStart(f"cannot enter the folder {error.filename}: {error.strerror}")
         if error.errno == errno.ENOENT:
-            line = _first_line(self._path)
+            line = self._first_line
             needed = repr(os.fsdecode(line[2:].strip(b" \n"))) if line[:2] == b"#!" else "a loader"
             return CannotStart(f"{self._words[0]} needs {needed}, which is missing", NOT_FOUND)
         return CannotStart(f"cannot execute {self._words[0]}: {error.strerror}", NOT_EXECUTABLE)
@@ -163,7 +171,7 @@ def _interpreter_of(script: bytes) -> list[str]:
 
 def _first_line(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=256) as file:
             return file.readline(256)
     except OSError:
         return b"\0"

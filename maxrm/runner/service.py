@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from maxrm.migrate.images.store import ImageStore
 from maxrm.model.errors import InvalidInput, MaxrmError
-from maxrm.runner import door, linux
+from maxrm.runner import door, linux, lost_state
 from maxrm.runner.attempts import Attempts
 from maxrm.runner.cgroups import find_homes
 from maxrm.runner.channel import Channel
@@ -27,6 +27,7 @@ from maxrm.wire.places import hold_against_cleaning
 _IDLE_S = 60.0
 _LONGEST_ROSTER_S = 30.0
 _RECOVERY_S = 1.0  # for supervisors to say how they are, before the first Roster
+_LOOK_AT_FOLDER_S = 1.0
 _STOPPING_S = 15.0
 _LINGER_S = 0.02  # a short job's start and end then cost the scheduler one commit instead of two
 
@@ -34,7 +35,7 @@ _LINGER_S = 0.02  # a short job's start and end then cost the scheduler one comm
 class Runner:
     def __init__(self, pool_id: str, layout: Layout, listener: socket.socket) -> None:
         """Raises NewerFormat if a later release has left records here."""
-        self._layout = layout
+        self._layout, self._pool_id = layout, pool_id
         self._listener = listener
         self._loop = Loop()
         self._idle_s = float(os.environ.get("MAXRM_RUNNER_IDLE_S", _IDLE_S))
@@ -71,6 +72,7 @@ class Runner:
             loop.run_once(deadline - time.monotonic())
         loop.add_reader(self._listener.fileno(), self._on_caller)
         self._check_idle()
+        self._check_folder()
         gc.freeze()
         while not self._done:
             loop.run_once()
@@ -190,6 +192,16 @@ class Runner:
         elif now - self._busy_at >= self._idle_s and not (self._link and self._attempts.ended):
             self._leave()
         self._loop.call_later(min(self._idle_s / 4, 5.0), self._check_idle)
+
+    def _check_folder(self) -> None:
+        """No login can find a runner whose files are gone, so it makes way for a new one."""
+        if self._attempts.supervisors.lock.is_lost() or not os.path.exists(self._layout.socket):
+            with suppress(OSError, MaxrmError):
+                if self._attempts.ended:
+                    lost_state.make_folders_again(self._pool_id, self._layout)
+                    self._attempts.record_ends_again()
+            self._leave()
+        self._loop.call_later(_LOOK_AT_FOLDER_S, self._check_folder)
 
     def _stop(self, caller: socket.socket) -> None:
         self._stoppers.append(caller)

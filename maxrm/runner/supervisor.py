@@ -13,18 +13,22 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from maxrm.runner import linux, records
+from maxrm.model.errors import MaxrmError
+from maxrm.runner import layout, linux, lost_state, records
 from maxrm.runner.attempt import Attempt
 from maxrm.runner.cgroups import Cgroup, Homes
 from maxrm.runner.channel import SocketChannel
 from maxrm.runner.conduct import Departure
 from maxrm.runner.job import Place
 from maxrm.runner.layout import Layout
-from maxrm.runner.messages import FromSupervisor, SlaveOffered, SlaveWanted, ToSupervisor
+from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted, ToSupervisor
 from maxrm.runner.tree import ProcessTree
+from maxrm.runner.watchdog import Watchdog
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import AttemptEnded, StartAttempt
 from maxrm.wire.places import hold_against_cleaning
+
+_LOOK_AT_FILES_S = 1.0
 
 
 class Site(Struct, frozen=True):
@@ -52,7 +56,7 @@ def supervise(
         linux.close_all_but(each.fileno() for each in sockets)
         os.setsid()
         sockets[1].listen()  # again, so that a later runner's peer credentials name this process
-        linux.name_process(b"maxrm-super")
+        linux.name_process(lost_state.SUPERVISOR_NAME.encode())
         linux.adopt_orphans()
         if unmovable:
             linux.mark_descendants(mark)
@@ -73,7 +77,8 @@ class _Supervisor:
         self._loop = Loop()
         self._listener = listener
         self._attempt: Attempt | None = None
-        self._told_to_end = False
+        self._told_to_end = self._is_retiring = False
+        self._mark = mark
         self._channel = self._open(link)
         self._place = Place(
             pool_id=site.pool_id,
@@ -83,10 +88,14 @@ class _Supervisor:
             tether=linux.Tether(),
             unmovable=unmovable,
             ask_for_slave=None if unmovable else self._ask_for_slave,
+            watchdog=Watchdog(),
+            take_orders=self._take_orders,
+            retire=self._retire,
         )
         self._signals = linux.signals_as_bytes(signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP)
         self._loop.add_reader(self._signals, self._on_signals)
         self._loop.add_reader(listener.fileno(), self._on_new_runner)
+        self._loop.call_later(_LOOK_AT_FILES_S, self._keep_files)
 
     def run(self) -> None:
         while self._attempt or (self._channel.is_open and not self._told_to_end):
@@ -128,12 +137,49 @@ class _Supervisor:
         self._channel = self._open(link)
         self._channel.send(self._attempt.status())
 
+    def _take_orders(self) -> None:
+        self._on_new_runner()
+        self._restore_lost_files()
+        while self._channel.receive():
+            pass
+
+    def _retire(self) -> None:
+        self._is_retiring = True
+        self._report(Retiring())
+
+    def _keep_files(self) -> None:
+        self._restore_lost_files()
+        self._loop.call_later(_LOOK_AT_FILES_S, self._keep_files)
+
+    def _restore_lost_files(self) -> None:
+        """Write again what a runner finds this attempt by, if somebody has deleted it."""
+        if not self._attempt:
+            return
+        order, files = self._attempt.order, self._place.layout
+        socket_path, key = files.supervisor_socket(self._mark), (order.job, order.attempt)
+        if os.path.exists(socket_path) and os.path.exists(files.record(*key)):
+            return
+        with suppress(OSError, MaxrmError):
+            lost_state.make_folders_again(self._place.pool_id, files)
+            os.makedirs(files.tmpdir(order.job), 0o700, exist_ok=True)
+            if not os.path.exists(socket_path):
+                listener = layout.listen(socket_path)
+                self._loop.remove_reader(self._listener.fileno())
+                self._listener.close()
+                self._listener = listener
+                self._loop.add_reader(listener.fileno(), self._on_new_runner)
+            records.begin(files, key, self._mark, sync=not order.launch.restart)
+
     def _report(self, report: FromSupervisor) -> None:
         if isinstance(report, AttemptEnded) and self._attempt:
+            self._restore_lost_files()
             records.finish(self._place.layout, report, sync=not self._attempt.order.launch.restart)
             self._attempt = None
         if self._channel.is_open:
             self._channel.send(report)
+        if isinstance(report, AttemptEnded) and self._is_retiring:
+            self._channel.close()
+            os._exit(0)
 
     def _ask_for_slave(self, uid: int) -> bool:
         self._report(SlaveWanted(uid))

@@ -9,7 +9,8 @@ from maxrm.model.errors import MaxrmError
 from maxrm.runner import layout
 from maxrm.runner.cgroups import Cgroup
 from maxrm.runner.channel import SocketChannel
-from maxrm.runner.messages import FromSupervisor, SlaveOffered, SlaveWanted
+from maxrm.runner.lost_state import FileIdentity
+from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted
 from maxrm.runner.supervisor import Site, supervise
 from maxrm.runner.tree import kill_marked
 from maxrm.wire import owner
@@ -50,6 +51,7 @@ class Supervisors:
         self._on_report = on_report
         self._on_gone = on_gone
         self._spares: list[Supervisor] = []
+        self.lock = FileIdentity(site.layout.lock)
 
     def take(self, order: StartAttempt) -> Supervisor:
         """A supervisor that waits for this attempt's StartAttempt. Raises OSError."""
@@ -142,6 +144,9 @@ class Supervisors:
             else:
                 supervisor.channel.send(offer)
             return
+        if isinstance(message, Retiring):
+            supervisor.reusable = False
+            return
         if isinstance(message, AttemptEnded):
             supervisor.reusable &= message.outcome != "lost"  # it may have been told to end
             self.release(supervisor)
@@ -150,7 +155,8 @@ class Supervisors:
     def _lose(self, supervisor: Supervisor) -> None:
         if supervisor in self._spares:
             self._spares.remove(supervisor)
-        self._bury(supervisor.mark, supervisor.key)
+        if not self.lock.is_lost():  # or else a later runner has taken it over
+            self._bury(supervisor.mark, supervisor.key)
 
     def _bury(self, mark: int, key: AttemptKey | None) -> None:
         if key and not kill_marked(mark):

@@ -42,6 +42,11 @@ class ProcessTree:
     def kill(self) -> None:
         self._signal_all(signal.SIGKILL)
 
+    def is_stuck(self) -> bool:
+        """Whether all that a kill has left waits in the kernel, as for a file server."""
+        threads = map(read_process, threads_of(self.members()))
+        return all(thread.state in b"DZ" for thread in threads if thread)
+
     def warn(self) -> None:
         for process in self.members():
             send(process.pid, signal.SIGTERM)
@@ -99,15 +104,32 @@ def used_and_mapped_mib(process: Process) -> tuple[float, float]:
         return 0.0, 0.0
 
 
-def fair_memory_mib(members: list[Process]) -> float:
-    """The memory in use, with shared pages counted once. It is much slower to read than the sum."""
-    total = 0.0
+def memory_files_mib(members: list[Process]) -> float:
+    """The size of the open files that live in memory. They count even if nobody maps them."""
+    blocks = {}
+    for process in members:
+        with suppress(OSError):
+            for descriptor in proc.descriptors(process.pid):
+                if descriptor.target.startswith(("/memfd:", "/dev/shm/")):
+                    status = os.stat(descriptor.link)
+                    blocks[status.st_dev, status.st_ino] = status.st_blocks
+    return sum(blocks.values()) * 512 / 2**20
+
+
+def fair_memory_mib(members: list[Process], files_mib: float = 0.0) -> float:
+    """The memory in use, with shared pages counted once. It is much slower to read than the sum.
+
+    `files_mib` comes from `memory_files_mib`, and may be the very pages that are mapped as shared.
+    """
+    private = shared = 0.0
     for process in members:
         try:
-            total += _sum_mib(proc.fields(process.pid, "smaps_rollup"), b"Pss_Anon", b"Pss_Shmem")
+            sizes = proc.fields(process.pid, "smaps_rollup")
+            private += _sum_mib(sizes, b"Pss_Anon")
+            shared += _sum_mib(sizes, b"Pss_Shmem")
         except (OSError, KeyError):  # it has ended, or hides its maps
-            total += used_and_mapped_mib(process)[0]
-    return total
+            private += used_and_mapped_mib(process)[0]
+    return private + max(shared, files_mib)
 
 
 def _sum_mib(fields: dict[bytes, bytes], *names: bytes) -> float:

@@ -187,11 +187,15 @@ def _resume(process: TracedProcess, pause: Pause, has_zombies: bool) -> None:
 
 def _send_stop(process: Process) -> None:
     """A signal to a thread is handled before those to its process, such as a child's SIGCHLD."""
+    # A thread that waits for a disk would not stop the others until it had its answer.
+    threads = (proc.read_process(tid) for tid in proc.threads(process.pid))
+    awake = (thread.pid for thread in threads if thread and thread.state in b"RS")
+    tid = process.pid if process.state in b"RS" else next(awake, process.pid)
     with suppress(OSError):
-        if ptrace.IS_SUPPORTED and process.state != b"Z":
-            libc.call("syscall", Call.TGKILL, process.pid, process.pid, signal.SIGSTOP)
+        if ptrace.IS_SUPPORTED:
+            libc.call("syscall", Call.TGKILL, process.pid, tid, signal.SIGSTOP)
         else:
-            os.kill(process.pid, signal.SIGSTOP)
+            os.kill(tid, signal.SIGSTOP)
 
 
 def _awaits_stop(pid: int) -> bool:

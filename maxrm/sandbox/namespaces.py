@@ -9,7 +9,7 @@ from maxrm.sandbox import ssh_config
 from maxrm.sandbox.errors import SandboxError
 from maxrm.system.linux import libc
 
-# Ids up to this one are left for CRIU's own processes while it restores.
+# Ids up to this one are left for the supervisor's first threads, and for CRIU while it restores.
 LAST_RESERVED_PID = 1000
 
 Clocks = tuple[int, int]  # CLOCK_MONOTONIC and CLOCK_BOOTTIME, in nanoseconds
@@ -64,7 +64,7 @@ def _settle_or_exit(uid: int, gid: int, report: tuple[int, ...]) -> None:
             # A slave still receives the host's new mounts, such as automounted homes.
             libc.mount(None, "/", libc.MS_REC | libc.MS_SLAVE)
         libc.mount(b"proc", "/proc", libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC)
-        set_last_pid(LAST_RESERVED_PID)
+        set_last_pid(1)  # fails where a restore would
     except OSError as error:
         if report:
             os.write(report[1], str(error.strerror).encode())

@@ -26,6 +26,7 @@ class Declined(Refused):
     def __init__(self, failure: Failed) -> None:
         super().__init__(failure.reason)
         self.errno = failure.errno
+        self.failure = failure
 
 
 class Conversation:

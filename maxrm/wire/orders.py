@@ -173,7 +173,7 @@ class AttemptChanged(_Message, frozen=True):
     cpu_s: float = 0.0
     memory_mib: int = 0
     image: Image | None = None  # the newest that this attempt made
-    note: str = ""  # what a cluster says of it
+    note: str = ""  # what holds it up, or what a cluster says of it
     mobility: Mobility | None = None  # None until it has been examined, and if it is not movable
     remarks: tuple[str, ...] = ()  # what its restore did that its user should know
 

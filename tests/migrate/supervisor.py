@@ -20,7 +20,7 @@ from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
 from maxrm.migrate.wiring import Wiring
 from maxrm.sandbox.freezer import Freezer
-from maxrm.sandbox.namespaces import fork_init
+from maxrm.sandbox.namespaces import fork_init, spread_pids
 from maxrm.system.linux.proc import Descendants
 
 
@@ -55,6 +55,7 @@ class Supervisor:
 
     def start(self, command, terminal):
         stdin, stdout, stderr = self.wire(terminal)
+        spread_pids(0)
         self.process = subprocess.Popen(
             command,
             stdin=stdin,

@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import zlib
 
 import pytest
@@ -133,6 +134,34 @@ def test_no_name_leads_out_of_the_store(target, name):
     packed = pack(Manifest(job="7", parts=(Part(name, 0, 0),), frozen=FROZEN))
     with pytest.raises(CheckpointError, match="impossible file"):
         target.receive("a", [len(packed).to_bytes(4, "big"), packed])
+
+
+def test_an_image_that_came_in_passing_is_synced_when_it_is_sent_to_be_kept(
+    source, target, monkeypatch
+):
+    data, synced, fsync = make(source, "a"), set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
+    target.receive("a", [data], sync=False)
+    assert not synced
+    target.receive("a", [data], sync=True)
+    assert synced >= {entry.inode() for entry in os.scandir(target.path("a"))}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kind"),
+    [
+        (lambda image: os.truncate(f"{image}/tree.img", 1), "image_corrupt"),
+        (lambda image: os.unlink(f"{image}/tree.img"), "image_corrupt"),
+        (lambda image: os.unlink(f"{image}/manifest"), "image_corrupt"),
+        (shutil.rmtree, "image_missing"),
+    ],
+)
+def test_a_failure_has_its_kind(source, spoil, kind):
+    make(source, "a")
+    spoil(source.path("a"))
+    with pytest.raises(CheckpointError) as caught:
+        list(source.read("a"))
+    assert caught.value.kind == kind
 
 
 def test_an_image_of_a_later_release_is_refused_and_left(source, tmp_path):

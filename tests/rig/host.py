@@ -200,6 +200,16 @@ class Host(Commands):
         finally:
             ballast.unlink()
 
+    def file_server(self, folder, source):
+        """Shows `source` at `folder` through bindfs, and returns that process.
+
+        While it is suspended, whatever touches the folder waits, as with a dead NFS server.
+        """
+        self.run("mkdir", "-p", folder, user="root")
+        self.spawn("bindfs", "-f", "-o", "allow_other", source, folder, user="root")
+        eventually(lambda: f" {folder} " in Path(f"/proc/{self.init_pid}/mounts").read_text())
+        return self.processes(f"{source} {folder}")[0]
+
     def logs(self):
         tails = log_tails(self.path("/var/tmp"), "maxrm-*/**/*.log")
         tails |= log_tails(self.disk / "var/log", "*.log", lines=5)

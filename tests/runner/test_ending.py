@@ -164,6 +164,37 @@ def test_a_program_may_save_and_exit_of_its_own_accord(station):
     assert station.run("sh", "-c", "exit 85", checkpoint_exit_code=85).outcome == "checkpointed"
 
 
+def test_a_program_that_carries_on_after_a_periodic_signal_completes_when_it_exits(station):
+    line = "trap 'echo saved; n=$((n + 1))' USR1; echo up; until [ 0$n = 02 ]; do sleep 0.05; done"
+    job = station.shell(line, checkpoint_signal=signal.SIGUSR1, checkpoint_every_s=0.5)
+    assert station.ended(job).outcome == "completed"
+
+
+def test_a_program_that_finishes_just_after_its_first_signal_does_not_repeat_for_ever(station):
+    fields = {"checkpoint_signal": signal.SIGUSR1, "checkpoint_every_s": 1.9, "job": "brief"}
+    command = ("bash", "-c", "trap : USR1; sleep 2.9")
+    first = station.run(*command, **fields)
+    assert first.outcome == "checkpointed"
+    station.start(*command, attempt=2, ran_s=first.ran_s, **fields)
+    assert station.ended("brief", 2).outcome == "completed"
+
+
+@pytest.mark.parametrize(
+    "opening", ["os.memfd_create('x')", "os.open('/dev/shm', os.O_TMPFILE | 2)"]
+)
+def test_a_file_in_memory_counts_against_the_limit_once(station, opening):
+    def outcome(mib):
+        program = f"""
+import mmap, os, time
+fd = {opening}
+for _ in range({mib}): os.write(fd, bytes(1 << 20))
+part = mmap.mmap(fd, 60 << 20); sum(part[::4096]); time.sleep(1.5 if {mib} < 100 else 600)
+"""
+        return station.run(sys.executable, "-Sc", program, memory_mib=100).outcome
+
+    assert (outcome(60), outcome(200)) == ("completed", "memory_limit")
+
+
 def test_a_program_is_asked_to_save_periodically(station):
     job = station.shell(SAVER.format(0), checkpoint_signal=signal.SIGUSR1, checkpoint_every_s=1.5)
     assert station.ended(job).outcome == "checkpointed"

@@ -97,10 +97,13 @@ def test_frozen_time_does_not_count_toward_the_time_limit(station, slave):
 @pytest.mark.parametrize("movable", [False, True])
 def test_a_guest_is_frozen_while_its_slave_is_silent(host, alice, movable):
     job = alice.start("sleep", "600", guest=True, movable=movable, pool_account="root")
+    assert not alice.expect(orders.AttemptChanged, job, frozen="slave_silent").started
+    with host.network(), ScriptedSlave(alice.pool_id):
+        alice.expect(orders.AttemptChanged, job, frozen="")
+        processes = alice.wait_for_processes(1)
     for _ in range(2):
         alice.expect(orders.AttemptChanged, job, frozen="slave_silent")
-        processes = alice.wait_for_processes(1)
-        eventually(lambda processes=processes: stopped(processes))
+        eventually(lambda: stopped(processes))
         with host.network(), ScriptedSlave(alice.pool_id):
             alice.expect(orders.AttemptChanged, job, frozen="")
             assert running(processes)

@@ -76,7 +76,7 @@ def copy_part(size: int, crc: int) -> Part:
 
 
 def damaged(detail: str) -> CheckpointError:
-    return CheckpointError(f"the checkpoint is damaged ({detail})")
+    return CheckpointError(f"the checkpoint is damaged ({detail})", "image_corrupt")
 
 
 def pack(manifest: Manifest) -> bytes:

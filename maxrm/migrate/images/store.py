@@ -121,6 +121,8 @@ class ImageStore:
         with explained("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
+                if sync:  # it may have come here in passing
+                    self.sync(image)
                 return
             packed = stream.field()
             manifest, base = unpack(packed), stream.field().decode(errors="replace")
@@ -143,7 +145,9 @@ class ImageStore:
         self._require_under_cap(size, cap_mib)
         free = shutil.disk_usage(self._folder).free
         if free < size + _SPARE_BYTES:
-            raise CheckpointError(f"{DISK_FULL} ({size // MIB} MiB needed, {free // MIB} free)")
+            raise CheckpointError(
+                f"{DISK_FULL} ({size // MIB} MiB needed, {free // MIB} free)", "disk_full"
+            )
         draft = self._hidden_path()
         with _locked(self._folder, fcntl.LOCK_SH):  # keeps `sweep` off until the draft is locked
             os.mkdir(draft, 0o700)
@@ -200,11 +204,12 @@ class ImageStore:
         if sync:
             _sync_files(draft)
         with _locked(self._folder, fcntl.LOCK_EX):
-            if os.path.exists(self.path(image)):
-                if self._holds_intact(image) and self._packed_manifest(image) == packed:
-                    return
+            is_held = self._holds_intact(image) and self._packed_manifest(image) == packed
+            if not is_held:
                 self.drop(image)
-            os.rename(draft, self.path(image))
+                os.rename(draft, self.path(image))
+        if sync and is_held:
+            _sync_files(self.path(image))
         if sync:
             _sync(self._folder)
 
@@ -255,8 +260,11 @@ class ImageStore:
 
     def _packed_manifest(self, image: str) -> bytes:
         if not os.path.isdir(self.path(image)):
-            raise CheckpointError("the checkpoint is no longer on this host")
-        return b"".join(pieces(os.path.join(self.path(image), _MANIFEST)))
+            raise CheckpointError("the checkpoint is no longer on this host", "image_missing")
+        try:
+            return b"".join(pieces(os.path.join(self.path(image), _MANIFEST)))
+        except FileNotFoundError:
+            raise damaged("its manifest is missing") from None
 
     def _require_under_cap(self, more: int, cap_mib: int) -> None:
         sizes: dict[int, int] = {}  # by inode, as images share their copies
@@ -266,7 +274,8 @@ class ImageStore:
         if (total := more + sum(sizes.values())) > cap_mib * MIB:
             raise CheckpointError(
                 f"your checkpoints on this host would take {-(-total // MIB)} MiB, "
-                f"over the pool's cap of {cap_mib} MiB"
+                f"over the pool's cap of {cap_mib} MiB",
+                "over_cap",
             )
 
     def _names(self) -> Iterable[str]:

@@ -54,7 +54,7 @@ def _contents(head: bytes, folder: str, parts: Iterable[Part], base: Base) -> It
     yield from (head[at : at + PIECE_BYTES] for at in range(0, len(head), PIECE_BYTES))
     for part in parts:
         path = os.path.join(folder, part.name)
-        if os.path.getsize(path) != part.size:
+        if not os.path.exists(path) or os.path.getsize(path) != part.size:
             raise damaged(f"{part.name} fails its checksum")
         if part.size and part.name in base:
             yield from differences.describe(path, base[part.name])
@@ -99,7 +99,7 @@ class Incoming:
             if not self._rest:
                 chunk = next(self._chunks, None)
                 if chunk is None:
-                    raise CheckpointError("the copy of the checkpoint was cut short")
+                    raise CheckpointError("the copy of the checkpoint was cut short", "link_broken")
                 self._rest = memoryview(chunk)
             piece, self._rest = self._rest[:count], self._rest[count:]
             count -= len(piece)

@@ -117,7 +117,10 @@ def _require_unchanged(file: HeldFile) -> None:
         or file.mtime_ns not in (None, status.st_mtime_ns)
         or (file.crc is not None and remembered_crc(file.path) != file.crc)
     ):
-        raise CheckpointError(other_build(file.path) if file.code else _changed(file.path))
+        if file.code or file.path.startswith(_SYSTEM_FOLDERS):
+            raise CheckpointError(other_build(file.path))
+        changed = f"{file.path} has changed since the checkpoint, and maxrm cannot undo that"
+        raise CheckpointError(changed, "file_changed")
 
 
 def other_build(path: str) -> str:
@@ -125,10 +128,6 @@ def other_build(path: str) -> str:
     if name.startswith(("libc.so", "libc-", "ld-")):
         return f"this host has another libc than the job was started with ({path})"
     return f"this host has another version of {path} than the job was started with"
-
-
-def _changed(path: str) -> str:
-    return f"{path} has changed since the checkpoint, and maxrm cannot undo that"
 
 
 def _regular_files(paths: set[str]) -> list[tuple[str, os.stat_result]]:

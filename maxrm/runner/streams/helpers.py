@@ -7,8 +7,9 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from maxrm.migrate.errors import CheckpointError
 from maxrm.model.errors import MaxrmError
-from maxrm.wire.conversation import Broken, Conversation
+from maxrm.wire.conversation import Broken, Conversation, Declined
 from maxrm.wire.link import Service
 from maxrm.wire.streams import Failed
 
@@ -64,4 +65,8 @@ def explain(error: BaseException) -> Failed:
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return Failed(f"{place}{error.strerror or error}", error.errno or 0)
+    if isinstance(error, CheckpointError):
+        return Failed(str(error), kind=error.kind)
+    if isinstance(error, Declined):
+        return error.failure
     return Failed(str(error) if isinstance(error, MaxrmError) else repr(error))

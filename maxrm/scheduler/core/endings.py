@@ -18,6 +18,7 @@ MOST_HOSTS_TRIED = 100  # or a mistyped command would log in to every host of a 
 _MOST_LOSSES = 10
 _MOST_INSTANT_SAVES = 100
 _DEPARTURE_S = 120.0
+_HUNG_FILES_S = 60.0  # longer than it takes to find that the next host hangs too
 
 
 def withdraw(
@@ -184,6 +185,9 @@ def _not_started(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     reason = f"{ended.detail} (on {run.link.host})"
     if not run.sent:  # the fault is the link's, and the host is shunned until that mends
         return Fate("queued", reason, keep_images=True)
+    if ended.kind == "files_hung" and not run.submission.spec.interactive:
+        # The file server may be down for every host, so the job must not run out of hosts.
+        return recovery.try_later(core, run, reason, first_pause_s=_HUNG_FILES_S)
     if run.submission.is_array:
         misfits = core.misfits.setdefault(run.job.number, {})
         misfits[run.link.host] = misfits.get(run.link.host, 0) + 1

@@ -57,13 +57,13 @@ def restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     reason = f"its image could not be restored on {host}: {ended.detail}"
     kept = run.image and images.find_image(job, run.image.image.id)
     if kept and (ended.kind in NO_ROOM or ended.kind == "link_broken"):
-        return _try_later(core, run, reason)
+        return try_later(core, run, reason)
     moves.note_problem(core, run, reason)
     if kept and ended.kind in AGAINST_THE_COPY:
         if run.sent:  # or else the copy failed on its way here, and its source has been blamed
             images.condemn_copy(core, job, kept.image.id, host)
         if images.find_image(job, kept.image.id):
-            return _try_later(core, run, reason, free_tries=1)
+            return try_later(core, run, reason, free_tries=1)
     elif kept and ended.kind == "file_changed" and _is_outdated(core, run, kept):
         if job.images == (kept,) and not run.submission.spec.restart:
             return _hold(core, job, reason)
@@ -92,20 +92,24 @@ def _is_outdated(core: Core, run: Run, kept: KeptImage) -> bool:
     return bool(job.avoid) or not has_other_hosts(core, run, free)
 
 
-def _try_later(core: Core, run: Run, reason: str, free_tries: int = 0) -> Fate:
+def try_later(
+    core: Core, run: Run, reason: str, free_tries: int = 0, first_pause_s: float = _FIRST_PAUSE_S
+) -> Fate:
     """Keep the job off this host for a pause that doubles with each failure there."""
     job, host = run.job, run.link.host
     in_a_row = list(takewhile(lambda each: each.started_at is None, reversed(job.attempts)))
     if len(in_a_row) % _MOST_FAILURES == 0:
         return _hold(core, job, reason)
     if (count := sum(each.host == host for each in in_a_row) - free_tries) > 0:
-        pause_s = min(_FIRST_PAUSE_S * 2 ** min(count - 1, 20), _LONGEST_PAUSE_S)
+        pause_s = min(first_pause_s * 2 ** min(count - 1, 20), _LONGEST_PAUSE_S)
         core.pauses.setdefault(job.id, {})[host] = core.now.steady + pause_s
     return Fate("queued", reason, keep_images=True)
 
 
 def _hold(core: Core, job: Job, reason: str) -> Fate:
     _forgive_hosts(core, job)
+    if not job.images:
+        return Fate("held", f"{reason}; mend that and release it", keep_images=True)
     advice = f"its image is kept, so mend that and release it, or else {how_to_start_afresh(job)}"
     return Fate("held", f"{reason}; {advice}", keep_images=True)
 
