@@ -35,7 +35,10 @@ _STARTS: dict[FailureKind, tuple[str, ...]] = {
 }
 _ENDS: dict[FailureKind, tuple[str, ...]] = {
     "disk_full": (": No space left on device", ": Disk quota exceeded"),
-    "file_changed": ("has changed since the checkpoint, and maxrm never rolls back your files",),
+    "file_changed": (
+        "has changed since the checkpoint, and maxrm never rolls back your files",
+        "has changed since the checkpoint, and maxrm cannot undo that",
+    ),
     "host_unfit": (", which the job uses, is not on this host",),
 }
 

@@ -17,7 +17,11 @@ TEXTS = {
         "the checkpoint is damaged (its manifest fails its checksum)",
     ],
     "image_missing": ["the checkpoint is no longer on this host"],
-    "file_changed": [f"/home/a/out {CHANGED}", f"/the checkpoint is damaged {CHANGED}"],
+    "file_changed": [
+        "/out has changed since the checkpoint, and maxrm cannot undo that",
+        f"/home/a/out {CHANGED}",
+        f"/the checkpoint is damaged {CHANGED}",
+    ],
     "host_unfit": [
         "this host has another libc than the job was started with (/lib/libc.so.6)",
         "this host has another version of /bin/x than the job was started with",

@@ -173,7 +173,8 @@ def test_a_job_that_writes_to_a_file_waits_for_its_host_after_a_shutdown(pool):
     host = pool.rig["ws2"]
     system = System(host, delay_s=60)
     eventually(lambda: "maxrm" in system.call("ListInhibitors"), "the delay lock", timeout=90)
-    (job,) = saved_on_ws2_and_ws1(pool, setup="f = open('mine', 'wb', 0)", step="f.write(b'.')")
+    overwrite = "os.pwrite(f, b'%9d' % number, 0)"
+    (job,) = saved_on_ws2_and_ws1(pool, setup="f = os.open('mine', 0o101)", step=overwrite)
     job.goes_on()
     with claimed(pool.rig["ws1"]), claimed(pool.rig["ws3"]):  # so the last image gets no copy
         eventually(lambda: pool.host_states()["ws3"] == pool.host_states()["ws1"] == "owner")
@@ -188,4 +189,4 @@ def test_a_job_that_writes_to_a_file_waits_for_its_host_after_a_shutdown(pool):
     pool.job_in(job.id, "running")
     job.goes_on()
     job.finish()
-    assert (pool.rig.home() / "mine").stat().st_size == len(job.lines()) - 1
+    assert int((pool.rig.home() / "mine").read_text()) == len(job.lines()) - 2
