@@ -40,6 +40,7 @@ class Link:
     clock: float | None = None  # from its newest Roster; None unless it is open
     connecting: bool = False
     doubted: bool = False  # its next Roster may be older than a stray
+    stopping: set[AttemptKey] = field(default_factory=set)  # strays whose end it has yet to report
     retry_at: float = 0.0
     failures: int = 0
     failing_since: float = 0.0

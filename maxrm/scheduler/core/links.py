@@ -3,7 +3,7 @@
 from maxrm.scheduler.core.context import Core, Link
 from maxrm.scheduler.core.records import StraysNoted
 from maxrm.wire.launcher import Connect, Deliver
-from maxrm.wire.orders import Order
+from maxrm.wire.orders import Order, StopAttempt
 
 
 def link_to(core: Core, user: str, host: str) -> Link:
@@ -35,6 +35,8 @@ def renew_soon(core: Core, link: Link) -> None:
 def send_clean_up(core: Core, link: Link, order: Order) -> None:
     """As `send`, for a host that would otherwise not be visited again."""
     suspect_strays(core, link)
+    if isinstance(order, StopAttempt) and link.clock is not None:
+        link.stopping.add((order.job, order.attempt))
     send(core, link, order)
 
 

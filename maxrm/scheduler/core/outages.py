@@ -17,6 +17,7 @@ _CLUSTER_PATIENCE = 8  # a cluster may ban a host whose logins fail often
 def link_down(core: Core, event: LinkDown) -> None:
     link = link_to(core, event.user, event.host)
     was_open, link.clock, link.connecting = link.clock is not None, None, False
+    link.stopping.clear()  # the first roster of the next link shows what is left
     for run in list(link.runs.values()):
         core.state.touched[run.job.number] = run.submission
         move = core.moves.get(run.job.id)

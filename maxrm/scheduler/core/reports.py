@@ -108,6 +108,7 @@ def _checkpoint_failed(core: Core, run: Run, report: CheckpointFailed) -> None:
 
 
 def _ended(core: Core, link: Link, report: AttemptEnded) -> None:
+    link.stopping.discard((report.job, report.attempt))
     run = link.runs.get((report.job, report.attempt))
     if run and _is_target(core, run):
         run.sent = False
@@ -157,7 +158,8 @@ def _roster(core: Core, link: Link, roster: Roster) -> None:
     arriving = any(_is_target(core, run) for run in link.runs.values()) or any(
         target == link.host for _, target in core.copies
     )
-    suspected, link.doubted = bool(stale or unwanted or arriving or link.doubted), False
+    suspected = bool(stale or unwanted or arriving or link.doubted or link.stopping)
+    link.doubted = False
     if suspected != ((link.user, link.host) in core.state.ledger.strays):
         core.record(StraysNoted(link.user, link.host, suspected))
     lease_s = core.config.lease_s

@@ -13,6 +13,7 @@ from maxrm.scheduler.desk.job_views import JobViews
 from maxrm.wire import orders as o
 from maxrm.wire.codec import decode, encode
 from maxrm.wire.images import DiscardImages
+from maxrm.wire.launcher import Reported
 from maxrm.wire.requests import MoveJob
 from tests.scheduler.core.saved_work import SavedWork
 from tests.scheduler.core.world import World
@@ -372,3 +373,19 @@ def test_a_move_is_given_up_if_its_job_turns_out_to_have_run_on():
     world.handle(runner.outbox.popleft())
     world.flow()
     assert (world.executing(), world.host_of(job)) == ([job], "a")
+
+
+def test_rosters_that_are_older_than_a_lost_start_do_not_leave_its_process_behind():
+    world = lab("b")
+    job = world.queue()
+    runner = world.runner("alice", "a")
+    world.flow(until=lambda: runner.inbox)
+    old = o.Roster(world.now)
+    runner.obey(runner.inbox.popleft())
+    world.tick(100)
+    for _ in range(2):
+        world.handle(Reported("alice", "a", old))
+    world.sample("a", owner="present")
+    world.take_over()
+    world.wait(30)
+    assert [process.number for process in world.processes(job)] == [2]
