@@ -11,7 +11,7 @@ from tests.released.install import installed
 RELEASE = "0.1.0"
 POOLS = {"one machine": contenders.maxrm_alone, "SSH, movable": contenders.maxrm_over_ssh}
 MEASURES = (
-    ("Rate", "jobs/s", 7, ["jobs_per_s", JOBS], 0.9),
+    ("Rate", "jobs/s", 5, ["jobs_per_s", JOBS], 0.9),
     ("Submit to start", "ms", 201, ["start_ms"], 1.1),
 )
 

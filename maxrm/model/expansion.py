@@ -135,8 +135,21 @@ def variables_of(spec: JobSpec, who: Identity, host: str, restarts: int = 0) -> 
     return {"PWD": folder_of(spec, who), **given_variables(spec, who), **own}
 
 
+# Even if half of so much text were placeholders and half the line, a task would be under the limit.
+_SURELY_SMALL = 2_000
+
+
 def check_task(spec: JobSpec, who: Identity) -> int:
-    """The characters in all of a task's text. Raises TooLarge if they are over the limit."""
+    """The characters in all of a task's text. Raises TooLarge if they are over the limit.
+
+    Most jobs are so far below it that an estimate will do, which keeps their start quick.
+    """
+    if spec.dialect is None:
+        paths_given = (spec.folder, spec.input, spec.output, spec.error, who.line)
+        given = (*spec.command, *spec.env, *spec.env.values(), *spec.stage_in, *spec.stage_out)
+        size = sum(map(len, given)) + len(given) + sum(len(path or "") for path in paths_given)
+        if size <= _SURELY_SMALL:
+            return size
     paths, (inward, outward) = paths_of(spec, who), staging_of(spec, who)
     texts = {
         "command": command_of(spec, who),

@@ -76,6 +76,12 @@ class Attempt:
         if not self._staged:
             self._job.stage_in(self._on_staged)
 
+    def begin(self) -> None:
+        if self._situation.awaits_verdict:  # let it ask the slave first, and prepare meanwhile
+            self._timer = self._place.loop.call_later(0, self.review)
+        else:
+            self.review()
+
     def status(self) -> orders.AttemptChanged:
         return orders.AttemptChanged(
             *self._key,
@@ -153,7 +159,13 @@ class Attempt:
         job, situation = self._job, self._situation
         if not job.started and not conduct.departure(situation):
             if self._may_start():
-                self._start()
+                self._start(job.start)
+            elif (
+                situation.awaits_verdict and self._staged and not (job.prepared or self.order.image)
+            ):
+                self._start(job.prepare)
+                if self._may_start() and not (self._ending or conduct.departure(situation)):
+                    self._start(job.start)
             elif self.order.image and (unwelcome := conduct.unwelcome_restore(situation)):
                 self._leave(unwelcome)
         if job.started:
@@ -237,10 +249,10 @@ class Attempt:
     def _may_run(self) -> bool:
         return not self._situation.paused and not conduct.frozen_for(self._situation)
 
-    def _start(self) -> None:
+    def _start(self, step: Callable[[], None]) -> None:
         try:
             with self._watched("start"):
-                self._job.start()
+                step()
         except CannotStart as refusal:
             self._ending = conduct.Ending(
                 refusal.outcome, str(refusal), refusal.exit_code, kind=refusal.kind
@@ -250,7 +262,8 @@ class Attempt:
             self._ending = conduct.Ending("not_started", f"cannot start it: {error}")
             self._kill_at = 0.0
             return
-        self._report(orders.AttemptStarted(*self._key, self._job.remarks))
+        if self._job.started:
+            self._report(orders.AttemptStarted(*self._key, self._job.remarks))
 
     def _save_if_due(self) -> None:
         launch, situation = self.order.launch, self._situation

@@ -1,10 +1,8 @@
 """All of one user's attempts on this host: the scheduler's orders in, and reports out."""
 
-import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -29,6 +27,7 @@ class Attempts:
         self.unheard: set[AttemptKey] = set()  # inherited, and yet to say how they are
         self.supervisors = Supervisors(site, loop, self._hear, self._conclude_from_record)
         self.spare_folders = SpareFolders()
+        self._spare_records = records.SpareFiles(site.layout)
         self._layout, self._pool_id = site.layout, site.pool_id
         self._report = report
         self._supervisor_of: dict[AttemptKey, Supervisor] = {}
@@ -74,6 +73,7 @@ class Attempts:
         supervisor = None
         try:
             supervisor = self.supervisors.take(order)
+            self._spare_records.provide(key)
             records.begin(self._layout, key, supervisor.mark, sync=not launch.restart)
         except OSError as error:
             if supervisor:
@@ -83,7 +83,7 @@ class Attempts:
             return
         if all(job != order.job for job, _ in self.live):
             self.spare_folders.provide(self._layout.tmpdir(order.job))
-        supervisor.channel.send(order)
+        self.supervisors.start(supervisor, order)
         self.live[key] = AttemptChanged(*key, started=False)
         self._supervisor_of[key] = supervisor
 
@@ -114,8 +114,7 @@ class Attempts:
             remove_folder(self._layout.script_folder(key[0]))
             remove_folder(self._layout.workspace(key[0]))
             self.spare_folders.give_back(self._layout.tmpdir(key[0]))
-        with suppress(OSError):
-            os.unlink(self._layout.record(*key))
+        self._spare_records.forget(key)
 
     def _hear(self, report: Report) -> None:
         assert not isinstance(report, orders.Roster)

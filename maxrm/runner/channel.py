@@ -4,6 +4,7 @@ import os
 import socket
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from maxrm.wire.codec import Malformed
@@ -78,12 +79,17 @@ class SocketChannel(Channel[T]):
         self._enclosed: list[int] = []
 
     def send_enclosing(self, message: object, enclosure: socket.socket) -> None:
-        """Send a short message with a socket. Both are dropped if the channel is congested."""
-        if self.is_open and not self._unsent:
-            try:
-                socket.send_fds(self._socket, [frame(message)], [enclosure.fileno()])
-            except OSError:
-                return
+        """Send a message with a socket, after what is queued.
+
+        The socket is dropped if the channel is congested.
+        """
+        self.queue(frame(message))
+        if self.is_open:
+            with suppress(OSError):
+                del self._unsent[
+                    : socket.send_fds(self._socket, [self._unsent], [enclosure.fileno()])
+                ]
+            self.flush()
 
     def take_enclosure(self) -> socket.socket | None:
         return socket.socket(fileno=self._enclosed.pop(0)) if self._enclosed else None

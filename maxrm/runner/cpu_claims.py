@@ -11,7 +11,7 @@ import errno
 import os
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 _MOST_LEVELS = 1024
@@ -70,7 +70,11 @@ class CpuClaims:
         Among equals, those in `preferred` come first. If names cannot be bound, none is held.
         """
         order = sorted(self._cpus, key=lambda cpu: (self._cpus[cpu], cpu not in preferred))
-        places = ((level, cpu) for level in range(_MOST_LEVELS) for cpu in order)
+        places: Iterable[tuple[int, int]] = ((n, cpu) for n in range(_MOST_LEVELS) for cpu in order)
+        if count == 1 and len(preferred) == 1 and self._cpus.keys() >= set(preferred):
+            # With no CPU free, a job that stays where it is starts sooner. `spread_out` follows.
+            (here,) = preferred
+            places = chain(product([0], order), ((n, here) for n in range(1, _MOST_LEVELS)))
         free = (place for place in places if place[1] not in self._claims)
         for _ in range(min(count, len(order))):
             if self._claim_first(free) is None:

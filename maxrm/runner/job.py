@@ -89,6 +89,7 @@ class Job:
         self._affinity = Affinity(self.tree, None if order.launch.all_cpus else order.launch.cpus)
         self._ulimits = Ulimits(order.launch.ulimits)
         self._program: Program | None = None
+        self._stdio: tuple[int, int, int] | None = None
         self._sessions = priority.Sessions()
         self._sessions_pending = False
         self._logs: Logs | None = None
@@ -151,13 +152,17 @@ class Job:
         self._launch = self._scratch.launch
         self._scratch.prepare(on_ready)
 
-    def start(self) -> None:
-        """A fresh job is left running and a restored one frozen. Raises CannotStart."""
+    @property
+    def prepared(self) -> bool:
+        return self._stdio is not None
+
+    def prepare(self) -> None:
+        """Do all that a start needs, short of running anything. Raises CannotStart."""
         launch, place, image = self._launch, self._place, self._order.image
         if image and place.unmovable:
             raise CannotStart(place.unmovable, outcome="restore_failed", kind="host_unfit")
-        program = self._program = Program(launch, place.layout.script_folder(self._order.job))
-        stdio = self._open_streams()
+        self._program = Program(launch, place.layout.script_folder(self._order.job))
+        stdio = self._stdio = self._open_streams()
         self.leftovers.note_input(stdio[0])
         if not place.unmovable:
             from maxrm.runner.checkpoints import Checkpoints
@@ -171,6 +176,13 @@ class Job:
                 place.cgroup.make_freezer()
         if launch.memory_mib is not None:
             place.cgroup.limit_memory(launch.memory_mib)
+
+    def start(self) -> None:
+        """A fresh job is left running and a restored one frozen. Raises CannotStart."""
+        if not self.prepared:
+            self.prepare()
+        assert self._program and self._stdio
+        place, image = self._place, self._order.image
         if not self._is_current():
             raise CannotStart(LAPSED, outcome="lost")
         if image and self._checkpoints:
@@ -178,7 +190,7 @@ class Job:
                 self.tree.leader = self._checkpoints.restore(image)
             self._settle_restored()
         else:
-            self.tree.leader = self._spawn(program, stdio)
+            self.tree.leader = self._spawn(self._program, self._stdio)
             self.running, self._running_since = True, time.monotonic()
         place.tether.tie(self.tree.leader)
         if self._idle:

@@ -171,8 +171,8 @@ def _interpreter_of(script: bytes) -> list[str]:
 
 def _first_line(path: str) -> bytes:
     try:
-        with open(path, "rb", buffering=256) as file:
-            return file.readline(256)
+        with open(path, "rb", buffering=0) as file:
+            return b"".join(file.read(256).partition(b"\n")[:2])
     except OSError:
         return b"\0"
 

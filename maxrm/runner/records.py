@@ -19,6 +19,8 @@ from maxrm.wire.stored import refuse_newer
 
 VERSION = 1
 
+_MOST_SPARES = 64
+
 
 class _Begun(Struct, frozen=True, tag="Begun"):
     version: int
@@ -30,8 +32,36 @@ class Record(NamedTuple):
     end: AttemptEnded | None
 
 
+class SpareFiles:
+    """Keeps the emptied files of forgotten records, since a rename costs less than a new file."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._count = 0
+
+    def forget(self, key: AttemptKey) -> None:
+        path = self._layout.record(*key)
+        with suppress(OSError):
+            if self._count < _MOST_SPARES:
+                os.rename(path, spare := self._path(self._count))
+                os.close(os.open(spare, os.O_WRONLY | os.O_TRUNC))
+                self._count += 1
+            else:
+                os.unlink(path)
+
+    def provide(self, key: AttemptKey) -> None:
+        """Put an empty file where `begin` will write, if there is one."""
+        if self._count:
+            self._count -= 1
+            with suppress(OSError):
+                os.rename(self._path(self._count), self._layout.record(*key))
+
+    def _path(self, number: int) -> str:
+        return f"{self._layout.root}/spare-record-{number}"
+
+
 def begin(layout: Layout, key: AttemptKey, supervisor: int, *, sync: bool) -> None:
-    _write(layout.record(*key), os.O_CREAT | os.O_TRUNC, frame(_Begun(VERSION, supervisor)), sync)
+    _write(layout.record(*key), os.O_CREAT, frame(_Begun(VERSION, supervisor)), sync)
     if sync:
         folder = os.open(layout.records, os.O_RDONLY)
         try:
@@ -58,7 +88,8 @@ def read(layout: Layout, key: AttemptKey) -> Record:
     if not entries or not isinstance(entries[0], _Begun):
         return Record(None, None)
     refuse_newer(path, entries[0].version, VERSION)
-    ends = (entry for entry in entries if isinstance(entry, AttemptEnded))
+    # After a power cut, a file that was used before can have its old content under its new name.
+    ends = (e for e in entries if isinstance(e, AttemptEnded) and (e.job, e.attempt) == key)
     return Record(entries[0].supervisor, next(ends, None))
 
 

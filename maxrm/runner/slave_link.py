@@ -44,8 +44,10 @@ class SlaveLink:
         self._ask_runner = ask_runner
         self._channel: SocketChannel[Verdict] | None = None
         self._closed = False
-        self._asked = False
-        self._timer: Timer = loop.call_later(0 if order.launch.guest else _SHORT_JOB_S, self._dial)
+        # A guest in a user namespace is offered its first link without asking.
+        self._asked = order.launch.guest and ask_runner is not None
+        delay_s = owner.HEARTBEAT_S if self._asked else 0 if order.launch.guest else _SHORT_JOB_S
+        self._timer: Timer = loop.call_later(delay_s, self._dial)
 
     def offer(self, link: socket.socket | None, pid: int = 0) -> None:
         self._asked = False

@@ -107,7 +107,7 @@ class _Supervisor:
     def _on_message(self, message: ToSupervisor) -> None:
         if isinstance(message, StartAttempt):
             self._attempt = Attempt(message, self._place, self._report)
-            self._attempt.review()
+            self._attempt.begin()
         elif isinstance(message, SlaveOffered):
             link = self._channel.take_enclosure()
             if self._attempt:

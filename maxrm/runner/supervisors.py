@@ -11,9 +11,11 @@ from maxrm.runner.cgroups import Cgroup
 from maxrm.runner.channel import SocketChannel
 from maxrm.runner.lost_state import FileIdentity
 from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted
+from maxrm.runner.slave_link import uid_of
 from maxrm.runner.supervisor import Site, supervise
 from maxrm.runner.tree import kill_marked
 from maxrm.wire import owner
+from maxrm.wire.frames import frame
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import AttemptEnded, AttemptKey, Report, StartAttempt
 
@@ -60,6 +62,22 @@ class Supervisors:
         supervisor = supervisor or self._fork(movable, reusable)
         supervisor.key = order.job, order.attempt
         return supervisor
+
+    def start(self, supervisor: Supervisor, order: StartAttempt) -> None:
+        """A guest cannot start before the slave has answered, so its link goes with the order."""
+        if order.launch.guest and supervisor.movable:
+            supervisor.channel.queue(frame(order))
+            self._offer_slave(supervisor, uid_of(order.launch.pool_account))
+        else:
+            supervisor.channel.send(order)
+
+    def _offer_slave(self, supervisor: Supervisor, uid: int) -> None:
+        offer = SlaveOffered(supervisor.pid)
+        if link := owner.connect(self._site.pool_id, uid):
+            with link:
+                supervisor.channel.send_enclosing(offer, link)
+        else:
+            supervisor.channel.send(offer)
 
     def release(self, supervisor: Supervisor) -> None:
         supervisor.key = None
@@ -137,12 +155,7 @@ class Supervisors:
 
     def _hear(self, supervisor: Supervisor, message: FromSupervisor) -> None:
         if isinstance(message, SlaveWanted):
-            offer = SlaveOffered(supervisor.pid)
-            if link := owner.connect(self._site.pool_id, message.uid):
-                with link:
-                    supervisor.channel.send_enclosing(offer, link)
-            else:
-                supervisor.channel.send(offer)
+            self._offer_slave(supervisor, message.uid)
             return
         if isinstance(message, Retiring):
             supervisor.reusable = False

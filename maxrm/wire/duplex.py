@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from maxrm.wire.loop import Loop
 
-_READ_BYTES = 256 * 1024
+# Asking for more than 128 KiB makes malloc map fresh pages, so only bulk transfers do that.
+_SMALL_READ_BYTES, _BULK_READ_BYTES = 32 * 1024, 256 * 1024
 
 
 class Stream:
@@ -16,6 +17,7 @@ class Stream:
         self._loop = loop
         self._read_fd, self._write_fd = read_fd, write_fd
         self._unsent = bytearray()
+        self._read_bytes = _SMALL_READ_BYTES
         for fd in {read_fd, write_fd}:
             os.set_blocking(fd, False)
         loop.add_reader(read_fd, self.receive)
@@ -71,7 +73,9 @@ class Stream:
         raise NotImplementedError
 
     def _read(self) -> bytes:
-        return os.read(self._read_fd, _READ_BYTES)
+        data = os.read(self._read_fd, self._read_bytes)
+        self._read_bytes = _BULK_READ_BYTES if len(data) >= _SMALL_READ_BYTES else _SMALL_READ_BYTES
+        return data
 
     def _release(self) -> None:
         for fd in {self._read_fd, self._write_fd}:
