@@ -161,7 +161,9 @@ def _save_processes(
     with ExitStack() as undo:
         undo.callback(_wait_until_stopped, held)
         if nameless := nameless_files.find(held):
-            nameless_files.copy_into_memory(nameless)
+            for size in nameless_files.copy_into_memory(nameless):
+                job.copied_bytes += size
+        resources.copied_bytes = job.copied_bytes
         resources.shared_memory = list(undo.enter_context(shared_memory.detached(held)))
         resources.segments = undo.enter_context(system_v.detached(held, job.started_at, draft))
         resources.rings = undo.enter_context(job.rings.closed(held))
@@ -213,6 +215,7 @@ def _save_files(
         if saved := folder.pack(draft, use):
             resources.folders[folder.path] = saved
     packed = {path for path in held.paths() if any(f.has_packed(path) for f in job.shared_folders)}
+    resources.cgroup_files = files.read_cgroup_files(held)
     resources.locks_in_folders = files.record_locks(held, packed)
     copies: dict[str, Part] = {}
 

@@ -39,6 +39,8 @@ class Resources(Struct):
     outside_peers: tuple[str, ...] = ()
     folders: dict[str, SavedFolder] = {}
     locks_in_folders: list[HeldFile] = []
+    cgroup_files: dict[str, bytes] = {}
+    copied_bytes: int = 0
     appended: list[AppendedFile] = []
 
 
@@ -66,6 +68,7 @@ class MovableJob:
         self.rings = Rings()
         self.appends = AppendWatcher(folders.evidence, id, attempt)
         self.shared_folders = [SharedFolder(path, folders.workspace) for path in SHARED_FOLDERS]
+        self.copied_bytes = 0  # of mapped files that became its memory, through no fault of its own
         self.last_saved: Resources | None = None
         self._started = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
 

@@ -66,11 +66,14 @@ def restore(
         grown = {file.path for file in (*own, *shared)}
         others = (file for file in frozen.files if file.path not in grown)
         moved = files.provide(others, store, image, job.copies_folder)
+        stand_ins = files.provide_cgroup_files(resources.cgroup_files, job.copies_folder)
         files.require_locks_free(frozen.files)
         try:
-            with _with_files_relocated(job, store.path(image), moved, grown) as folder:
+            with _with_files_relocated(
+                job, store.path(image), moved | stand_ins, {*grown, *stand_ins}
+            ) as folder:
                 _restore_processes(job, store, image, folder, manifest, resources)
-            job.leader = frozen.pid
+            job.leader, job.copied_bytes = frozen.pid, resources.copied_bytes
             job.wiring.set_terminal_modes(frozen.terminal_modes)
             remarks = [f"its connection to {peer} was cut" for peer in resources.outside_peers]
             remarks += (

@@ -60,6 +60,11 @@ class Checkpoints:
     def mobility(self) -> Mobility | None:
         return self._examiner.mobility
 
+    @property
+    def copied_mib(self) -> float:
+        """Memory that the job has only because its mapped files had to be copied for a dump."""
+        return self._job.copied_bytes / 2**20
+
     def examine_if_due(self, members: list[Process]) -> None:
         self._examiner.begin_if_due(members)
 

@@ -253,6 +253,8 @@ class Job:
             held_mib = memory_files_mib(members)
             if self.memory_mib > limit_mib or held_mib >= 1:
                 self.memory_mib = fair_memory_mib(members, held_mib)
+        if self._checkpoints:
+            self.memory_mib = max(self.memory_mib - self._checkpoints.copied_mib, 0.0)
         self._peak_mib = max(self._peak_mib, self.memory_mib)
         if self._idle:
             self._sessions_pending = not self._sessions.lower_all(members)

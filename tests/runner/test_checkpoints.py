@@ -177,6 +177,23 @@ def test_a_failed_dump_harms_nothing_and_an_eviction_falls_back_on_the_signal(al
     assert (end.outcome, end.image) == ("checkpointed", None)
 
 
+def test_a_deleted_file_that_a_dump_copies_into_memory_does_not_count_against_the_limit(alice):
+    program = """
+import mmap, os, sys, time
+with open("mapped", "w+b") as file:
+    file.writelines([b"x" * 2**20] * 60); file.flush()
+    view = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE)
+os.unlink("mapped"); print("up", flush=True)
+while not os.path.exists("mapped.end"): time.sleep(0.05)
+time.sleep(0.6); sys.exit(view[-1])
+"""
+    job = alice.shell(f"exec {sys.executable} -Sc '{program}'", movable=True, memory_mib=50)
+    alice.order(orders.CheckpointAttempt(job, 1, pause=False))
+    alice.expect(orders.Checkpointed, job)
+    (alice.outside / "mapped.end").touch()
+    assert alice.ended(job).exit_code == ord("x")
+
+
 def test_a_missing_image_is_a_failed_restore_that_keeps_the_log(alice):
     alice.run("printf", "kept", job="absent")
     image = orders.Image(id="absent-1", job="absent", size_mib=1, made_at=0, ran_s=0)

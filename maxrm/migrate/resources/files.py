@@ -94,6 +94,26 @@ def provide(
     return moved
 
 
+def read_cgroup_files(held: Inventory) -> dict[str, bytes]:
+    """Some runtimes, such as Go's, keep their control group's limits open to follow changes."""
+    found = {}
+    for descriptor in held.descriptors:
+        if descriptor.target.startswith("/sys/fs/cgroup/") and not is_writable(descriptor):
+            with suppress(OSError), open(descriptor.link, "rb") as file:
+                found[descriptor.target] = file.read()
+    return found
+
+
+def provide_cgroup_files(saved: dict[str, bytes], copies_folder: str) -> dict[str, str]:
+    """Each login has a group of its own, so most are missing here. Returns the paths of copies."""
+    copies = {path: copies_folder + path for path in saved if not os.path.exists(path)}
+    for path, copy in copies.items():
+        os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
+        with open(copy, "wb") as file:
+            file.write(saved[path])
+    return copies
+
+
 def require_locks_free(files: Iterable[HeldFile]) -> None:
     for file in files:
         for lock in file.locks:

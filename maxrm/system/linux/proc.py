@@ -80,7 +80,16 @@ def read_process(pid: int) -> Process | None:
 
 def fields(pid: int, name: str = "status") -> dict[bytes, bytes]:
     """A file of `key: value` lines. The id may be that of a thread."""
-    with open(f"/proc/{pid}/{name}", "rb") as file:
+    return _read_fields(f"/proc/{pid}/{name}")
+
+
+def memory_figures() -> dict[bytes, bytes]:
+    """Those of the whole host."""
+    return _read_fields("/proc/meminfo")
+
+
+def _read_fields(path: str) -> dict[bytes, bytes]:
+    with open(path, "rb") as file:
         return {key: value.strip() for key, _, value in (line.partition(b":") for line in file)}
 
 

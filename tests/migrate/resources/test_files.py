@@ -163,6 +163,17 @@ def test_a_job_goes_on_at_a_host_with_another_libc(desk):
     assert desk.move(desk.start(*command, host="a"), host="b").finish() == 0
 
 
+def test_a_job_that_holds_a_file_of_its_control_group_open_moves_to_a_host_without_it(desk):
+    def host_with(group):
+        make = f"mount -t tmpfs none /sys/fs/cgroup && echo max >/sys/fs/cgroup/{group}"
+        return {"prefix": ["sh", "-c", f'{make} && exec "$@"', "sh"]}
+
+    script = "exec 3</sys/fs/cgroup/one; echo ready; read x; cat <&3"
+    job = desk.move(desk.start("sh", "-c", script, **host_with("one")), **host_with("two"))
+    assert desk.move(job, **host_with("three")).finish() == 0
+    assert desk.log == "ready\nmax\n"
+
+
 def test_inotify_watches_go_on(desk):
     code = """
 import ctypes, os, struct
