@@ -38,11 +38,11 @@ def complete(spec: JobSpec) -> JobSpec:
     if environment is None:
         environment = {
             key: value
-            for key, value in without_enclosing_job(dict(os.environ)).items()
+            for key, value in without_enclosing_job(os.environ).items()
             if key and key not in _SESSION_NAMES and not key.startswith("XDG_SESSION_")
         }
     elif "MAXRM_JOB_ID" in environment:  # a copy of the environment of a job
-        environment = without_enclosing_job(environment)
+        environment = dict(without_enclosing_job(environment))
     # Naming a host or an OS is being told otherwise.
     elsewhere = spec.host or spec.cluster
     spec = replace(
@@ -138,9 +138,9 @@ def _folder() -> str:
 
 def _umask() -> int:
     try:
-        with open("/proc/self/status", "rb") as status:
-            return next(int(line.split()[1], 8) for line in status if line.startswith(b"Umask:"))
-    except (OSError, StopIteration):
+        with open("/proc/self/status", "rb", buffering=0) as status:
+            return int(status.read(256).partition(b"Umask:")[2][:6], 8)
+    except (OSError, ValueError):
         # Reading it this way changes it for a moment, under the feet of other threads.
         mask = os.umask(0o077)
         os.umask(mask)

@@ -17,9 +17,9 @@ _OF_A_JOB = re.compile(
 )
 
 
-def without_enclosing_job(environment: dict[str, str]) -> dict[str, str]:
+def without_enclosing_job(environment: Mapping[str, str]) -> Mapping[str, str]:
     """The environment less what a job of maxrm, Slurm or PBS was given for itself alone."""
-    if not environment.keys() & {"MAXRM_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID"}:
+    if not any(name in environment for name in ("MAXRM_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID")):
         return environment
     defaults = environment.get(DEFAULTS, "").split()
     # The job's scratch folder and its stand-ins for srun and module are removed at its end.
