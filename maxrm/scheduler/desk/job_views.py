@@ -24,6 +24,11 @@ _UNKNOWN = Movability()
 _HIDDEN_PROBLEM = "its last checkpoint or move failed; its user can see why"
 
 
+def _last_saved_at(job: Job) -> float | None:
+    """An image that an absent host should have made does not count, as nobody has seen it."""
+    return next((k.image.made_at for k in job.images[::-1] if k.state != "expected"), None)
+
+
 class ArrayTasks:
     """Sums up the placed tasks of arrays without going through those that wait.
 
@@ -47,7 +52,7 @@ class ArrayTasks:
             return _UNKNOWN, None
         if (key := (array.number, private)) not in self._known:
             runs = self._runs[array.number]
-            made = (run.job.images[-1].image.made_at for run in runs if run.job.images)
+            made = (at for run in runs if (at := _last_saved_at(run.job)) is not None)
             moving = movability_of_array(self._core, runs, private=private)
             self._known[key] = moving, min(made, default=None)
         return self._known[key]
@@ -72,7 +77,7 @@ class JobViews:
         has_host = job.attempts and (job.phase in PLACED or job.phase in OVER)
         run = self._core.runs[job.id] if job.phase in PLACED else None
         moving = movability(self._core, run, private=own) if run else _UNKNOWN
-        checkpoint_at = job.images[-1].image.made_at if job.images else None
+        checkpoint_at = _last_saved_at(job)
         problem = job.checkpoint_problem
         if problem and not (own or self._core.is_admin(self._reader)):
             problem = _HIDDEN_PROBLEM

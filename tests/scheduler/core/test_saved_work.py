@@ -283,6 +283,8 @@ def test_a_host_that_comes_back_without_the_expected_image_is_not_waited_for():
     world.shut_down("a", heard=False)
     world.wait(100)
     assert "where its image should be" in why(world, job).summary
+    row = JobViews(world.core, "alice").of_job(world.core.state.submissions[1], world.job(job))
+    assert row.last_checkpoint_at is None
     world.heal("a")
     world.wait(30)
     assert goes_on_from(world, job) == 0 and not world.processes(job)[0].launch.append
