@@ -38,22 +38,37 @@ class Host(Commands):
 
     `sshd` holds extra lines of sshd_config. `cron` runs a real cron. Without `userns`, users may
     not make user namespaces. Without `maxrm`, the installation is hidden. These four attributes
-    and `ssh_port` are read at each boot.
+    and `ssh_port` are read at each boot. With `share`, bindfs shows /home at /run/share too.
+    `disk_size`, such as "600m", lets `full` fill /var/tmp.
     """
 
     def __init__(
-        self, rig, name, number, *, ssh_port=22, sshd=(), cron=False, userns=True, maxrm=True
+        self,
+        rig,
+        name,
+        number,
+        *,
+        ssh_port=22,
+        sshd=(),
+        cron=False,
+        userns=True,
+        maxrm=True,
+        share=False,
+        disk_size=None,
     ):
         self.rig, self.name, self.number = rig, name, number
         self.ip = f"192.0.2.{number}"
         self.ssh_port, self.sshd, self.cron = ssh_port, sshd, cron
-        self.userns, self.has_maxrm = userns, maxrm
+        self.userns, self.has_maxrm, self.share = userns, maxrm, share
         self.disk = rig.folder / "disks" / name
         self.init_pid = None
         self._unshare = None
         self._spawned = []
         for folder in ("etc/ssh", "var/log", "var/spool/cron/crontabs", "var/tmp"):
             (self.disk / folder).mkdir(parents=True)
+        if disk_size:
+            mount = ["mount", "-t", "tmpfs", "-o", f"size={disk_size}", "disk"]
+            subprocess.run([*mount, self.disk / "var/tmp"], check=True)
         (self.disk / "var/tmp").chmod(0o1777)
         with contextlib.suppress(LookupError):
             shutil.chown(self.disk / "var/spool/cron/crontabs", group="crontab")
@@ -78,7 +93,7 @@ class Host(Commands):
         shutil.rmtree(self.disk / "tmp", ignore_errors=True)
         (self.disk / "tmp").mkdir()
         (self.disk / "tmp").chmod(0o1777)
-        options = ["cron"] * self.cron + ["no-userns"] * (not self.userns)
+        options = ["cron"] * self.cron + ["share"] * self.share + ["no-userns"] * (not self.userns)
         options += [f"hide={sys.prefix}"] * (not self.has_maxrm)
         unshare = ["unshare", "-nmuipf", "--kill-child", "--mount-proc"]
         with open(self.disk / "var/log/boot.log", "w") as log:
@@ -189,7 +204,9 @@ class Host(Commands):
         """A context in which a `small_disk` has no room left."""
         assert shutil.disk_usage(self.path(folder)).total <= 2**30, "not a small disk"
         ballast = self.path(folder) / ".ballast"
-        with open(ballast, "wb", buffering=0) as file:
+        with open(ballast, "ab", buffering=0) as file:
+            with contextlib.suppress(OSError):  # quicker than writing, unless others are writing
+                os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(ballast).free)
             try:
                 while True:
                     file.write(bytes(65536))

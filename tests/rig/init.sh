@@ -1,6 +1,6 @@
 #!/bin/bash
 # PID 1 of a test host. It lives until its stdin closes, so no host outlives its test.
-# Arguments: the rig's folder, the host's name, then any of: cron, no-userns, hide=FOLDER.
+# Arguments: the rig's folder, the host's name, then any of: cron, share, no-userns, hide=FOLDER.
 set -eu
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 rig=$1 name=$2
@@ -33,6 +33,7 @@ root=/ cron=false
 for option; do
     case $option in
     cron) cron=true ;;
+    share) mkdir /run/share && bindfs -o allow_other /home /run/share </dev/null >&2 ;;
     hide=*) mount -t tmpfs -o mode=755 hidden "${option#hide=}" ;;
     no-userns) root=/run/.rig/root ;;
     esac

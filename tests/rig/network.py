@@ -60,7 +60,8 @@ class Rig:
         self.hosts = {}
         self._bridges = itertools.count(1)
         # It tidies up when its stdin closes, even if the test process was killed.
-        script = 'echo; read -r _; rm -rf "$0" 2>/dev/null || { sleep 2; rm -rf "$0"; }'
+        script = """echo; read -r _; umount --lazy "$0"/disks/*/var/tmp 2>/dev/null
+            rm -rf "$0" 2>/dev/null || { sleep 2; rm -rf "$0"; }"""
         self._switch = subprocess.Popen(
             ["unshare", "-n", "sh", "-c", script, self.folder],
             stdin=subprocess.PIPE,
