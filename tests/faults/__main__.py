@@ -1,41 +1,74 @@
-import argparse
+"""The long fault test. Each seed gets a pool of its own, and an equal share of the faults."""
+
+import json
 import sys
 import time
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
 
-from tests.faults.run import HOSTS, Run
+import click
+
+from tests.faults.run import HOST_OPTIONS, HOSTS, Run
+from tests.migrate.scenes import guests_lifted
 from tests.rig import Rig, why_no_rig
 
 
-def main():
-    parser = argparse.ArgumentParser("python -m tests.faults", description="The long fault test.")
-    parser.add_argument("--faults", type=int, default=210)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+def play(seed, faults, evidence):
+    """The run's counts and its violations."""
+    with Rig(*HOSTS, "desk", **HOST_OPTIONS) as rig, guests_lifted(rig):
+        run = Run(rig, seed, lambda line: print(f"{time.time():.0f} seed {seed}{line}", flush=True))
+        try:
+            with run.submitting():
+                run.deal(run.cards(faults))
+            found = run.verdict(patience_s=600)
+        except Exception:
+            found = [f"the run did not end: {traceback.format_exc()}"]
+        if found:
+            keep_evidence(run, found, evidence / f"seed-{seed}")
+        return run.summary(), [f"seed {seed}, {violation}" for violation in found]
+
+
+def keep_evidence(run, found, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for host in run.rig:
+        for log in host.disk.glob("var/tmp/maxrm-*/**/*.log"):
+            account = log.relative_to(host.disk).parts[2]
+            (folder / f"{host.name}-{account}-{log.name}").write_bytes(log.read_bytes())
+    marks = run.files("marks")
+    for name in {violation.partition(":")[0] for violation in found} & marks.keys():
+        jobs = [job for job in run.jobs if job["name"] == name]
+        copies = [run.disks.copies[job["id"]] for job in jobs]
+        story = {"jobs": jobs, "copies": copies, "marks": marks[name]}
+        (folder / f"{name}.json").write_text(json.dumps(story, indent=1))
+
+
+@click.command(help=__doc__)
+@click.option("--faults", default=210, type=click.IntRange(1))
+@click.option("--seed", default=1, help="The first seed.")
+@click.option("--seeds", default=1, type=click.IntRange(1), help="How many seeds to play.")
+@click.option("--jobs", default=1, type=click.IntRange(1), help="How many pools run at once.")
+@click.option(
+    "--evidence",
+    default="fault-evidence",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the logs of a seed with a violation are kept.",
+)
+def main(faults, seed, seeds, jobs, evidence):
     if reason := why_no_rig():
         sys.exit(reason)
-    start = time.monotonic()
-
-    def say(line):
-        print(
-            f"{time.strftime('%T')} (uptime {time.clock_gettime(time.CLOCK_BOOTTIME):.1f}) {line}",
-            flush=True,
-        )
-
-    with Rig(*HOSTS, "desk", cron=True, clocks=True) as rig:
-        found = ["the run did not end"]
-        try:
-            run = Run(rig, options.seed, say)
-            with run.submitting():
-                run.deal(run.cards(options.faults))
-            found = run.verdict(patience_s=600)
-        finally:
-            for name, tail in rig.logs().items() if found else ():
-                print(f"--- {name}\n{tail}", file=sys.stderr)
-        for name in {violation.partition(":")[0] for violation in found}:
-            print(f"--- marks/{name}", *run.marks().get(name, ()), sep="\n", file=sys.stderr)
-        print(f"seed {options.seed}, {time.monotonic() - start:.0f} s:", run.summary())
-    print(*found, f"{len(found)} violations", sep="\n")
-    sys.exit(bool(found))
+    began, counts, violations = time.monotonic(), Counter(), 0
+    play_seed = partial(play, faults=-(-faults // seeds), evidence=evidence)
+    with ProcessPoolExecutor(jobs) as workers:
+        for summary, found in workers.map(play_seed, range(seed, seed + seeds)):
+            counts.update(summary)
+            violations += len(found)
+            print(*found, summary, sep="\n", flush=True)
+    print(f"{violations} violations in {time.monotonic() - began:.0f} s:", dict(counts))
+    sys.exit(bool(violations))
 
 
-main()
+if __name__ == "__main__":
+    main()

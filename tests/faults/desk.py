@@ -1,7 +1,8 @@
 """A user's program, on a host that no fault touches: `python desk.py SEED MOST_TICKS`.
 
-Two clients submit until the file `stop` appears. A third marks each job's file as soon as the pool
-shows the job completed. All that they learn goes to marks/NAME, where the job writes too.
+Until the file `stop` appears, two clients submit unmovable jobs, and two each keep saving and
+moving a movable one. A fifth marks each job's file as soon as the pool shows the job completed.
+All that they learn goes to marks/NAME, where the job writes too.
 """
 
 import itertools
@@ -10,19 +11,13 @@ import random
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from maxrm.client import Client, JobSpec
-from maxrm.model.errors import Unavailable
+from maxrm.model.errors import Refused, Unavailable
 
-JOB = """
-run=$(hostname)-$$-$(date +%N)
-for _ in $(seq "$2"); do
-    read -r now _ </proc/uptime
-    echo "tick $MAXRM_JOB_ID $run $now" >>"$1"
-    sleep 0.2
-done
-echo "end $MAXRM_JOB_ID $run" >>"$1"
-"""
+HOME = os.path.expanduser("~")
+LOGS = HOME.replace("/home", "/run/share") + "/logs"
 
 
 def mark(name, line):
@@ -30,20 +25,51 @@ def mark(name, line):
         file.write(line + "\n")
 
 
-def submit(prefix, chance, most_ticks):
+def names(prefix):
+    for number in itertools.count():
+        if os.path.exists("stop"):
+            return
+        yield f"{prefix}{number}"
+
+
+def submit(client, name, ticks, **fields):
+    command = ("perl", f"{HOME}/job.pl", f"{HOME}/marks/{name}", str(ticks))
+    spec = JobSpec(command=command, name=name, folder=LOGS, output=name, **fields)
+    try:
+        id = client.submit(spec).id
+    except Unavailable:
+        mark(name, "refused")
+        return None
+    mark(name, f"acknowledged {id}")
+    return id
+
+
+def submit_unmovable(prefix, chance, most_ticks):
     with Client(timeout_s=40) as client:
-        for number in itertools.count():
-            if os.path.exists("stop"):
-                return
-            name = f"{prefix}{number}"
+        for number, name in enumerate(names(prefix)):
             ticks = most_ticks if number % 8 == 0 else chance.randrange(1, 6)
-            command = ("sh", "-c", JOB, "job", f"marks/{name}", str(ticks))
-            spec = JobSpec(command=command, name=name, movable=False, output="/dev/null")
-            try:
-                mark(name, f"acknowledged {client.submit(spec).id}")
-            except Unavailable:
-                mark(name, "refused")
-            time.sleep(chance.uniform(0.2, 1.5))
+            submit(client, name, ticks, movable=False)
+            time.sleep(chance.uniform(0.2, 2.5))
+
+
+def save_and_move(prefix, chance, most_ticks):
+    with Client(timeout_s=40) as client:
+        for name in names(prefix):
+            every_s = chance.choice([0, 6])
+            id = submit(client, name, 2 * most_ticks, movable=True, checkpoint_every_s=every_s)
+            while id:
+                time.sleep(chance.uniform(1, 5))
+                with suppress(Refused, Unavailable):
+                    job = client.job(id)
+                    if job.ended or job.state == "held" or os.path.exists("stop"):
+                        break
+                    if chance.random() < 0.4:
+                        client.migrate(id)
+                        mark(name, f"moved {id}")
+                    else:
+                        mark(name, f"saving {id}")
+                        client.checkpoint(id)
+                        mark(name, f"saved {id} {time.time()}")
 
 
 def watch():
@@ -59,9 +85,10 @@ def watch():
 def main(seed, most_ticks):
     threading.excepthook = lambda crash: (sys.excepthook(*crash[:3]), os._exit(1))
     threading.Thread(target=watch, daemon=True).start()
-    for prefix in "ab":
+    clients = dict.fromkeys("ab", submit_unmovable) | dict.fromkeys("mn", save_and_move)
+    for prefix, client in clients.items():
         chance = random.Random(f"{seed}{prefix}")
-        threading.Thread(target=submit, args=(prefix, chance, int(most_ticks))).start()
+        threading.Thread(target=client, args=(prefix, chance, int(most_ticks))).start()
 
 
 if __name__ == "__main__":

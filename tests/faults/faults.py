@@ -1,9 +1,13 @@
 """The faults. Each is a context: the harm is done on entry, and mended on exit."""
 
 import contextlib
+import shutil
 import signal
 
 import psutil
+
+from tests.monitor_slave.test_logind import System
+from tests.rig import USERS, eventually
 
 PROGRAMS = {
     "scheduler": "-m maxrm.scheduler",
@@ -12,6 +16,11 @@ PROGRAMS = {
     "monitor slave": "-m maxrm.monitor_slave",
     "launcher": "-m maxrm.launch",
     "runner": "-m maxrm.runner",
+}
+FOLDERS = {
+    "images": f"var/tmp/maxrm-{USERS['alice']}/*/images",
+    "user's state": f"var/tmp/maxrm-{USERS['alice']}",
+    "pool's state": f"var/tmp/maxrm-{USERS['pool']}",
 }
 
 
@@ -68,6 +77,43 @@ def power_cut(host, _):
 
 
 @contextlib.contextmanager
+def shut_down(host, _):
+    """logind announces it and waits as long as it does by default; then all get SIGTERM."""
+    system = System(host, delay_s=5)
+    eventually(lambda: "maxrm" in system.call("ListInhibitors"), "the delay lock")
+    system.call("PowerOff", "boolean:false")
+    eventually(lambda: "poweroff.target" in system.init.lines, "the shutdown")
+    _send(host.processes("maxrm"), signal.SIGTERM)
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: not host.processes("maxrm"), timeout=2)
+    with power_cut(host, _):
+        yield True
+
+
+@contextlib.contextmanager
+def fill(host, _):
+    with host.full("/var/tmp"):
+        yield True
+
+
+@contextlib.contextmanager
+def hang(host, _):
+    """The file server of the jobs' folder, which also holds their logs, stops answering."""
+    (server,) = host.processes("bindfs")
+    server.suspend()
+    yield True
+    server.resume()
+
+
+@contextlib.contextmanager
+def delete(host, what):
+    folders = [folder for folder in host.disk.glob(FOLDERS[what]) if any(folder.iterdir())]
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+    yield bool(folders)
+
+
+@contextlib.contextmanager
 def step_clock(host, offset_s):
     host.set_clock(offset_s)
     yield True
@@ -78,6 +124,17 @@ DECK = [
     *((harm, what) for harm in (kill, pause) for what in PROGRAMS),
     (pause, "host"),
     *[(partition, "host"), (power_cut, "host")] * 3,
+    *[(shut_down, "host"), (fill, "disk"), (hang, "folder")] * 3,
+    *((delete, what) for what in FOLDERS),
     (step_clock, 86_400),
     (step_clock, -86_400),
 ]
+# Only `maxrm up` mends this one, and that needs every host to answer.
+ALONE = (delete, "pool's state")
+
+
+def takes_host_away(harm, what):
+    """Whether the scheduler may be unable to reach the images on the host meanwhile."""
+    if harm in (kill, pause):
+        return what in ("host", "runner", "monitor slave")
+    return harm in (partition, power_cut, shut_down) or (harm, what) == ALONE

@@ -1,8 +1,18 @@
 import pytest
 
 from tests.faults import checks
-from tests.faults.faults import kill, partition, pause, power_cut, step_clock
-from tests.faults.run import HOSTS, Run
+from tests.faults.faults import (
+    delete,
+    fill,
+    hang,
+    kill,
+    partition,
+    pause,
+    power_cut,
+    shut_down,
+    step_clock,
+)
+from tests.faults.run import HOST_OPTIONS, HOSTS, Run
 from tests.rig import eventually
 from tests.rig.commands import PATH
 
@@ -14,6 +24,10 @@ OTHERS = [
     (kill, "etcd"),
     (kill, "monitor master"),
     (kill, "scheduler"),
+    (fill, "disk"),
+    (hang, "folder"),
+    (delete, "user's state"),
+    (shut_down, "host"),
 ]
 # Loaded by each Python that sshd starts: supervisors come to believe that leases never lapse.
 NO_FENCE = """
@@ -28,9 +42,9 @@ if "maxrm.runner" in sys.orig_argv:
 
 @pytest.mark.timeout(400)
 def test_no_promise_breaks_under_faults(make_rig):
-    run = Run(make_rig(*HOSTS, "desk", cron=True, clocks=True), seed=1)
+    run = Run(make_rig(*HOSTS, "desk", **HOST_OPTIONS), seed=1)
     with run.submitting():
-        eventually(lambda: len(run.marks()) >= 4)
+        eventually(lambda: run.summary()["checkpoints"] and run.summary()["moves"], timeout=120)
         run.play([(partition, "host")], aim_at_master=True, past_the_lease=True)
         run.deal(OTHERS)
     assert run.verdict() == []
@@ -41,8 +55,12 @@ def test_with_the_fencing_off_the_check_finds_an_overlap(make_rig):
     rig = make_rig(*HOSTS, "desk", sshd=[f"SetEnv PATH={PATH} PYTHONPATH=/home/pool/patch"])
     rig.write("patch/sitecustomize.py", NO_FENCE)
     run = Run(rig, seed=1)
-    line = 'while sleep 0.2; do echo "tick $MAXRM_JOB_ID $(hostname)" >>marks/a; done'
-    run.pool.submit("--not-movable", "--exclude", "ws1,ws2", "--shell", line)
-    first = eventually(lambda: run.marks().get("a"))[0].split()[2]
-    rig.partition(first)
-    eventually(lambda: f"overlapped itself ({first} and" in str(checks.violations(run.marks(), [])))
+    job = ("perl", "job.pl", "marks/a", 10_000)
+    run.pool.submit("--not-movable", "--exclude", "ws1,ws2", "--", *job, user="alice")
+    first = eventually(lambda: run.files("marks").get("a"))[0].split()[2]
+    rig.partition(first.partition("-")[0])
+
+    def found():
+        return checks.violations(run.files("marks"), [], {}, run.disks)
+
+    eventually(lambda: f"overlapped itself ({first} and" in str(found()))
