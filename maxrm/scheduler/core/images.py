@@ -159,7 +159,10 @@ def shed_copy(core: Core, job: Job, kept: KeptImage, host: str) -> None:
 
 
 def _set_hosts(core: Core, job: Job, kept: KeptImage, hosts: tuple[str, ...]) -> None:
-    changed = replace(kept, hosts=hosts)
+    amend(core, job, kept, replace(kept, hosts=hosts))
+
+
+def amend(core: Core, job: Job, kept: KeptImage, changed: KeptImage) -> None:
     keep_only(core, job, tuple(changed if old == kept else old for old in job.images))
 
 

@@ -27,6 +27,7 @@ class KeptImage(Struct, frozen=True, array_like=True):
     made_on: str
     hosts: tuple[str, ...]  # that have a copy
     state: ImageState = "durable"
+    differs_on: str = ""  # a host that found one of the job's files changed since this image
 
 
 class Job(Struct, array_like=True, gc=False):

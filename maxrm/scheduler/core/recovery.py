@@ -11,6 +11,8 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from maxrm.model.failures import AGAINST_THE_COPY, NO_ROOM
 from maxrm.scheduler.core import constraints, images, moves
 from maxrm.scheduler.core.context import Core, Run
@@ -64,7 +66,10 @@ def restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
             images.condemn_copy(core, job, kept.image.id, host)
         if images.find_image(job, kept.image.id):
             return try_later(core, run, reason, free_tries=1)
-    elif kept and ended.kind == "file_changed" and _is_outdated(core, run, kept):
+    elif kept and ended.kind == "file_changed" and _may_be_outdated(run, kept):
+        if _wants_second_opinion(core, run, kept):
+            images.amend(core, job, kept, replace(kept, differs_on=host))
+            return try_later(core, run, reason)
         if job.images == (kept,) and not run.submission.spec.restart:
             return _hold(core, job, reason)
         images.fire(core, job, "files changed", [kept])
@@ -76,20 +81,22 @@ def restore_failed(core: Core, run: Run, ended: AttemptEnded) -> Fate:
     return _do_without(core, run, reason)
 
 
-def _is_outdated(core: Core, run: Run, kept: KeptImage) -> bool:
-    """Whether a file that differs has really changed, and is not just another on this host.
+def _may_be_outdated(run: Run, kept: KeptImage) -> bool:
+    """Whether a file that differs may really have changed, and is not just another on this host.
 
-    That is certain on the host that made the image. It is likely if the job ran on after the
-    image, and then one more host is asked if one is free.
+    That is certain on the host that made the image, and likely if the job ran on after the image.
     """
     job = run.job
-    if run.link.host == kept.made_on:
-        return True
     last = next((each for each in job.attempts[::-1] if each.started_at is not None), None)
-    if kept == job.images[-1] and last and last.outcome == "checkpointed":
-        return False
-    free = (*constraints.ELIGIBLE, *constraints.ROOM)
-    return bool(job.avoid) or not has_other_hosts(core, run, free)
+    is_last_moment = kept == job.images[-1] and last and last.outcome == "checkpointed"
+    return run.link.host == kept.made_on or not is_last_moment
+
+
+def _wants_second_opinion(core: Core, run: Run, kept: KeptImage) -> bool:
+    """One more host is asked if one is free. Should it not answer, this one is tried again."""
+    host, free = run.link.host, (*constraints.ELIGIBLE, *constraints.ROOM)
+    is_settled = host == kept.made_on or kept.differs_on not in ("", host)
+    return not is_settled and has_other_hosts(core, run, free)
 
 
 def try_later(

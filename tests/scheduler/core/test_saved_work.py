@@ -192,6 +192,18 @@ def test_a_file_that_differs_on_other_hosts_says_nothing_against_a_jobs_last_mom
     assert goes_on_from(world, job) == 100
 
 
+def test_a_job_does_not_wait_for_a_second_opinion_from_a_host_that_has_gone():
+    world = lab()
+    job = saved_job(world, after_s=20)
+    world.wait(10)
+    world.write_to_a_file(job)
+    world.power_cut("a")
+    world.cut.add("c")  # and it has yet to be missed
+    world.wait(300)
+    assert world.outcomes(job)[:3] == ["lost", "restore_failed", "not_started"]
+    assert goes_on_from(world, job) == 0
+
+
 def shut_down_under_a_writer(heard, more_s=500):
     """The job has an image of 1000 s on b, which its file has outdated, and a later one on a."""
     world = lab()
