@@ -199,7 +199,17 @@ def state_of(process):
 
 
 def gone(processes):
-    return all(state_of(p) in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE) for p in processes)
+    """A process shows as a zombie once its first thread ends, but its last holds the files."""
+
+    def is_gone(process):
+        try:
+            return state_of(process) == psutil.STATUS_DEAD or (
+                state_of(process) == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+            )
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(is_gone, processes))
 
 
 def stopped(processes):
