@@ -1,4 +1,4 @@
-"""python -m tests.released: keeps this version's surface, and samples of what it stores."""
+"""python -m tests.released: records this version's names, and samples of what it stores."""
 
 import gzip
 import json
@@ -12,6 +12,7 @@ from maxrm.scheduler.store.formats import decode_entry
 from maxrm.scheduler.store.history import HISTORY_FILE, History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
+from tests.released import compatibility
 from tests.released.surface import surface
 from tests.scheduler.core.world import MONDAY, World
 
@@ -54,6 +55,7 @@ lines = (
     f"{json.dumps(name)}: {json.dumps(members)}" for name, members in sorted(surface().items())
 )
 (target / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+(target / "compatibility.json").write_text(compatibility.record())
 with tempfile.TemporaryDirectory() as scratch:
     store(Path(scratch))
     for file in Path(scratch).iterdir():
