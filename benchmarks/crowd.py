@@ -19,11 +19,11 @@ from msgspec.structs import replace
 from maxrm.model.deployment import Membership
 from maxrm.model.hosts import HostSample
 from maxrm.model.pool import HostConfig
-from maxrm.monitor_slave.facts import quick_facts
+from maxrm.monitor_slave.metrics.facts import quick_facts
 from maxrm.wire import monitoring
 from maxrm.wire.codec import encode
 from maxrm.wire.sockets import Context, client_socket, new_key_pair
-from tests.monitor_slave.station import STATE, Station, deployments
+from tests.monitor_slave.harness import STATE, MonitoredHost, deployments
 from tests.rig import Rig, eventually
 
 _SAMPLE = HostSample(owner="present", sensor="x11", users=("olga",), processes=400)
@@ -52,7 +52,7 @@ class Crowd:
         self._rig = Rig("ws1")
         self.host = self._rig["ws1"]
         self.folder = self.host.path(STATE)
-        self._station = Station(self.host, self.deployment)
+        self._station = MonitoredHost(self.host, self.deployment)
         self._reporter = None
         self.host.python(_JOIN, encode(Membership(address=own.address, key=key)).hex())
 

@@ -14,7 +14,7 @@ from benchmarks import contenders
 from benchmarks.figures import Figure, Target
 from benchmarks.usage import percents_of_a_core, private_mb, resident_mb
 from tests.monitor_slave.desktops import Xvfb
-from tests.monitor_slave.station import Station
+from tests.monitor_slave.harness import MonitoredHost
 from tests.rig import Rig
 
 PROCESSES, SETTLE_S, SPANS, SPAN_S = 400, 12, 3, 10
@@ -28,7 +28,7 @@ RIVALS = {
 def workstation(stack, host, start_sensor):
     """Its slave and its sensor, once the slave has heard from that."""
     desktop = Xvfb(host)
-    station = stack.enter_context(Station.alone(host))
+    station = stack.enter_context(MonitoredHost.alone(host))
     sensor = start_sensor(desktop)
     station.reports("absent", sensor="x11")
     return [psutil.Process(each.pid) for each in (station.slave, sensor)]

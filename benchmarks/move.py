@@ -7,7 +7,7 @@ share its processors and its disk, and the image passes through real SSH both wa
 import sys
 
 from benchmarks.figures import Figure, Target
-from tests.migrate.scenes import await_free
+from tests.migrate.scenarios import await_free
 from tests.rig import Pool, Rig, eventually
 
 MOVES = 5

@@ -6,7 +6,7 @@ import time
 from benchmarks.figures import Figure
 from maxrm.wire import orders
 from tests.rig import Rig
-from tests.runner.harness import ScriptedSlave, Station
+from tests.runner.harness import RunnerHarness, ScriptedSlave
 
 JOBS, SLOTS, ROUNDS = 300, 8, 3
 ENVIRONMENT = b"\0".join(key + b"=" + value for key, value in os.environb.items())
@@ -39,7 +39,7 @@ def jobs_per_second(station, fields):
 def measure():
     with (
         Rig("ws1") as rig,
-        Station.on(rig["ws1"], "alice") as station,
+        RunnerHarness.on(rig["ws1"], "alice") as station,
         rig["ws1"].network(),
         ScriptedSlave(station.pool_id),
     ):

@@ -12,7 +12,7 @@ import time
 from benchmarks.figures import Figure, Target
 from maxrm.wire import orders
 from tests.rig import Rig, eventually
-from tests.runner.harness import ScriptedSlave, Station, running, stopped
+from tests.runner.harness import RunnerHarness, ScriptedSlave, running, stopped
 
 ROUNDS = 5
 CORE = max(os.sched_getaffinity(0))
@@ -57,7 +57,11 @@ def slowdowns(host, station, guests):
 def measure():
     with Rig("ws1") as rig:
         host = rig["ws1"]
-        with Station.on(host, "alice") as station, host.network(), ScriptedSlave(station.pool_id):
+        with (
+            RunnerHarness.on(host, "alice") as station,
+            host.network(),
+            ScriptedSlave(station.pool_id),
+        ):
             for guests in (1, 4):
                 slowed, taken = slowdowns(host, station, guests)
                 what = f"{guests} unfrozen on the owner's core"

@@ -16,7 +16,7 @@ from maxrm.model.errors import InvalidInput, MaxrmError, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
 from maxrm.model.spec import JobSpec
 from maxrm.model.staging import Fetched
-from maxrm.staging import names, places, trees
+from maxrm.staging import job_paths, names, trees
 from maxrm.staging.transfer import ask_for, get_tree, put_tree
 from maxrm.wire.conversation import Broken, Conversation
 from maxrm.wire.link import Spool
@@ -79,19 +79,19 @@ def _sources(spec: JobSpec, rewritten: set[str]) -> Iterator[str]:
         folder = expansion.folder_of(spec, who)
         inward, outward = expansion.staging_of(spec, who)
         for path in outward:
-            rewritten.add(target := places.source_of(path, folder))
+            rewritten.add(target := job_paths.source_of(path, folder))
             if not trees.is_within(target, folder):
                 raise InvalidInput(
                     f"cannot stage {path} out: it is not within the job's folder", "stage_out"
                 )
         program = expansion.command_of(spec, who)[0] if spec.script is None else None
-        implied = places.implied_inputs(program, expansion.paths_of(spec, who).input)
+        implied = job_paths.implied_inputs(program, expansion.paths_of(spec, who).input)
         taken: dict[str, str] = {}
         for path in (*inward, *(each for each in implied if each != os.devnull)):
-            source = places.source_of(path, folder)
+            source = job_paths.source_of(path, folder)
             if stat.S_IFMT(os.stat(source).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
                 raise InvalidInput(f"cannot stage {path} in: it is no file or folder", "stage_in")
-            name = places.scratch_name(path, folder, spec.dialect)
+            name = job_paths.scratch_name(path, folder, spec.dialect)
             if name != "." and taken.setdefault(name, source) != source:
                 raise InvalidInput(
                     f"{taken[name]} and {source} would both be staged in as {name}", "stage_in"

@@ -98,7 +98,7 @@ def _before_exec(prepare: Callable[[], None]) -> None:
         prepare()
         if os.geteuid():
             # With CAP_SETUID, CRIU would want more ids than the one that is mapped.
-            libc.bequeath_capabilities(libc.capabilities() & ~(1 << libc.CAP_SETUID))
+            libc.keep_capabilities_across_exec(libc.capabilities() & ~(1 << libc.CAP_SETUID))
     except OSError as error:
         os.write(2, f"its namespaces cannot be entered ({error.strerror})".encode())
         os._exit(1)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from maxrm.migrate import blockers, criu, criu_records
-from maxrm.migrate.errors import CheckpointError, explained
+from maxrm.migrate.errors import CheckpointError, as_checkpoint_error
 from maxrm.migrate.images.checksums import RunningSums
 from maxrm.migrate.images.manifest import MEMORY_PREFIX, Frozen, HeldFile, Manifest, Part
 from maxrm.migrate.images.store import DEFAULT_CAP_MIB, MIB, ImageStore
 from maxrm.migrate.inventory import Inventory, take_inventory
-from maxrm.migrate.job import RESOURCES_PART, MovableJob, Resources
+from maxrm.migrate.job import RESOURCES_PART, MovableJob, SavedResources
 from maxrm.migrate.resources import (
     appends,
     files,
@@ -73,7 +73,7 @@ def dump(
     appended = None
     try:
         with (
-            explained("make a checkpoint"),
+            as_checkpoint_error("make a checkpoint"),
             _stopped_at_a_good_moment(job, when_stopped, may_run) as (held, sockets, notes),
             store.draft(held.memory_bytes(), cap_mib) as draft,
         ):
@@ -150,10 +150,10 @@ def _passing_blocker(job: MovableJob, held: Inventory, sockets: Sockets) -> str 
 
 def _save_processes(
     job: MovableJob, held: Inventory, sockets: Sockets, draft: str, sums: RunningSums
-) -> Resources:
+) -> SavedResources:
     adopted = [p.pid for p in held.processes if p.parent == 1]
     assert job.freezer.pause
-    resources = Resources(job.freezer.pause, has_stand_in=adopted != [job.leader])
+    resources = SavedResources(job.freezer.pause, has_stand_in=adopted != [job.leader])
     resources.semaphores = semaphores.save(job.started_at)
     options = [*_OPTIONS, *job.wiring.dump_options()]
     options += [f"--external=unix[{inode}]" for inode in sockets.outside_unix]
@@ -201,7 +201,7 @@ def _run_criu(job: MovableJob, options: list[str], draft: str, sums: RunningSums
 
 
 def _save_files(
-    job: MovableJob, resources: Resources, store: ImageStore, draft: str
+    job: MovableJob, resources: SavedResources, store: ImageStore, draft: str
 ) -> tuple[list[HeldFile], dict[str, Part]]:
     """The files that a restore must find, and the copies among the image's parts."""
     held, folders = take_inventory(job.freezer.members()), job.folders

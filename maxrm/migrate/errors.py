@@ -33,7 +33,7 @@ def undoing(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def explained(doing: str, kind: FailureKind = "unknown") -> Iterator[None]:
+def as_checkpoint_error(doing: str, kind: FailureKind = "unknown") -> Iterator[None]:
     """Turn whatever the system refuses into a CheckpointError that names the step.
 
     `kind` is that of the failures which have none of their own.

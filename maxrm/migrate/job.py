@@ -12,11 +12,11 @@ from maxrm.migrate.resources.appends import AppendedFile
 from maxrm.migrate.resources.libuv_rings import Ring, Rings
 from maxrm.migrate.resources.semaphores import SemaphoreSet
 from maxrm.migrate.resources.shared_memory import Detached
-from maxrm.migrate.resources.system_v import Segment
+from maxrm.migrate.resources.system_v import SharedSegment
 from maxrm.migrate.resources.tcp import Connections
 from maxrm.migrate.resources.temporary import SHARED_FOLDERS, SavedFolder, SharedFolder
 from maxrm.migrate.resources.watches import Watches
-from maxrm.migrate.wiring import Wiring
+from maxrm.migrate.stdio import JobStdio
 from maxrm.sandbox.freezer import Freezer, Pause
 
 RESOURCES_PART = "resources"
@@ -24,14 +24,14 @@ RESOURCES_PART = "resources"
 _COARSE_CLOCK_S = 0.02  # files are dated by a clock that lags the true one
 
 
-class Resources(Struct):
+class SavedResources(Struct):
     """Images of 0.1.0 have none of this."""
 
     pause: Pause
     has_stand_in: bool = False
     signal_masks: dict[int, int] = {}  # by thread
     shared_memory: list[Detached] = []
-    segments: list[Segment] = []
+    segments: list[SharedSegment] = []
     semaphores: list[SemaphoreSet] = []
     rings: list[Ring] = []
     tcp: Connections | None = None
@@ -57,7 +57,7 @@ class MovableJob:
     """Make it in a child of `namespaces.fork_init`, before the job is started or restored."""
 
     def __init__(
-        self, id: str, attempt: int, folders: Folders, wiring: Wiring, freezer: Freezer
+        self, id: str, attempt: int, folders: Folders, wiring: JobStdio, freezer: Freezer
     ) -> None:
         self.id = id
         self.leader = 0  # its first process
@@ -69,7 +69,7 @@ class MovableJob:
         self.appends = AppendWatcher(folders.evidence, id, attempt)
         self.shared_folders = [SharedFolder(path, folders.workspace) for path in SHARED_FOLDERS]
         self.copied_bytes = 0  # of mapped files that became its memory, through no fault of its own
-        self.last_saved: Resources | None = None
+        self.last_saved: SavedResources | None = None
         self._started = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
 
     @property

@@ -15,11 +15,11 @@ from contextlib import suppress
 
 from maxrm.migrate import blockers, criu
 from maxrm.migrate.dump import dump
-from maxrm.migrate.errors import CheckpointError, explained
+from maxrm.migrate.errors import CheckpointError, as_checkpoint_error
 from maxrm.migrate.images.store import ImageStore
 from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
-from maxrm.migrate.wiring import Wiring
+from maxrm.migrate.stdio import JobStdio
 from maxrm.sandbox.errors import SandboxError
 from maxrm.sandbox.freezer import Freezer
 from maxrm.sandbox.namespaces import fork_init, spread_pids
@@ -49,7 +49,10 @@ def probe() -> tuple[str | None, str]:
     if criu.find() is None:
         return criu.NOT_INSTALLED, criu_advice()
     try:
-        with explained("try a checkpoint"), tempfile.TemporaryDirectory(prefix="maxrm-") as folder:
+        with (
+            as_checkpoint_error("try a checkpoint"),
+            tempfile.TemporaryDirectory(prefix="maxrm-") as folder,
+        ):
             _in_namespaces(lambda: _start_and_dump(folder))
             _in_namespaces(lambda: _restore_and_finish(folder))
     except CheckpointError as error:
@@ -117,7 +120,7 @@ def _give_up(*_: object) -> None:
 
 def _trial_job(folder: str, stdin: int, stdout: int) -> MovableJob:
     folders = Folders(folder, *(f"{folder}/{name}" for name in ("tmp", "work", "evidence")))
-    job = MovableJob("trial", 1, folders, Wiring((stdin, stdout, stdout)), Freezer(Descendants()))
+    job = MovableJob("trial", 1, folders, JobStdio((stdin, stdout, stdout)), Freezer(Descendants()))
     job.shared_folders = []  # it writes to none, so other programs' files need not be copied
     return job
 

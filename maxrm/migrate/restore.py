@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from maxrm.migrate import blockers, criu, criu_records
-from maxrm.migrate.errors import CheckpointError, explained
+from maxrm.migrate.errors import CheckpointError, as_checkpoint_error
 from maxrm.migrate.images.manifest import Manifest
 from maxrm.migrate.images.store import MIB, ImageStore
-from maxrm.migrate.job import RESOURCES_PART, MovableJob, Resources
+from maxrm.migrate.job import RESOURCES_PART, MovableJob, SavedResources
 from maxrm.migrate.resources import (
     appends,
     files,
@@ -48,7 +48,7 @@ def restore(
         raise CheckpointError(
             "this host does not allow the namespaces that a restore needs", "host_unfit"
         )
-    with explained("restore the checkpoint", "host_unfit"):
+    with as_checkpoint_error("restore the checkpoint", "host_unfit"):
         manifest = store.manifest(image)
         store.verify(
             image, (part for part in manifest.parts if not (part.is_memory or part.is_copy))
@@ -93,12 +93,12 @@ def restore(
     return remarks
 
 
-def _read_resources(image: str) -> Resources:
+def _read_resources(image: str) -> SavedResources:
     path = os.path.join(image, RESOURCES_PART)
-    return stored.load(path, Resources) if os.path.exists(path) else Resources(Pause())
+    return stored.load(path, SavedResources) if os.path.exists(path) else SavedResources(Pause())
 
 
-def _unpack_folders(job: MovableJob, resources: Resources, image: str) -> None:
+def _unpack_folders(job: MovableJob, resources: SavedResources, image: str) -> None:
     temporary.unpack_tmpdir(image, job.folders.tmpdir)
     shutil.rmtree(job.folders.workspace, ignore_errors=True)
     os.makedirs(job.folders.workspace, 0o700, exist_ok=True)
@@ -109,7 +109,7 @@ def _unpack_folders(job: MovableJob, resources: Resources, image: str) -> None:
                 folder.unpack(image, kept=job.folders.state)
 
 
-def _has_its_locks_free(resources: Resources) -> bool:
+def _has_its_locks_free(resources: SavedResources) -> bool:
     try:
         files.require_locks_free(resources.locks_in_folders)
     except (CheckpointError, OSError):
@@ -152,7 +152,7 @@ def _restore_processes(
     image: str,
     folder: str,
     manifest: Manifest,
-    resources: Resources,
+    resources: SavedResources,
 ) -> None:
     if resources.segments or resources.semaphores:
         system_v.enter_own_namespace()

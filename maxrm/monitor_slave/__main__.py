@@ -2,10 +2,10 @@
 
 import sys
 
-from maxrm.monitor_slave.service import Slave
+from maxrm.monitor_slave.service import MonitorSlave
 from maxrm.wire.serving import serve
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit("usage: python -m maxrm.monitor_slave STATE_DIR")
-    serve("monitor slave", lambda signals: Slave(sys.argv[1]).run(signals))
+    serve("monitor slave", lambda signals: MonitorSlave(sys.argv[1]).run(signals))

@@ -6,8 +6,8 @@ import pwd
 import sys
 
 from maxrm.model.errors import MaxrmError
-from maxrm.monitor_slave.presence import REMEDY
-from maxrm.monitor_slave.processes import others_are_hidden
+from maxrm.monitor_slave.metrics.processes import others_are_hidden
+from maxrm.monitor_slave.owner.presence import REMEDY
 from maxrm.wire import owner
 
 _RESTART = "run maxrm up again"

@@ -5,17 +5,17 @@ from typing import Literal
 
 from maxrm.model.lending import Guest, Lending
 from maxrm.model.units import format_size
-from maxrm.monitor_slave.door import Link
-from maxrm.monitor_slave.load import Share
-from maxrm.monitor_slave.presence import Finding
+from maxrm.monitor_slave.local_server import LocalConnection
+from maxrm.monitor_slave.metrics.load import ResourceShare
+from maxrm.monitor_slave.owner.presence import OwnerFinding
 from maxrm.wire.owner import HEARTBEAT_S, RegisterGuest, Verdict, user_name
 
-_NOTHING = Share(0.0, 0)
+_NOTHING = ResourceShare(0.0, 0)
 _LONGEST_TEXT = 200
 
 
 @dataclass(slots=True)
-class _Guest:
+class _RegisteredGuest:
     hello: RegisterGuest
     pid: int
     user: str
@@ -28,7 +28,7 @@ class _Guest:
         return self.excess if self.excess and common.action != "leave" else common
 
 
-def verdict_for(finding: Finding, own: bool, deadline_s: float | None) -> Verdict:
+def verdict_for(finding: OwnerFinding, own: bool, deadline_s: float | None) -> Verdict:
     if finding.state == "asleep":
         return Verdict("leave", finding.cause, finding.reason, deadline_s, own)
     if own or finding.state == "absent":
@@ -37,10 +37,10 @@ def verdict_for(finding: Finding, own: bool, deadline_s: float | None) -> Verdic
     return Verdict("leave" if leaves else "freeze", finding.cause, finding.reason)
 
 
-class Guests:
+class GuestTable:
     def __init__(self) -> None:
-        self._guests: dict[Link, _Guest] = {}  # the oldest first
-        self._runners: set[Link] = set()
+        self._guests: dict[LocalConnection, _RegisteredGuest] = {}  # the oldest first
+        self._runners: set[LocalConnection] = set()
         self._heartbeat_at = 0.0
 
     def __len__(self) -> int:
@@ -60,23 +60,23 @@ class Guests:
     def all_ready(self) -> bool:
         return all(guest.ready for guest in self._guests.values())
 
-    def add_runner(self, link: Link) -> None:
+    def add_runner(self, link: LocalConnection) -> None:
         self._runners.add(link)
 
-    def add(self, link: Link, hello: RegisterGuest, unix_time: float) -> None:
+    def add(self, link: LocalConnection, hello: RegisterGuest, unix_time: float) -> None:
         """A pid of another account is not believed, or a job could hide the owner's work."""
         pid = hello.pid if hello.pid and _may_be_of(hello.pid, link.uid) else link.pid
-        self._guests[link] = _Guest(hello, pid, user_name(link.uid), unix_time)
+        self._guests[link] = _RegisteredGuest(hello, pid, user_name(link.uid), unix_time)
 
-    def mark_ready(self, link: Link) -> None:
+    def mark_ready(self, link: LocalConnection) -> None:
         if guest := self._guests.get(link):
             guest.ready = True
 
-    def remove(self, link: Link) -> None:
+    def remove(self, link: LocalConnection) -> None:
         self._guests.pop(link, None)
         self._runners.discard(link)
 
-    def limit(self, lending: Lending, owner: str | None, shares: dict[int, Share]) -> None:
+    def limit(self, lending: Lending, owner: str | None, shares: dict[int, ResourceShare]) -> None:
         """Single out the newest guests that do not fit in what the owner lends."""
         cpus = memory_mib = 0
         for guest in self._guests.values():
@@ -92,7 +92,7 @@ class Guests:
                 cpus, memory_mib = cpus + guest.hello.cpus, memory_mib + used_mib
 
     def tell(
-        self, finding: Finding, owner: str | None, deadline_s: float | None, now: float
+        self, finding: OwnerFinding, owner: str | None, deadline_s: float | None, now: float
     ) -> None:
         """Send each guest its verdict, if that is new or a heartbeat is due."""
         heartbeat = now >= self._heartbeat_at
@@ -109,7 +109,7 @@ class Guests:
                 guest.ready &= not changed
 
     def listing(
-        self, finding: Finding, owner: str | None, shares: dict[int, Share]
+        self, finding: OwnerFinding, owner: str | None, shares: dict[int, ResourceShare]
     ) -> tuple[Guest, ...]:
         return tuple(
             Guest(
@@ -126,7 +126,9 @@ class Guests:
         )
 
 
-def _state(guest: _Guest, common: Verdict) -> Literal["running", "frozen", "yielding", "leaving"]:
+def _state(
+    guest: _RegisteredGuest, common: Verdict
+) -> Literal["running", "frozen", "yielding", "leaving"]:
     action = guest.verdict(common).action
     if action == "run":
         return "running"

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError
-from maxrm.monitor_slave.desk import Desk, View
-from maxrm.monitor_slave.door import Door
-from maxrm.monitor_slave.guests import Guests
-from maxrm.monitor_slave.host import Host
-from maxrm.monitor_slave.probes import Mailbox, boot_clock
-from maxrm.monitor_slave.reception import Reception
+from maxrm.monitor_slave.guests import GuestTable
+from maxrm.monitor_slave.local_requests import LocalRequestHandler
+from maxrm.monitor_slave.local_server import LocalServer
+from maxrm.monitor_slave.metrics.host import HostMetrics
+from maxrm.monitor_slave.metrics.probes import Mailbox, boot_clock
+from maxrm.monitor_slave.owner.detector import OwnerDetector, OwnerView
 from maxrm.monitor_slave.uplink import Uplink
 from maxrm.wire import stored
 from maxrm.wire.monitoring import REPORT_S
@@ -31,19 +31,19 @@ _LATE_S = 1.0
 log = logging.getLogger(__name__)
 
 
-class Slave:
+class MonitorSlave:
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, stored.DEPLOYMENT_FILE)
         deployment: Deployment = stored.load(self._path, Deployment)
         self._deployment = deployment
-        self._door = Door(deployment.address.pool_id)
+        self._door = LocalServer(deployment.address.pool_id)
         self._context, self._poller = Context(), zmq.Poller()
         self._uplink = Uplink(self._context, self._poller, deployment)
         self._mailbox = Mailbox()
-        self._guests = Guests()
-        self._host = Host(self._mailbox, folder, deployment)
-        self._desk = Desk(self._mailbox, folder, deployment, self._host)
-        self._reception = Reception(deployment, self._host, self._desk, self._guests)
+        self._guests = GuestTable()
+        self._host = HostMetrics(self._mailbox, folder, deployment)
+        self._desk = OwnerDetector(self._mailbox, folder, deployment, self._host)
+        self._reception = LocalRequestHandler(deployment, self._host, self._desk, self._guests)
         self._settled_at = boot_clock() + _SETTLING_S
         self._reported: tuple[object, ...] = ()
         self._reported_at = self._asleep_since = -math.inf
@@ -90,7 +90,7 @@ class Slave:
         report_at = self._reported_at + REPORT_S + _LATE_S
         return min(view.changes_at, heartbeat_at, report_at, self._let_go(now))
 
-    def _report(self, view: View, now: float) -> None:
+    def _report(self, view: OwnerView, now: float) -> None:
         """With each new measurement, at once on a change, and by the clock if the probes hang."""
         reading, lending = self._host.readings.value, self._desk.terms.lending
         facts = self._host.facts()

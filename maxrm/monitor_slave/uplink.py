@@ -19,7 +19,7 @@ _ECHO_EVERY = 6  # reports
 
 
 @dataclass
-class _Link:
+class _MasterLink:
     socket: Socket
     facts: HostFacts | None = None  # as this master knows them
     round_trips_s: deque[float] = field(default_factory=lambda: deque(maxlen=_ECHOES))
@@ -42,7 +42,7 @@ class Uplink:
             socket.reconnect_ivl_max = 0 if address.embedded else 2000
             socket.connect(monitoring.endpoint(deployment, deployment.os_class, host))
             poller.register(socket, zmq.POLLIN)
-            self._links.append(_Link(socket))
+            self._links.append(_MasterLink(socket))
 
     @property
     def latency_ms(self) -> float:
@@ -70,14 +70,14 @@ class Uplink:
             self._poller.unregister(link.socket)
             link.socket.close()
 
-    def _take(self, link: _Link, message: monitoring.ToSlave) -> None:
+    def _take(self, link: _MasterLink, message: monitoring.ToSlave) -> None:
         if isinstance(message, monitoring.Echo):
             link.round_trips_s.append(time.monotonic() - message.clock)
         else:
             link.facts = None
             self._send(link)
 
-    def _send(self, link: _Link) -> None:
+    def _send(self, link: _MasterLink) -> None:
         if self._newest is None:
             return
         sample, facts = self._newest

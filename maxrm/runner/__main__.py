@@ -8,7 +8,7 @@ import os
 import sys
 
 from maxrm.model.errors import MaxrmError
-from maxrm.runner import door
+from maxrm.runner.daemon import attach
 from maxrm.runner.layout import Layout
 from maxrm.wire.places import state_folder, state_path
 
@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
     root = os.path.abspath(words[1]) if words[1:] and words[1] else None
     try:
         if not stop or os.path.exists(state_path(pool_id, root)):
-            door.call(pool_id, Layout(state_folder(pool_id, root)), stop=stop)
+            attach.attach_login(pool_id, Layout(state_folder(pool_id, root)), stop=stop)
     except MaxrmError as error:
         print(f"maxrm runner: {error}", file=sys.stderr)
         return 1

@@ -15,7 +15,7 @@ from maxrm.wire.loop import Callback, Loop
 T = TypeVar("T")
 
 
-class Channel(Stream, Generic[T]):
+class MessageChannel(Stream, Generic[T]):
     """`on_end` is called once if the other side goes, or says what cannot be understood."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Channel(Stream, Generic[T]):
         return True
 
 
-class SocketChannel(Channel[T]):
+class SocketChannel(MessageChannel[T]):
     """A channel on a Unix socket, which can also carry another socket."""
 
     def __init__(

@@ -19,7 +19,7 @@ from maxrm.wire.stored import refuse_newer
 
 VERSION = 1
 
-_MOST_SPARES = 64
+_MOST_CACHED = 64
 
 
 class _Begun(Struct, frozen=True, tag="Begun"):
@@ -27,12 +27,12 @@ class _Begun(Struct, frozen=True, tag="Begun"):
     supervisor: int = 0
 
 
-class Record(NamedTuple):
+class AttemptRecord(NamedTuple):
     supervisor: int | None  # None if a power cut took the file's content
     end: AttemptEnded | None
 
 
-class SpareFiles:
+class RecordFileCache:
     """Keeps the emptied files of forgotten records, since a rename costs less than a new file."""
 
     def __init__(self, layout: Layout) -> None:
@@ -42,7 +42,7 @@ class SpareFiles:
     def forget(self, key: AttemptKey) -> None:
         path = self._layout.record(*key)
         with suppress(OSError):
-            if self._count < _MOST_SPARES:
+            if self._count < _MOST_CACHED:
                 os.rename(path, spare := self._path(self._count))
                 os.close(os.open(spare, os.O_WRONLY | os.O_TRUNC))
                 self._count += 1
@@ -76,7 +76,7 @@ def finish(layout: Layout, end: AttemptEnded, *, sync: bool) -> None:
         _write(layout.record(end.job, end.attempt), os.O_APPEND, frame(end), sync)
 
 
-def read(layout: Layout, key: AttemptKey) -> Record:
+def read(layout: Layout, key: AttemptKey) -> AttemptRecord:
     """Raises NewerFormat. What is damaged counts as never written."""
     path = layout.record(*key)
     entries: list[_Begun | AttemptEnded] = []
@@ -86,11 +86,11 @@ def read(layout: Layout, key: AttemptKey) -> Record:
         entries += reader.feed(length + file.read(min(int.from_bytes(length, "big"), 4096)))
         entries += reader.feed(file.read())
     if not entries or not isinstance(entries[0], _Begun):
-        return Record(None, None)
+        return AttemptRecord(None, None)
     refuse_newer(path, entries[0].version, VERSION)
     # After a power cut, a file that was used before can have its old content under its new name.
     ends = (e for e in entries if isinstance(e, AttemptEnded) and (e.job, e.attempt) == key)
-    return Record(entries[0].supervisor, next(ends, None))
+    return AttemptRecord(entries[0].supervisor, next(ends, None))
 
 
 def keys(layout: Layout) -> list[AttemptKey]:

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from maxrm.staging.store import Store
+from maxrm.staging.scratch_folder import clear_scratch
+from maxrm.staging.store import StagingStore
 from maxrm.staging.transfer import read_files
 from maxrm.staging.trees import select
-from maxrm.staging.workspace import clear_scratch
 from maxrm.wire import staging as wire
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.streams import Stored
@@ -13,7 +13,7 @@ from maxrm.wire.streams import Stored
 
 def serve_spool(talk: Conversation, state: str) -> None:
     """Answers for the store in a user's state folder, until the conversation breaks."""
-    store = Store(state)
+    store = StagingStore(state)
     while True:
         match request := talk.hear(object):
             case wire.PutTree():
@@ -40,7 +40,7 @@ def serve_spool(talk: Conversation, state: str) -> None:
                 talk.say(Stored())
 
 
-def accept_tree(talk: Conversation, store: Store, request: wire.PutTree) -> None:
+def accept_tree(talk: Conversation, store: StagingStore, request: wire.PutTree) -> None:
     store.pull(talk, request.tree)
     store.save(request.name, request.tree)
     talk.say(Stored())

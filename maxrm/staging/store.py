@@ -32,7 +32,7 @@ _SPARE_BYTES = 16 * 1024 * 1024
 _FICLONE = 0x40049409
 
 
-class Store:
+class StagingStore:
     def __init__(self, state: str) -> None:
         self._state = state
         self._root = os.path.join(state, names.FOLDER)

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from tests.faults.run import HOST_OPTIONS, HOSTS, Run
-from tests.migrate.scenes import guests_lifted
+from tests.migrate.scenarios import guests_lifted
 from tests.rig import Rig, why_no_rig
 
 

@@ -6,7 +6,7 @@ import signal
 
 import psutil
 
-from tests.monitor_slave.test_logind import System
+from tests.monitor_slave.owner.test_logind import System
 from tests.rig import USERS, eventually
 
 PROGRAMS = {

@@ -34,9 +34,9 @@ NO_FENCE = """
 import sys
 
 if "maxrm.runner" in sys.orig_argv:
-    from maxrm.runner.conduct import Situation
+    from maxrm.runner.supervision.attempt_policy import Situation
 
-    Situation.lease_until = property(lambda self: float("inf"), lambda self, value: None)
+    AttemptConditions.lease_until = property(lambda self: float("inf"), lambda self, value: None)
 """
 
 

@@ -17,7 +17,7 @@ from maxrm.wire.conversation import Broken, Conversation
 from maxrm.wire.launcher import CopyImage
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import Image
-from tests.migrate.test_store import make, pages
+from tests.migrate.images.test_store import make, pages
 
 
 class Host:

@@ -72,7 +72,7 @@ class Supervisor:
             self.process.communicate(timeout=60)
 
 
-class Desk:
+class UserFolder:
     """A folder of the user's, and the supervisors that run in it."""
 
     def __init__(self, folder):
@@ -165,7 +165,7 @@ def checkpoints_work():
 def desk(checkpoints_work):
     folder = Path(tempfile.mkdtemp(prefix="maxrm-desk-", dir="/var/tmp"))
     os.chown(folder, UID, -1)
-    desk = Desk(folder)
+    desk = UserFolder(folder)
     yield desk
     for supervisor in desk.supervisors:
         supervisor.end()

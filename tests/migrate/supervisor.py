@@ -14,11 +14,11 @@ from contextlib import suppress
 
 from maxrm.migrate.dump import dump
 from maxrm.migrate.errors import CheckpointError
-from maxrm.migrate.examiner import Examiner
 from maxrm.migrate.images.store import ImageStore
 from maxrm.migrate.job import Folders, MovableJob
+from maxrm.migrate.mobility_check import MobilityCheck
 from maxrm.migrate.restore import restore
-from maxrm.migrate.wiring import Wiring
+from maxrm.migrate.stdio import JobStdio
 from maxrm.sandbox.freezer import Freezer
 from maxrm.sandbox.namespaces import fork_init, spread_pids
 from maxrm.system.linux.proc import Descendants
@@ -44,7 +44,7 @@ class Supervisor:
             ends = (stdin, stdout, stdout)
         os.set_blocking(self.output, False)
         self.job = MovableJob(
-            "7", self.attempt, self.folders, Wiring(ends, [self.log]), self.freezer
+            "7", self.attempt, self.folders, JobStdio(ends, [self.log]), self.freezer
         )
         return ends
 
@@ -80,7 +80,7 @@ class Supervisor:
         return restore(self.job, self.store, image)
 
     def examine(self):
-        examiner = Examiner(self.job, 1000)
+        examiner = MobilityCheck(self.job, 1000)
         examiner.begin_if_due(self.freezer.members())
         examiner.finish()
         return examiner.mobility.blockers, examiner.mobility.connections

@@ -16,7 +16,7 @@ from maxrm.monitor_master.table import HostTable
 from maxrm.wire import monitoring
 from maxrm.wire.codec import decode, encode
 from maxrm.wire.sockets import Context, client_socket, new_key_pair
-from tests.monitor_slave.station import STATE, Station, deployments
+from tests.monitor_slave.harness import STATE, MonitoredHost, deployments
 from tests.rig import eventually
 
 
@@ -26,7 +26,7 @@ def pair(make_rig):
     rig = make_rig("ws1", "ws2")
     hosts = [HostConfig(name=host.name) for host in rig]
     made = deployments({host.name: host.ip for host in rig}, hosts)
-    return [Station(host, made[host.name]) for host in rig]
+    return [MonitoredHost(host, made[host.name]) for host in rig]
 
 
 def curves_file(station):

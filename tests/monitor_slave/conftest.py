@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.monitor_slave.station import Station
+from tests.monitor_slave.harness import MonitoredHost
 
 
 @pytest.fixture
@@ -11,6 +11,6 @@ def make_station(make_rig):
     with contextlib.ExitStack() as stack:
 
         def make(on=None, **options):
-            return stack.enter_context(Station.alone(on or make_rig("ws1")["ws1"], **options))
+            return stack.enter_context(MonitoredHost.alone(on or make_rig("ws1")["ws1"], **options))
 
         yield make

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.monitor_slave.station import Lines
+from tests.monitor_slave.harness import LineProcess
 from tests.rig import USERS, eventually
 
 _RUNTIME = f"/run/user/{USERS['owner']}"
@@ -88,7 +88,9 @@ class Mutter(Desktop):
         self.server = self.spawn("mutter", *flags, "--virtual-monitor", "64x64")
         self.env["WAYLAND_DISPLAY"] = "wayland-0"
         eventually(lambda: self.run(sys.executable, "-c", _MUTTER_KEYS), "mutter")
-        self._keys = Lines(host, sys.executable, "-c", _MUTTER_KEYS, user="owner", env=self.env)
+        self._keys = LineProcess(
+            host, sys.executable, "-c", _MUTTER_KEYS, user="owner", env=self.env
+        )
 
     def touch(self):
-        self._keys.say("")
+        self._keys.write_line("")

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.migrate.scenes import Counter
+from tests.migrate.scenarios import Counter
 from tests.pool.test_spares import SCHEDULER, whole
 from tests.rig import Pool, eventually
 

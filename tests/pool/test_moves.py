@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.migrate.scenes import (
+from tests.migrate.scenarios import (
     Counter,
     await_free,
     claimed,

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.migrate.scenes import (
+from tests.migrate.scenarios import (
     Counter,
     await_free,
     claimed,

@@ -2,7 +2,7 @@
 
 import time
 
-from tests.migrate.scenes import Counter, owner_typing, start_desktop
+from tests.migrate.scenarios import Counter, owner_typing, start_desktop
 from tests.rig import Pool, eventually
 
 

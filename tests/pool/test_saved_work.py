@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.migrate.scenes import Counter, await_free, claimed, criu_held, guests_lifted, images
-from tests.monitor_slave.test_logind import System
+from tests.migrate.scenarios import Counter, await_free, claimed, criu_held, guests_lifted, images
+from tests.monitor_slave.owner.test_logind import System
 from tests.rig import Pool, eventually
 
 DESK = ("--tag", "desk")

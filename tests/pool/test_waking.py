@@ -1,6 +1,6 @@
 import os
 
-from tests.monitor_slave.test_logind import _LOGIND, System
+from tests.monitor_slave.owner.test_logind import _LOGIND, System
 from tests.rig import Pool, eventually
 from tests.rig.commands import PIPES
 
@@ -31,5 +31,5 @@ def test_a_host_that_suspends_is_asleep_and_a_waiting_job_has_it_woken(make_rig,
         job = pool.submit("--host", "ws2", "--", "true")
         assert card.stdout.readline().strip() == "ff" * 6 + mac * 16
     eventually(lambda: "suspend.target" in system.init.lines, "the sleep")
-    system.init.say("wake")
+    system.init.write_line("wake")
     pool.job_in(job, "completed")

@@ -8,7 +8,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from tests.migrate.scenes import await_free, guests_lifted, start_desktop
+from tests.migrate.scenarios import await_free, guests_lifted, start_desktop
 from tests.programs.catalog import all_files
 from tests.rig import Pool, Rig, eventually
 from tests.rig.commands import PATH

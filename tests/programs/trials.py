@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from maxrm.model.jobs import ENDED
-from tests.migrate.scenes import images, owner_typing
+from tests.migrate.scenarios import images, owner_typing
 from tests.programs.lab import OWNER_IDLE_S, PATIENCE_S, JobRun, Lab
 from tests.rig import eventually
 

@@ -1,19 +1,19 @@
 import pytest
 
-from tests.runner.harness import ScriptedSlave, Station
+from tests.runner.harness import RunnerHarness, ScriptedSlave
 
 
 @pytest.fixture(scope="module")
 def station(tmp_path_factory):
     """A runner on this machine, for a whole file of tests."""
-    with Station(tmp_path_factory.mktemp("station")) as station:
+    with RunnerHarness(tmp_path_factory.mktemp("station")) as station:
         yield station
 
 
 @pytest.fixture
 def own_station(tmp_path):
     """A runner that a test may harm."""
-    with Station(tmp_path) as station:
+    with RunnerHarness(tmp_path) as station:
         yield station
 
 
@@ -31,5 +31,5 @@ def host(make_module_rig):
 @pytest.fixture(scope="module")
 def alice(host):
     """The runner of an unprivileged user."""
-    with Station.on(host, "alice") as station:
+    with RunnerHarness.on(host, "alice") as station:
         yield station

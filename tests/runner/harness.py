@@ -31,7 +31,7 @@ def spawn_here(*argv, env=None, **options):
     return subprocess.Popen(argv, env=os.environ | (env or {}), **options)
 
 
-class Station:
+class RunnerHarness:
     """One user's runner on one host, and the newest link to it.
 
     `spawn` starts a command there. Jobs run in `folder`, which the test sees as `outside`.
@@ -243,7 +243,7 @@ class ScriptedSlave:
         self._wake.close()
         self._thread.join()
 
-    def say(self, action, cause="", **fields):
+    def set_verdict(self, action, cause="", **fields):
         self._verdict = owner.Verdict(action, cause, **fields)
         self._repeat()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from maxrm.runner.cgroups import Cgroup, Homes, find_homes
+from maxrm.system.linux.cgroups import Cgroup, CgroupParents, find_parents
 from tests.rig import eventually
 
 
@@ -18,14 +18,14 @@ def test_the_topmost_group_with_controllers_to_give_is_chosen(tmp_path):
         (folder / "cgroup.subtree_control").write_text(offered)
     (tmp_path / "mounts").write_text(f"cgroup2 {tmp_path}/fs cgroup2 rw 0 0\n")
     (tmp_path / "cgroup").write_text("0::/user@1000.service/app.slice/term.scope\n")
-    assert find_homes(str(tmp_path)) == Homes(cpu=None, memory=str(top), freezer=str(top))
+    assert find_parents(str(tmp_path)) == CgroupParents(cpu=None, memory=str(top), freezer=str(top))
 
 
 @pytest.mark.parametrize(
     ("events", "own"), [("oom 1\noom_kill 2\n", True), ("oom 0\noom_kill 1\n", False)]
 )
 def test_only_a_kill_at_the_jobs_own_limit_is_blamed_on_the_job(tmp_path, events, own):
-    group = Cgroup(Homes(memory=str(tmp_path)), 255)
+    group = Cgroup(CgroupParents(memory=str(tmp_path)), 255)
     group.limit_memory(3)
     assert (tmp_path / "maxrm-ff/memory.max").read_text() == "3145728"
     (tmp_path / "maxrm-ff/memory.events").write_text(events)
@@ -33,7 +33,7 @@ def test_only_a_kill_at_the_jobs_own_limit_is_blamed_on_the_job(tmp_path, events
 
 
 def test_a_guest_is_in_an_idle_group_that_goes_with_it(station, slave):
-    home = find_homes().cpu
+    home = find_parents().cpu
     if home is None:
         pytest.skip("no control group with the CPU controller may be made here")
     job = station.shell("echo up; exec sleep 600", guest=True)
@@ -41,7 +41,7 @@ def test_a_guest_is_in_an_idle_group_that_goes_with_it(station, slave):
     lines = Path(f"/proc/{process.pid}/cgroup").read_text().split()
     (name,) = {os.path.basename(line) for line in lines if "/maxrm-" in line}
     assert Path(home, name, "cpu.idle").read_text() == "1\n"
-    if freezer := find_homes().freezer:
+    if freezer := find_parents().freezer:
         assert Path(freezer, name, "cgroup.procs").read_text() == f"{process.pid}\n"
     process.parent().kill()
     station.ended(job)
@@ -49,10 +49,10 @@ def test_a_guest_is_in_an_idle_group_that_goes_with_it(station, slave):
 
 
 def test_a_frozen_group_is_left_stopped_by_a_signal_and_not_by_the_freezer():
-    home = find_homes().freezer
+    home = find_parents().freezer
     if home is None:
         pytest.skip("no version 2 control group may be made here")
-    group = Cgroup(Homes(freezer=home), os.getpid())
+    group = Cgroup(CgroupParents(freezer=home), os.getpid())
     events = Path(home, f"maxrm-{os.getpid():x}", "cgroup.events")
     group.make_freezer()
     with subprocess.Popen(["sleep", "600"]) as process:

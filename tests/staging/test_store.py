@@ -10,10 +10,10 @@ from maxrm.client import staging
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.model.spec import JobSpec
 from maxrm.staging import trees
+from maxrm.staging.scratch_folder import ScratchFolder, clear_scratch, hold_scratch
 from maxrm.staging.spool import serve_spool
-from maxrm.staging.store import UNUSED_S, Store
+from maxrm.staging.store import UNUSED_S, StagingStore
 from maxrm.staging.transfer import put_tree
-from maxrm.staging.workspace import Workspace, clear_scratch, hold_scratch
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.orders import Launch
 from maxrm.wire.staging import Entry
@@ -31,8 +31,10 @@ def home(tmp_path):
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(Store, "_short_bytes", lambda _: 0)  # whatever this machine's disk is like
-    return Store(str(tmp_path))
+    monkeypatch.setattr(
+        StagingStore, "_short_bytes", lambda _: 0
+    )  # whatever this machine's disk is like
+    return StagingStore(str(tmp_path))
 
 
 @contextmanager
@@ -71,7 +73,7 @@ def filled(store, home, *stage_in, **fields):
     tree = listed(home, *stage_in, **fields)
     send(store, "s/inputs", tree)
     launch = Launch(command=("true",), folder=str(home), stage_in=stage_in, **fields)
-    workspace = Workspace(str(home.parent), "1", 1, launch)
+    workspace = ScratchFolder(str(home.parent), "1", 1, launch)
     inputs = workspace.arrange(tree)
     workspace.fill(store, inputs, inputs)
     return workspace, home.parent / "staging/scratch/1/work"

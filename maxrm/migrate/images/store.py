@@ -14,7 +14,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from maxrm.migrate.errors import DISK_FULL, CheckpointError, explained
+from maxrm.migrate.errors import DISK_FULL, CheckpointError, as_checkpoint_error
 from maxrm.migrate.images import transfer
 from maxrm.migrate.images.checksums import pieces, remembered_crc, size_and_crc
 from maxrm.migrate.images.manifest import (
@@ -47,7 +47,7 @@ class ImageStore:
         return os.path.join(self._folder, image)
 
     def manifest(self, image: str) -> Manifest:
-        with explained("read the checkpoint"):
+        with as_checkpoint_error("read the checkpoint"):
             return unpack(self._packed_manifest(image))
 
     def list(self) -> list[tuple[str, str]]:
@@ -60,7 +60,7 @@ class ImageStore:
 
     def verify(self, image: str, parts: Iterable[Part] | None = None) -> None:
         """Check every byte of the image, or of some of its parts, against the manifest."""
-        with explained("read the checkpoint"):
+        with as_checkpoint_error("read the checkpoint"):
             for part in self.manifest(image).parts if parts is None else parts:
                 path = os.path.join(self.path(image), part.name)
                 if not os.path.exists(path) or size_and_crc(path) != (part.size, part.crc):
@@ -82,7 +82,7 @@ class ImageStore:
 
         Yields the path of each by its name, for `receive`.
         """
-        with explained("store the checkpoint"), self.draft(0, cap_mib) as folder:
+        with as_checkpoint_error("store the checkpoint"), self.draft(0, cap_mib) as folder:
             found = (
                 part.name for part, path in offered.items() if self._put_copy(part, path, folder)
             )
@@ -96,7 +96,7 @@ class ImageStore:
         `held` are the job's images that the receiver has. Memory that is in one is not sent again.
         `left_out` are the names of the copies that the receiver has at hand.
         """
-        with explained("read the checkpoint"):
+        with as_checkpoint_error("read the checkpoint"):
             packed = self._packed_manifest(image)
             manifest = unpack(packed)
             common = set(held) & set(self.of_job(manifest.job)) - {image}
@@ -118,7 +118,7 @@ class ImageStore:
         `at_hand` comes from `copies_at_hand`, and has the parts that the stream leaves out.
         """
         stream, at_hand = transfer.Incoming(chunks), at_hand or {}
-        with explained("store the checkpoint"):
+        with as_checkpoint_error("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
                 if sync:  # it may have come here in passing
@@ -168,7 +168,7 @@ class ImageStore:
 
     def sync(self, image: str) -> None:
         """Make durable what was committed without that."""
-        with explained("store the checkpoint"):
+        with as_checkpoint_error("store the checkpoint"):
             _sync_files(self.path(image))
             _sync(self._folder)
 
@@ -179,7 +179,7 @@ class ImageStore:
     def withdraw(self, image: str) -> str:
         """The quick half of `drop`. The folder that it returns is left for `sweep`."""
         doomed = self._hidden_path()
-        with explained("remove the checkpoint"), suppress(FileNotFoundError):
+        with as_checkpoint_error("remove the checkpoint"), suppress(FileNotFoundError):
             try:
                 os.rename(self.path(image), doomed)
             except OSError:  # even a new name can need room on a full disk

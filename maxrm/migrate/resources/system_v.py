@@ -31,7 +31,7 @@ class Attachment(Struct, array_like=True):
     ranges: list[tuple[int, int, int]] = []  # start, size, protection
 
 
-class Segment(Struct, array_like=True):
+class SharedSegment(Struct, array_like=True):
     id: int
     key: int
     mode: int
@@ -62,14 +62,16 @@ def blockers(held: Inventory, started_at: float) -> Iterator[str]:
 
 
 @contextmanager
-def detached(held: Inventory, started_at: float, draft: str) -> Iterator[list[Segment]]:
+def detached(held: Inventory, started_at: float, draft: str) -> Iterator[list[SharedSegment]]:
     """Save the job's segments, and take them away from it while the context lasts."""
     segments = []
     with ExitStack() as undo:
         for row in _segments_of(held, started_at):
             mappings = _mappings_of(row, held)
             id, key, size = (int(row[column]) for column in ("shmid", "key", "size"))
-            segments.append(Segment(id, key, int(row["perms"], 8), size, _attachments(mappings)))
+            segments.append(
+                SharedSegment(id, key, int(row["perms"], 8), size, _attachments(mappings))
+            )
             # A segment that is marked for removal lives only while somebody has it attached.
             memory = undo.enter_context(_attached(segments[-1], _READ_ONLY))
             path = os.path.join(draft, segments[-1].part)
@@ -87,7 +89,7 @@ def enter_own_namespace() -> None:
     libc.unshare(libc.CLONE_NEWIPC)
 
 
-def restore(segments: list[Segment], image: str) -> None:
+def restore(segments: list[SharedSegment], image: str) -> None:
     for segment in segments:
         libc.write_setting("/proc/sys/kernel/shm_next_id", str(segment.id))
         flags = CREATE_NEW | segment.mode & _PERMISSIONS
@@ -99,7 +101,7 @@ def restore(segments: list[Segment], image: str) -> None:
                 libc.call("shmctl", segment.id, REMOVE, None)
 
 
-def remove_left_behind(segments: list[Segment]) -> None:
+def remove_left_behind(segments: list[SharedSegment]) -> None:
     """Free what a job that has gone on elsewhere created on this host, unless it is in use."""
     ids = {segment.id for segment in segments}
     for row in table("shm"):
@@ -136,12 +138,12 @@ def _is_whole(attachment: Attachment, size: int) -> bool:
     return sum(length for _, length, _ in attachment.ranges) >= size
 
 
-def _give_back(segment: Segment) -> None:
+def _give_back(segment: SharedSegment) -> None:
     with undoing("its System V memory"):
         _attach(segment)
 
 
-def _attach(segment: Segment) -> None:
+def _attach(segment: SharedSegment) -> None:
     with Tracer() as trace:
         for attachment in segment.attachments:
             process = trace(attachment.pid)
@@ -152,7 +154,7 @@ def _attach(segment: Segment) -> None:
 
 
 @contextmanager
-def _attached(segment: Segment, flags: int) -> Iterator[memoryview]:
+def _attached(segment: SharedSegment, flags: int) -> Iterator[memoryview]:
     address = libc.call("shmat", segment.id, None, flags)
     try:
         yield memoryview((ctypes.c_char * segment.size).from_address(address))

@@ -8,7 +8,7 @@ import struct
 _NUMBERS = range(200, 1200)  # clear of desktops, sshd and xvfb-run
 
 
-class Display:
+class ForwardedDisplay:
     """An abstract socket, which X libraries try first, and which leaves no file behind."""
 
     def __init__(self) -> None:

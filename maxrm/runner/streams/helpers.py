@@ -29,7 +29,7 @@ def in_background(work: Callable[[], object], keep: int = 2) -> None:
     if (child := os.fork()) == 0:
         try:
             if os.fork() == 0:
-                leave_parent(keep)
+                detach_from_parent(keep)
                 work()
         finally:
             os._exit(0)
@@ -37,7 +37,7 @@ def in_background(work: Callable[[], object], keep: int = 2) -> None:
         os.waitpid(child, 0)
 
 
-def leave_parent(keep: int) -> None:
+def detach_from_parent(keep: int) -> None:
     """In a forked child: let go of the parent's signal handlers, and its descriptors but one."""
     gc.freeze()  # collecting the parent's objects would close descriptors that are reused here
     signal.set_wakeup_fd(-1)

@@ -92,7 +92,7 @@ class ChannelHub:
                 end = rendezvous.connect(self._attempt_folder(service.job, service.attempt))
                 self._terminals.add(number)
                 # Supervisors that are forked from now on need not load it while a client waits.
-                import_module("maxrm.runner.streams.job")
+                import_module("maxrm.runner.streams.interactive")
             else:
                 end = start_helper(service, self._user_folder)
         except (FileNotFoundError, ConnectionRefusedError):

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import MaxrmError, NotFound
 from maxrm.model.jobs import Outcome
-from maxrm.runner import priority
-from maxrm.runner.streams.helpers import explain, leave_parent
-from maxrm.runner.streams.keepers import visit_keepers
+from maxrm.runner.job_setup import priority
+from maxrm.runner.streams.helpers import detach_from_parent, explain
+from maxrm.runner.streams.spool_hosts import ask_spool_hosts
 from maxrm.staging import names
-from maxrm.staging.store import Store
+from maxrm.staging.scratch_folder import ScratchFolder, hold_scratch
+from maxrm.staging.store import StagingStore
 from maxrm.staging.transfer import get_tree, put_tree
-from maxrm.staging.workspace import Workspace, hold_scratch
 from maxrm.wire.conversation import Conversation
 from maxrm.wire.loop import Loop
 from maxrm.wire.orders import StartAttempt
@@ -29,11 +29,11 @@ _HASTY_S = 5.0
 _WITH_RESULTS = ("completed", "failed", "cancelled", "time_limit", "memory_limit")
 
 
-class Scratch:
+class JobStaging:
     def __init__(self, loop: Loop, order: StartAttempt, state: str) -> None:
         self._loop, self._order, self._state = loop, order, state
         self._spool = order.launch.spool or ""
-        self._workspace = Workspace(state, order.job, order.attempt, order.launch)
+        self._workspace = ScratchFolder(state, order.job, order.attempt, order.launch)
         self.launch = self._workspace.moved_launch()
         self._child: tuple[int, int] | None = None  # its pid, and the pipe that it reports on
         self._on_done: Done | None = None
@@ -54,7 +54,7 @@ class Scratch:
     def snapshot(self, image: str) -> str:
         """Keep the folder as it is now with an image. Blocks; returns the problem, if any."""
         try:
-            store = Store(self._state)
+            store = StagingStore(self._state)
             with store.in_use():
                 store.save(names.at_checkpoint(image), self._workspace.snapshot(store))
         except (MaxrmError, OSError) as error:
@@ -90,7 +90,7 @@ class Scratch:
             on_done(problem if self._ready else "")
 
     def _fill(self) -> None:
-        store, order = Store(self._state), self._order
+        store, order = StagingStore(self._state), self._order
         store.tidy_if_short()
         with store.in_use():
             inputs, saved = self._from_spool(store)
@@ -99,7 +99,7 @@ class Scratch:
                 raise NotFound("the checkpoint came without its scratch folder")
             self._workspace.fill(store, tree or inputs, inputs)
 
-    def _from_spool(self, store: Store) -> tuple[Tree, Tree | None]:
+    def _from_spool(self, store: StagingStore) -> tuple[Tree, Tree | None]:
         """The inputs and any saved state. What the job will start from is then in the store."""
         order = self._order
 
@@ -116,13 +116,13 @@ class Scratch:
                     store.pull(talk, saved or inputs)
             return inputs, saved
 
-        found = visit_keepers(self._state, errand, every=False, patience_s=_PATIENCE_S)
+        found = ask_spool_hosts(self._state, errand, every=False, patience_s=_PATIENCE_S)
         if found is None:
             raise NotFound("its inputs are no longer spooled; submit it again")
         return found
 
     def _empty(self, outcome: Outcome, has_image: bool) -> None:
-        store, job = Store(self._state), self._order.job
+        store, job = StagingStore(self._state), self._order.job
         with store.in_use():
             if self._ready and outcome in _WITH_RESULTS:
                 tree = self._workspace.results(store)
@@ -135,13 +135,13 @@ class Scratch:
         self._workspace.remove()
         store.tidy_if_short()
 
-    def _deposit(self, store: Store, name: str, tree: Tree, outcome: Outcome) -> None:
+    def _deposit(self, store: StagingStore, name: str, tree: Tree, outcome: Outcome) -> None:
         def errand(talk: Conversation) -> bool:
             put_tree(talk, name, tree, store.path_of)
             return True
 
         patience_s = _HASTY_S if outcome == "cancelled" else math.inf
-        visit_keepers(self._state, errand, every=True, patience_s=patience_s)
+        ask_spool_hosts(self._state, errand, every=True, patience_s=patience_s)
 
     def _in_child(self, work: Callable[[], None], done: Done) -> None:
         try:
@@ -153,7 +153,7 @@ class Scratch:
             return
         if pid == 0:
             try:
-                leave_parent(keep=writable)
+                detach_from_parent(keep=writable)
                 if self.launch.guest and not self.launch.interactive:
                     priority.make_idle()
                 os.umask(self.launch.umask & 0o077)

@@ -8,7 +8,7 @@ from maxrm.migrate.images.store import ImageStore
 from maxrm.runner.layout import Layout
 from maxrm.staging import names
 from maxrm.staging.spool import accept_tree, serve_spool
-from maxrm.staging.store import Store
+from maxrm.staging.store import StagingStore
 from maxrm.staging.transfer import put_tree
 from maxrm.wire import link
 from maxrm.wire.conversation import Conversation
@@ -48,7 +48,7 @@ def _send_image(talk: Conversation, image: str, user_folder: str) -> None:
         left_out = talk.hear(CopiesHeld).names
     staged = os.path.isdir(os.path.join(user_folder, names.FOLDER))
     name = names.at_checkpoint(image)
-    if staged and (tree := (store := Store(user_folder)).load(name)):
+    if staged and (tree := (store := StagingStore(user_folder)).load(name)):
         put_tree(talk, name, tree, store.path_of)
     else:
         talk.say(FoundTree(None))
@@ -67,7 +67,7 @@ def _receive_image(talk: Conversation, sink: link.ImageSink, user_folder: str) -
             talk.say(CopiesHeld(tuple(at_hand)))
             message = talk.hear(object)
         if isinstance(message, PutTree):
-            store = Store(user_folder)
+            store = StagingStore(user_folder)
             stack.enter_context(store.in_use())
             accept_tree(talk, store, message)
         images.receive(sink.image.id, talk.drink(), sink.cap_mib, sink.sync, at_hand)

@@ -143,7 +143,7 @@ def capabilities() -> int:
     return int(sets[1] | sets[4] << 32)
 
 
-def bequeath_capabilities(mask: int) -> None:
+def keep_capabilities_across_exec(mask: int) -> None:
     """Keep only these capabilities, and keep them across the next exec."""
     low, high = mask & 0xFFFFFFFF, mask >> 32
     sets = (c_uint32 * 6)(low, low, low, high, high, high)

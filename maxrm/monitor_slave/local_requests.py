@@ -1,0 +1,111 @@
+"""Answers the callers on the slave's local socket, each as far as they are entitled."""
+
+import os
+import time
+
+from maxrm.model.deployment import Deployment
+from maxrm.model.errors import MaxrmError, NotAllowed
+from maxrm.model.lending import OwnerStatus
+from maxrm.monitor_slave.guests import GuestTable
+from maxrm.monitor_slave.local_server import LocalConnection
+from maxrm.monitor_slave.metrics.host import HostMetrics
+from maxrm.monitor_slave.metrics.probes import boot_clock
+from maxrm.monitor_slave.metrics.processes import descends_from
+from maxrm.monitor_slave.owner.detector import OwnerDetector
+from maxrm.monitor_slave.owner.lending_terms import Caller
+from maxrm.monitor_slave.owner.presence import WatchedDesktop
+from maxrm.wire import owner
+from maxrm.wire.stored import refuse_newer
+
+_SENSORS = ("x11", "wayland", "gnome")
+
+
+class LocalRequestHandler:
+    """`deployment` may be replaced."""
+
+    def __init__(
+        self, deployment: Deployment, host: HostMetrics, desk: OwnerDetector, guests: GuestTable
+    ) -> None:
+        self.deployment = deployment
+        self._host, self._desk, self._guests = host, desk, guests
+        self._watchers: set[LocalConnection] = set()
+
+    def take(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
+        """Act on a message, or on None, the link's end."""
+        try:
+            if message is not None:
+                refuse_newer("the request", message.version, owner.VERSION)
+            self._act(link, message)
+        except MaxrmError as error:
+            link.send(owner.Refusal.of(error))
+
+    def _act(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
+        match message:
+            case None:
+                self._guests.remove(link)
+                self._watchers.discard(link)
+                self._desk.inputs.drop(link)
+            case owner.RegisterRunner():
+                self._guests.add_runner(link)
+            case owner.RegisterGuest():
+                self._guests.add(link, message, time.time())
+            case owner.Ready():
+                self._guests.mark_ready(link)
+            case owner.Activity():
+                if link not in self._watchers:
+                    self._caller(link).must_be_owner()
+                    self._watchers.add(link)
+                sensor = message.sensor if message.sensor in _SENSORS else "watcher"
+                watch = WatchedDesktop(sensor, message.display, link.uid)
+                self._desk.inputs.note(link, watch, message.idle_s)
+            case _:
+                caller = self._caller(link)
+                self._change(caller, message)
+                link.send(owner.Status(self._status(caller)))
+
+    def _caller(self, link: LocalConnection) -> Caller:
+        user = owner.user_name(link.uid)
+        return Caller(
+            user=user,
+            admin=link.uid in (0, os.getuid()) or user in self.deployment.config.admins,
+            named_owner=self._desk.config.owner,
+            guest=descends_from(link.pid, self._guests.roots),
+        )
+
+    def _change(self, caller: Caller, request: owner.OwnerRequest) -> None:
+        if isinstance(request, owner.GetStatus):
+            return
+        if self._desk.config.dedicated:
+            raise NotAllowed(
+                f"{self.deployment.host} is dedicated to the pool {self.deployment.address.name}, "
+                f"so it has no owner; ask {self.deployment.account} to change that"
+            )
+        match request:
+            case owner.Claim(for_s):
+                self._desk.terms.claim(caller, for_s, time.time())
+            case owner.Release():
+                self._desk.terms.release(caller, time.time())
+            case owner.SetLending(lending):
+                self._desk.terms.lend(caller, lending)
+
+    def _status(self, caller: Caller) -> OwnerStatus:
+        desk, reading = self._desk, self._host.readings.value
+        view = desk.view(boot_clock())
+        claimed_by, claim_ends_at = desk.terms.claim_at(time.time())
+        return OwnerStatus(
+            pool=self.deployment.address.name,
+            account=self.deployment.account,
+            host=self.deployment.host,
+            dedicated=desk.config.dedicated,
+            owner=desk.config.owner,
+            state=view.finding.state,
+            reason=view.finding.reason,
+            sensor=view.sensor,
+            idle_s=view.idle_s if caller.speaks_for_owner else None,
+            claimed_by=claimed_by,
+            claim_ends_at=claim_ends_at,
+            lending=desk.terms.lending,
+            guests=self._guests.listing(
+                view.finding, desk.config.owner, reading.load.by_root if reading else {}
+            ),
+        )

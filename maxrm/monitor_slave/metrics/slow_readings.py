@@ -1,0 +1,41 @@
+"""What must be asked of disks, the account database and the battery, any of which may hang."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+from maxrm.wire.owner import user_name
+
+_POWER_SUPPLIES = "/sys/class/power_supply"
+
+
+class SlowReadings(NamedTuple):
+    disk_free_mib: int = 0
+    users: tuple[str, ...] = ()
+    on_battery: bool = False
+
+
+def on_battery() -> bool:
+    """Whether the host's own battery is running down; that of a mouse does not count."""
+
+    def says(supply: str, name: str) -> str:
+        with suppress(OSError), open(f"{_POWER_SUPPLIES}/{supply}/{name}") as file:
+            return file.read().strip()
+        return ""
+
+    supplies = os.listdir(_POWER_SUPPLIES) if os.path.isdir(_POWER_SUPPLIES) else []
+    own = [supply for supply in supplies if says(supply, "scope") != "Device"]
+    draining = any(says(supply, "status") == "Discharging" for supply in own)
+    return draining and not any(
+        says(supply, "type") == "Mains" and says(supply, "online") == "1" for supply in own
+    )
+
+
+def take_slow_readings(folder: str, uids: Iterable[int]) -> SlowReadings:
+    """`uids` are known to be logged in; utmp, where there is one, adds to them."""
+    disk = os.statvfs(folder)
+    users = {user.name for user in psutil.users()} | set(map(user_name, uids))
+    return SlowReadings(disk.f_bavail * disk.f_frsize >> 20, tuple(sorted(users)), on_battery())

@@ -1,0 +1,1 @@
+"""Decides whether the owner is using the host."""

@@ -1,0 +1,158 @@
+"""How a login reaches the one runner of its user and pool, and starts it if there is none.
+
+The caller hands its standard input and output to the runner, so nothing is relayed, and lives on
+only to keep the login open. A new link replaces the old one.
+"""
+
+import fcntl
+import os
+import signal
+import socket
+import time
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.runner import layout as files
+from maxrm.runner.layout import Layout
+
+_LINK, _STOP, _TAKEN = b"L", b"S", b"+"
+_PATIENCE_S = 30.0
+_MOST_STARTS = 3
+_LINK_PIPE_BYTES = 1024 * 1024  # images and bulk output would wake the runner for every 64 KiB
+_MOST_LOG_BYTES = 1024 * 1024
+
+
+def attach_login(pool_id: str, layout: Layout, *, stop: bool) -> None:
+    """Give the runner this process's link, or stop it. Returns when the runner has done with us."""
+    deadline, starts = time.monotonic() + _PATIENCE_S, 0
+    while time.monotonic() < deadline:
+        if (runner := files.dial(layout.socket)) is None:
+            if starts == _MOST_STARTS:
+                break
+            if (runner := _start_runner(pool_id, layout)) is None:
+                time.sleep(0.01)
+                continue
+            starts += 1
+        with runner:
+            if _hand_over(runner, stop):
+                return
+    raise Unavailable(f"the runner does not start or does not answer; see {layout.log}")
+
+
+def _hand_over(runner: socket.socket, stop: bool) -> bool:
+    """False if the runner went away before it took the call, as an idle one may."""
+    said = b""
+    with suppress(ConnectionError, TimeoutError):
+        runner.settimeout(_PATIENCE_S)
+        socket.send_fds(runner, [_STOP if stop else _LINK], [] if stop else [0, 1])
+        said = runner.recv(1)
+        runner.settimeout(None)
+        while more := runner.recv(4096):
+            said += more
+    if problem := said.removeprefix(_TAKEN):
+        raise Unavailable(problem.decode(errors="replace"))
+    return said == _TAKEN
+
+
+def accept_login(listener: socket.socket) -> tuple[socket.socket, tuple[int, int] | None] | None:
+    """The next caller, with its link, or without one if it asks the runner to stop."""
+    try:
+        caller, _ = listener.accept()
+    except OSError:
+        return None
+    fds: list[int] = []
+    with suppress(OSError):
+        caller.settimeout(2.0)
+        request, fds, _, _ = socket.recv_fds(caller, 1, 2)
+        if request == _STOP or (request == _LINK and len(fds) == 2):
+            caller.sendall(_TAKEN)
+            for fd in fds:
+                os.set_inheritable(fd, False)
+                with suppress(OSError):  # it may be a socket
+                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _LINK_PIPE_BYTES)
+            return caller, (fds[0], fds[1]) if fds else None
+    for fd in fds:
+        os.close(fd)
+    caller.close()
+    return None
+
+
+def send_problem(callers: list[socket.socket], problem: str) -> None:
+    for caller in callers:
+        with suppress(OSError):
+            caller.sendall(problem.encode(errors="replace"))
+
+
+def remove_empty_folders(layout: Layout) -> None:
+    with suppress(OSError):
+        os.rmdir(layout.state)
+        os.rmdir(os.path.dirname(layout.state))
+
+
+def _start_runner(pool_id: str, layout: Layout) -> socket.socket | None:
+    """A link to a new runner, or None if another process holds that office."""
+    layout.make()
+    lock = os.open(layout.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(lock), os.stat(layout.lock)):
+                return None  # a runner that was stopped has just removed the file
+        except (BlockingIOError, FileNotFoundError):
+            return None
+        with suppress(FileNotFoundError):
+            os.unlink(layout.socket)
+        with files.listen(layout.socket) as listener:
+            if child := os.fork():
+                os.waitpid(child, 0)
+            else:
+                _detach_and_run(pool_id, layout, listener, lock)
+            return files.dial(layout.socket)
+    finally:
+        os.close(lock)
+
+
+def _detach_and_run(pool_id: str, layout: Layout, listener: socket.socket, lock: int) -> NoReturn:
+    status = 1
+    try:
+        if os.fork():
+            os._exit(0)
+        _detach_from_login(layout.log)
+        from maxrm.runner.daemon.service import Runner
+        from maxrm.system.linux import process_control
+
+        process_control.close_all_but([listener.fileno(), lock])
+        try:
+            runner = Runner(pool_id, layout, listener)
+        except MaxrmError as error:
+            listener.settimeout(_PATIENCE_S)
+            caller = listener.accept()[0]
+            caller.recv(1)
+            send_problem([caller], str(error))
+        else:
+            runner.run()
+            status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _detach_from_login(log: str) -> None:
+    """Keep nothing of the login that jobs could inherit, or that would hold it open."""
+    os.setsid()
+    os.chdir("/")
+    os.umask(0o077)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        with suppress(OSError):
+            signal.signal(number, signal.SIG_DFL)
+    null = os.open(os.devnull, os.O_RDWR)
+    for fd in (0, 1, 2):
+        os.dup2(null, fd)
+    with suppress(OSError):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
+        if os.fstat(2).st_size > _MOST_LOG_BYTES:
+            os.ftruncate(2, 0)

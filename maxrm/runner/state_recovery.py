@@ -1,0 +1,48 @@
+"""Keeps a deleted state folder from hiding attempts that still run.
+
+A runner that knew nothing of them would report that they are gone, and the scheduler would start
+them a second time. So each supervisor writes its record and its socket again, a runner whose
+folder is gone makes way for a new one, and a new runner waits until it knows every supervisor.
+"""
+
+import os
+from contextlib import suppress
+
+from maxrm.runner.layout import Layout
+from maxrm.system.linux import proc
+from maxrm.wire.places import hold_against_cleaning, state_folder
+
+SUPERVISOR_NAME = "maxrm-super"
+
+
+def recreate_folders(pool_id: str, layout: Layout) -> None:
+    """Raises OSError or Refused."""
+    state_folder(pool_id, os.path.dirname(os.path.dirname(layout.state)))
+    layout.make()
+    hold_against_cleaning(layout.state)
+
+
+def living_supervisors(pool_id: str) -> set[int]:
+    """Those of this user and pool, found without any file of maxrm's."""
+    found = {}
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with suppress(OSError):
+            is_own = os.stat(f"/proc/{pid}").st_uid == os.geteuid()
+            process = proc.read_process(pid) if is_own else None
+            if process and process.name == SUPERVISOR_NAME and pool_id in proc.arguments(pid):
+                found[pid] = process.parent
+    return {pid for pid, parent in found.items() if parent not in found}  # not their own forks
+
+
+class FileIdentity:
+    """Tells whether a path still leads to the file that it did."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._fd = os.open(path, os.O_PATH)  # keeps its inode number from being used again
+
+    def is_lost(self) -> bool:
+        try:
+            return not os.path.samestat(os.fstat(self._fd), os.stat(self._path))
+        except (FileNotFoundError, NotADirectoryError):
+            return True

@@ -1,0 +1,389 @@
+"""The job itself, as its supervisor handles it: started or restored, frozen, measured, saved."""
+
+import fcntl
+import os
+import resource
+import signal
+import termios
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from maxrm.model.jobs import Outcome
+from maxrm.runner.job_setup import priority
+from maxrm.runner.job_setup.affinity import Affinity
+from maxrm.runner.job_setup.program import CannotStart, Program
+from maxrm.runner.job_setup.ulimits import Ulimits
+from maxrm.runner.layout import Layout
+from maxrm.runner.process_tree import (
+    ProcessTree,
+    memory_files_mib,
+    proportional_memory_mib,
+    send_signal,
+    used_and_mapped_mib,
+)
+from maxrm.runner.supervision.attempt_policy import LEASE_EXPIRED, CheckpointFailure
+from maxrm.runner.supervision.leftovers import Leftovers
+from maxrm.runner.supervision.logs import Logs
+from maxrm.runner.supervision.watchdog import Watchdog
+from maxrm.sandbox.environment import MOVABLE_DEFAULTS
+from maxrm.sandbox.freezer import Freezer
+from maxrm.system.linux import proc, process_control
+from maxrm.system.linux.cgroups import Cgroup
+from maxrm.system.linux.proc import Process
+from maxrm.wire.loop import Callback, Loop
+from maxrm.wire.orders import Image, Mobility, StartAttempt
+
+if TYPE_CHECKING:
+    from maxrm.runner.streams.interactive import InteractiveStreams
+    from maxrm.runner.streams.scratch import JobStaging
+    from maxrm.runner.supervision.checkpoints import Checkpoints
+
+_SETTLING_S = 0.05  # a process that takes longer to stop is seen to at the next sample
+
+
+class SupervisorContext(Struct, frozen=True, kw_only=True):
+    """What a supervisor offers each attempt that it runs."""
+
+    pool_id: str
+    layout: Layout
+    loop: Loop
+    cgroup: Cgroup
+    tether: process_control.KillOnExit
+    unmovable: str  # why nothing can be checkpointed here; empty inside namespaces
+    ask_for_slave: Callable[[int], bool] | None
+    watchdog: Watchdog
+    take_orders: Callback  # those that wait, while the loop does not run
+    retire: Callback  # ends the supervisor once the attempt has reported its end
+
+
+class SupervisedJob:
+    """Effects only: the Attempt decides when."""
+
+    def __init__(
+        self,
+        order: StartAttempt,
+        place: SupervisorContext,
+        on_abandoned: Callback,
+        is_current: Callable[[], bool],
+    ) -> None:
+        """`is_current` is false whenever another attempt of the job may be running."""
+        self._is_current = is_current
+        self.tree = ProcessTree()
+        self.leftovers = Leftovers()
+        self.last_words = ""  # what its user should know of its end
+        self._freezer = Freezer(self.tree.members)
+        self.running = False
+        self.cpu_s = 0.0
+        self.memory_mib = 0.0
+        self._peak_mib = 0.0
+        self._mapped_mib = 0.0  # the most that one process was seen to hold of mapped files
+        self._ran_s = 0.0
+        self._running_since = 0.0
+        self._order, self._launch, self._place = order, order.launch, place
+        self._on_abandoned = on_abandoned
+        self._idle = self._launch.guest and not self._launch.interactive
+        self._affinity = Affinity(self.tree, None if order.launch.all_cpus else order.launch.cpus)
+        self._ulimits = Ulimits(order.launch.ulimits)
+        self._program: Program | None = None
+        self._stdio: tuple[int, int, int] | None = None
+        self._sessions = priority.Autogroups()
+        self._sessions_pending = False
+        self._logs: Logs | None = None
+        self._streams: InteractiveStreams | None = None
+        self._checkpoints: Checkpoints | None = None
+        self._scratch: JobStaging | None = None
+        self._after_streams: Callback | None = None
+
+    @property
+    def started(self) -> bool:
+        return bool(self.tree.leader)
+
+    @property
+    def ran_s(self) -> float:
+        return self._ran_s + (time.monotonic() - self._running_since if self.running else 0.0)
+
+    @property
+    def peak_memory_mib(self) -> float:
+        # The kernel's figure for a child starts at the size of the process that forked it.
+        own_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        reaped_mib = self.tree.reaped_peak_mib
+        used_mib = reaped_mib - self._mapped_mib  # that figure includes the pages of mapped files
+        return max(self._peak_mib, used_mib if reaped_mib > own_mib + 1 else 0.0)
+
+    @property
+    def logs(self) -> Logs | None:
+        return self._logs
+
+    @property
+    def mobility(self) -> Mobility | None:
+        return self._checkpoints.mobility if self._checkpoints else None
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return self._checkpoints.remarks if self._checkpoints else ()
+
+    @property
+    def priority_pending(self) -> bool:
+        """The kernel has asked for patience; `sample` tries again."""
+        return self._sessions_pending
+
+    def paths(self) -> list[str]:
+        """Files and folders that the job uses, as far as that can be told without touching one."""
+        launch = self._launch
+        search = dict(x.partition(b"=")[::2] for x in launch.environment.split(b"\0")).get(b"PATH")
+        paths = [launch.folder, launch.output, launch.error, launch.input, launch.script_path]
+        if not self.started:
+            paths += [launch.command[0], *os.fsdecode(search or b"").split(":")]
+        for process in self.tree.members():
+            with suppress(OSError):
+                paths += (descriptor.target for descriptor in proc.descriptors(process.pid))
+                paths += (os.readlink(f"/proc/{process.pid}/{name}") for name in ("cwd", "exe"))
+        return list(dict.fromkeys(path for path in paths if path and path.startswith("/")))
+
+    def stage_in(self, on_ready: Callable[[str], object]) -> None:
+        """Move the job into a scratch folder. `on_ready` takes the problem, if there was one."""
+        from maxrm.runner.streams.scratch import JobStaging
+
+        self._scratch = JobStaging(self._place.loop, self._order, self._place.layout.state)
+        self._launch = self._scratch.launch
+        self._scratch.prepare(on_ready)
+
+    @property
+    def prepared(self) -> bool:
+        return self._stdio is not None
+
+    def prepare(self) -> None:
+        """Do all that a start needs, short of running anything. Raises CannotStart."""
+        launch, place, image = self._launch, self._place, self._order.image
+        if image and place.unmovable:
+            raise CannotStart(place.unmovable, outcome="restore_failed", kind="host_unfit")
+        self._program = Program(launch, place.layout.script_folder(self._order.job))
+        stdio = self._stdio = self._open_streams()
+        self.leftovers.note_input(stdio[0])
+        if not place.unmovable:
+            from maxrm.runner.supervision.checkpoints import Checkpoints
+
+            self._checkpoints = Checkpoints(
+                self._order, place.layout, stdio, self._logs, self._freezer
+            )
+        if self._idle:
+            place.cgroup.make_idle()
+            if place.unmovable:  # in a PID namespace, one signal reaches every process anyway
+                place.cgroup.make_freezer()
+        if launch.memory_mib is not None:
+            place.cgroup.limit_memory(launch.memory_mib)
+
+    def start(self) -> None:
+        """A fresh job is left running and a restored one frozen. Raises CannotStart."""
+        if not self.prepared:
+            self.prepare()
+        assert self._program and self._stdio
+        place, image = self._place, self._order.image
+        if not self._is_current():
+            raise CannotStart(LEASE_EXPIRED, outcome="lost")
+        if image and self._checkpoints:
+            with self._ulimits.for_criu():
+                self.tree.leader = self._checkpoints.restore(image)
+            self._settle_restored()
+        else:
+            self.tree.leader = self._spawn(self._program, self._stdio)
+            self.running, self._running_since = True, time.monotonic()
+        place.tether.tie(self.tree.leader)
+        if self._idle:
+            self._sessions_pending = not self._sessions.lower(self.tree.leader, self.tree.leader)
+        if self._logs:
+            self._logs.follow()
+
+    def freeze(self, *, for_dump: bool = False) -> None:
+        if self.running:
+            self._stop(parents_first=for_dump)
+            self.stop_clock()
+            with self._on_any_cpu():
+                self._freezer.settle(_SETTLING_S)
+
+    def thaw(self) -> None:
+        if not self.running:
+            self._affinity.claim()
+            self._freezer.thaw()
+            self.running, self._running_since = True, time.monotonic()
+
+    def stop_clock(self) -> None:
+        self._ran_s, self.running = self.ran_s, False
+        self._affinity.release()
+
+    def kill(self) -> None:
+        if self._idle:
+            self._affinity.lift(self.tree.members())
+        self.tree.kill()
+
+    def kill_leftovers(self, *, spare_filters: bool) -> None:
+        """Kill what the job's first process left running, and note it in `leftovers`."""
+        members = self.tree.members()
+        doomed = self.leftovers.without_filters(members) if spare_filters else members
+        self.leftovers.note_killed(doomed)
+        if len(doomed) == len(members):
+            self.kill()
+        else:
+            for process in doomed:
+                send_signal(process.pid, signal.SIGKILL)
+
+    def give_way(self) -> None:
+        """Drop to idle priority. Without root there is no way back up."""
+        if not self._idle:
+            self._idle = True
+            members = self.tree.members()
+            priority.make_all_idle(members)
+            self._sessions_pending = not self._sessions.lower_all(members)
+            self._place.cgroup.make_idle()
+            self._admit(members)
+            priority.make_all_idle(self.tree.members())  # those forked meanwhile
+
+    def sample(self) -> None:
+        members = self.tree.members()
+        self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s + sum(p.cpu_s for p in members))
+        sizes = [used_and_mapped_mib(process) for process in members]
+        self.memory_mib = sum(used for used, _ in sizes)
+        self._mapped_mib = max([self._mapped_mib, *(mapped for _, mapped in sizes)])
+        limit_mib = self._launch.memory_mib
+        if limit_mib is not None:
+            held_mib = memory_files_mib(members)
+            if self.memory_mib > limit_mib or held_mib >= 1:
+                self.memory_mib = proportional_memory_mib(members, held_mib)
+        if self._checkpoints:
+            self.memory_mib = max(self.memory_mib - self._checkpoints.copied_mib, 0.0)
+        self._peak_mib = max(self._peak_mib, self.memory_mib)
+        if self._idle:
+            self._sessions_pending = not self._sessions.lower_all(members)
+        self._affinity.review(members, self.cpu_s, self._idle)
+        if self.running:
+            self._freezer.observe(members)
+            if self._checkpoints:
+                self._checkpoints.examine_if_due(members)
+        else:
+            self._stop()  # in case somebody has sent it SIGCONT
+            self._freezer.settle(0)
+
+    def checkpoint(self, sync: bool, may_run: bool) -> Image | CheckpointFailure:
+        """An image of the job, or why there can be none. A movable job is left frozen.
+
+        With `may_run`, it may run for some moments first, to get past a state that cannot be saved.
+        """
+        if self._checkpoints is None:
+            return CheckpointFailure(self._place.unmovable or "it has not started")
+        self.freeze(for_dump=True)
+        also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
+        with self._ulimits.for_criu(), self._on_any_cpu():
+            return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync, may_run)
+
+    def close_files(self, outcome: Outcome) -> None:
+        """No process is left: write the last output, and tidy up among the user's files."""
+        self.stop_clock()
+        self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
+        self._place.cgroup.remove()
+        if self._checkpoints:
+            self.last_words = self._checkpoints.finish(outcome, self.ran_s)
+        if self._logs:
+            self._logs.close()
+        if self._program:
+            self._program.clean_up(outcome)
+
+    def finish(self, outcome: Outcome, has_image: bool, on_done: Callable[[str], object]) -> None:
+        """After `close_files`: deliver the last output to a client, and any staged results.
+
+        `on_done` takes the problem with those results, if there was one.
+        """
+
+        def stage_out() -> None:
+            self._after_streams = None
+            if self._scratch:
+                self._scratch.conclude(outcome, has_image, on_done)
+            else:
+                on_done("")
+
+        if self._streams and self.started:
+            self._after_streams = stage_out
+            self._streams.finish(outcome not in ("cancelled", "lost", "abandoned"), stage_out)
+            return
+        if self._streams:
+            self._streams.close()
+        stage_out()
+
+    def hurry(self) -> None:
+        """Wait no longer for a client, or for files to be staged."""
+        if self._streams and self._after_streams:
+            self._streams.finish(False, self._after_streams)
+        elif self._scratch:
+            self._scratch.hurry()
+
+    def _stop(self, *, parents_first: bool = False) -> None:
+        if not self._freezer.stop(parents_first=parents_first):
+            # The group is thawed again: CRIU hangs on a frozen one, and ps would not show it.
+            with self._place.cgroup.frozen():
+                self.tree.stop()
+
+    def _on_any_cpu(self) -> AbstractContextManager[None]:
+        return self._affinity.lifted() if self._idle else nullcontext()
+
+    def _open_streams(self) -> tuple[int, int, int]:
+        order, launch, place = self._order, self._launch, self._place
+        if launch.interactive is None:
+            self._logs = Logs(
+                launch, place.loop, self._is_current, restoring=order.image is not None
+            )
+            return self._logs.fds
+        from maxrm.runner.streams.interactive import InteractiveStreams
+
+        folder = place.layout.attempt_folder(order.job, order.attempt)
+        try:
+            os.makedirs(folder, 0o700, exist_ok=True)
+            self._streams = InteractiveStreams(
+                place.loop, launch.interactive, folder, self.tree.signal_group, self._on_abandoned
+            )
+        except OSError as error:
+            raise CannotStart(f"cannot open the job's streams: {error.strerror}") from None
+        return self._streams.fds
+
+    def _spawn(self, program: Program, stdio: tuple[int, int, int]) -> int:
+        program.use_tmpdir(self._place.layout.tmpdir(self._order.job), bool(self._checkpoints))
+        if self._checkpoints:
+            program.add_defaults(MOVABLE_DEFAULTS)
+        variables = self._streams.variables if self._streams else {}
+        needs_fork = self._streams or self._place.cgroup.in_use or self._ulimits.need_fork
+
+        def start() -> int:
+            with self._ulimits.inherited(), self._affinity.inherited():
+                return program.start(stdio, variables, self._setup if needs_fork else None)
+
+        self._affinity.claim()
+        if not self._launch.guest:
+            return start()
+        with priority.oom_first_children():
+            return priority.at_idle_priority(start) if self._idle else start()
+
+    def _setup(self) -> None:
+        """Runs in the job's process, between fork and exec."""
+        self._place.cgroup.admit(os.getpid())
+        if self._streams and self._streams.tty is not None:
+            with suppress(OSError):
+                fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
+        self._ulimits.apply()
+
+    def _settle_restored(self) -> None:
+        members = self.tree.members()
+        self._admit(members)
+        self._affinity.confine_restored(members)
+        if self._launch.guest:
+            for process in members:
+                priority.make_oom_first(process.pid)
+        if self._idle:
+            priority.make_all_idle(members)
+        else:
+            priority.try_to_make_normal(members)
+
+    def _admit(self, members: list[Process]) -> None:
+        for process in members:
+            self._place.cgroup.admit(process.pid)

@@ -1,0 +1,192 @@
+"""The supervisor's process. It outlives its runner, and listens for the next one.
+
+One that started a batch job then waits for another, which saves a fork and namespaces for each.
+"""
+
+import gc
+import os
+import signal
+import socket
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from msgspec import Struct
+
+from maxrm.model.errors import MaxrmError
+from maxrm.runner import layout, records, state_recovery
+from maxrm.runner.channel import SocketChannel
+from maxrm.runner.layout import Layout
+from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted, ToSupervisor
+from maxrm.runner.process_tree import ProcessTree
+from maxrm.runner.supervision.attempt import SupervisedAttempt
+from maxrm.runner.supervision.attempt_policy import EndRequest
+from maxrm.runner.supervision.job import SupervisorContext
+from maxrm.runner.supervision.watchdog import Watchdog
+from maxrm.system.linux import process_control
+from maxrm.system.linux.cgroups import Cgroup, CgroupParents
+from maxrm.wire.loop import Loop
+from maxrm.wire.orders import AttemptEnded, StartAttempt
+from maxrm.wire.places import hold_against_cleaning
+
+_LOOK_AT_FILES_S = 1.0
+
+
+class RunnerContext(Struct, frozen=True):
+    """What a runner and all its supervisors share."""
+
+    pool_id: str
+    layout: Layout
+    homes: CgroupParents
+
+
+def supervise(
+    site: RunnerContext,
+    mark: int,
+    sockets: tuple[socket.socket, socket.socket],
+    unmovable: str,
+) -> NoReturn:
+    """Turn a process just forked from the runner into a supervisor.
+
+    `sockets` are its link to the runner and its listener. `mark` identifies it.
+    """
+    status = 1
+    try:
+        gc.freeze()  # the runner's objects must not be collected: their descriptors are gone
+        signal.set_wakeup_fd(-1)
+        process_control.close_all_but(each.fileno() for each in sockets)
+        os.setsid()
+        sockets[1].listen()  # again, so that a later runner's peer credentials name this process
+        process_control.name_process(state_recovery.SUPERVISOR_NAME.encode())
+        process_control.adopt_orphans()
+        if unmovable:
+            process_control.mark_descendants(mark)
+        hold_against_cleaning(site.layout.state)
+        _Supervisor(site, mark, *sockets, unmovable).run()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+        ProcessTree().kill()
+    finally:
+        os._exit(status)
+
+
+class _Supervisor:
+    def __init__(
+        self,
+        site: RunnerContext,
+        mark: int,
+        link: socket.socket,
+        listener: socket.socket,
+        unmovable: str,
+    ) -> None:
+        self._loop = Loop()
+        self._listener = listener
+        self._attempt: SupervisedAttempt | None = None
+        self._told_to_end = self._is_retiring = False
+        self._mark = mark
+        self._channel = self._open(link)
+        self._place = SupervisorContext(
+            pool_id=site.pool_id,
+            layout=site.layout,
+            loop=self._loop,
+            cgroup=Cgroup(site.homes, mark),
+            tether=process_control.KillOnExit(),
+            unmovable=unmovable,
+            ask_for_slave=None if unmovable else self._ask_for_slave,
+            watchdog=Watchdog(),
+            take_orders=self._take_orders,
+            retire=self._retire,
+        )
+        self._signals = process_control.signal_pipe(signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP)
+        self._loop.add_reader(self._signals, self._on_signals)
+        self._loop.add_reader(listener.fileno(), self._on_new_runner)
+        self._loop.call_later(_LOOK_AT_FILES_S, self._keep_files)
+
+    def run(self) -> None:
+        while self._attempt or (self._channel.is_open and not self._told_to_end):
+            self._loop.run_once()
+
+    def _open(self, link: socket.socket) -> SocketChannel[ToSupervisor]:
+        return SocketChannel(self._loop, link, ToSupervisor, self._on_message, lambda: None)
+
+    def _on_message(self, message: ToSupervisor) -> None:
+        if isinstance(message, StartAttempt):
+            self._attempt = SupervisedAttempt(message, self._place, self._report)
+            self._attempt.begin()
+        elif isinstance(message, SlaveOffered):
+            link = self._channel.take_enclosure()
+            if self._attempt:
+                self._attempt.slave.offer(link, message.pid)
+        elif self._attempt:
+            self._attempt.obey(message)
+
+    def _on_signals(self) -> None:
+        with suppress(BlockingIOError):
+            self._told_to_end |= signal.SIGTERM in os.read(self._signals, 4096)
+        if self._attempt and self._told_to_end:
+            self._attempt.end(EndRequest("lost", "its supervisor was terminated"))
+        elif self._attempt:
+            self._attempt.review()
+
+    def _on_new_runner(self) -> None:
+        try:
+            link, _ = self._listener.accept()
+        except OSError:
+            return
+        while self._channel.receive():  # the last orders of the runner before
+            pass
+        self._channel.close()
+        if self._attempt is None:
+            link.close()
+            return
+        self._channel = self._open(link)
+        self._channel.send(self._attempt.status())
+
+    def _take_orders(self) -> None:
+        self._on_new_runner()
+        self._restore_lost_files()
+        while self._channel.receive():
+            pass
+
+    def _retire(self) -> None:
+        self._is_retiring = True
+        self._report(Retiring())
+
+    def _keep_files(self) -> None:
+        self._restore_lost_files()
+        self._loop.call_later(_LOOK_AT_FILES_S, self._keep_files)
+
+    def _restore_lost_files(self) -> None:
+        """Write again what a runner finds this attempt by, if somebody has deleted it."""
+        if not self._attempt:
+            return
+        order, files = self._attempt.order, self._place.layout
+        socket_path, key = files.supervisor_socket(self._mark), (order.job, order.attempt)
+        if os.path.exists(socket_path) and os.path.exists(files.record(*key)):
+            return
+        with suppress(OSError, MaxrmError):
+            state_recovery.recreate_folders(self._place.pool_id, files)
+            os.makedirs(files.tmpdir(order.job), 0o700, exist_ok=True)
+            if not os.path.exists(socket_path):
+                listener = layout.listen(socket_path)
+                self._loop.remove_reader(self._listener.fileno())
+                self._listener.close()
+                self._listener = listener
+                self._loop.add_reader(listener.fileno(), self._on_new_runner)
+            records.begin(files, key, self._mark, sync=not order.launch.restart)
+
+    def _report(self, report: FromSupervisor) -> None:
+        if isinstance(report, AttemptEnded) and self._attempt:
+            self._restore_lost_files()
+            records.finish(self._place.layout, report, sync=not self._attempt.order.launch.restart)
+            self._attempt = None
+        if self._channel.is_open:
+            self._channel.send(report)
+        if isinstance(report, AttemptEnded) and self._is_retiring:
+            self._channel.close()
+            os._exit(0)
+
+    def _ask_for_slave(self, uid: int) -> bool:
+        self._report(SlaveWanted(uid))
+        return self._channel.is_open
