@@ -101,13 +101,14 @@ def shape(struct):
 def messages():
     """Yields each struct's name on the wire, or "untagged", with the class."""
     for struct in sorted(subclasses(msgspec.Struct), key=lambda s: (s.__name__, s.__module__)):
-        if struct.__subclasses__() and not struct.__struct_fields__:
-            continue  # only the base of a family of messages
+        tag = struct.__struct_config__.tag
+        if (tag or struct.__name__).startswith("_"):
+            continue  # the base of a family of messages, or a request that is never sent
         if any(base.__name__ == "Request" for base in struct.__mro__[1:]):
             yield f"request {struct.__name__}", struct
-        elif struct.__struct_config__.tag is not None:
-            yield f"tag {struct.__struct_config__.tag}", struct
-        else:
+        elif tag is not None:
+            yield f"tag {tag}", struct
+        elif struct.__struct_fields__:
             yield "untagged", struct
 
 
