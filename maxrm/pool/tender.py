@@ -72,9 +72,9 @@ class Tender:
             return others
         if status.master != here:
             return set()
-        return others & (
-            {host.name for host in status.hosts if host.state == "down"} | self._behind
-        )
+        # A host stays "asleep" after a shutdown, until its services have been started again.
+        away = {host.name for host in status.hosts if host.state in ("down", "asleep")}
+        return others & (away | self._behind)
 
     def _visit(self, host: str) -> str:
         record, secrets = self.record, self._deployment.secrets

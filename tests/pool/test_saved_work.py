@@ -185,8 +185,8 @@ def test_a_job_that_writes_to_a_file_waits_for_its_host_after_a_shutdown(pool):
     eventually(lambda: refusals(job), "the older image to be tried", timeout=120)
     summary = await_why(job, "it starts from the beginning;")
     assert "waits for ws2, where its image is, since that is cheaper than" in summary
-    switch_on(pool)
-    pool.job_in(job.id, "running")
+    host.boot()  # nobody runs `up`
+    pool.job_in(job.id, "running", timeout=90)
     job.goes_on()
     job.finish()
     assert int((pool.rig.home() / "mine").read_text()) == len(job.lines()) - 2
