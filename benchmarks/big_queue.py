@@ -19,7 +19,7 @@ from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.history import HISTORY_FILE, History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
-from maxrm.wire.requests import ChangeJobs, SubmitJob
+from maxrm.wire.rpc.requests import ChangeJobs, SubmitJob
 from tests.rig import USERS
 
 HOSTS, FINISHED, FEW, MANY, ROUNDS = 5000, 1_000_000, 10_000, 100_000, 3

@@ -20,9 +20,9 @@ from maxrm.model.deployment import Membership
 from maxrm.model.hosts import HostSample
 from maxrm.model.pool import HostConfig
 from maxrm.monitor_slave.metrics.facts import quick_facts
-from maxrm.wire import monitoring
-from maxrm.wire.codec import encode
-from maxrm.wire.sockets import Context, client_socket, new_key_pair
+from maxrm.wire.messages import monitoring
+from maxrm.wire.transport.codec import encode
+from maxrm.wire.transport.sockets import Context, client_socket, new_key_pair
 from tests.monitor_slave.harness import STATE, MonitoredHost, deployments
 from tests.rig import Rig, eventually
 
@@ -30,8 +30,8 @@ _SAMPLE = HostSample(owner="present", sensor="x11", users=("olga",), processes=4
 _JOIN = """
 import sys
 from maxrm.model.deployment import Membership
-from maxrm.pool import memberships
-from maxrm.wire.codec import decode
+from maxrm.pool.state import memberships
+from maxrm.wire.transport.codec import decode
 entry = memberships.Entry(membership=decode(bytes.fromhex(sys.argv[1]), Membership))
 memberships.save_entry("lab", entry)
 memberships.make_default("lab")

@@ -13,8 +13,8 @@ import psutil
 
 from benchmarks.figures import Figure, Target
 from benchmarks.usage import percents_of_a_core, resident_mb
-from maxrm.wire import launcher, link, orders
-from maxrm.wire.frames import frame
+from maxrm.wire.messages import launcher, link, orders
+from maxrm.wire.transport.frames import frame
 from tests.launch.bench import Bench
 from tests.rig import Rig
 

@@ -18,10 +18,10 @@ CASES = (
 LIST = """
 import sys
 from maxrm.client import pools
-from maxrm.client.connection import Connection
-from maxrm.wire.requests import JobPage, ListJobs
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.rpc.requests import JobPage, ListJobs
 
-connection, after, rows = Connection(pools.open_pool(None), 20.0), (0, -1), 0
+connection, after, rows = RpcClient(pools.open_pool(None), 20.0), (0, -1), 0
 print(flush=True)
 sys.stdin.read()
 while after:

@@ -8,7 +8,7 @@ import time
 from benchmarks.crowd import Crowd
 from benchmarks.figures import Figure, Target, growth
 from benchmarks.usage import percents_of_a_core, resident_mb
-from maxrm.wire.monitoring import REPORT_S
+from maxrm.wire.messages.monitoring import REPORT_S
 
 FEW, MANY, ROUNDS = 500, 5000, 4
 

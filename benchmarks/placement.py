@@ -10,8 +10,8 @@ from benchmarks.figures import Figure, Target, growth
 from maxrm.model.hosts import HostReport, HostSample
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.records import AttemptPlaced
-from maxrm.wire import orders
-from maxrm.wire.launcher import Reported
+from maxrm.wire.messages import orders
+from maxrm.wire.messages.launcher import Reported
 from tests.scheduler.core.world import World
 
 HOSTS, JOBS, ARRAYS, USERS, ENDS = 5000, 100_000, 100, 20, 300

@@ -4,7 +4,7 @@ import os
 import time
 
 from benchmarks.figures import Figure
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 from tests.rig import Rig
 from tests.runner.harness import RunnerHarness, ScriptedSlave
 

@@ -10,7 +10,7 @@ import os
 import time
 
 from benchmarks.figures import Figure, Target
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 from tests.rig import Rig, eventually
 from tests.runner.harness import RunnerHarness, ScriptedSlave, running, stopped
 

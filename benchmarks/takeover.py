@@ -13,7 +13,8 @@ HOSTS, ROUNDS = ("ws1", "ws2", "ws3"), 3
 LEAD_ETCD = """
 import glob, os, sys
 from maxrm.model.deployment import Deployment
-from maxrm.wire import etcd, stored
+from maxrm.wire import stored
+from maxrm.wire.transport import etcd
 
 (file,) = glob.glob("/var/tmp/maxrm-*/*/deployment")
 deployment = stored.load(file, Deployment)

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from maxrm.model.threads import keep_to_one_thread
-from tests.rig import Embedded, Rig, why_no_rig
+from tests.rig import Embedded, Pool, Rig, why_no_rig
 
 # OpenSSH's usual key exchange takes most of a login's time. Hosts that are added later keep it.
 QUICK_LOGINS = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org"
 LONG = (
     "tests/monitor_master/test_replay.py",
+    "tests/end_to_end/",
     "tests/pool/",
     "tests/simulate/",
     "tests/faults/",
@@ -104,3 +105,9 @@ def module_embedded():
     """As `embedded`, for a whole file of tests."""
     with Embedded() as account, account.current():
         yield account
+
+
+@pytest.fixture(scope="module")
+def pool(make_module_rig):
+    """A running pool of ws1 (the scheduler), ws2 and ws3, for a whole file of tests."""
+    return Pool(make_module_rig("ws1", "ws2", "ws3")).up()

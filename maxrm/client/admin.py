@@ -5,12 +5,19 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from maxrm.client.connection import Connection
 from maxrm.model.admin import AdminAct, HostProcess, Killed
 from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed, NotFound, TimedOut
-from maxrm.pool.visiting import HostVisit
-from maxrm.wire.admin import DrainHosts, HostWay, ReadAudit, RebootHost, ResumeHosts, VisitHost
-from maxrm.wire.requests import ChangeJobs, JobPage, ListJobs
+from maxrm.pool.diagnostics.admin_session import AdminSession
+from maxrm.wire.rpc.admin import (
+    DrainHosts,
+    HostAccess,
+    ReadAudit,
+    RebootHost,
+    ResumeHosts,
+    VisitHost,
+)
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.rpc.requests import ChangeJobs, JobPage, ListJobs
 
 __all__ = ["Admin", "AdminAct", "HostProcess", "Killed"]
 
@@ -23,7 +30,7 @@ class Admin:
     What is done on a host is done through the caller's own SSH login, with their own rights.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: RpcClient) -> None:
         self._connection = connection
 
     def drain(self, *hosts: str, reason: str = "") -> None:
@@ -39,13 +46,15 @@ class Admin:
 
     def login(self, host: str, *command: str) -> int:
         """Open a shell, or run a command, on this process's streams. Returns its exit status."""
-        way: HostWay = self._connection.call(VisitHost("login", host, " ".join(command)), HostWay)
+        way: HostAccess = self._connection.call(
+            VisitHost("login", host, " ".join(command)), HostAccess
+        )
         with self._visit(way) as visit:
             return visit.login(command)
 
     def processes(self, host: str) -> list[HostProcess]:
         """All that `ps` would show the caller there, by pid."""
-        way: HostWay = self._connection.call(VisitHost("ps", host), HostWay)
+        way: HostAccess = self._connection.call(VisitHost("ps", host), HostAccess)
         with self._visit(way) as visit:
             return visit.processes(self._jobs_on(way.host))
 
@@ -66,7 +75,7 @@ class Admin:
         if signal not in signals.valid_signals():
             raise InvalidInput(f"there is no signal {signal}")
         detail = f"signal {int(signal)} for pid {' '.join(map(str, pids))}"
-        way: HostWay = self._connection.call(VisitHost("kill", host, detail), HostWay)
+        way: HostAccess = self._connection.call(VisitHost("kill", host, detail), HostAccess)
         with self._visit(way) as visit:
             listed = {each.pid: each for each in visit.processes(self._jobs_on(way.host))}
             chosen = [_killable(listed, pid, started_at, visit) for pid in dict.fromkeys(pids)]
@@ -98,11 +107,11 @@ class Admin:
         If that raises, or the wait or the command fails, the drain is undone.
         """
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
-        way: HostWay = self._connection.call(RebootHost("drain", host, force), HostWay)
+        way: HostAccess = self._connection.call(RebootHost("drain", host, force), HostAccess)
         try:
             with self._visit(way) as visit:
                 go = RebootHost("go", way.host, force)
-                while (way := self._connection.call(go, HostWay)).jobs and not force:
+                while (way := self._connection.call(go, HostAccess)).jobs and not force:
                     if deadline is not None and time.monotonic() >= deadline:
                         raise TimedOut(f"{way.host} still has jobs, so it was not rebooted")
                     progress(way.jobs)
@@ -111,11 +120,11 @@ class Admin:
         except BaseException as error:
             with suppress(MaxrmError):
                 why = str(error) or "it was interrupted"
-                self._connection.call(RebootHost("abort", way.host, detail=why), HostWay)
+                self._connection.call(RebootHost("abort", way.host, detail=why), HostAccess)
             raise
 
-    def _visit(self, way: HostWay) -> HostVisit:
-        return HostVisit(self._connection.membership.address, way.host, way.address)
+    def _visit(self, way: HostAccess) -> AdminSession:
+        return AdminSession(self._connection.membership.address, way.host, way.address)
 
     def _jobs_on(self, host: str) -> dict[str, str]:
         """Each one's user."""
@@ -129,7 +138,7 @@ class Admin:
 
 
 def _killable(
-    listed: dict[int, HostProcess], pid: int, started_at: float | None, visit: HostVisit
+    listed: dict[int, HostProcess], pid: int, started_at: float | None, visit: AdminSession
 ) -> HostProcess:
     process = listed.get(pid)
     if process is None or (started_at is not None and abs(process.started_at - started_at) > 1):

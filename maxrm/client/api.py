@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from maxrm.client import pools
-from maxrm.client.connection import Connection
 from maxrm.client.move_results import why_not_moved, why_not_saved
 from maxrm.client.submitter import complete
 from maxrm.model.errors import InvalidInput, Refused, Unavailable
@@ -16,9 +15,10 @@ from maxrm.model.jobs import Explanation, JobInfo, Submitted
 from maxrm.model.spec import JobSpec
 from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
-from maxrm.wire import requests
-from maxrm.wire.codec import decode
-from maxrm.wire.images import DiscardImages
+from maxrm.wire.rpc import requests
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.rpc.images import DiscardImages
+from maxrm.wire.transport.codec import decode
 
 if TYPE_CHECKING:
     from maxrm.client.admin import Admin
@@ -41,7 +41,7 @@ class Client:
         """
         membership = pools.open_pool(pool)
         revive = (lambda: pools.open_pool(pool)) if membership.address.embedded else None
-        self._connection = Connection(membership, timeout_s, revive)
+        self._connection = RpcClient(membership, timeout_s, revive)
 
     def close(self) -> None:
         self._connection.close()
@@ -259,7 +259,7 @@ class Client:
     ) -> "Statistics":
         """The pool over time, for admins. The step is the nearest that is kept for that period."""
         from maxrm.model.usage import Statistics
-        from maxrm.wire.accounting import GetStatistics
+        from maxrm.wire.rpc.accounting import GetStatistics
 
         return self._connection.call(GetStatistics(since, until, step_s), Statistics)
 

@@ -10,15 +10,15 @@ from contextlib import closing, suppress
 from io import BufferedIOBase
 
 from maxrm.client import pools
-from maxrm.client.connection import Connection
 from maxrm.model.backup import BackedUp, Restored
 from maxrm.model.errors import InvalidInput, MaxrmError
-from maxrm.wire import replication
-from maxrm.wire.admin import NoteBackup
-from maxrm.wire.codec import Malformed, decode, encode
-from maxrm.wire.frames import MOST_FRAME_BYTES
-from maxrm.wire.replication import HistoryPage
+from maxrm.wire.rpc import replication
+from maxrm.wire.rpc.admin import NoteBackup
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.rpc.replication import HistoryPage
 from maxrm.wire.stored import StrPath, refuse_newer
+from maxrm.wire.transport.codec import Malformed, decode, encode
+from maxrm.wire.transport.frames import MAX_FRAME_BYTES
 
 FORMAT = 1
 _MAGIC = b"maxrm backup\n"
@@ -71,8 +71,8 @@ def restore(path: StrPath, pool: str | None = None) -> Restored:
         return connection.call(replication.FinishRestore(snapshot), Restored)
 
 
-def _connect(pool: str | None) -> Connection:
-    return Connection(pools.open_pool(pool), _TIMEOUT_S)
+def _connect(pool: str | None) -> RpcClient:
+    return RpcClient(pools.open_pool(pool), _TIMEOUT_S)
 
 
 def _refuse_other_file(path: StrPath) -> None:
@@ -85,7 +85,7 @@ def _refuse_other_file(path: StrPath) -> None:
     raise InvalidInput(f"{os.fspath(path)} exists and is not a backup; name another file")
 
 
-def _write(connection: Connection, stream: BufferedIOBase) -> BackedUp:
+def _write(connection: RpcClient, stream: BufferedIOBase) -> BackedUp:
     def add(part: bytes) -> None:
         stream.write(_NUMBER.pack(len(part)) + part)
 
@@ -133,4 +133,4 @@ def _number(stream: BufferedIOBase) -> int:
 
 
 def _part(stream: BufferedIOBase) -> bytes:
-    return stream.read(min(_number(stream), MOST_FRAME_BYTES))
+    return stream.read(min(_number(stream), MAX_FRAME_BYTES))

@@ -4,18 +4,18 @@ import time
 
 import zmq
 
-from maxrm.client.connection import Connection
 from maxrm.model.deployment import LAUNCHER_PORT
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.conversation import Broken, Conversation
-from maxrm.wire.sockets import client_socket
-from maxrm.wire.streams import PROTOCOL, Carry, ClientService, Dial, Hangup, ToClient
+from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken
+from maxrm.wire.messages.streams import PROTOCOL, Carry, ClientService, Dial, Hangup, ToClient
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import client_socket
 
 NUDGE_S = 0.25
 _SILENCE_S = 5.0
 
 
-class HungUp(Broken):
+class HungUp(ChannelBroken):
     """The channel is lost. With no `reason`, a new one is likely to work."""
 
     def __init__(self, reason: str) -> None:
@@ -26,7 +26,7 @@ class HungUp(Broken):
 class Channel:
     """Connects to the present master as it is made, so making it early hides the handshake."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: RpcClient) -> None:
         membership = connection.membership
         self.master = connection.master
         self._endpoint = membership.address.endpoint(self.master, LAUNCHER_PORT)
@@ -65,7 +65,7 @@ class Channel:
             raise HungUp(f"the launcher at {self._endpoint} does not answer; try 'maxrm doctor'")
         return None
 
-    def conversation(self) -> Conversation:
+    def conversation(self) -> BlockingChannel:
         def receive() -> bytes:
             # The caller may have been busy, and the launcher's signs of life dropped meanwhile.
             self._heard_at = time.monotonic()
@@ -73,7 +73,7 @@ class Channel:
                 self._socket.poll(int(NUDGE_S * 1000))
             return data
 
-        return Conversation(self.send, receive)
+        return BlockingChannel(self.send, receive)
 
     def close(self) -> None:
         """Says so, or the launcher would take it for the death of this process."""

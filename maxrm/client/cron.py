@@ -7,13 +7,18 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from maxrm.client.connection import Connection
 from maxrm.client.submitter import complete
 from maxrm.client.zones import zone_name
 from maxrm.model import timetable
 from maxrm.model.cron import CronEntry, CronRun, CronSpec, Missed, Overlap, check_recurring
 from maxrm.model.errors import InvalidInput
-from maxrm.wire.calendar import AddCronEntries, EditCronEntry, ListCronEntries, RemoveCronEntries
+from maxrm.wire.rpc.calendar import (
+    AddCronEntries,
+    EditCronEntry,
+    ListCronEntries,
+    RemoveCronEntries,
+)
+from maxrm.wire.rpc.client import RpcClient
 
 __all__ = ["Cron", "CronEntry", "CronRun", "CronSpec", "completed"]
 
@@ -21,7 +26,7 @@ __all__ = ["Cron", "CronEntry", "CronRun", "CronSpec", "completed"]
 class Cron:
     """`Client.cron`. Entries are named by id (`c3`), or one's own by name."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: RpcClient) -> None:
         self._connection = connection
 
     @staticmethod

@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
-from maxrm.client.connection import Connection
 from maxrm.model.errors import MaxrmError
 from maxrm.model.status import PoolStatus
-from maxrm.pool import memberships
-from maxrm.wire import requests
+from maxrm.pool.state import memberships
+from maxrm.wire.rpc import requests
+from maxrm.wire.rpc.client import RpcClient
 
 
 def unfinished_ids() -> list[str]:
@@ -15,7 +15,7 @@ def unfinished_ids() -> list[str]:
         entry = memberships.find_entry(memberships.chosen_name(None))
         if entry is None:
             return []
-        with closing(Connection(entry.membership, timeout_s=0.5)) as connection:
+        with closing(RpcClient(entry.membership, timeout_s=0.5)) as connection:
             status: PoolStatus = connection.call(requests.GetStatus(), PoolStatus)
             request = requests.ListJobs(user=status.user, fold=True)
             page: requests.JobPage = connection.call(request, requests.JobPage)

@@ -8,14 +8,14 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from maxrm.client.channel import Channel
-from maxrm.client.connection import Connection
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
 from maxrm.staging import names
-from maxrm.wire.conversation import Broken, Conversation, Declined
-from maxrm.wire.link import Files
-from maxrm.wire.ranges import MOST_RANGE_BYTES, read_range
-from maxrm.wire.streams import Range, ReadRange
+from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
+from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES, read_range
+from maxrm.wire.messages.link import Files
+from maxrm.wire.messages.streams import Range, ReadRange
+from maxrm.wire.rpc.client import RpcClient
 
 if TYPE_CHECKING:
     from maxrm.client.api import Client
@@ -25,7 +25,7 @@ _ASKING_S = 0.5
 _TAIL_BYTES = 256
 
 
-def log_size(client: "Client", connection: Connection, job: str, *, stderr: bool = False) -> int:
+def log_size(client: "Client", connection: RpcClient, job: str, *, stderr: bool = False) -> int:
     """How many bytes of output a job or task has so far."""
     with closing(_Log(client, connection, job, stderr)) as log:
         return log.read(0, 0).file_size
@@ -33,7 +33,7 @@ def log_size(client: "Client", connection: Connection, job: str, *, stderr: bool
 
 def logs(
     client: "Client",
-    connection: Connection,
+    connection: RpcClient,
     job: str,
     *,
     stderr: bool = False,
@@ -57,7 +57,7 @@ def logs(
                 starts = log.starts
                 if log.read(offset - len(tail), len(tail)).data != tail:
                     offset, tail = 0, b""
-            piece = log.read(offset, min(left, MOST_RANGE_BYTES))
+            piece = log.read(offset, min(left, MAX_RANGE_BYTES))
             if not follow:
                 left = min(left, max(piece.file_size - offset, len(piece.data)))
             if piece.data:
@@ -77,7 +77,7 @@ class _Log:
     def __init__(
         self,
         client: "Client",
-        connection: Connection,
+        connection: RpcClient,
         job: str,
         stderr: bool,
         patient: bool = False,
@@ -87,7 +87,7 @@ class _Log:
         self.job = _readable(client.job(job))
         self._asked_at = time.monotonic()
         self._channel: Channel | None = None
-        self._talk: Conversation | None = None
+        self._talk: BlockingChannel | None = None
         self._host: str | None = None
         self._unreachable: str | None = None
         self._spooled: dict[str, tuple[str, str]] | None = None  # each log's keeper and content
@@ -117,7 +117,7 @@ class _Log:
             kind = NotFound if error.errno == errno.ENOENT else Refused
             cause = error.strerror if isinstance(error, OSError) else error
             raise kind(f"cannot read job {job.id}'s {path} on {hosts[-1]}: {cause}") from None
-        except Broken as error:
+        except ChannelBroken as error:
             if self._patient and not job.ended:
                 time.sleep(_ASKING_S)
                 return Range(b"", 0)
@@ -154,7 +154,7 @@ class _Log:
         for tries_left in (2, 1, 0):
             try:
                 return self._ask(host, wanted)
-            except Broken as error:
+            except ChannelBroken as error:
                 self.close()
                 if tries_left and not getattr(error, "reason", ""):
                     continue
@@ -174,8 +174,8 @@ class _Log:
             self._channel, self._host = Channel(self._connection), host
             self._channel.dial(host, Files())
             self._talk = self._channel.conversation()
-        self._talk.say(wanted)
-        return self._talk.hear(Range)
+        self._talk.send(wanted)
+        return self._talk.receive(Range)
 
 
 def _readable(job: JobInfo) -> JobInfo:

@@ -13,8 +13,8 @@ from typing import NoReturn
 
 from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
 from maxrm.model.lending import Guest, Lending, OwnerStatus
-from maxrm.wire import owner
-from maxrm.wire.places import config_folder
+from maxrm.wire.folders import config_folder
+from maxrm.wire.messages import owner
 from maxrm.wire.stored import write_atomically
 
 __all__ = [

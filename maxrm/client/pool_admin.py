@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable
 
 from maxrm.model.upkeep import Report
-from maxrm.pool import memberships
-from maxrm.pool.asking import running_jobs
-from maxrm.pool.bringing_up import bring_up
-from maxrm.pool.doctor import diagnose
+from maxrm.pool.deploy.down import own_record, resolve_pool_name, take_down
+from maxrm.pool.deploy.join import join_pool, leave_clusters, leave_pool
+from maxrm.pool.deploy.printed_units import system_units
+from maxrm.pool.deploy.up import bring_up
+from maxrm.pool.diagnostics.doctor import diagnose
 from maxrm.pool.embedded import find_record
-from maxrm.pool.members import join_pool, leave_clusters, leave_pool
-from maxrm.pool.printed_units import system_units
-from maxrm.pool.reach import ConfirmKeys
-from maxrm.pool.settings import USUAL_FILE, check_pool_file
-from maxrm.pool.taking_down import meant_pool, own_record, take_down
+from maxrm.pool.pool_file_check import DEFAULT_POOL_FILE, check_pool_file
+from maxrm.pool.scheduler_queries import running_jobs
+from maxrm.pool.ssh.routes import ConfirmKeys
+from maxrm.pool.state import memberships
 
 __all__ = [
     "bring_down",
@@ -41,7 +41,7 @@ def bring_down(
     `confirm` is told how many jobs run, if any do; if it declines, None is returned. The pool
     can also be named by its `file`, which is enough even if the config folder has been deleted.
     """
-    name = meant_pool(pool, file, confirm_keys)
+    name = resolve_pool_name(pool, file, confirm_keys)
     record, entry = own_record(name), memberships.find_entry(name)
     guests = (
         running_jobs(record.membership) if record and entry and memberships.may_be_up(entry) else []
@@ -53,7 +53,7 @@ def bring_down(
 
 def usual_pool_file() -> str:
     """resources.xml if it is here, or else the file that the default pool was started from."""
-    if os.path.exists(USUAL_FILE):
-        return USUAL_FILE
+    if os.path.exists(DEFAULT_POOL_FILE):
+        return DEFAULT_POOL_FILE
     record = find_record(memberships.chosen_name(None))
-    return record.source if record and record.source else USUAL_FILE
+    return record.source if record and record.source else DEFAULT_POOL_FILE

@@ -9,9 +9,9 @@ from maxrm import __version__
 from maxrm.model.deployment import Membership
 from maxrm.model.errors import Unavailable
 from maxrm.model.pool import EMBEDDED_NAME
-from maxrm.pool import memberships
+from maxrm.pool.state import memberships
+from maxrm.wire.folders import state_path
 from maxrm.wire.journal_files import has_journal
-from maxrm.wire.places import state_path
 
 _RECHECK_S = 600.0
 
@@ -59,7 +59,7 @@ def _is_current(entry: memberships.Entry) -> bool:
 
 def _with_present_schedulers(name: str, entry: memberships.Entry) -> memberships.Entry:
     """A user who joined before a spare was added must know of it before the master is lost."""
-    from maxrm.pool.asking import ask_status
+    from maxrm.pool.scheduler_queries import ask_status
 
     membership = entry.membership
     status = ask_status(membership, 0.5)

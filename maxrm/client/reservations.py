@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from maxrm.client.connection import Connection
 from maxrm.client.zones import zone_name
 from maxrm.model.reservations import HostNeeds, Reservation, ReservationSpec, check_reservation
-from maxrm.wire.calendar import AddReservation, ListReservations, RemoveReservations
+from maxrm.wire.rpc.calendar import AddReservation, ListReservations, RemoveReservations
+from maxrm.wire.rpc.client import RpcClient
 
 __all__ = ["HostNeeds", "Reservation", "ReservationSpec", "Reservations"]
 
@@ -13,7 +13,7 @@ __all__ = ["HostNeeds", "Reservation", "ReservationSpec", "Reservations"]
 class Reservations:
     """`Client.reservations`. A job runs in one by its name, as `JobSpec.reservation`."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: RpcClient) -> None:
         self._connection = connection
 
     def add(self, spec: ReservationSpec) -> Reservation:

@@ -6,10 +6,10 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from maxrm.client import pools
-from maxrm.client.connection import Connection
 from maxrm.client.zones import zone_name
 from maxrm.model.retention import HistoryRetention
-from maxrm.wire.admin import CountExpired, ExpiredPage, SetRetention
+from maxrm.wire.rpc.admin import CountExpired, ExpiredPage, SetRetention
+from maxrm.wire.rpc.client import RpcClient
 
 __all__ = ["HistoryRetention", "preview_retention", "retention", "set_retention"]
 
@@ -34,14 +34,14 @@ def set_retention(
     Their use is kept, summed by the days of `zone` or of local time.
     """
     request = SetRetention(keep_s, "UTC" if keep_s is None else zone_name(zone))
-    with closing(Connection(pools.open_pool(pool), _TIMEOUT_S)) as connection:
+    with closing(RpcClient(pools.open_pool(pool), _TIMEOUT_S)) as connection:
         connection.call(request, None)
 
 
 def _count(pool: str | None, request: CountExpired) -> HistoryRetention:
     expired: Counter[str] = Counter()
     kept = 0
-    with closing(Connection(pools.open_pool(pool), _TIMEOUT_S)) as connection:
+    with closing(RpcClient(pools.open_pool(pool), _TIMEOUT_S)) as connection:
         while True:
             page: ExpiredPage = connection.call(request, ExpiredPage)
             expired.update(page.counts.expired_by_user)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from maxrm.client.channel import Channel, HungUp
-from maxrm.client.connection import Connection
 from maxrm.model import expansion
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
@@ -18,10 +17,11 @@ from maxrm.model.spec import JobSpec
 from maxrm.model.staging import Fetched
 from maxrm.staging import job_paths, names, trees
 from maxrm.staging.transfer import ask_for, get_tree, put_tree
-from maxrm.wire.conversation import Broken, Conversation
-from maxrm.wire.link import Spool
-from maxrm.wire.staging import DropTrees, Entry, Tree
-from maxrm.wire.streams import Stored
+from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken
+from maxrm.wire.messages.link import Spool
+from maxrm.wire.messages.staging import DropTrees, Tree, TreeEntry
+from maxrm.wire.messages.streams import Stored
+from maxrm.wire.rpc.client import RpcClient
 
 if TYPE_CHECKING:
     from maxrm.client.api import Client
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 SHARED_BYTES = 64 * 1024 * 1024
 
 
-def spool(client: "Client", connection: Connection, spec: JobSpec) -> JobSpec:
+def spool(client: "Client", connection: RpcClient, spec: JobSpec) -> JobSpec:
     """The completed job, with its inputs now safe on the scheduler hosts."""
     if spec.cluster:
         raise InvalidInput("files cannot be staged to a cluster; copy them there", "stage_in")
@@ -45,14 +45,14 @@ def spool(client: "Client", connection: Connection, spec: JobSpec) -> JobSpec:
             except MaxrmError as error:
                 errors.append(error)
     if len(errors) == len(keepers.hosts):
-        kind = Unavailable if isinstance(errors[0], Broken) else Refused
+        kind = Unavailable if isinstance(errors[0], ChannelBroken) else Refused
         raise kind(f"cannot spool the job's inputs: {errors[0]}")
     return replace(spec, spool=id)
 
 
 def list_inputs(spec: JobSpec) -> Tree:
     """What any task of the job needs, by absolute path. Raises InvalidInput."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, TreeEntry] = {}
     rewritten: set[str] = set()
     try:
         for source in _sources(spec, rewritten):
@@ -102,15 +102,15 @@ def _sources(spec: JobSpec, rewritten: set[str]) -> Iterator[str]:
 class Keepers:
     """Conversations with the user's spool on each scheduler host, opened as they are needed."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: RpcClient) -> None:
         self._connection = connection
         everyone = connection.membership.address.schedulers
         self.hosts = sorted(everyone, key=lambda host: host != connection.master)
         self._channels = ExitStack()
-        self._talks: dict[str, Conversation] = {}
-        self._absent: dict[str, Broken] = {}
+        self._talks: dict[str, BlockingChannel] = {}
+        self._absent: dict[str, ChannelBroken] = {}
 
-    def talk(self, host: str) -> Conversation:
+    def talk(self, host: str) -> BlockingChannel:
         if host not in self._talks:
             try:
                 self._talks[host] = self._open(host)
@@ -127,7 +127,7 @@ class Keepers:
             try:
                 if tree := get_tree(self.talk(host), names.results(job.spool or "", job.id)):
                     found.append((host, tree))
-            except Broken as error:
+            except ChannelBroken as error:
                 self._absent[host] = error
         if not self.present():
             raise Unavailable(f"cannot reach job {job.id}'s results: {self._absent[self.hosts[0]]}")
@@ -139,7 +139,7 @@ class Keepers:
     def close(self) -> None:
         self._channels.close()
 
-    def _open(self, host: str) -> Conversation:
+    def _open(self, host: str) -> BlockingChannel:
         channel = self._channels.enter_context(closing(Channel(self._connection)))
         channel.dial(host, Spool())
         talk = channel.conversation()
@@ -147,7 +147,7 @@ class Keepers:
         return talk
 
 
-def fetch(client: "Client", connection: Connection, job: str, *, to: str | None = None) -> Fetched:
+def fetch(client: "Client", connection: RpcClient, job: str, *, to: str | None = None) -> Fetched:
     """Bring the results and logs of ended jobs or tasks to their folder, or to another.
 
     They then leave the spool, so fetching again brings nothing. Tasks that have not ended are
@@ -180,22 +180,22 @@ def fetch(client: "Client", connection: Connection, job: str, *, to: str | None 
     return Fetched(tuple(dict.fromkeys(files)), tuple(missing))
 
 
-def _drop(connection: Connection, hosts: list[str], trees: tuple[str, ...]) -> None:
+def _drop(connection: RpcClient, hosts: list[str], trees: tuple[str, ...]) -> None:
     """On new channels, since an error may have left the others in mid-sentence."""
     with closing(Keepers(connection)) as keepers:
         for host in hosts:
             with suppress(MaxrmError):
-                keepers.talk(host).say(DropTrees(trees))
-                keepers.talk(host).hear(Stored)
+                keepers.talk(host).send(DropTrees(trees))
+                keepers.talk(host).receive(Stored)
 
 
-def _write_results(talk: Conversation, tree: Tree, job: JobInfo, to: str | None) -> list[str]:
+def _write_results(talk: BlockingChannel, tree: Tree, job: JobInfo, to: str | None) -> list[str]:
     root = os.path.abspath(job.folder if to is None else to)
     files = [entry for entry in tree.entries if entry.kind == "file"]
     contents = ask_for(talk, (entry.content for entry in (*files, *tree.logs)))
     written = []
 
-    def write(entry: Entry, path: str) -> None:
+    def write(entry: TreeEntry, path: str) -> None:
         fill = partial(contents.write_next, entry.content, entry.size)
         trees.replace_file(path, entry.mode, entry.mtime_ns, fill)
         written.append(path)

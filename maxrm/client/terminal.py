@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from maxrm.client.channel import Channel, HungUp
-from maxrm.client.connection import Connection
 from maxrm.client.terminal_local import Console, Signals
 from maxrm.client.terminal_streams import ClientStreams
 from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.model.jobs import Attempt, JobInfo
 from maxrm.model.spec import JobSpec
-from maxrm.wire.link import Terminal
-from maxrm.wire.requests import AwaitJobs, ChangeJobs, JobPage, ListJobs, Request
-from maxrm.wire.streams import NO_SUCH_ATTEMPT
+from maxrm.wire.messages.link import Terminal
+from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.rpc.requests import AwaitJobs, ChangeJobs, JobPage, ListJobs, Request
 
 if TYPE_CHECKING:
     from maxrm.client.api import Client
@@ -27,7 +27,7 @@ _PATIENCE_S = 600.0  # as long as the supervisor's
 
 def run(
     client: "Client",
-    connection: Connection,
+    connection: RpcClient,
     spec: JobSpec,
     *,
     stdin: int | None = 0,
@@ -69,7 +69,7 @@ def run(
     return job
 
 
-def _briefly(connection: Connection, request: Request, reply: Any) -> Any:
+def _briefly(connection: RpcClient, request: Request, reply: Any) -> Any:
     """Raises Unavailable soon. The connection's own timeout belongs to all of its threads."""
     brief = copy(connection)
     brief.timeout_s = _HICCUP_S
@@ -86,7 +86,7 @@ def _next_attempt(job: JobInfo, after: int) -> Attempt | None:
 class _Follower:
     def __init__(
         self,
-        connection: Connection,
+        connection: RpcClient,
         console: Console,
         signals: Signals,
         streams: ClientStreams,

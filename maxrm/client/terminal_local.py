@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from maxrm.model.spec import Interactive
-from maxrm.wire.terminal import STDERR
-from maxrm.wire.terminal_modes import read_modes
+from maxrm.wire.channels.terminal_modes import read_modes
+from maxrm.wire.messages.terminal import STDERR
 
 _FORWARDED = (
     signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2,

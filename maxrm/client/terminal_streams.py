@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from maxrm.client.channel import NUDGE_S, Channel
 from maxrm.client.terminal_local import Console, Signals
-from maxrm.wire import terminal as wire
-from maxrm.wire.flows import Sink, Source
-from maxrm.wire.frames import FrameReader
-from maxrm.wire.loop import Loop
-from maxrm.wire.terminal import FIRST_X11, STDERR, STDIN, STDOUT
+from maxrm.wire.channels.terminal_flows import Sink, Source
+from maxrm.wire.messages import terminal as wire
+from maxrm.wire.messages.terminal import FIRST_X11, STDERR, STDIN, STDOUT
+from maxrm.wire.transport.frames import FrameReader
+from maxrm.wire.transport.loop import Loop
 
 if TYPE_CHECKING:
     from maxrm.client.terminal_x11 import DisplayBridges, LocalDisplay
@@ -24,7 +24,7 @@ class ClientStreams:
     def __init__(self, console: Console, signals: Signals, display: "LocalDisplay | None") -> None:
         self._console, self._signals, self._display = console, signals, display
         self._loop = loop = Loop()
-        self._session = wire.Session()
+        self._session = wire.TerminalSession()
         self._bridges: DisplayBridges | None = None
         self._untaken = bytearray()
         self.finished = self._parted = False
@@ -45,7 +45,7 @@ class ClientStreams:
         return next((e for e in errors if e.errno not in (errno.EPIPE, errno.EIO)), None)
 
     def begin_attempt(self) -> None:
-        self._session = wire.Session()
+        self._session = wire.TerminalSession()
         self.finished = self._parted = False
         if self._console.pty:
             self._say(wire.Resize(*self._console.size()))
@@ -74,7 +74,7 @@ class ClientStreams:
                     self._signals.forwarding = True
                     self._console.grab()
                     for segment in reader.feed(data):
-                        if message := self._session.hear(segment):
+                        if message := self._session.receive(segment):
                             self._handle(message)
                 self._loop.run_once(0 if data else NUDGE_S)
         finally:
@@ -88,15 +88,15 @@ class ClientStreams:
         while not all(sink.idle for sink in self._outputs.values()):
             self._loop.run_once()
 
-    def _say(self, message: wire.Said) -> None:
-        self._session.say(message)
+    def _say(self, message: wire.TerminalMessage) -> None:
+        self._session.send(message)
 
-    def _say_input(self, message: wire.Said) -> None:
+    def _say_input(self, message: wire.TerminalMessage) -> None:
         if isinstance(message, wire.Data):
             self._untaken += message.data
         self._say(message)
 
-    def _handle(self, message: wire.Said) -> None:
+    def _handle(self, message: wire.TerminalMessage) -> None:
         match message:
             case wire.Data() | wire.Taken() | wire.Shut() if message.stream >= FIRST_X11:
                 if self._bridges:

@@ -8,9 +8,9 @@ import subprocess
 from contextlib import suppress
 
 from maxrm.model.errors import InvalidInput
-from maxrm.wire.flows import Bridge, Say
-from maxrm.wire.loop import Loop
-from maxrm.wire.terminal import Data, Shut, Taken
+from maxrm.wire.channels.terminal_flows import Bridge, Send
+from maxrm.wire.messages.terminal import Data, Shut, Taken
+from maxrm.wire.transport.loop import Loop
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
 
@@ -89,7 +89,7 @@ class LocalDisplay:
 class DisplayBridges:
     """The X connections of one attempt."""
 
-    def __init__(self, loop: Loop, display: LocalDisplay, say: Say) -> None:
+    def __init__(self, loop: Loop, display: LocalDisplay, say: Send) -> None:
         self._loop, self._display, self._say = loop, display, say
         self._bridges: dict[int, Bridge] = {}
         self._openings: dict[int, bytes] = {}

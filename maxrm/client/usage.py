@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import astuple, replace
 
-from maxrm.client.connection import Connection
 from maxrm.model.errors import InvalidInput
 from maxrm.model.units import format_moment
 from maxrm.model.usage import (
@@ -19,7 +18,8 @@ from maxrm.model.usage import (
     Usage,
     UsageRow,
 )
-from maxrm.wire.accounting import SumUsage, UsagePage
+from maxrm.wire.rpc.accounting import SumUsage, UsagePage
+from maxrm.wire.rpc.client import RpcClient
 
 __all__ = ["Budget", "Statistics", "StatisticsRow", "Usage", "UsageRow", "as_csv"]
 
@@ -41,7 +41,7 @@ def dimensions(words: Iterable[str]) -> tuple[Dimension, ...]:
 
 
 def sum_usage(
-    connection: Connection,
+    connection: RpcClient,
     by: Sequence[str],
     since: float | None,
     until: float | None,

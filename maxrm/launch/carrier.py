@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import BinaryIO, Protocol
 
 from maxrm.model.deployment import Deployment
-from maxrm.wire.duplex import Duplex
-from maxrm.wire.loop import Loop
+from maxrm.wire.transport.duplex import Duplex
+from maxrm.wire.transport.loop import Loop
 
 
 class Listener(Protocol):

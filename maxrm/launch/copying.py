@@ -5,12 +5,12 @@ from functools import partial
 
 from maxrm.launch.links import Links, Tap
 from maxrm.model.failures import AGAINST_THE_COPY, FailureKind, classify
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.launcher import CopyImage, ImageCopied
-from maxrm.wire.link import ImageSink, ImageSource
-from maxrm.wire.loop import Loop
-from maxrm.wire.streams import Failed, ImagesHeld, ImageStored, Spoken
+from maxrm.wire.messages.launcher import CopyImage, ImageCopied
+from maxrm.wire.messages.link import ImageSink, ImageSource
+from maxrm.wire.messages.streams import BlockingMessage, Failed, ImagesHeld, ImageStored
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
+from maxrm.wire.transport.loop import Loop
 
 _STALLED_S = 300.0
 _TRIES = 3
@@ -47,7 +47,7 @@ class ImageCopy:
         self._tries += 1
         self._moved = True
         self._has_base = False
-        self._answers: FrameReader[Spoken] = FrameReader(Spoken)
+        self._answers: FrameReader[BlockingMessage] = FrameReader(BlockingMessage)
         source, target = (self._links.reach(order.user, h) for h in (order.source, order.target))
         sink = ImageSink(order.image, self._cap_mib, order.sync)
         self._sink = Tap(target, sink, self._answered, self._broke)

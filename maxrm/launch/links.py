@@ -7,12 +7,12 @@ from itertools import count
 
 from maxrm.launch.carrier import Carrier, Dial
 from maxrm.model.errors import MaxrmError
-from maxrm.wire import link as wire
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.launcher import FromLauncher, LinkDown, Reported
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import Roster
+from maxrm.wire.messages import link as wire
+from maxrm.wire.messages.launcher import FromLauncher, LinkDown, Reported
+from maxrm.wire.messages.orders import Roster
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
+from maxrm.wire.transport.loop import Loop
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Tap:
     def __init__(
         self,
         link: "Link",
-        service: wire.Service | int,
+        service: wire.ChannelService | int,
         received: Callable[[bytes], object],
         closed: Callable[[str], object],
     ) -> None:
@@ -68,7 +68,7 @@ class Link:
         elif not self._dropped:
             self._early.append(frame(message))
 
-    def open_channel(self, service: wire.Service | int, end: Tap) -> int:
+    def open_channel(self, service: wire.ChannelService | int, end: Tap) -> int:
         number = service if isinstance(service, int) else next(self._numbers)
         self._channels[number] = end
         if not isinstance(service, int):

@@ -7,14 +7,14 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from maxrm.wire.frames import MOST_FRAME_BYTES, FrameReader, frame
-from maxrm.wire.launcher import Deliver, FromLauncher, Reported, ToLauncher
-from maxrm.wire.orders import AttemptEnded, StartAttempt
+from maxrm.wire.messages.launcher import Deliver, FromLauncher, Reported, ToLauncher
+from maxrm.wire.messages.orders import AttemptEnded, StartAttempt
+from maxrm.wire.transport.frames import MAX_FRAME_BYTES, FrameReader, frame
 
 log = logging.getLogger(__name__)
 
 _PATIENCE_S = 20.0
-_MOST_MESSAGE_BYTES = MOST_FRAME_BYTES - 1024  # the launcher wraps an order anew for its runner
+_MOST_MESSAGE_BYTES = MAX_FRAME_BYTES - 1024  # the launcher wraps an order anew for its runner
 
 
 def failed_start(message: ToLauncher, why: str) -> list[FromLauncher]:

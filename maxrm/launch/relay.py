@@ -10,10 +10,15 @@ import zmq
 from maxrm.launch.links import Links, Tap
 from maxrm.model.deployment import LAUNCHER_PORT, Deployment
 from maxrm.model.errors import InvalidInput
-from maxrm.wire.codec import Malformed, decode, encode
-from maxrm.wire.loop import Loop
-from maxrm.wire.sockets import Context, Doorkeeper, receive_signed, server_socket
-from maxrm.wire.streams import PROTOCOL, Carry, Dial, FromClient, Hangup, ToClient
+from maxrm.wire.messages.streams import PROTOCOL, Carry, Dial, FromClient, Hangup, ToClient
+from maxrm.wire.transport.codec import Malformed, decode, encode
+from maxrm.wire.transport.loop import Loop
+from maxrm.wire.transport.sockets import (
+    Context,
+    CurveAuthenticator,
+    receive_authenticated,
+    server_socket,
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +41,7 @@ class Relay:
         self._users: dict[str, str] = {}
         self._calls: dict[bytes, _Call] = {}
         self._context: Context = zmq.Context()
-        self._doorkeeper = Doorkeeper(self._context, lambda key: key in self._users)
+        self._doorkeeper = CurveAuthenticator(self._context, lambda key: key in self._users)
         # A suspended client answers no heartbeat, yet is not gone: only its kernel can tell.
         self._socket = server_socket(self._context, deployment.secrets.server, heartbeat_s=0)
         self._socket.tcp_maxrt = _VANISHED_CLIENT_MS
@@ -64,7 +69,7 @@ class Relay:
         """Call before each wait: ZeroMQ signals only what arrives after a socket was last used."""
         self._doorkeeper.answer()
         for _ in range(_BATCH):
-            if not (message := receive_signed(self._socket)):
+            if not (message := receive_authenticated(self._socket)):
                 return
             self._handle(*message)
         self._loop.call_later(0, lambda: None)

@@ -14,12 +14,12 @@ from maxrm.launch.spools import Spools
 from maxrm.launch.waking import wake
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
-from maxrm.wire import launcher as wire
-from maxrm.wire.duplex import Duplex
-from maxrm.wire.frames import MOST_FRAME_BYTES, FrameReader, frame
-from maxrm.wire.link import Ordered, Recount
-from maxrm.wire.loop import Loop
+from maxrm.wire.messages import launcher as wire
+from maxrm.wire.messages.link import Ordered, Recount
 from maxrm.wire.stored import DEPLOYMENT_FILE, load
+from maxrm.wire.transport.duplex import Duplex
+from maxrm.wire.transport.frames import MAX_FRAME_BYTES, FrameReader, frame
+from maxrm.wire.transport.loop import Loop
 
 if TYPE_CHECKING:
     from maxrm.launch.ssh.carrier import SshDialler
@@ -55,7 +55,7 @@ class Launcher:
                 self._untold.clear()
 
     def _tell(self, message: wire.FromLauncher) -> None:
-        if len(data := frame(message)) <= MOST_FRAME_BYTES:
+        if len(data := frame(message)) <= MAX_FRAME_BYTES:
             self._untold.append(data)
         else:  # the scheduler could read nothing after it
             logging.error("a report of %d bytes is not passed on", len(data))

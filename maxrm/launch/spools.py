@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 
 from maxrm.launch.links import Link, Links, Tap
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.link import Spool
-from maxrm.wire.loop import Loop
-from maxrm.wire.staging import ChooseKeeper, Keepers, Tidy
-from maxrm.wire.streams import Failed
+from maxrm.wire.messages.link import Spool
+from maxrm.wire.messages.staging import ChooseKeeper, Keepers, Tidy
+from maxrm.wire.messages.streams import Failed
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
+from maxrm.wire.transport.loop import Loop
 
 _REVISIT_S = 25 * 3600.0  # a little longer than stores keep what is unused
 _GATHERING_S = 1.0

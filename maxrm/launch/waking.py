@@ -5,7 +5,7 @@ import logging
 import re
 import socket
 
-from maxrm.wire.launcher import WakeHost
+from maxrm.wire.messages.launcher import WakeHost
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.failures import FailureKind
-from maxrm.wire.conversation import Broken, Declined
+from maxrm.wire.channels.blocking import ChannelBroken, Declined
 
 DISK_FULL = "the disk that holds checkpoints is full"
 
@@ -45,7 +45,7 @@ def as_checkpoint_error(doing: str, kind: FailureKind = "unknown") -> Iterator[N
         raise
     except Declined as error:  # the other end of a copy has said why
         raise CheckpointError(str(error), error.failure.kind) from None
-    except Broken as error:
+    except ChannelBroken as error:
         raise CheckpointError(str(error), "link_broken") from None
     except MaxrmError as error:
         raise CheckpointError(str(error), kind) from None

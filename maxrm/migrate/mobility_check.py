@@ -10,7 +10,7 @@ from maxrm.migrate.inventory import take_inventory
 from maxrm.migrate.job import MovableJob
 from maxrm.migrate.resources.sockets import Sockets
 from maxrm.system.linux.proc import Process
-from maxrm.wire.orders import Mobility
+from maxrm.wire.messages.orders import Mobility
 
 _LEAST_GAP_S, _LONGEST_GAP_S = 2.0, 20.0
 _GAP_SHARE = 0.5  # of the job's age, since programs change most while they start

@@ -4,10 +4,10 @@ import sys
 
 from maxrm.model.threads import keep_to_one_thread
 from maxrm.monitor_master.service import Master
-from maxrm.wire.serving import serve
+from maxrm.wire.service_process import run_service
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit("usage: python -m maxrm.monitor_master STATE_DIR OS_CLASS")
     keep_to_one_thread()
-    serve("monitor master", lambda signals: Master(*sys.argv[1:]).run(signals))
+    run_service("monitor master", lambda signals: Master(*sys.argv[1:]).run(signals))

@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import InvalidInput, MaxrmError, NewerFormat
-from maxrm.wire import monitoring
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.sockets import Context, client_socket
+from maxrm.wire.messages import monitoring
 from maxrm.wire.stored import write_atomically
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import Context, client_socket
 
 if TYPE_CHECKING:
     from maxrm.monitor_master.curves import ClassCurves

@@ -15,10 +15,10 @@ from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostReport
 from maxrm.model.status import MonitorHealth
 from maxrm.monitor_master.merge import NO_REPORTS, Merger
-from maxrm.wire import monitoring
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.sockets import Context, Socket, client_socket
+from maxrm.wire.messages import monitoring
 from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import Context, Socket, client_socket
 
 _FOLLOW_S = 1.0
 _MASTER_GONE_S = 5.0

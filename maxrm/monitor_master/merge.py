@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from maxrm.model.hosts import HostFacts, HostReport, HostSample
-from maxrm.wire.monitoring import SILENT_S, Entry
+from maxrm.wire.messages.monitoring import SILENT_S, HostEntry
 
 NO_REPORTS = "it has stopped reporting"
 
@@ -23,7 +23,7 @@ class Merger:
     def __init__(self) -> None:
         self._hosts: dict[str, _Known] = {}
 
-    def take(self, entry: Entry, now: float) -> HostReport | None:
+    def take(self, entry: HostEntry, now: float) -> HostReport | None:
         """What is new in the entry, if anything."""
         heard_at = now - entry.age_s
         known = self._hosts.get(entry.host)

@@ -11,11 +11,24 @@ from maxrm.model.deployment import Deployment, SchedulerSecrets
 from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
 from maxrm.monitor_master.archive import Archive
 from maxrm.monitor_master.table import HostTable
-from maxrm.wire import monitoring, stored
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.monitoring import AskCurves, AskForecast, Entries, Entry, Follow, Report
-from maxrm.wire.serving import Signals
-from maxrm.wire.sockets import Context, Doorkeeper, receive_signed, server_socket
+from maxrm.wire import stored
+from maxrm.wire.messages import monitoring
+from maxrm.wire.messages.monitoring import (
+    AskCurves,
+    AskForecast,
+    Entries,
+    Follow,
+    HostEntry,
+    Report,
+)
+from maxrm.wire.service_process import ServiceSignals
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import (
+    Context,
+    CurveAuthenticator,
+    receive_authenticated,
+    server_socket,
+)
 
 _BATCH = 200
 _FLUSH_S = 0.25  # routine samples wait this long, so that a scheduler wakes rarely
@@ -33,7 +46,7 @@ class Master:
         self._folder, self._os_class = folder, os_class
         deployment, self._secrets = self._read_deployment()
         self._context = Context()
-        self._doorkeeper = Doorkeeper(self._context, self._knows)
+        self._doorkeeper = CurveAuthenticator(self._context, self._knows)
         self._socket = server_socket(self._context, self._secrets.server)
         self._socket.router_mandatory = True
         address = monitoring.endpoint(deployment, os_class, None)
@@ -50,7 +63,7 @@ class Master:
         self._quiet_start_at: float | None = None
         self._flush_at = self._quiet_due = self._complain_at = 0.0
 
-    def run(self, signals: Signals) -> None:
+    def run(self, signals: ServiceSignals) -> None:
         poller = zmq.Poller()
         for source in (self._socket, self._doorkeeper.socket, signals.fd):
             poller.register(source, zmq.POLLIN)
@@ -97,7 +110,7 @@ class Master:
     def _take_messages(self) -> bool:
         """False if more may be waiting."""
         for _ in range(_BATCH):
-            if (received := receive_signed(self._socket)) is None:
+            if (received := receive_authenticated(self._socket)) is None:
                 return True
             peer, key, body = received
             host = self._secrets.slave_keys.get(key)
@@ -165,7 +178,7 @@ class Master:
             self._quiet_start_at = curves.quiet_start(time.time())
         self._archive.save_if_due(curves, now)
 
-    def _publish(self, peers: list[bytes], entries: list[Entry]) -> None:
+    def _publish(self, peers: list[bytes], entries: list[HostEntry]) -> None:
         for start in range(0, len(entries) if peers else 0, _BATCH):
             body = encode(Entries(entries[start : start + _BATCH]))
             for peer in peers:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from maxrm.model.forecast import Outlook
 from maxrm.model.hosts import HostFacts
-from maxrm.wire.monitoring import Entry, Report
+from maxrm.wire.messages.monitoring import HostEntry, Report
 
 if TYPE_CHECKING:
     from maxrm.monitor_master.curves import ClassCurves
@@ -85,7 +85,7 @@ class HostTable:
             row.outlook_due = now + OUTLOOK_S - (now + zlib.crc32(host.encode())) % OUTLOOK_S
             self.changed.add(host)
 
-    def changes(self, now: float) -> list[Entry]:
+    def changes(self, now: float) -> list[HostEntry]:
         """What changed since the last call."""
         entries = []
         for host in self.changed:
@@ -96,7 +96,7 @@ class HostTable:
         self.urgent = False
         return entries
 
-    def everything(self, now: float) -> list[Entry]:
+    def everything(self, now: float) -> list[HostEntry]:
         return [_entry(host, row, now, True, True) for host, row in self._rows.items()]
 
     def keep_only(self, hosts: set[str]) -> None:
@@ -108,9 +108,9 @@ class HostTable:
                 self.curves.forget(host)
 
 
-def _entry(host: str, row: _Row, now: float, facts: bool, outlook: bool) -> Entry:
+def _entry(host: str, row: _Row, now: float, facts: bool, outlook: bool) -> HostEntry:
     report = row.report
-    return Entry(
+    return HostEntry(
         host,
         report.run,
         report.number,

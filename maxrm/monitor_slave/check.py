@@ -8,7 +8,7 @@ import sys
 from maxrm.model.errors import MaxrmError
 from maxrm.monitor_slave.metrics.processes import others_are_hidden
 from maxrm.monitor_slave.owner.presence import REMEDY
-from maxrm.wire import owner
+from maxrm.wire.messages import owner
 
 _RESTART = "run maxrm up again"
 

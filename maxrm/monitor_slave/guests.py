@@ -8,7 +8,7 @@ from maxrm.model.units import format_size
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.load import ResourceShare
 from maxrm.monitor_slave.owner.presence import OwnerFinding
-from maxrm.wire.owner import HEARTBEAT_S, RegisterGuest, Verdict, user_name
+from maxrm.wire.messages.owner import HEARTBEAT_S, RegisterGuest, Verdict, user_name
 
 _NOTHING = ResourceShare(0.0, 0)
 _LONGEST_TEXT = 200

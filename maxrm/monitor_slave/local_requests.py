@@ -14,7 +14,7 @@ from maxrm.monitor_slave.metrics.processes import descends_from
 from maxrm.monitor_slave.owner.detector import OwnerDetector
 from maxrm.monitor_slave.owner.lending_terms import Caller
 from maxrm.monitor_slave.owner.presence import WatchedDesktop
-from maxrm.wire import owner
+from maxrm.wire.messages import owner
 from maxrm.wire.stored import refuse_newer
 
 _SENSORS = ("x11", "wayland", "gnome")

@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from maxrm.model.errors import Unavailable
-from maxrm.wire import owner
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.messages import owner
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
 
 _MOST_MESSAGE_BYTES = 65_536
 _MOST_LINKS_PER_USER = 2048

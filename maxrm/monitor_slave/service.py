@@ -17,10 +17,10 @@ from maxrm.monitor_slave.metrics.probes import Mailbox, boot_clock
 from maxrm.monitor_slave.owner.detector import OwnerDetector, OwnerView
 from maxrm.monitor_slave.uplink import Uplink
 from maxrm.wire import stored
-from maxrm.wire.monitoring import REPORT_S
-from maxrm.wire.owner import HEARTBEAT_S
-from maxrm.wire.serving import Signals
-from maxrm.wire.sockets import Context
+from maxrm.wire.messages.monitoring import REPORT_S
+from maxrm.wire.messages.owner import HEARTBEAT_S
+from maxrm.wire.service_process import ServiceSignals
+from maxrm.wire.transport.sockets import Context
 
 # Until watchers and guests have returned to a new slave, a watched desktop looks unknown and a
 # job's terminal like the owner's. Nothing is said meanwhile, which supervisors take as "freeze".
@@ -48,7 +48,7 @@ class MonitorSlave:
         self._reported: tuple[object, ...] = ()
         self._reported_at = self._asleep_since = -math.inf
 
-    def run(self, signals: Signals) -> None:
+    def run(self, signals: ServiceSignals) -> None:
         for fd in (signals.fd, self._mailbox.fd, self._door.fd):
             self._poller.register(fd, zmq.POLLIN)
         wait_s = 0.0

@@ -10,9 +10,9 @@ import zmq
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.hosts import HostFacts, HostSample
-from maxrm.wire import monitoring
-from maxrm.wire.codec import Malformed, decode, encode
-from maxrm.wire.sockets import Context, Socket, client_socket
+from maxrm.wire.messages import monitoring
+from maxrm.wire.transport.codec import Malformed, decode, encode
+from maxrm.wire.transport.sockets import Context, Socket, client_socket
 
 _ECHOES = 4  # the least of these is the latency, which leaves out a master's busy moments
 _ECHO_EVERY = 6  # reports

@@ -12,51 +12,53 @@ from glob import glob
 
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
-from maxrm.pool import authorized_keys, errands, host_setup, state_folders
-from maxrm.pool.control import account_name, keeper_pid, last_words, leftover_keepers
-from maxrm.wire import joining
-from maxrm.wire.places import state_path
+from maxrm.pool import agent_protocol, host_setup
+from maxrm.pool.daemon.control import account_name, daemon_pid, last_log_line, leftover_daemons
+from maxrm.pool.ssh import authorized_keys
+from maxrm.pool.state import state_folders
+from maxrm.wire.folders import state_path
+from maxrm.wire.messages import joining
 
 
-def perform(errand: errands.Errand) -> object:
+def perform(errand: agent_protocol.AgentRequest) -> object:
     match errand:
-        case errands.Probe():
+        case agent_protocol.Probe():
             return _probe(errand)
-        case errands.Start():
+        case agent_protocol.Start():
             return host_setup.start(errand.parcel)
-        case errands.Stop():
+        case agent_protocol.Stop():
             return host_setup.stop(
                 errand.pool_id,
                 errand.root,
                 keep_lines=errand.keep_lines,
                 keep_record=errand.keep_record,
             )
-        case errands.FetchRecord():
-            return state_folders.kept_record(errand.pool_id, errand.root)
-        case errands.Authorize():
+        case agent_protocol.FetchRecord():
+            return state_folders.stored_record(errand.pool_id, errand.root)
+        case agent_protocol.Authorize():
             return _authorize(errand)
-        case errands.Plead():
-            ids = [errand.pool_id] if errand.pool_id else joining.open_desks()
-            return [joining.plead(pool_id, errand.plea) for pool_id in ids]
-        case errands.Examine():
-            from maxrm.pool.examination import examine
+        case agent_protocol.Plead():
+            ids = [errand.pool_id] if errand.pool_id else joining.joinable_pool_ids()
+            return [joining.request_join(pool_id, errand.plea) for pool_id in ids]
+        case agent_protocol.Examine():
+            from maxrm.pool.diagnostics.host_checks import examine
 
             return examine(errand)
-        case errands.ListProcesses():
-            from maxrm.pool.host_processes import list_processes
+        case agent_protocol.ListProcesses():
+            from maxrm.pool.diagnostics.host_processes import list_processes
 
             return list_processes(errand)
-        case errands.SignalProcesses():
-            from maxrm.pool.host_processes import signal_processes
+        case agent_protocol.SignalProcesses():
+            from maxrm.pool.diagnostics.host_processes import signal_processes
 
             return signal_processes(errand)
 
 
-def _probe(errand: errands.Probe) -> errands.Probed:
+def _probe(errand: agent_protocol.Probe) -> agent_protocol.Probed:
     from maxrm.pool.etcd_member import find_program
 
     system, folder = os.uname(), state_path(errand.pool_id, errand.root)
-    return errands.Probed(
+    return agent_protocol.Probed(
         user=account_name(),
         python=sys.executable,
         version=__version__,
@@ -66,15 +68,15 @@ def _probe(errand: errands.Probe) -> errands.Probed:
         machine=machine_mark(),
         home=_home_mark(),
         folder=folder,
-        running=keeper_pid(folder) is not None or bool(leftover_keepers(folder)),
+        running=daemon_pid(folder) is not None or bool(leftover_daemons(folder)),
         port_taken=bool(errand.port) and _is_taken(errand.port),
         host_keys=tuple(
             " ".join(_text_of(path).split()[:2]) for path in glob("/etc/ssh/ssh_host_*_key.pub")
         ),
         etcd=find_program(),
-        last_words=last_words(os.path.join(folder, "scheduler.log")),
-        holdings=state_folders.holdings(folder, errand.origin),
-        pools=state_folders.kept_pools(errand.root),
+        last_words=last_log_line(os.path.join(folder, "scheduler.log")),
+        holdings=state_folders.journal_presence(folder, errand.origin),
+        pools=state_folders.stored_pools(errand.root),
     )
 
 
@@ -116,7 +118,7 @@ def _is_taken(port: int) -> bool:
     return False
 
 
-def _authorize(errand: errands.Authorize) -> host_setup.Outcome:
+def _authorize(errand: agent_protocol.Authorize) -> host_setup.HostChanges:
     line = authorized_keys.forced_line(
         errand.job_key, "jobs", errand.pythons, errand.pool_id, errand.root
     )
@@ -125,22 +127,22 @@ def _authorize(errand: errands.Authorize) -> host_setup.Outcome:
         f"you cannot run the pool's Python, {errand.pythons[0]}; ask its admin to run "
         "'maxrm doctor'"
     )
-    return host_setup.Outcome(
+    return host_setup.HostChanges(
         changes=(f"a restricted key in {authorized_keys.NAME}",) if changed else (),
         warnings=() if any(os.access(path, os.X_OK) for path in errand.pythons) else (problem,),
     )
 
 
-def _only_starts(errand: errands.Errand, pool_id: str) -> bool:
-    if isinstance(errand, errands.Start):
+def _only_starts(errand: agent_protocol.AgentRequest, pool_id: str) -> bool:
+    if isinstance(errand, agent_protocol.Start):
         return errand.parcel.deployment.address.pool_id == pool_id
-    return isinstance(errand, errands.Probe) and errand.pool_id == pool_id
+    return isinstance(errand, agent_protocol.Probe) and errand.pool_id == pool_id
 
 
 def main(words: list[str]) -> None:
     result: object
     try:
-        errand = errands.unpacked(sys.stdin.buffer.read())
+        errand = agent_protocol.decode_request(sys.stdin.buffer.read())
         if words and not _only_starts(errand, words[0]):
             raise NotAllowed("this key only starts its pool's services")
         result = perform(errand)
@@ -148,7 +150,7 @@ def main(words: list[str]) -> None:
         result = error
     except OSError as error:
         result = Refused(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    sys.stdout.buffer.write(errands.reply(result))
+    sys.stdout.buffer.write(agent_protocol.encode_reply(result))
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from maxrm import __version__
 from maxrm.model.errors import Refused, Unavailable
 from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
-from maxrm.pool import host_setup, journal_loss, memberships, state_folders
-from maxrm.pool.control import account_name, exclusively, keeper_pid
-from maxrm.pool.record import RECORD_FILE, Record, new_record, parcel_for, revised
+from maxrm.pool import host_setup
+from maxrm.pool.daemon.control import account_name, change_lock, daemon_pid
+from maxrm.pool.state import journal_loss, memberships, state_folders
+from maxrm.pool.state.record import RECORD_FILE, Record, bundle_for, new_record, next_generation
 from maxrm.wire import stored
-from maxrm.wire.places import state_path
+from maxrm.wire.folders import state_path
 
 
 def find_record(name: str) -> Record | None:
@@ -25,16 +26,16 @@ def find_record(name: str) -> Record | None:
 
 def recover_embedded() -> Record | None:
     """Put back the embedded pool's record from its state folder, if this config folder lost it."""
-    for kept in state_folders.kept_pools(memberships.embedded_state_root()):
+    for kept in state_folders.stored_pools(memberships.embedded_state_root()):
         if kept.config_folder == memberships.folder_of(EMBEDDED_NAME):
-            record = state_folders.kept_record(kept.address.pool_id, kept.root)
+            record = state_folders.stored_record(kept.address.pool_id, kept.root)
             save_record(record)
             return record
     return None
 
 
 def save_identity(record: Record) -> None:
-    stored.save(os.path.join(memberships.made_folder_of(record.config.name), RECORD_FILE), record)
+    stored.save(os.path.join(memberships.ensure_folder_of(record.config.name), RECORD_FILE), record)
 
 
 def save_record(record: Record) -> memberships.Entry:
@@ -50,13 +51,13 @@ def save_record(record: Record) -> memberships.Entry:
 def start_here(name: str) -> memberships.Entry:
     """Start the pool, and make it first if it is the embedded one. Any number may call at once."""
     try:
-        folder = memberships.made_folder_of(name)
+        folder = memberships.ensure_folder_of(name)
     except OSError as error:
         raise Refused(
             f"cannot keep settings in {error.filename}: {error.strerror}; "
             "set XDG_CONFIG_HOME to a folder that you can write"
         ) from None
-    with exclusively(folder):
+    with change_lock(folder):
         found = find_record(name) or recover_embedded()
         record = replace(found or new_embedded(), config_folder=folder)
         if _has_lost_its_journal(record):
@@ -66,7 +67,7 @@ def start_here(name: str) -> memberships.Entry:
         if entry is None or entry.down or entry.version != __version__ or record != found:
             entry = save_record(record)
         try:
-            host_setup.start(parcel_for(record, record.config.schedulers[0]))
+            host_setup.start(bundle_for(record, record.config.schedulers[0]))
         except OSError as error:
             raise Unavailable(
                 f"the pool of this machine cannot start ({error}); make room for its state "
@@ -79,13 +80,13 @@ def start_here(name: str) -> memberships.Entry:
 
 def _has_lost_its_journal(record: Record) -> bool:
     folder = state_path(record.address.pool_id, record.config.state_dir)
-    holdings = {record.config.schedulers[0]: state_folders.holdings(folder, record.origin)}
+    holdings = {record.config.schedulers[0]: state_folders.journal_presence(folder, record.origin)}
     if record.etcd or not journal_loss.looks_lost(record, holdings):
         return False
-    from maxrm.pool.asking import ask_status
+    from maxrm.pool.scheduler_queries import ask_status
 
     # A scheduler that still runs writes its journal again.
-    return keeper_pid(folder) is None or ask_status(record.membership, 3.0) is None
+    return daemon_pid(folder) is None or ask_status(record.membership, 3.0) is None
 
 
 def new_embedded() -> Record:
@@ -98,4 +99,4 @@ def new_embedded() -> Record:
         state_dir=memberships.embedded_state_root(),
     )
     record = replace(new_record(config, account_name()), boot=False)
-    return revised(record, config, {host: system.sysname}, None)
+    return next_generation(record, config, {host: system.sysname}, None)

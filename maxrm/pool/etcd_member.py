@@ -17,7 +17,15 @@ import msgspec
 from maxrm.model.deployment import ETCD_CLIENT_PORT, ETCD_PEER_PORT, Deployment
 from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.wire import stored
-from maxrm.wire.etcd import Etcd, Rejected, connect, endpoints_of, get, member_url, write_tls_files
+from maxrm.wire.transport.etcd import (
+    Etcd,
+    EtcdRejected,
+    connect,
+    endpoints_of,
+    get,
+    member_url,
+    write_tls_files,
+)
 
 DATA_FOLDER = "etcd"
 
@@ -41,7 +49,7 @@ _SETTINGS = {
 }
 
 
-class _Known(msgspec.Struct, rename={"peer_urls": "peerURLs", "client_urls": "clientURLs"}):
+class _MemberInfo(msgspec.Struct, rename={"peer_urls": "peerURLs", "client_urls": "clientURLs"}):
     """A member, as another sees it."""
 
     id: int
@@ -55,7 +63,7 @@ def find_program() -> str | None:
     return shutil.which("etcd") or shutil.which("etcd", path=":".join([*usual, os.defpath]))
 
 
-class Member:
+class EtcdMember:
     def __init__(self, deployment: Deployment, folder: str) -> None:
         assert deployment.etcd is not None
         self._deployment, self._access, self._name = deployment, deployment.etcd, deployment.host
@@ -115,22 +123,22 @@ class Member:
             return all(self._peers[self._name] not in member["peerURLs"] for member in members)
         return False
 
-    def _enrol(self, known: list[_Known]) -> list[_Known]:
+    def _enrol(self, known: list[_MemberInfo]) -> list[_MemberInfo]:
         """Have the cluster forget this host's old self and any that left, and expect it anew."""
         own = self._peers[self._name]
         with closing(self._others()) as etcd:
             for member in known:
                 url = member.peer_urls[0]
                 if url == own or url not in self._peers.values():
-                    with suppress(Rejected):  # it is gone already
+                    with suppress(EtcdRejected):  # it is gone already
                         etcd.call("cluster/member/remove", {"ID": str(member.id)})
             members = etcd.call("cluster/member/add", {"peerURLs": [own]})["members"]
-        return [_Known(int(member["ID"]), member["peerURLs"]) for member in members]
+        return [_MemberInfo(int(member["ID"]), member["peerURLs"]) for member in members]
 
     def _others(self) -> Etcd:
         return Etcd(lambda: endpoints_of(self._deployment)[1:], self._tls)
 
-    def _ask_the_others(self) -> list[_Known] | None:
+    def _ask_the_others(self) -> list[_MemberInfo] | None:
         """The peer port lists the members even before there is a quorum."""
         views = []
         for name, url in self._peers.items():
@@ -141,7 +149,7 @@ class Member:
                 ):
                     connection.request("GET", "/members")
                     listing = connection.getresponse().read()
-                    views.append(msgspec.json.decode(listing, type=list[_Known]))
+                    views.append(msgspec.json.decode(listing, type=list[_MemberInfo]))
         return max(views, key=lambda view: sum(len(m.client_urls) for m in view), default=None)
 
 
@@ -153,7 +161,7 @@ def main(folder: str) -> None:
         )
         assert deployment.etcd is not None
         try:
-            settings = Member(deployment, folder).settings()
+            settings = EtcdMember(deployment, folder).settings()
             break
         except Unavailable as error:
             if str(error) != said:

@@ -10,41 +10,42 @@ from msgspec.structs import replace
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import InvalidInput, Refused
-from maxrm.pool import authorized_keys, boot, control, ssh_files
-from maxrm.pool.control import account_name
+from maxrm.pool.daemon import boot, control
+from maxrm.pool.daemon.control import account_name
+from maxrm.pool.daemon.services import plan_of
 from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
-from maxrm.pool.record import RECORD_FILE, Parcel, Record
-from maxrm.pool.services import plan_of
-from maxrm.pool.state_folders import ETCD_FOLDER
+from maxrm.pool.ssh import authorized_keys, scheduler_files
+from maxrm.pool.state.record import RECORD_FILE, HostBundle, Record
+from maxrm.pool.state.state_folders import ETCD_FOLDER
 from maxrm.wire import journal_files, stored
-from maxrm.wire.joining import INVITATION_FILE, ClusterWay, Invitation
-from maxrm.wire.owner import user_name
-from maxrm.wire.places import state_folder, state_path
+from maxrm.wire.folders import state_folder, state_path
+from maxrm.wire.messages.joining import INVITATION_FILE, ClusterRoute, Invitation
+from maxrm.wire.messages.owner import user_name
 
-_SCHEDULERS_FILES = (INVITATION_FILE, ssh_files.FOLDER)
+_SCHEDULERS_FILES = (INVITATION_FILE, scheduler_files.FOLDER)
 _SERVICES_FILES = ("speed", "etcd-keys")  # they make these anew
 _KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class HostChanges(Struct, frozen=True, kw_only=True):
     changes: tuple[str, ...] = ()  # what was added to the account, or removed from it
     warnings: tuple[str, ...] = ()
     other_users: tuple[str, ...] = ()  # after a stop: those who still have a runner on the host
 
 
-def start(parcel: Parcel) -> Outcome:
+def start(parcel: HostBundle) -> HostChanges:
     """Make this host's services those of the parcel, unless it has had a later one."""
     deployment = parcel.deployment
     pool_id = deployment.address.pool_id
     folder = state_folder(pool_id, deployment.config.state_dir)
     changes, warnings = [], []
-    with control.exclusively(folder):
+    with control.change_lock(folder):
         before = _deployed(folder)
         _refuse_a_misfit(deployment, before)
         changed = False
         if before is None or before.generation <= deployment.generation:
             if before is None:
-                control.stop_leftover_keepers(folder)
+                control.stop_leftover_daemons(folder)
             _prepare_journal(parcel, folder)
             changed = _write_files(parcel, folder, before)
             if before is None:
@@ -57,29 +58,29 @@ def start(parcel: Parcel) -> Outcome:
                 warnings += [problem] if problem else []
             else:
                 boot.cancel(pool_id, folder)
-        pid = control.keeper_pid(folder)
+        pid = control.daemon_pid(folder)
         if pid is None:
-            if not (boot.start_unit(pool_id, folder) and control.keeper_appears(folder)):
-                control.start_keeper(folder)
+            if not (boot.start_unit(pool_id, folder) and control.wait_for_daemon(folder)):
+                control.start_daemon(folder)
         elif changed:
-            control.reload_keeper(pid)
-    return Outcome(changes=tuple(changes), warnings=tuple(warnings))
+            control.reload_daemon(pid)
+    return HostChanges(changes=tuple(changes), warnings=tuple(warnings))
 
 
 def stop(
     pool_id: str, root: str | None, *, keep_lines: bool = False, keep_record: bool = False
-) -> Outcome:
+) -> HostChanges:
     """End the services and this account's jobs, and remove all but the history.
 
     With `keep_record`, the pool's identity stays beside its history.
     """
     changes = []
-    control.stop_leftover_keepers(state_path(pool_id, root))
+    control.stop_leftover_daemons(state_path(pool_id, root))
     if os.path.lexists(state_path(pool_id, root)):
         folder = state_folder(pool_id, root)
-        with control.exclusively(folder):
+        with control.change_lock(folder):
             changes += boot.cancel(pool_id, folder)
-            control.stop_keeper(folder)
+            control.stop_daemon(folder)
             stop_runner(pool_id, root)
             litter = [name for name in os.listdir(folder) if name.endswith((".log", ".new"))]
             _remove(folder, *_SCHEDULERS_FILES, *_SERVICES_FILES, *litter, *_KEEPERS_FILES)
@@ -89,7 +90,7 @@ def stop(
     if not keep_lines and authorized_keys.set_lines(pool_id, ()):
         changes.append(f"the pool's keys in {authorized_keys.NAME}")
     uids = set(control.running_modules("maxrm.runner", pool_id).values()) - {os.geteuid()}
-    return Outcome(changes=tuple(changes), other_users=tuple(map(user_name, sorted(uids))))
+    return HostChanges(changes=tuple(changes), other_users=tuple(map(user_name, sorted(uids))))
 
 
 def stop_runner(pool_id: str, root: str | None) -> None:
@@ -115,26 +116,28 @@ def _deployed(folder: str) -> Deployment | None:
         return None
 
 
-def _prepare_journal(parcel: Parcel, folder: str) -> None:
+def _prepare_journal(parcel: HostBundle, folder: str) -> None:
     """After a loss, keep what is left of the old etcd out of the new one."""
     deployment, origin = parcel.deployment, parcel.deployment.origin
     is_after_a_loss = origin and journal_files.predates(folder, origin)
     has_a_part = deployment.secrets or (deployment.etcd and deployment.etcd.certificate)
     if origin and is_after_a_loss and has_a_part:
-        control.stop_keeper(folder)
+        control.stop_daemon(folder)
         with suppress(FileNotFoundError):
             data = os.path.join(folder, ETCD_FOLDER)
             os.rename(data, f"{data}.lost-{os.urandom(4).hex()}")
-        journal_files.note_origin(folder, origin)
+        journal_files.save_origin(folder, origin)
     if parcel.begins_journal:
-        journal_files.give_permit(folder)
+        journal_files.create_permit(folder)
 
 
-def _write_files(parcel: Parcel, folder: str, before: Deployment | None) -> bool:
+def _write_files(parcel: HostBundle, folder: str, before: Deployment | None) -> bool:
     """Whether anything changed. The deployment goes last, so it vouches for the rest."""
     deployment, record = parcel.deployment, parcel.record
     if record and record.ssh and deployment.secrets:
-        deployment = replace(deployment, secrets=ssh_files.named_in(deployment.secrets, folder))
+        deployment = replace(
+            deployment, secrets=scheduler_files.named_in(deployment.secrets, folder)
+        )
     plan, plan_path = plan_of(deployment, folder), os.path.join(folder, PLAN_FILE)
     record_path = os.path.join(folder, RECORD_FILE)
     with suppress(FileNotFoundError), open(plan_path, "rb") as file:
@@ -146,7 +149,7 @@ def _write_files(parcel: Parcel, folder: str, before: Deployment | None) -> bool
     else:
         _remove(folder, RECORD_FILE)
     if record and record.ssh:
-        ssh_files.write(record.ssh, folder)
+        scheduler_files.write(record.ssh, folder)
         if not record.address.embedded:
             stored.save(os.path.join(folder, INVITATION_FILE), _invitation(record))
     else:
@@ -167,7 +170,7 @@ def _invitation(record: Record) -> Invitation:
         routes=tuple(r for r in record.ssh.routes if not r.is_jump and not r.is_cluster),
         known_hosts=record.ssh.known_hosts,
         clusters=tuple(
-            ClusterWay(cluster, route.address, route.port)
+            ClusterRoute(cluster, route.address, route.port)
             for cluster in record.config.clusters
             for route in record.ssh.routes
             if route.name == cluster.name

@@ -14,11 +14,11 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from maxrm.wire.places import hold_against_cleaning
+from maxrm.wire.folders import protect_from_tmpfiles
 
 PLAN_FILE, LOCK_FILE, CHILDREN_FILE = "keeper.plan", "keeper.lock", "keeper.children"
 PLAN_VERSION = 1
-MOST_LOG_BYTES = 2 * 1024 * 1024
+MAX_LOG_BYTES = 2 * 1024 * 1024
 
 _ROUND_S = 20.0
 _STEADY_S = 10.0  # a service that ran this long is restarted at once
@@ -70,7 +70,7 @@ class _Child:
         _say(f"{self.name} {how}; starting it again in {self.pause_s:g} s")
 
 
-class _Keeper:
+class _NodeDaemon:
     def __init__(self, folder: str, lock: int) -> None:
         self._folder = folder
         self._lock = lock
@@ -155,7 +155,7 @@ def running_services(folder: str) -> dict[str, int]:
         return {}
 
 
-def end_strays(folder: str) -> None:
+def end_orphans(folder: str) -> None:
     """End the services of a keeper that was killed. They serve on until this is called."""
     _end(list(running_services(folder).values()))
 
@@ -183,10 +183,10 @@ def _lives(pid: int) -> bool:
 def _bound(log: str) -> None:
     """Move the end of a long log to NAME.old.log. Its writer appends, so it carries on."""
     with suppress(OSError):
-        if os.stat(log).st_size > MOST_LOG_BYTES:
+        if os.stat(log).st_size > MAX_LOG_BYTES:
             with open(log, "rb+") as file:
-                file.seek(-MOST_LOG_BYTES, os.SEEK_END)
-                end = file.read(2 * MOST_LOG_BYTES)
+                file.seek(-MAX_LOG_BYTES, os.SEEK_END)
+                end = file.read(2 * MAX_LOG_BYTES)
                 file.truncate(0)
             with open(f"{log.removesuffix('.log')}.old.log", "wb") as old:
                 old.write(end)
@@ -220,10 +220,10 @@ def main(folder: str, *, detach: bool) -> None:
         _say("another keeper is running here")
         return
     os.pwrite(lock, b"%-20d" % os.getpid(), 0)
-    hold_against_cleaning(folder)
-    end_strays(folder)
+    protect_from_tmpfiles(folder)
+    end_orphans(folder)
     os.dup2(2, 1)
-    _Keeper(folder, lock).run(signals)
+    _NodeDaemon(folder, lock).run(signals)
 
 
 if __name__ == "__main__":

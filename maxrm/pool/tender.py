@@ -14,10 +14,12 @@ from dataclasses import dataclass
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError
-from maxrm.pool import control, errands, remote
-from maxrm.pool.asking import ask_status
-from maxrm.pool.host_setup import Outcome
-from maxrm.pool.record import RECORD_FILE, Record, parcel_for
+from maxrm.pool import agent_protocol
+from maxrm.pool.daemon import control
+from maxrm.pool.host_setup import HostChanges
+from maxrm.pool.scheduler_queries import ask_status
+from maxrm.pool.ssh import remote
+from maxrm.pool.state.record import RECORD_FILE, Record, bundle_for
 from maxrm.wire import stored
 
 log = logging.getLogger("tender")
@@ -28,7 +30,7 @@ _MOST_LOGINS = 8
 
 
 @dataclass
-class _Case:
+class _DownHost:
     """A host that needs its services started."""
 
     due_at: float
@@ -37,11 +39,11 @@ class _Case:
     said: str = ""
 
 
-class Tender:
+class HostRecovery:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._threads = ThreadPoolExecutor(_MOST_LOGINS)
-        self._cases: dict[str, _Case] = {}
+        self._cases: dict[str, _DownHost] = {}
         self.reload()
 
     def reload(self) -> None:
@@ -56,7 +58,7 @@ class Tender:
             del self._cases[host]
         for host in needy:
             # A host that has only just been started needs a moment to report.
-            case = self._cases.setdefault(host, _Case(due_at=now + _ROUND_S))
+            case = self._cases.setdefault(host, _DownHost(due_at=now + _ROUND_S))
             if case.visit is None and case.due_at <= now:
                 case.visit = self._threads.submit(self._visit, host)
             elif case.visit and case.visit.done():
@@ -88,7 +90,10 @@ class Tender:
         script = remote.agent_script(record.ssh.pythons, search=True)
         try:
             remote.call_agent(
-                [*ssh, "--", host], script, errands.Start(parcel_for(record, host)), Outcome
+                [*ssh, "--", host],
+                script,
+                agent_protocol.Start(bundle_for(record, host)),
+                HostChanges,
             )
         except MaxrmError as error:
             return f"cannot start its services: {error}"
@@ -101,15 +106,15 @@ def main(folder: str) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     changed = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: changed.set())
-    tender = Tender(folder)
+    tender = HostRecovery(folder)
     while True:
         time.sleep(_ROUND_S + len(tender.record.slave_keys) / 200)
         if changed.is_set():
             changed.clear()
             tender.reload()
-        if control.keeper_pid(folder) is None:
+        if control.daemon_pid(folder) is None:
             log.info("the keeper here is gone; starting another")
-            control.start_keeper(folder)
+            control.start_daemon(folder)
         tender.go_round()
 
 

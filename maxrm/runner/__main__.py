@@ -10,7 +10,7 @@ import sys
 from maxrm.model.errors import MaxrmError
 from maxrm.runner.daemon import attach
 from maxrm.runner.layout import Layout
-from maxrm.wire.places import state_folder, state_path
+from maxrm.wire.folders import state_folder, state_path
 
 
 def main(arguments: list[str]) -> int:

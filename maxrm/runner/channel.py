@@ -7,15 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from maxrm.wire.codec import Malformed
-from maxrm.wire.duplex import Stream
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.loop import Callback, Loop
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.duplex import ByteStream
+from maxrm.wire.transport.frames import FrameReader, frame
+from maxrm.wire.transport.loop import Callback, Loop
 
 T = TypeVar("T")
 
 
-class MessageChannel(Stream, Generic[T]):
+class MessageChannel(ByteStream, Generic[T]):
     """`on_end` is called once if the other side goes, or says what cannot be understood."""
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 
 
 class SlaveWanted(Struct, frozen=True, tag=True):

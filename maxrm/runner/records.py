@@ -12,10 +12,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from maxrm.runner.layout import Layout
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.orders import AttemptEnded, AttemptKey
+from maxrm.wire.messages.orders import AttemptEnded, AttemptKey
 from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
 
 VERSION = 1
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from maxrm.runner.layout import Layout
 from maxrm.system.linux import proc
-from maxrm.wire.places import hold_against_cleaning, state_folder
+from maxrm.wire.folders import protect_from_tmpfiles, state_folder
 
 SUPERVISOR_NAME = "maxrm-super"
 
@@ -19,7 +19,7 @@ def recreate_folders(pool_id: str, layout: Layout) -> None:
     """Raises OSError or Refused."""
     state_folder(pool_id, os.path.dirname(os.path.dirname(layout.state)))
     layout.make()
-    hold_against_cleaning(layout.state)
+    protect_from_tmpfiles(layout.state)
 
 
 def living_supervisors(pool_id: str) -> set[int]:

@@ -8,10 +8,10 @@ from maxrm.model.deployment import Deployment
 from maxrm.model.threads import keep_to_one_thread
 from maxrm.scheduler.store.journal import Restart
 from maxrm.wire import stored
-from maxrm.wire.serving import Signals, serve
+from maxrm.wire.service_process import ServiceSignals, run_service
 
 
-def run(signals: Signals) -> None:
+def run(signals: ServiceSignals) -> None:
     """The imports are late because a scheduler in reserve idles on somebody's workstation."""
     folder = sys.argv[1]
     deployment: Deployment = stored.load(os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment)
@@ -38,4 +38,4 @@ def run(signals: Signals) -> None:
 
 
 keep_to_one_thread()
-serve("scheduler", run)
+run_service("scheduler", run)

@@ -26,13 +26,13 @@ from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.lease_renewal import LeaseRenewal
 from maxrm.scheduler.store.replica import Replica
 from maxrm.wire import stored
-from maxrm.wire.codec import Malformed, decode
-from maxrm.wire.joining import JoinDesk
-from maxrm.wire.launcher import Admit, LinkDown, Reported, ToLauncher
-from maxrm.wire.loop import boot_clock
-from maxrm.wire.replication import RelayMembership
-from maxrm.wire.serving import Signals
-from maxrm.wire.sockets import Context
+from maxrm.wire.messages.joining import JoinServer
+from maxrm.wire.messages.launcher import Admit, LinkDown, Reported, ToLauncher
+from maxrm.wire.rpc.replication import RelayMembership
+from maxrm.wire.service_process import ServiceSignals
+from maxrm.wire.transport.codec import Malformed, decode
+from maxrm.wire.transport.loop import boot_clock
+from maxrm.wire.transport.sockets import Context
 
 log = logging.getLogger(__name__)
 
@@ -50,18 +50,18 @@ class Post:
     deployment: Deployment
     context: Context
     door: Door
-    joins: JoinDesk | None
+    joins: JoinServer | None
     feed: MonitorFeed
-    signals: Signals
+    signals: ServiceSignals
 
     @classmethod
-    def open(cls, folder: str, signals: Signals) -> "Post":
+    def open(cls, folder: str, signals: ServiceSignals) -> "Post":
         deployment: Deployment = stored.load(f"{folder}/{stored.DEPLOYMENT_FILE}", Deployment)
         context: Context = zmq.Context()
         door, joins = Door(context, deployment), None
         if not deployment.address.embedded:
             try:
-                joins = JoinDesk(folder, deployment.address.pool_id)
+                joins = JoinServer(folder, deployment.address.pool_id)
             except OSError as error:
                 log.warning("nobody can join here: another process has the socket (%s)", error)
         feed = MonitorFeed(context, deployment)

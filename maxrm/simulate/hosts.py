@@ -8,8 +8,15 @@ from itertools import count
 
 from maxrm.model.jobs import Outcome
 from maxrm.model.simulation import LoggedJob
-from maxrm.wire import orders
-from maxrm.wire.launcher import Connect, CopyImage, Deliver, FromLauncher, ImageCopied, Reported
+from maxrm.wire.messages import orders
+from maxrm.wire.messages.launcher import (
+    Connect,
+    CopyImage,
+    Deliver,
+    FromLauncher,
+    ImageCopied,
+    Reported,
+)
 
 _Change = orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt
 

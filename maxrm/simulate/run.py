@@ -16,8 +16,8 @@ from maxrm.scheduler.core.state import State
 from maxrm.scheduler.policies import load_policies
 from maxrm.simulate.hosts import Hosts
 from maxrm.simulate.owners import AWAY, Owners
-from maxrm.wire.launcher import Connect, CopyImage, Deliver
-from maxrm.wire.requests import SubmitJob
+from maxrm.wire.messages.launcher import Connect, CopyImage, Deliver
+from maxrm.wire.rpc.requests import SubmitJob
 
 _FOR_HOSTS = (Connect, Deliver, CopyImage)
 _SETTLED, _TICKED = events.Settled(), events.Ticked()

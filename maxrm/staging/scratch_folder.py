@@ -14,8 +14,8 @@ from maxrm.model.errors import Refused
 from maxrm.staging import job_paths, names, trees
 from maxrm.staging.store import SEAL_NS, StagingStore
 from maxrm.wire import stored
-from maxrm.wire.orders import Launch
-from maxrm.wire.staging import Entry, Tree
+from maxrm.wire.messages.orders import Launch
+from maxrm.wire.messages.staging import Tree, TreeEntry
 
 _LOGS = ("stdout", "stderr")
 
@@ -61,7 +61,7 @@ class ScratchFolder:
 
     def arrange(self, spooled: Tree) -> Tree:
         """Rename the spool's entries, which bear the submitter's paths, to their places here."""
-        arranged: dict[str, Entry] = {}
+        arranged: dict[str, TreeEntry] = {}
         for path, source in zip(self._inputs, self.sources(), strict=True):
             name = self._name_of(path)
             for entry in trees.select(spooled.entries, [source]):
@@ -127,7 +127,7 @@ class ScratchFolder:
         """`wanted` maps paths in the folder to their names in the tree."""
         inputs = self.inputs()
         given = {entry.path: entry for entry in inputs.entries}
-        entries: dict[str, Entry] = {}
+        entries: dict[str, TreeEntry] = {}
         for top, called in sorted(wanted.items()):
             start = os.path.normpath(os.path.join(self.folder, top))
             for path, found in trees.walk(start, follow=False):
@@ -145,13 +145,13 @@ class ScratchFolder:
             append=inputs.append,
         )
 
-    def _logs(self, store: StagingStore) -> Iterable[Entry]:
+    def _logs(self, store: StagingStore) -> Iterable[TreeEntry]:
         for name in _LOGS:
             if os.path.exists(path := os.path.join(self.root, name)):
                 yield _take_in(store, path, os.stat(path), name, None)
 
 
-def _is_unchanged(before: Entry, path: str, found: os.stat_result) -> bool:
+def _is_unchanged(before: TreeEntry, path: str, found: os.stat_result) -> bool:
     if before.kind == "folder":
         return stat.S_ISDIR(found.st_mode)
     if before.kind == "link":
@@ -162,8 +162,8 @@ def _is_unchanged(before: Entry, path: str, found: os.stat_result) -> bool:
 
 
 def _take_in(
-    store: StagingStore, path: str, found: os.stat_result, name: str, known: Entry | None
-) -> Entry:
+    store: StagingStore, path: str, found: os.stat_result, name: str, known: TreeEntry | None
+) -> TreeEntry:
     try:
         entry = known or trees.describe(path, found, name)
         if entry.kind == "file":

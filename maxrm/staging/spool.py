@@ -6,16 +6,16 @@ from maxrm.staging.scratch_folder import clear_scratch
 from maxrm.staging.store import StagingStore
 from maxrm.staging.transfer import read_files
 from maxrm.staging.trees import select
-from maxrm.wire import staging as wire
-from maxrm.wire.conversation import Conversation
-from maxrm.wire.streams import Stored
+from maxrm.wire.channels.blocking import BlockingChannel
+from maxrm.wire.messages import staging as wire
+from maxrm.wire.messages.streams import Stored
 
 
-def serve_spool(talk: Conversation, state: str) -> None:
+def serve_spool(talk: BlockingChannel, state: str) -> None:
     """Answers for the store in a user's state folder, until the conversation breaks."""
     store = StagingStore(state)
     while True:
-        match request := talk.hear(object):
+        match request := talk.receive(object):
             case wire.PutTree():
                 store.tidy_if_short()
                 with store.in_use():
@@ -24,23 +24,23 @@ def serve_spool(talk: Conversation, state: str) -> None:
                 tree = store.load(request.name)
                 if tree and request.under is not None:
                     tree = replace(tree, entries=select(tree.entries, request.under))
-                talk.say(wire.FoundTree(tree))
+                talk.send(wire.FoundTree(tree))
             case wire.Wanted():
-                talk.pour(read_files(map(store.path_of, request.contents)))
+                talk.send_stream(read_files(map(store.path_of, request.contents)))
             case wire.DropTrees():
                 for name in request.names:
                     store.drop(name)
                 store.tidy()
-                talk.say(Stored())
+                talk.send(Stored())
             case wire.Tidy():
                 if request.live is not None:
                     store.release(set(request.live))
                 clear_scratch(state)
                 store.tidy()
-                talk.say(Stored())
+                talk.send(Stored())
 
 
-def accept_tree(talk: Conversation, store: StagingStore, request: wire.PutTree) -> None:
+def accept_tree(talk: BlockingChannel, store: StagingStore, request: wire.PutTree) -> None:
     store.pull(talk, request.tree)
     store.save(request.name, request.tree)
-    talk.say(Stored())
+    talk.send(Stored())

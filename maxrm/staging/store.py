@@ -18,8 +18,8 @@ from maxrm.staging import names
 from maxrm.staging.transfer import Contents, ask_for, read_files
 from maxrm.staging.trees import replace_file
 from maxrm.wire import stored
-from maxrm.wire.conversation import Conversation
-from maxrm.wire.staging import Entry, Tree
+from maxrm.wire.channels.blocking import BlockingChannel
+from maxrm.wire.messages.staging import Tree, TreeEntry
 
 UNUSED_S = 86_400.0  # then a content that no tree needs, or the inputs of ended jobs, go
 # Every content has this date. A job that writes to a shared one gives itself away by changing it.
@@ -62,20 +62,20 @@ class StagingStore:
         """Those contents that are not here intact. The others count as just used."""
         return {content: size for content, size in sizes.items() if not self._touch(content, size)}
 
-    def pull(self, talk: Conversation, tree: Tree) -> None:
+    def pull(self, talk: BlockingChannel, tree: Tree) -> None:
         """Get what is lacking of a tree's contents from the other end."""
         sizes = self.lacking(tree.contents())
         self._require_room(sum(sizes.values()))
         self._add(sizes, ask_for(talk, sizes))
 
-    def take_in(self, path: str, entry: Entry) -> None:
+    def take_in(self, path: str, entry: TreeEntry) -> None:
         """Copy a file of this host, which `entry` describes."""
         sizes = self.lacking({entry.content: entry.size})
         if sizes:
             self._require_room(entry.size)
             self._add(sizes, Contents(read_files([path])))
 
-    def copy_out(self, entry: Entry, path: str) -> None:
+    def copy_out(self, entry: TreeEntry, path: str) -> None:
         source = self.path_of(entry.content)
         with suppress(FileNotFoundError):
             os.unlink(path)  # it may be a link to a shared content

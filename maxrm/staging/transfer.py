@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 from maxrm.model.errors import Refused
-from maxrm.wire.conversation import PIECE_BYTES, Conversation
-from maxrm.wire.staging import FoundTree, GetTree, PutTree, Tree, Wanted
-from maxrm.wire.streams import Stored
+from maxrm.wire.channels.blocking import PIECE_BYTES, BlockingChannel
+from maxrm.wire.messages.staging import FoundTree, GetTree, PutTree, Tree, Wanted
+from maxrm.wire.messages.streams import Stored
 
 
 def read_files(paths: Iterable[str]) -> Iterator[bytes]:
@@ -54,18 +54,18 @@ class Contents:
         return bool(self._rest)
 
 
-def put_tree(talk: Conversation, name: str, tree: Tree, path_of: Callable[[str], str]) -> None:
+def put_tree(talk: BlockingChannel, name: str, tree: Tree, path_of: Callable[[str], str]) -> None:
     """Have the other end keep a tree. `path_of` finds each of its contents here."""
-    talk.say(PutTree(name, tree))
-    talk.pour(read_files(map(path_of, talk.hear(Wanted).contents)))
-    talk.hear(Stored)
+    talk.send(PutTree(name, tree))
+    talk.send_stream(read_files(map(path_of, talk.receive(Wanted).contents)))
+    talk.receive(Stored)
 
 
-def get_tree(talk: Conversation, name: str, under: tuple[str, ...] | None = None) -> Tree | None:
-    talk.say(GetTree(name, under))
-    return talk.hear(FoundTree).tree
+def get_tree(talk: BlockingChannel, name: str, under: tuple[str, ...] | None = None) -> Tree | None:
+    talk.send(GetTree(name, under))
+    return talk.receive(FoundTree).tree
 
 
-def ask_for(talk: Conversation, contents: Iterable[str]) -> Contents:
-    talk.say(Wanted(tuple(contents)))
-    return Contents(talk.drink())
+def ask_for(talk: BlockingChannel, contents: Iterable[str]) -> Contents:
+    talk.send(Wanted(tuple(contents)))
+    return Contents(talk.receive_stream())

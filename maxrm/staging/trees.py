@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from maxrm.model.errors import InvalidInput
-from maxrm.wire.staging import Entry
+from maxrm.wire.messages.staging import TreeEntry
 
 MOST_FILES = 200_000
 
@@ -17,7 +17,7 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def select(entries: Iterable[Entry], paths: Iterable[str]) -> tuple[Entry, ...]:
+def select(entries: Iterable[TreeEntry], paths: Iterable[str]) -> tuple[TreeEntry, ...]:
     """The entries at or below any of the paths."""
     exact = set(paths)
     prefixes = tuple(path.rstrip("/") + "/" for path in exact)
@@ -44,16 +44,16 @@ def walk(
             yield from walk(os.path.join(path, name), follow=follow, above=above)
 
 
-def describe(path: str, found: os.stat_result, name: str) -> Entry:
+def describe(path: str, found: os.stat_result, name: str) -> TreeEntry:
     """The entry, called `name`, of what `walk` found. A file is read."""
     mode = stat.S_IMODE(found.st_mode) & 0o777
     if stat.S_ISDIR(found.st_mode):
-        return Entry(name, "folder", mode)
+        return TreeEntry(name, "folder", mode)
     if stat.S_ISLNK(found.st_mode):
-        return Entry(name, "link", content=os.readlink(path))
+        return TreeEntry(name, "link", content=os.readlink(path))
     with open(path, "rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()
-        return Entry(name, "file", mode, found.st_mtime_ns, file.tell(), content)
+        return TreeEntry(name, "file", mode, found.st_mtime_ns, file.tell(), content)
 
 
 def require_few(count: int) -> None:
@@ -61,7 +61,9 @@ def require_few(count: int) -> None:
         raise InvalidInput(f"staging takes at most {MOST_FILES} files; pack them in an archive")
 
 
-def lay_out(entries: Iterable[Entry], root: str, make_file: Callable[[Entry, str], None]) -> None:
+def lay_out(
+    entries: Iterable[TreeEntry], root: str, make_file: Callable[[TreeEntry, str], None]
+) -> None:
     """Make the entries below `root`, which none of them may leave."""
     # Links come last, so that nothing is written through one.
     for entry in sorted(entries, key=lambda entry: entry.kind == "link"):
@@ -79,7 +81,7 @@ def lay_out(entries: Iterable[Entry], root: str, make_file: Callable[[Entry, str
             os.symlink(entry.content, path)
 
 
-def place_of(entry: Entry, root: str) -> str:
+def place_of(entry: TreeEntry, root: str) -> str:
     if "\0" in entry.path or {"", ".", ".."} & set(entry.path.split("/")):
         raise InvalidInput(f"the staged path {entry.path!r} leads out of its folder")
     return os.path.join(root, entry.path)

@@ -22,7 +22,7 @@ LOST = (
 )
 
 
-def give_permit(folder: str) -> None:
+def create_permit(folder: str) -> None:
     stored.write_atomically(os.path.join(folder, _PERMIT_FILE), b"")
 
 
@@ -30,7 +30,7 @@ def has_permit(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, _PERMIT_FILE))
 
 
-def use_up_permit(folder: str) -> None:
+def consume_permit(folder: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(os.path.join(folder, _PERMIT_FILE))
 
@@ -41,7 +41,7 @@ def has_journal(folder: str) -> bool:
     return has_permit(folder) or os.path.exists(os.path.join(folder, JOURNAL_FILE))
 
 
-def note_origin(folder: str, origin: JournalOrigin) -> None:
+def save_origin(folder: str, origin: JournalOrigin) -> None:
     if origin.follows_a_loss:
         stored.save(os.path.join(folder, _ORIGIN_FILE), origin)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from maxrm.model.errors import InvalidInput, NewerFormat
-from maxrm.wire.codec import Malformed, decode, encode
+from maxrm.wire.transport.codec import Malformed, decode, encode
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]

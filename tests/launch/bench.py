@@ -5,12 +5,13 @@ import select
 import time
 
 from maxrm.client.channel import Channel
-from maxrm.client.connection import Connection
 from maxrm.launch.process import LauncherProcess
 from maxrm.model.deployment import Deployment, Membership, PoolAddress, SchedulerSecrets
 from maxrm.model.pool import HostConfig, PoolConfig
-from maxrm.wire import launcher, orders, stored
-from maxrm.wire.sockets import new_key_pair
+from maxrm.wire import stored
+from maxrm.wire.messages import launcher, orders
+from maxrm.wire.rpc.client import RpcClient
+from maxrm.wire.transport.sockets import new_key_pair
 
 PATIENCE_S = 60
 
@@ -106,7 +107,7 @@ class Bench:
 
     def call(self, key, host, service):
         """A client's channel."""
-        connection = Connection(Membership(address=self.address, key=key), PATIENCE_S)
+        connection = RpcClient(Membership(address=self.address, key=key), PATIENCE_S)
         self._connections.append(connection)
         channel = Channel(connection)
         channel.dial(host, service)

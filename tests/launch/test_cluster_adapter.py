@@ -14,8 +14,8 @@ from maxrm.launch.clusters.session import Session, source_of
 from maxrm.launch.clusters.slurm import Slurm, directives_of
 from maxrm.model.errors import Refused
 from maxrm.model.pool import ClusterConfig
-from maxrm.wire.link import Ordered
-from maxrm.wire.orders import ClusterAsk, ForgetAttempt, Launch, StartAttempt, StopAttempt
+from maxrm.wire.messages.link import Ordered
+from maxrm.wire.messages.orders import ClusterAsk, ForgetAttempt, Launch, StartAttempt, StopAttempt
 
 HPC = ClusterConfig(name="hpc", kind="slurm", login="login")
 

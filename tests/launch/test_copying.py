@@ -12,11 +12,11 @@ from maxrm.migrate.images.store import ImageStore
 from maxrm.runner.layout import Layout
 from maxrm.runner.streams.helpers import explain
 from maxrm.runner.streams.services import serve
-from maxrm.wire import link
-from maxrm.wire.conversation import Broken, Conversation
-from maxrm.wire.launcher import CopyImage
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import Image
+from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken
+from maxrm.wire.messages import link
+from maxrm.wire.messages.launcher import CopyImage
+from maxrm.wire.messages.orders import Image
+from maxrm.wire.transport.loop import Loop
 from tests.migrate.images.test_store import make, pages
 
 
@@ -49,13 +49,13 @@ class Host:
 
     def serve(self, end, service):
         with end:
-            talk = Conversation.on_socket(end)
+            talk = BlockingChannel.on_socket(end)
             try:
                 serve(talk, service, self.folder)
-            except Broken:
+            except ChannelBroken:
                 pass
             except Exception as error:
-                talk.say(explain(error))
+                talk.send(explain(error))
 
     def send(self, message: link.ChannelData):
         if end := self.ends.get(message.channel):

@@ -11,12 +11,12 @@ import pytest
 from maxrm.client import channel
 from maxrm.launch.carrier import runner_command
 from maxrm.launch.links import Links
-from maxrm.wire import launcher, link, orders
-from maxrm.wire.conversation import Broken, Declined
-from maxrm.wire.frames import frame
-from maxrm.wire.loop import Loop
-from maxrm.wire.sockets import new_key_pair
-from maxrm.wire.streams import NO_SUCH_ATTEMPT, Range, ReadRange
+from maxrm.wire.channels.blocking import ChannelBroken, Declined
+from maxrm.wire.messages import launcher, link, orders
+from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT, Range, ReadRange
+from maxrm.wire.transport.frames import frame
+from maxrm.wire.transport.loop import Loop
+from maxrm.wire.transport.sockets import new_key_pair
 from tests.launch.bench import Bench
 from tests.rig import eventually
 
@@ -37,8 +37,8 @@ def bench(tmp_path_factory):
 
 def read(bench, key, path):
     talk = bench.call(key, "here", link.Files()).conversation()
-    talk.say(ReadRange(str(path), 1, 3))
-    return talk.hear(Range)
+    talk.send(ReadRange(str(path), 1, 3))
+    return talk.receive(Range)
 
 
 def test_an_order_reaches_the_runner_and_its_outcome_comes_back(bench):
@@ -55,20 +55,20 @@ def test_a_client_reads_a_range_through_its_own_runner(bench, tmp_path):
 
 def test_a_key_reaches_only_the_runners_of_its_own_user(bench, tmp_path):
     (tmp_path / "log").write_bytes(b"secret")
-    with pytest.raises(Broken, match="mallory@here"):
+    with pytest.raises(ChannelBroken, match="mallory@here"):
         read(bench, OTHERS_KEY, tmp_path / "log")
 
 
 def test_an_unknown_key_gets_no_answer(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(channel, "_SILENCE_S", 1.0)
     (tmp_path / "log").write_bytes(b"secret")
-    with pytest.raises(Broken, match="does not answer"):
+    with pytest.raises(ChannelBroken, match="does not answer"):
         read(bench, new_key_pair(), tmp_path / "log")
 
 
 def test_a_terminal_of_an_attempt_that_is_not_there_is_refused(bench):
-    with pytest.raises(Broken, match=NO_SUCH_ATTEMPT):
-        bench.call(KEY, "here", link.Terminal("77", 1)).conversation().hear(object)
+    with pytest.raises(ChannelBroken, match=NO_SUCH_ATTEMPT):
+        bench.call(KEY, "here", link.Terminal("77", 1)).conversation().receive(object)
 
 
 def test_copying_an_image_that_is_gone_is_answered_with_the_reason(bench):
@@ -93,7 +93,7 @@ def test_the_launcher_survives_an_early_reload_and_dies_with_its_scheduler(tmp_p
     source = """
 import select, sys
 from maxrm.launch.process import LauncherProcess
-from maxrm.wire.launcher import Connect
+from maxrm.wire.messages.launcher import Connect
 launcher = LauncherProcess(sys.argv[1], 1)
 launcher.reload()
 launcher.send([Connect("nobody", "here")])

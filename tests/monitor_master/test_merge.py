@@ -1,12 +1,12 @@
 from maxrm.model.hosts import HostFacts, HostSample
 from maxrm.monitor_master.merge import Merger
-from maxrm.wire.monitoring import SILENT_S, Entry
+from maxrm.wire.messages.monitoring import SILENT_S, HostEntry
 
 FACTS = HostFacts(name="ws1", cpus=4)
 
 
 def entry(number, owner="absent", *, run=1, age_s=0.0, facts=None):
-    return Entry("ws1", run, number, age_s, HostSample(owner=owner), facts, None)
+    return HostEntry("ws1", run, number, age_s, HostSample(owner=owner), facts, None)
 
 
 def test_a_report_that_two_masters_pass_on_comes_once_and_a_late_one_never():

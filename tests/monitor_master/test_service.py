@@ -13,9 +13,9 @@ from maxrm.monitor_master import merge
 from maxrm.monitor_master.archive import curves_path
 from maxrm.monitor_master.curves import ClassCurves
 from maxrm.monitor_master.table import HostTable
-from maxrm.wire import monitoring
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.sockets import Context, client_socket, new_key_pair
+from maxrm.wire.messages import monitoring
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import Context, client_socket, new_key_pair
 from tests.monitor_slave.harness import STATE, MonitoredHost, deployments
 from tests.rig import eventually
 

@@ -12,8 +12,8 @@ import time
 
 from msgspec.structs import asdict
 
-from maxrm.wire import owner
-from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.messages import owner
+from maxrm.wire.transport.frames import FrameReader, frame
 
 pool_id, uid, job, cpus, *command = sys.argv[1:]
 while (link := owner.connect(pool_id, int(uid))) is None:

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from maxrm.model.deployment import Deployment, PoolAddress, SchedulerSecrets
 from maxrm.model.pool import HostConfig, OwnerConfig, PoolConfig
 from maxrm.monitor_master.feed import MonitorFeed
-from maxrm.wire import owner, stored
-from maxrm.wire.sockets import Context, new_key_pair
+from maxrm.wire import stored
+from maxrm.wire.messages import owner
+from maxrm.wire.transport.sockets import Context, new_key_pair
 from tests.rig import USERS, eventually
 
 STATE = "/var/tmp/maxrm-monitors"

@@ -8,7 +8,8 @@ import pytest
 
 from maxrm.model.errors import NewerFormat
 from maxrm.model.lending import OPT_OUT_FILE
-from maxrm.wire import owner, stored
+from maxrm.wire import stored
+from maxrm.wire.messages import owner
 from tests.monitor_slave.harness import STATE, LineProcess
 from tests.rig import USERS, eventually
 

@@ -48,7 +48,7 @@ SENTENCES = [
     "the attempt is not on this host",
 ]
 # A struct without a tag is recorded only if it is defined in one of these modules.
-SENT_FROM = ("maxrm.wire.", "maxrm.model.", "maxrm.pool.errands")
+SENT_FROM = ("maxrm.wire.", "maxrm.model.", "maxrm.pool.agent_protocol", "maxrm.pool.errands")
 
 
 @cache

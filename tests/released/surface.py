@@ -10,11 +10,11 @@ import msgspec.inspect
 from maxrm.cli.main import maxrm
 from maxrm.migrate.images.manifest import Manifest
 from maxrm.model.deployment import Deployment
-from maxrm.pool.memberships import Entry
-from maxrm.pool.record import Record as PoolRecord
+from maxrm.pool.state.memberships import Entry
+from maxrm.pool.state.record import Record as PoolRecord
 from maxrm.scheduler.core.machine import Record
 from maxrm.scheduler.core.state import Ledger, Part
-from maxrm.wire.orders import Order, Report
+from maxrm.wire.messages.orders import Order, Report
 
 PUBLIC = ("maxrm.client", "maxrm.policy", "maxrm.gui.widgets")
 # A plug-in is handed a host table; only what docs/placement.md lists of it is public.

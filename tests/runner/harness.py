@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from maxrm.wire import link, orders, owner
-from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.messages import link, orders, owner
+from maxrm.wire.transport.frames import FrameReader, frame
 from tests.rig import eventually
 
 PATIENCE_S = 60

@@ -17,8 +17,8 @@ from maxrm.scheduler.core.budgets import budgets
 from maxrm.scheduler.desk import usage as desk_usage
 from maxrm.scheduler.desk.registry import Busy
 from maxrm.scheduler.store.history import History
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.rpc.requests import MoveJob
+from maxrm.wire.transport.codec import decode, encode
 from tests.scheduler.core.world import MONDAY, Runner, World
 
 HOUR = 3600

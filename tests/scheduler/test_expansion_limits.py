@@ -15,8 +15,8 @@ from maxrm.model.spec import check_spec
 from maxrm.scheduler.core.records import AttemptPlaced, BlobStored, JobSubmitted
 from maxrm.scheduler.store.formats import encode_entry
 from maxrm.scheduler.store.sqlite import SqliteJournal
-from maxrm.wire.calendar import AddCronEntries
-from maxrm.wire.requests import ChangeJobs, SubmitJob
+from maxrm.wire.rpc.calendar import AddCronEntries
+from maxrm.wire.rpc.requests import ChangeJobs, SubmitJob
 from tests.scheduler.core.world import World
 
 LONG, TOO_LARGE = "x" * 500_000, "over the limit of 4194304 characters"

@@ -12,9 +12,9 @@ from maxrm.model.status import Changes
 from maxrm.scheduler.desk.door import Visit
 from maxrm.scheduler.desk.query_queue import QueryQueue
 from maxrm.scheduler.desk.registry import Busy
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.requests import PROTOCOL, Answer, GetStatus, JobPage, ListJobs, Question
-from maxrm.wire.sockets import client_socket
+from maxrm.wire.rpc.requests import PROTOCOL, Answer, GetStatus, JobPage, ListJobs, Question
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import client_socket
 
 LONG_PATH = "x" * 100_000
 

@@ -7,7 +7,7 @@ import sys
 if "maxrm.scheduler" in sys.orig_argv:
     import maxrm.scheduler.core.machine
     from maxrm.scheduler.core.context import SERVERS
-    from maxrm.wire.requests import SubmitJob
+    from maxrm.wire.rpc.requests import SubmitJob
 
     def serve(core, asked, submit=SERVERS[SubmitJob]):
         answer = submit(core, asked)

@@ -13,9 +13,9 @@ from maxrm.client.retention import retention, set_retention
 from maxrm.scheduler.store import expiry, history_pages
 from maxrm.scheduler.store.drops import store_drop
 from maxrm.scheduler.store.history import History
-from maxrm.wire.admin import SetRetention
-from maxrm.wire.replication import FIRST_JOB, LAST_NUMBER
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.rpc.admin import SetRetention
+from maxrm.wire.rpc.replication import FIRST_JOB, LAST_NUMBER
+from maxrm.wire.rpc.requests import MoveJob
 from tests.rig import Embedded, eventually
 from tests.scheduler.test_accounting import GROUP, HOUR, Office
 

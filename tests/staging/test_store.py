@@ -14,10 +14,10 @@ from maxrm.staging.scratch_folder import ScratchFolder, clear_scratch, hold_scra
 from maxrm.staging.spool import serve_spool
 from maxrm.staging.store import UNUSED_S, StagingStore
 from maxrm.staging.transfer import put_tree
-from maxrm.wire.conversation import Conversation
-from maxrm.wire.orders import Launch
-from maxrm.wire.staging import Entry
-from maxrm.wire.streams import Failed
+from maxrm.wire.channels.blocking import BlockingChannel
+from maxrm.wire.messages.orders import Launch
+from maxrm.wire.messages.staging import TreeEntry
+from maxrm.wire.messages.streams import Failed
 
 
 @pytest.fixture
@@ -40,18 +40,18 @@ def store(tmp_path, monkeypatch):
 @contextmanager
 def talk_to(store):
     def serve():
-        talk = Conversation.on_socket(theirs)
+        talk = BlockingChannel.on_socket(theirs)
         with theirs, suppress(OSError):
             try:
                 serve_spool(talk, store._state)
             except MaxrmError as error:
-                talk.say(Failed(str(error)))
+                talk.send(Failed(str(error)))
 
     ours, theirs = socket.socketpair()
     server = threading.Thread(target=serve)
     server.start()
     with ours:
-        yield Conversation.on_socket(ours)
+        yield BlockingChannel.on_socket(ours)
     server.join()
 
 
@@ -177,7 +177,7 @@ def test_a_dead_supervisors_scratch_folder_is_cleared_but_not_a_live_ones(store,
 @pytest.mark.parametrize("path", ["../up", "/etc/x", "a/../../b", "", "a//b"])
 def test_no_entry_leaves_its_folder(tmp_path, path):
     with pytest.raises(InvalidInput, match="leads out"):
-        trees.lay_out([Entry(path, "folder")], str(tmp_path), print)
+        trees.lay_out([TreeEntry(path, "folder")], str(tmp_path), print)
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,13 @@ from maxrm.launch.clusters.kind import Kind, Listed, Said
 from maxrm.launch.clusters.records import Record, key_of, name_of
 from maxrm.launch.clusters.session import RemoteError, Session, as_sent
 from maxrm.model.pool import ClusterConfig
-from maxrm.wire import link, orders
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.loop import boot_clock
-from maxrm.wire.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch
-from maxrm.wire.ranges import MOST_RANGE_BYTES
-from maxrm.wire.streams import Failed, Range, ReadRange
+from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES
+from maxrm.wire.messages import link, orders
+from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch
+from maxrm.wire.messages.streams import Failed, Range, ReadRange
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
+from maxrm.wire.transport.loop import boot_clock
 
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 1.0, 30.0
 _BUSY_S = 60.0
@@ -206,7 +206,7 @@ class Adapter:
     def _read(self, wanted: ReadRange) -> Range | Failed:
         if "\0" in wanted.path or wanted.offset < 0:
             return Failed("that is not a range of a file")
-        size = min(wanted.size, MOST_RANGE_BYTES)
+        size = min(wanted.size, MAX_RANGE_BYTES)
         try:
             piece = self._session.call("read", as_sent(wanted.path), wanted.offset, size)
         except RemoteError as error:

@@ -20,9 +20,9 @@ from maxrm.launch.ssh.settings import resolve
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.pool import ClusterConfig
-from maxrm.wire import link
-from maxrm.wire.frames import FrameReader, frame
-from maxrm.wire.loop import Callback
+from maxrm.wire.messages import link
+from maxrm.wire.transport.frames import FrameReader, frame
+from maxrm.wire.transport.loop import Callback
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from maxrm.model.pool import ClusterConfig
-from maxrm.wire.orders import Launch
+from maxrm.wire.messages.orders import Launch
 
 RECORD = "{record}"  # in a submission's words, stands for the attempt's folder on the cluster
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from maxrm.launch.clusters.kind import Kind, Listed, Receipt, Said, Submission
 from maxrm.launch.clusters.session import as_sent, source_of
 from maxrm.model.jobs import Outcome
-from maxrm.wire.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch
+from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch
 
 UNSURE_S = 600.0  # by then a submission that was never answered has surely not arrived
 

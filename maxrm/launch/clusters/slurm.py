@@ -7,7 +7,7 @@ import shlex
 
 from maxrm.launch.clusters.kind import RECORD, Listed, Receipt, Said, Stage, Submission
 from maxrm.model.pool import ClusterConfig
-from maxrm.wire.orders import ClusterAsk, Launch
+from maxrm.wire.messages.orders import ClusterAsk, Launch
 
 # A state that is not named here counts as running, which can never cause a second submission.
 _STAGES: dict[str, Stage] = {

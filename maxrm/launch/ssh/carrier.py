@@ -18,7 +18,7 @@ from maxrm.launch.clusters.carrier import ClusterCarrier
 from maxrm.launch.ssh.login import Gates, Login
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, NotFound
-from maxrm.wire.loop import Callback, Loop
+from maxrm.wire.transport.loop import Callback, Loop
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import zlib
 from msgspec import Struct
 
 from maxrm.migrate.errors import CheckpointError
-from maxrm.wire.codec import Malformed, decode, encode
 from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import Malformed, decode, encode
 
 VERSION = 2
 MEMORY_PREFIX = "pages-"  # of the files of raw pages, which CRIU only appends to and never parses

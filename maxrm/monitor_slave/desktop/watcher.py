@@ -12,9 +12,9 @@ from maxrm.model.errors import NotAllowed, Unavailable
 from maxrm.monitor_slave.desktop.sensor import CannotSense, Sensor, interrupt
 from maxrm.monitor_slave.desktop.wayland import WaylandSensor
 from maxrm.monitor_slave.desktop.x11 import X11Sensor, display_number, own_authorities
-from maxrm.wire import owner
-from maxrm.wire.codec import Malformed
-from maxrm.wire.frames import FrameReader, frame
+from maxrm.wire.messages import owner
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader, frame
 
 _SEARCH_S, _LONE_SEARCH_S = 10.0, 2.0  # for new slaves, with and without one
 _EAGER_SEARCH_S, _EAGER_FOR_S = 0.5, 10.0  # after losing one, which will restart

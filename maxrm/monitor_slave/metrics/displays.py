@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from maxrm.monitor_slave.metrics.processes import ProcessTable, arguments
-from maxrm.wire.owner import dial, peer
+from maxrm.wire.messages.owner import dial, peer
 
 _X_SOCKET = re.compile(r"@?/tmp/\.X11-unix/X(\d+)")
 _WAYLAND_SOCKET = re.compile(r"/.*/wayland-\d+")

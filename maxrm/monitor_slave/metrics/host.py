@@ -20,7 +20,7 @@ from maxrm.monitor_slave.metrics.probes import Mailbox, PeriodicProbe
 from maxrm.monitor_slave.metrics.processes import descends_from
 from maxrm.monitor_slave.metrics.slow_readings import SlowReadings, take_slow_readings
 from maxrm.monitor_slave.owner.opt_out import OptOut
-from maxrm.wire.monitoring import REPORT_S
+from maxrm.wire.messages.monitoring import REPORT_S
 
 _DAY_S = 86_400.0
 _CHECKPOINT_PROBE_S = 6 * 3600.0

@@ -12,7 +12,7 @@ from maxrm.monitor_slave.desktop.x11 import X11Sensor, own_authorities
 from maxrm.monitor_slave.metrics.displays import Display
 from maxrm.monitor_slave.metrics.probes import Mailbox, boot_clock
 from maxrm.monitor_slave.owner.presence import InputHistory, WatchedDesktop
-from maxrm.wire.owner import WATCHER_HEARTBEAT_S
+from maxrm.wire.messages.owner import WATCHER_HEARTBEAT_S
 
 _STALE_S = 2.5 * WATCHER_HEARTBEAT_S
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 120.0

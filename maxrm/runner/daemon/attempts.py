@@ -13,9 +13,9 @@ from maxrm.runner.daemon.tmpdir_cache import TmpdirCache
 from maxrm.runner.layout import remove_folder
 from maxrm.runner.process_tree import send_signal
 from maxrm.runner.supervision.supervisor import RunnerContext
-from maxrm.wire import orders
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import AttemptChanged, AttemptEnded, AttemptKey, Report
+from maxrm.wire.messages import orders
+from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Report
+from maxrm.wire.transport.loop import Loop
 
 _REAPPEARING_S = 5.0  # for a supervisor whose record was deleted to write it again
 

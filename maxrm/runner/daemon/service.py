@@ -21,10 +21,11 @@ from maxrm.runner.supervision.slave_link import RunnerRegistration
 from maxrm.runner.supervision.supervisor import RunnerContext
 from maxrm.system.linux import process_control
 from maxrm.system.linux.cgroups import find_parents
-from maxrm.wire import link, orders, stored
-from maxrm.wire.frames import frame
-from maxrm.wire.loop import Loop, Timer, boot_clock
-from maxrm.wire.places import hold_against_cleaning
+from maxrm.wire import stored
+from maxrm.wire.folders import protect_from_tmpfiles
+from maxrm.wire.messages import link, orders
+from maxrm.wire.transport.frames import frame
+from maxrm.wire.transport.loop import Loop, Timer, boot_clock
 
 _IDLE_S = 60.0
 _LONGEST_ROSTER_S = 30.0
@@ -63,7 +64,7 @@ class Runner:
 
     def run(self) -> None:
         loop = self._loop
-        hold_against_cleaning(self._layout.state)
+        protect_from_tmpfiles(self._layout.state)
         process_control.name_process(b"maxrm-runner")
         process_control.adopt_orphans()
         host_cpus()  # read once here, so that no supervisor has to

@@ -14,10 +14,10 @@ from maxrm.runner.state_recovery import FileIdentity
 from maxrm.runner.supervision.slave_link import uid_of
 from maxrm.runner.supervision.supervisor import RunnerContext, supervise
 from maxrm.system.linux.cgroups import Cgroup
-from maxrm.wire import owner
-from maxrm.wire.frames import frame
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import AttemptEnded, AttemptKey, Report, StartAttempt
+from maxrm.wire.messages import owner
+from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Report, StartAttempt
+from maxrm.wire.transport.frames import frame
+from maxrm.wire.transport.loop import Loop
 
 _MOST_SPARES = 32
 _NAMESPACE_REUSE_S = 10.0  # an older mount namespace might miss what the host has mounted since

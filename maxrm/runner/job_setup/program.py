@@ -12,7 +12,7 @@ from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.runner.job_setup import script_copy, tmpdir
 from maxrm.runner.job_setup.dialects import add_dialect_files
-from maxrm.wire.orders import Launch
+from maxrm.wire.messages.orders import Launch
 from maxrm.wire.stored import write_atomically
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127

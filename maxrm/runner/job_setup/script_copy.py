@@ -11,7 +11,7 @@ import zlib
 from contextlib import suppress
 
 from maxrm.model.jobs import Outcome
-from maxrm.wire.orders import Launch
+from maxrm.wire.messages.orders import Launch
 
 # After these, another attempt of the job may be reading the same copy on another host.
 _NOT_THE_LAST = ("migrated", "lost", "restore_failed")

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from maxrm.wire.orders import Launch
+from maxrm.wire.messages.orders import Launch
 
 _SCRATCH_NAMES = {
     "slurm": (b"SLURM_TMPDIR",),

@@ -9,17 +9,17 @@ from contextlib import suppress
 
 from maxrm.migrate.errors import CheckpointError
 from maxrm.model.errors import MaxrmError
-from maxrm.wire.conversation import Broken, Conversation, Declined
-from maxrm.wire.link import Service
-from maxrm.wire.streams import Failed
+from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
+from maxrm.wire.messages.link import ChannelService
+from maxrm.wire.messages.streams import Failed
 
 
-def start_helper(service: Service, user_folder: str) -> socket.socket:
+def start_helper(service: ChannelService, user_folder: str) -> socket.socket:
     """The runner's end of the channel. The helper ends when that is closed."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
-        talk = Conversation.on_socket(theirs)
+        talk = BlockingChannel.on_socket(theirs)
         in_background(lambda: _serve(talk, service, user_folder), keep=theirs.fileno())
         return ours.dup()
 
@@ -50,15 +50,15 @@ def detach_from_parent(keep: int) -> None:
         os.dup2(nothing, fd)
 
 
-def _serve(talk: Conversation, service: Service, user_folder: str) -> None:
+def _serve(talk: BlockingChannel, service: ChannelService, user_folder: str) -> None:
     try:
         from maxrm.runner.streams.services import serve
 
         serve(talk, service, user_folder)
-    except Broken:
+    except ChannelBroken:
         pass
     except Exception as error:
-        talk.say(explain(error))
+        talk.send(explain(error))
 
 
 def explain(error: BaseException) -> Failed:

@@ -12,23 +12,23 @@ from maxrm.runner.layout import Layout
 from maxrm.runner.streams import rendezvous
 from maxrm.runner.streams.helpers import start_helper
 from maxrm.staging import names
-from maxrm.wire.duplex import Duplex
-from maxrm.wire.frames import frame
-from maxrm.wire.link import (
+from maxrm.wire.messages.link import (
     Calling,
     ChannelData,
     ChannelMessage,
+    ChannelService,
     CloseChannel,
     FromRunner,
     OpenChannel,
-    Service,
     Spool,
     Terminal,
 )
-from maxrm.wire.loop import Loop
-from maxrm.wire.staging import Tidy
-from maxrm.wire.streams import NO_SUCH_ATTEMPT
-from maxrm.wire.terminal import Deserted
+from maxrm.wire.messages.staging import Tidy
+from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT
+from maxrm.wire.messages.terminal import Deserted
+from maxrm.wire.transport.duplex import Duplex
+from maxrm.wire.transport.frames import frame
+from maxrm.wire.transport.loop import Loop
 
 _MOST_BACKLOG_BYTES = 64 * 1024 * 1024
 
@@ -85,7 +85,7 @@ class ChannelHub:
             self._adopt(number, end)
             self._send(Calling(number))
 
-    def _open(self, number: int, service: Service) -> None:
+    def _open(self, number: int, service: ChannelService) -> None:
         self._drop(number)
         try:
             if isinstance(service, Terminal):

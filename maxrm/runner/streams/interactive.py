@@ -9,13 +9,13 @@ from maxrm.model.spec import Interactive
 from maxrm.runner.streams import rendezvous
 from maxrm.runner.streams.display import ForwardedDisplay
 from maxrm.runner.streams.stdio import InteractiveStdio
-from maxrm.wire import terminal as wire
-from maxrm.wire.codec import Malformed
-from maxrm.wire.duplex import Duplex
-from maxrm.wire.flows import Bridge, Sink, Source
-from maxrm.wire.frames import FrameReader
-from maxrm.wire.loop import Callback, Loop, Timer
-from maxrm.wire.terminal import FIRST_X11, STDIN
+from maxrm.wire.channels.terminal_flows import Bridge, Sink, Source
+from maxrm.wire.messages import terminal as wire
+from maxrm.wire.messages.terminal import FIRST_X11, STDIN
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.duplex import Duplex
+from maxrm.wire.transport.frames import FrameReader
+from maxrm.wire.transport.loop import Callback, Loop, Timer
 
 # How long the job outlasts its client.
 UNCLAIMED_S = 60.0  # none has come yet
@@ -41,7 +41,7 @@ class InteractiveStreams:
         self._loop = loop
         self._folder = folder
         self._signal_job, self._on_abandoned = signal_job, on_abandoned
-        self._session = wire.Session()
+        self._session = wire.TerminalSession()
         self._client: Duplex | None = None
         self._timer: Timer | None = None
         self._on_done: Callback | None = None
@@ -51,7 +51,7 @@ class InteractiveStreams:
 
         self._wiring = wiring = InteractiveStdio(interactive)
         self.fds, self.tty = wiring.theirs, wiring.tty
-        say = self._session.say
+        say = self._session.send
         self._input = Sink(loop, wiring.ours[STDIN], STDIN, say, partial(wiring.close_ours, STDIN))
         self._outputs = {
             stream: Source(loop, fd, stream, say, partial(wiring.close_ours, stream))
@@ -78,7 +78,7 @@ class InteractiveStreams:
             for source in self._outputs.values():
                 source.drain()
                 source.stop()
-            self._session.say(wire.Finished(self._wiring.take_unread()))
+            self._session.send(wire.Finished(self._wiring.take_unread()))
         self._on_done = on_done
         if not self._hurried and (self._abandoned or not patient):
             self._give_up_in(0 if self._abandoned else _HURRIED_S)
@@ -123,12 +123,12 @@ class InteractiveStreams:
                 if isinstance(segment, wire.Deserted):
                     self._hang_up()
                     self._give_up_in(DESERTED_S)
-                elif message := self._session.hear(segment):
+                elif message := self._session.receive(segment):
                     self._handle(message)
         except Malformed:
             self._cut_off()
 
-    def _handle(self, message: wire.Said) -> None:
+    def _handle(self, message: wire.TerminalMessage) -> None:
         match message:
             case wire.Data(stream=wire.STDIN):
                 self._feed(message.data)
@@ -145,7 +145,7 @@ class InteractiveStreams:
             case wire.Signal() if message.name in signal.Signals.__members__ and not self._on_done:
                 self._signal_job(signal.Signals[message.name])
             case wire.Bye() if self._on_done:
-                self._session.say(wire.Bye())
+                self._session.send(wire.Bye())
                 self._give_up()
 
     def _feed(self, data: bytes) -> None:
@@ -159,9 +159,13 @@ class InteractiveStreams:
     def _bridge(self, display: ForwardedDisplay) -> None:
         if connection := display.accept():
             stream = next(self._bridge_numbers)
-            self._session.say(wire.DisplayOpened(stream))
+            self._session.send(wire.DisplayOpened(stream))
             self._bridges[stream] = Bridge(
-                self._loop, connection, stream, self._session.say, lambda: self._bridges.pop(stream)
+                self._loop,
+                connection,
+                stream,
+                self._session.send,
+                lambda: self._bridges.pop(stream),
             )
 
     def _cut_off(self) -> None:

@@ -17,10 +17,10 @@ from maxrm.staging import names
 from maxrm.staging.scratch_folder import ScratchFolder, hold_scratch
 from maxrm.staging.store import StagingStore
 from maxrm.staging.transfer import get_tree, put_tree
-from maxrm.wire.conversation import Conversation
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import StartAttempt
-from maxrm.wire.staging import Tree
+from maxrm.wire.channels.blocking import BlockingChannel
+from maxrm.wire.messages.orders import StartAttempt
+from maxrm.wire.messages.staging import Tree
+from maxrm.wire.transport.loop import Loop
 
 Done = Callable[[str], object]  # takes the problem, if there was one
 
@@ -103,7 +103,7 @@ class JobStaging:
         """The inputs and any saved state. What the job will start from is then in the store."""
         order = self._order
 
-        def errand(talk: Conversation) -> tuple[Tree, Tree | None] | None:
+        def errand(talk: BlockingChannel) -> tuple[Tree, Tree | None] | None:
             spooled = get_tree(talk, names.inputs(self._spool), self._workspace.sources())
             if spooled is None:
                 return None
@@ -136,7 +136,7 @@ class JobStaging:
         store.tidy_if_short()
 
     def _deposit(self, store: StagingStore, name: str, tree: Tree, outcome: Outcome) -> None:
-        def errand(talk: Conversation) -> bool:
+        def errand(talk: BlockingChannel) -> bool:
             put_tree(talk, name, tree, store.path_of)
             return True
 

@@ -10,14 +10,21 @@ from maxrm.staging import names
 from maxrm.staging.spool import accept_tree, serve_spool
 from maxrm.staging.store import StagingStore
 from maxrm.staging.transfer import put_tree
-from maxrm.wire import link
-from maxrm.wire.conversation import Conversation
-from maxrm.wire.ranges import read_range
-from maxrm.wire.staging import FoundTree, PutTree
-from maxrm.wire.streams import CopiesHeld, CopiesOffered, Failed, ImagesHeld, ImageStored, ReadRange
+from maxrm.wire.channels.blocking import BlockingChannel
+from maxrm.wire.channels.log_ranges import read_range
+from maxrm.wire.messages import link
+from maxrm.wire.messages.staging import FoundTree, PutTree
+from maxrm.wire.messages.streams import (
+    CopiesHeld,
+    CopiesOffered,
+    Failed,
+    ImagesHeld,
+    ImageStored,
+    ReadRange,
+)
 
 
-def serve(talk: Conversation, service: link.Service, user_folder: str) -> None:
+def serve(talk: BlockingChannel, service: link.ChannelService, user_folder: str) -> None:
     match service:
         case link.Files():
             _read_files(talk, user_folder)
@@ -29,46 +36,48 @@ def serve(talk: Conversation, service: link.Service, user_folder: str) -> None:
             _receive_image(talk, service, user_folder)
 
 
-def _read_files(talk: Conversation, user_folder: str) -> None:
+def _read_files(talk: BlockingChannel, user_folder: str) -> None:
     while True:
-        wanted: ReadRange = talk.hear(ReadRange)
+        wanted: ReadRange = talk.receive(ReadRange)
         try:
-            talk.say(read_range(os.path.join(user_folder, wanted.path), wanted.offset, wanted.size))
+            talk.send(
+                read_range(os.path.join(user_folder, wanted.path), wanted.offset, wanted.size)
+            )
         except OSError as error:
-            talk.say(Failed(error.strerror or str(error), error.errno or 0))
+            talk.send(Failed(error.strerror or str(error), error.errno or 0))
 
 
-def _send_image(talk: Conversation, image: str, user_folder: str) -> None:
+def _send_image(talk: BlockingChannel, image: str, user_folder: str) -> None:
     """A staged job's scratch folder goes first, so that an image is never without it."""
-    images, held = ImageStore(Layout(user_folder).images), talk.hear(ImagesHeld)
+    images, held = ImageStore(Layout(user_folder).images), talk.receive(ImagesHeld)
     left_out: tuple[str, ...] = ()
     if held.takes_offer:
         copied = (file for file in images.manifest(image).frozen.files if file.copy)
-        talk.say(CopiesOffered(tuple((file.path, file.size, file.crc or 0) for file in copied)))
-        left_out = talk.hear(CopiesHeld).names
+        talk.send(CopiesOffered(tuple((file.path, file.size, file.crc or 0) for file in copied)))
+        left_out = talk.receive(CopiesHeld).names
     staged = os.path.isdir(os.path.join(user_folder, names.FOLDER))
     name = names.at_checkpoint(image)
     if staged and (tree := (store := StagingStore(user_folder)).load(name)):
         put_tree(talk, name, tree, store.path_of)
     else:
-        talk.say(FoundTree(None))
-    talk.pour(images.read(image, held.ids, left_out))
-    talk.hear(ImageStored)
+        talk.send(FoundTree(None))
+    talk.send_stream(images.read(image, held.ids, left_out))
+    talk.receive(ImageStored)
 
 
-def _receive_image(talk: Conversation, sink: link.ImageSink, user_folder: str) -> None:
+def _receive_image(talk: BlockingChannel, sink: link.ImageSink, user_folder: str) -> None:
     images = ImageStore(Layout(user_folder).images)
-    talk.say(ImagesHeld(images.of_job(sink.image.job), takes_offer=True))
+    talk.send(ImagesHeld(images.of_job(sink.image.job), takes_offer=True))
     at_hand = {}
     with ExitStack() as stack:
-        if isinstance(message := talk.hear(object), CopiesOffered):
+        if isinstance(message := talk.receive(object), CopiesOffered):
             offered = {copy_part(size, crc): path for path, size, crc in message.files}
             at_hand = stack.enter_context(images.copies_at_hand(offered, sink.cap_mib))
-            talk.say(CopiesHeld(tuple(at_hand)))
-            message = talk.hear(object)
+            talk.send(CopiesHeld(tuple(at_hand)))
+            message = talk.receive(object)
         if isinstance(message, PutTree):
             store = StagingStore(user_folder)
             stack.enter_context(store.in_use())
             accept_tree(talk, store, message)
-        images.receive(sink.image.id, talk.drink(), sink.cap_mib, sink.sync, at_hand)
-    talk.say(ImageStored())
+        images.receive(sink.image.id, talk.receive_stream(), sink.cap_mib, sink.sync, at_hand)
+    talk.send(ImageStored())

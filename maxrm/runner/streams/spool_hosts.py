@@ -8,8 +8,8 @@ from typing import TypeVar
 from maxrm.model.errors import MaxrmError
 from maxrm.runner.layout import Layout
 from maxrm.runner.streams import rendezvous
-from maxrm.wire.conversation import Broken, Conversation
-from maxrm.wire.staging import ChooseKeeper, Keepers
+from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken
+from maxrm.wire.messages.staging import ChooseKeeper, Keepers
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _RETRY_S = 1.0
 
 
 def ask_spool_hosts(
-    state: str, errand: Callable[[Conversation], T | None], *, every: bool, patience_s: float
+    state: str, errand: Callable[[BlockingChannel], T | None], *, every: bool, patience_s: float
 ) -> T | None:
     """Run the errand with each keeper, the master first, until one returns something.
 
@@ -34,10 +34,10 @@ def ask_spool_hosts(
         while index < count and (every or outcome is None):
             try:
                 with _connect(state) as end:
-                    talk = Conversation.on_socket(end)
+                    talk = BlockingChannel.on_socket(end)
                     end.settimeout(_ANSWER_S)
-                    talk.say(ChooseKeeper(index))
-                    count = talk.hear(Keepers).count
+                    talk.send(ChooseKeeper(index))
+                    count = talk.receive(Keepers).count
                     end.settimeout(_STALLED_S)
                     outcome = errand(talk) or outcome
             except MaxrmError as error:
@@ -45,7 +45,9 @@ def ask_spool_hosts(
             index += 1
         if outcome is not None or not errors:
             return outcome
-        if time.monotonic() > deadline or not any(isinstance(each, Broken) for each in errors):
+        if time.monotonic() > deadline or not any(
+            isinstance(each, ChannelBroken) for each in errors
+        ):
             raise errors[0]
         time.sleep(_RETRY_S)
 
@@ -54,4 +56,4 @@ def _connect(state: str) -> socket.socket:
     try:
         return rendezvous.connect(Layout(state).root)
     except OSError:
-        raise Broken("the runner is away") from None
+        raise ChannelBroken("the runner is away") from None

@@ -6,8 +6,8 @@ import termios
 from contextlib import suppress
 
 from maxrm.model.spec import Interactive
-from maxrm.wire.terminal import STDERR, STDIN, STDOUT
-from maxrm.wire.terminal_modes import apply_modes
+from maxrm.wire.channels.terminal_modes import apply_modes
+from maxrm.wire.messages.terminal import STDERR, STDIN, STDOUT
 
 
 class InteractiveStdio:

@@ -22,9 +22,9 @@ from maxrm.runner.supervision.attempt_policy import (
 from maxrm.runner.supervision.job import SupervisedJob, SupervisorContext
 from maxrm.runner.supervision.slave_link import SlaveLink
 from maxrm.runner.supervision.watchdog import FileProbe
-from maxrm.wire import orders
-from maxrm.wire.loop import Timer, boot_clock
-from maxrm.wire.owner import Verdict
+from maxrm.wire.messages import orders
+from maxrm.wire.messages.owner import Verdict
+from maxrm.wire.transport.loop import Timer, boot_clock
 
 _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
 _STATUS_S = 5.0

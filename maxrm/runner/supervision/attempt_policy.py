@@ -9,8 +9,8 @@ from msgspec import Struct
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration
-from maxrm.wire.orders import Launch
-from maxrm.wire.owner import Verdict
+from maxrm.wire.messages.orders import Launch
+from maxrm.wire.messages.owner import Verdict
 
 WARNING_S = 3.0  # from TERM to KILL
 SAVING_S = 30.0  # for a program to save its own state

@@ -23,7 +23,7 @@ from maxrm.runner.supervision.logs import Logs
 from maxrm.sandbox import namespaces
 from maxrm.sandbox.freezer import Freezer
 from maxrm.system.linux.proc import Process
-from maxrm.wire.orders import Image, Launch, Mobility, StartAttempt
+from maxrm.wire.messages.orders import Image, Launch, Mobility, StartAttempt
 
 _SHARED_LOGS = b"shared logs"  # an image's note: others write to its logs, so never cut them back
 _FINAL: tuple[Outcome, ...] = (

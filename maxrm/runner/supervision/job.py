@@ -34,8 +34,8 @@ from maxrm.sandbox.freezer import Freezer
 from maxrm.system.linux import proc, process_control
 from maxrm.system.linux.cgroups import Cgroup
 from maxrm.system.linux.proc import Process
-from maxrm.wire.loop import Callback, Loop
-from maxrm.wire.orders import Image, Mobility, StartAttempt
+from maxrm.wire.messages.orders import Image, Mobility, StartAttempt
+from maxrm.wire.transport.loop import Callback, Loop
 
 if TYPE_CHECKING:
     from maxrm.runner.streams.interactive import InteractiveStreams

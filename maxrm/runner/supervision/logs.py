@@ -15,8 +15,8 @@ from maxrm.model.jobs import Outcome
 from maxrm.runner.job_setup.program import CannotStart
 from maxrm.runner.supervision.attempt_policy import LEASE_EXPIRED
 from maxrm.system.linux import process_control
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import Launch
+from maxrm.wire.messages.orders import Launch
+from maxrm.wire.transport.loop import Loop
 
 _CHUNK_BYTES = 64 * 1024
 _LONGEST_LINE_BYTES = 1024 * 1024

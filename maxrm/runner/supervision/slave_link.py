@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import cache
 
 from maxrm.runner.channel import SocketChannel
-from maxrm.wire import owner
-from maxrm.wire.loop import Loop, Timer
-from maxrm.wire.orders import StartAttempt
-from maxrm.wire.owner import Verdict
+from maxrm.wire.messages import owner
+from maxrm.wire.messages.orders import StartAttempt
+from maxrm.wire.messages.owner import Verdict
+from maxrm.wire.transport.loop import Loop, Timer
 
 _REDIAL_S = 0.5
 _SHORT_JOB_S = 1.0  # a job that is no guest registers only for sleep and shutdown, so not at once

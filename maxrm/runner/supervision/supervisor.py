@@ -25,9 +25,9 @@ from maxrm.runner.supervision.job import SupervisorContext
 from maxrm.runner.supervision.watchdog import Watchdog
 from maxrm.system.linux import process_control
 from maxrm.system.linux.cgroups import Cgroup, CgroupParents
-from maxrm.wire.loop import Loop
-from maxrm.wire.orders import AttemptEnded, StartAttempt
-from maxrm.wire.places import hold_against_cleaning
+from maxrm.wire.folders import protect_from_tmpfiles
+from maxrm.wire.messages.orders import AttemptEnded, StartAttempt
+from maxrm.wire.transport.loop import Loop
 
 _LOOK_AT_FILES_S = 1.0
 
@@ -61,7 +61,7 @@ def supervise(
         process_control.adopt_orphans()
         if unmovable:
             process_control.mark_descendants(mark)
-        hold_against_cleaning(site.layout.state)
+        protect_from_tmpfiles(site.layout.state)
         _Supervisor(site, mark, *sockets, unmovable).run()
         status = 0
     except BaseException:

@@ -10,7 +10,7 @@ from maxrm.scheduler.core.jobs import WAITING, Job, KeptImage
 from maxrm.scheduler.core.limits import limit_reached
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.recovery import how_to_start_afresh
-from maxrm.wire.orders import AttemptChanged, AttemptEnded, Image, Roster
+from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, Image, Roster
 
 
 def expect_image(core: Core, run: Run) -> None:

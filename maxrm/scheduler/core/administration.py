@@ -15,7 +15,7 @@ from maxrm.scheduler.core.ownership import check_admin
 from maxrm.scheduler.core.records import HostDrained, Record
 from maxrm.scheduler.core.refusals import find_host
 from maxrm.scheduler.core.state import Part, State
-from maxrm.wire.admin import DrainHosts, HostWay, RebootHost, ResumeHosts, VisitHost
+from maxrm.wire.rpc.admin import DrainHosts, HostAccess, RebootHost, ResumeHosts, VisitHost
 
 _MOST_REASON_CHARACTERS = 200
 _BOOT_TIME_NOISE_S = 5.0
@@ -84,13 +84,15 @@ def resume(core: Core, asked: Asked[ResumeHosts]) -> None:
     audit(core, asked.user, "resume", " ".join(host.name for host in hosts))
 
 
-def _way_to(core: Core, host: Host) -> HostWay:
+def _way_to(core: Core, host: Host) -> HostAccess:
     command = core.config.reboot_command
-    return HostWay(host=host.name, address=host.config.ip, reboot_command=command, jobs=host.jobs)
+    return HostAccess(
+        host=host.name, address=host.config.ip, reboot_command=command, jobs=host.jobs
+    )
 
 
 @serves(VisitHost)
-def visit(core: Core, asked: Asked[VisitHost]) -> HostWay:
+def visit(core: Core, asked: Asked[VisitHost]) -> HostAccess:
     request = asked.request
     (host,) = _chosen(core, asked.user, (request.host,))
     audit(core, asked.user, request.action, host.name, request.detail)
@@ -98,7 +100,7 @@ def visit(core: Core, asked: Asked[VisitHost]) -> HostWay:
 
 
 @serves(RebootHost)
-def reboot_host(core: Core, asked: Asked[RebootHost]) -> HostWay:
+def reboot_host(core: Core, asked: Asked[RebootHost]) -> HostAccess:
     request, user = asked.request, asked.user
     (host,) = _chosen(core, user, (request.host,))
     reboot = core.state.part(Reboots).by_host.get(host.name)

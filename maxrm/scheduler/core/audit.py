@@ -14,10 +14,10 @@ from maxrm.scheduler.core.ownership import check_admin
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.reservation_book import ReservationBook
 from maxrm.scheduler.core.state import Part, State
-from maxrm.wire.admin import NoteBackup
-from maxrm.wire.calendar import AddReservation, RemoveCronEntries, RemoveReservations
-from maxrm.wire.codec import encode
-from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob
+from maxrm.wire.rpc.admin import NoteBackup
+from maxrm.wire.rpc.calendar import AddReservation, RemoveCronEntries, RemoveReservations
+from maxrm.wire.rpc.requests import ChangeJobs, EditJob, MoveJob
+from maxrm.wire.transport.codec import encode
 
 R = TypeVar("R")
 Act = tuple[str, str, str]  # action, target and detail

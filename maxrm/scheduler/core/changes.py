@@ -26,8 +26,8 @@ from maxrm.scheduler.core.records import (
     UserLeft,
     WaitingJobsChanged,
 )
-from maxrm.wire.orders import StopAttempt
-from maxrm.wire.requests import ChangeJobs, EditJob
+from maxrm.wire.messages.orders import StopAttempt
+from maxrm.wire.rpc.requests import ChangeJobs, EditJob
 
 _EDITABLE_WHILE_RUNNING = {
     "name", "priority", "retries", "max_running", "deadline", "estimate_s", "time_limit_s",

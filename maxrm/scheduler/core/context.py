@@ -14,8 +14,8 @@ from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.shares import PresentUse
 from maxrm.scheduler.core.state import State
 from maxrm.scheduler.core.transitions import MoveEvent, Stage
-from maxrm.wire.launcher import ToLauncher
-from maxrm.wire.orders import AttemptKey, Mobility
+from maxrm.wire.messages.launcher import ToLauncher
+from maxrm.wire.messages.orders import AttemptKey, Mobility
 
 E = TypeVar("E")
 

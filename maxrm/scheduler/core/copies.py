@@ -4,7 +4,7 @@ from maxrm.model.failures import AGAINST_THE_COPY, NO_ROOM
 from maxrm.scheduler.core import endings, images, moves, runs
 from maxrm.scheduler.core.context import Core, Move, Run, on
 from maxrm.scheduler.core.plausible import plausible
-from maxrm.wire.launcher import ImageCopied
+from maxrm.wire.messages.launcher import ImageCopied
 
 _MOST_BACKUP_HOSTS = 3
 

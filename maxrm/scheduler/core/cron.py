@@ -22,8 +22,8 @@ from maxrm.scheduler.core.cron_table import (
 )
 from maxrm.scheduler.core.events import Asked, MembershipChanged, Ticked
 from maxrm.scheduler.core.submissions import submit
-from maxrm.wire.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
-from maxrm.wire.codec import encode
+from maxrm.wire.rpc.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
+from maxrm.wire.transport.codec import encode
 
 MOST_ENTRIES = 500  # of one user
 MOST_BYTES = 8 * 1024 * 1024  # of one user's entries, with their environments

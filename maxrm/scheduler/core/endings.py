@@ -11,7 +11,7 @@ from maxrm.scheduler.core.interactive import start_now_or_fail
 from maxrm.scheduler.core.jobs import OVER, Job
 from maxrm.scheduler.core.records import AttemptBegan, AttemptClosed, WaitingJobsChanged, WorkLost
 from maxrm.scheduler.core.recovery import Fate
-from maxrm.wire.orders import AttemptEnded
+from maxrm.wire.messages.orders import AttemptEnded
 
 _NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "restore_failed")
 MOST_HOSTS_TRIED = 100  # or a mistyped command would log in to every host of a large pool

@@ -4,7 +4,7 @@ from maxrm.scheduler.core.context import Core, Run
 from maxrm.scheduler.core.estimates import Experience, KindFoundMovable, KindFoundUnmovable
 from maxrm.scheduler.core.jobs import kind_of
 from maxrm.scheduler.core.records import RemarksNoted
-from maxrm.wire.orders import Mobility
+from maxrm.wire.messages.orders import Mobility
 
 _MARGIN_S = 60.0
 

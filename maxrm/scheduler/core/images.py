@@ -10,8 +10,8 @@ from maxrm.scheduler.core.jobs import Job, KeptImage
 from maxrm.scheduler.core.links import link_to, send_clean_up, suspect_strays
 from maxrm.scheduler.core.records import ImagesChanged
 from maxrm.scheduler.core.transitions import IMAGES, ImageEvent, ImageState
-from maxrm.wire.launcher import CopyImage
-from maxrm.wire.orders import DropImages, Image
+from maxrm.wire.messages.launcher import CopyImage
+from maxrm.wire.messages.orders import DropImages, Image
 
 _MOST_UNPROVEN = 3
 

@@ -9,7 +9,7 @@ from maxrm.model.expansion import Identity
 from maxrm.model.jobs import Attempt, job_id
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.transitions import ImageState
-from maxrm.wire.orders import Image
+from maxrm.wire.messages.orders import Image
 
 # Clients see "starting" as queued, and a waiting job of a gated submission as deferred.
 Phase = Literal[

@@ -15,8 +15,8 @@ from maxrm.scheduler.core.preemption import evict
 from maxrm.scheduler.core.reasons import obstacles
 from maxrm.scheduler.core.records import CheckpointProblemNoted, WorkLost
 from maxrm.scheduler.core.refusals import find_host
-from maxrm.wire.images import DiscardImages
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.rpc.images import DiscardImages
+from maxrm.wire.rpc.requests import MoveJob
 
 _LOOK_AGAIN_S = 2.0
 _MOST_LOOKS = 100  # in one tick

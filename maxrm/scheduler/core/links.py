@@ -2,8 +2,8 @@
 
 from maxrm.scheduler.core.context import Core, Link
 from maxrm.scheduler.core.records import StraysNoted
-from maxrm.wire.launcher import Connect, Deliver
-from maxrm.wire.orders import Order, StopAttempt
+from maxrm.wire.messages.launcher import Connect, Deliver
+from maxrm.wire.messages.orders import Order, StopAttempt
 
 
 def link_to(core: Core, user: str, host: str) -> Link:

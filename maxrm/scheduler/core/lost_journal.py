@@ -15,8 +15,8 @@ from maxrm.scheduler.core.jobs import Job, KeptImage, Submission
 from maxrm.scheduler.core.plausible import plausible
 from maxrm.scheduler.core.records import AttemptNumberUsed, ImagesChanged, Record, StraysNoted
 from maxrm.scheduler.core.state import Part, State
-from maxrm.wire.launcher import Reported
-from maxrm.wire.orders import AttemptChanged, AttemptEnded, Checkpointed, Roster
+from maxrm.wire.messages.launcher import Reported
+from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, Checkpointed, Roster
 
 KEPT_S = 30 * 86_400.0
 _SERIALS_PER_ID = 100

@@ -12,7 +12,7 @@ from maxrm.scheduler.core.leading import take_lead, take_up
 from maxrm.scheduler.core.policy import Policy
 from maxrm.scheduler.core.records import Record, RequestServed
 from maxrm.scheduler.core.state import State
-from maxrm.wire.codec import encode
+from maxrm.wire.transport.codec import encode
 
 # Importing one of these adds its records, its parts of the state and its handlers.
 _FEATURES = (

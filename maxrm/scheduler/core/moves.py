@@ -30,7 +30,7 @@ from maxrm.scheduler.core.records import (
     SavingChanged,
 )
 from maxrm.scheduler.core.transitions import MOVES, ImageState, MoveEvent, Stage
-from maxrm.wire.orders import CheckpointAttempt, SetPaused, StopAttempt
+from maxrm.wire.messages.orders import CheckpointAttempt, SetPaused, StopAttempt
 
 _LONGEST_S = 3600.0
 _MOST_TARGETS = 3

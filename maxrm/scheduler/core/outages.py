@@ -5,8 +5,8 @@ from maxrm.scheduler.core.context import Core, Link, on
 from maxrm.scheduler.core.events import Configured, LauncherRestarted, Ticked
 from maxrm.scheduler.core.links import connect, link_to, send_clean_up
 from maxrm.scheduler.core.records import LeaseChanged, SavingChanged
-from maxrm.wire.launcher import LinkDown
-from maxrm.wire.orders import StopAttempt
+from maxrm.wire.messages.launcher import LinkDown
+from maxrm.wire.messages.orders import StopAttempt
 
 _FIRST_RETRY_S = 0.25
 _LONGEST_RETRY_S = 15.0

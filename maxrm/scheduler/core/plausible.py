@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.failures import classify
-from maxrm.wire.orders import Roster
+from maxrm.wire.messages.orders import Roster
 
 S = TypeVar("S", bound=Struct)
 

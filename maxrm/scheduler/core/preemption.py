@@ -13,7 +13,7 @@ from maxrm.scheduler.core.links import send
 from maxrm.scheduler.core.placement import place, subset
 from maxrm.scheduler.core.policy import Constraint, Demand
 from maxrm.scheduler.core.records import SuspensionChanged
-from maxrm.wire.orders import SetPaused, StopAttempt
+from maxrm.wire.messages.orders import SetPaused, StopAttempt
 
 _HOSTS_LOOKED_AT = 50
 

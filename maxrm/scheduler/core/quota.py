@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.jobs import Submission
-from maxrm.wire.codec import encode
+from maxrm.wire.transport.codec import encode
 
 _FREE_TEXT_BYTES = 2_048
 

@@ -21,7 +21,7 @@ from maxrm.scheduler.core.jobs import Job, KeptImage, Phase
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Constraint
 from maxrm.scheduler.core.records import HostsForgiven
-from maxrm.wire.orders import AttemptEnded
+from maxrm.wire.messages.orders import AttemptEnded
 
 _MOST_UNFIT_HOSTS = 10  # each try copies the whole image
 _MOST_FAILURES = 200  # in a row, since each one stays in the job's history

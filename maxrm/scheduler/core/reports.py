@@ -16,8 +16,8 @@ from maxrm.scheduler.core.links import closed_times, extend_lease, link_to, send
 from maxrm.scheduler.core.lost_journal import may_come_back
 from maxrm.scheduler.core.plausible import plausible
 from maxrm.scheduler.core.records import StraysNoted, SuspensionChanged, UsageCorrected
-from maxrm.wire.launcher import Reported
-from maxrm.wire.orders import (
+from maxrm.wire.messages.launcher import Reported
+from maxrm.wire.messages.orders import (
     AttemptChanged,
     AttemptEnded,
     AttemptStarted,

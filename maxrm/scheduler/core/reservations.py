@@ -14,7 +14,7 @@ from maxrm.scheduler.core.ownership import check_admin
 from maxrm.scheduler.core.reservation_book import Booked, ReservationBook, ReservationMade
 from maxrm.scheduler.core.reservation_search import free_hosts, matching_hosts
 from maxrm.scheduler.core.reservation_upkeep import end_reservation, lay_out
-from maxrm.wire.calendar import AddReservation, RemoveReservations
+from maxrm.wire.rpc.calendar import AddReservation, RemoveReservations
 
 _JUST_NOW_S = 60.0  # for the way here, and for clocks that differ
 

@@ -17,7 +17,7 @@ from maxrm.scheduler.core.records import (
     WaitingJobsChanged,
 )
 from maxrm.scheduler.core.state import Part, State
-from maxrm.wire.codec import decode, encode
+from maxrm.wire.transport.codec import decode, encode
 
 HELD = "held by a restore; release it once you know that it has not run since the backup"
 _ID_GAP = 100_000

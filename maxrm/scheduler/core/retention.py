@@ -12,7 +12,7 @@ from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.ownership import check_admin
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import Part, State
-from maxrm.wire.admin import SetRetention
+from maxrm.wire.rpc.admin import SetRetention
 
 
 class Retention(Part):

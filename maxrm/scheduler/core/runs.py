@@ -10,8 +10,8 @@ from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.links import closed_times, connect, extend_lease, link_to, send
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.records import AttemptPlaced
-from maxrm.wire.launcher import Reported
-from maxrm.wire.orders import AttemptEnded, ClusterAsk, Launch, StartAttempt
+from maxrm.wire.messages.launcher import Reported
+from maxrm.wire.messages.orders import AttemptEnded, ClusterAsk, Launch, StartAttempt
 
 _CHECKPOINT_EVERY_S = 3600.0
 

@@ -5,7 +5,7 @@ from maxrm.scheduler.core.events import Ticked
 from maxrm.scheduler.core.jobs import Submission
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import Part, State
-from maxrm.wire.launcher import KeepSpools
+from maxrm.wire.messages.launcher import KeepSpools
 
 
 class SpoolsToSweep(Part):

@@ -20,7 +20,7 @@ from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.quota import text_bytes
 from maxrm.scheduler.core.records import BlobStored, JobSubmitted, WaitingJobsChanged
-from maxrm.wire.requests import SubmitJob
+from maxrm.wire.rpc.requests import SubmitJob
 
 MOST_UNFINISHED = 1_000_000
 _ALWAYS_ROOM_FOR = 1_000  # of each user, so that nobody can shut the others out

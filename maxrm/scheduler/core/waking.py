@@ -12,7 +12,7 @@ from maxrm.scheduler.core.limits import limit_reached
 from maxrm.scheduler.core.placement import subset
 from maxrm.scheduler.core.slots import reserved
 from maxrm.scheduler.core.waiting import Lane
-from maxrm.wire.launcher import WakeHost
+from maxrm.wire.messages.launcher import WakeHost
 
 _EVERY_S = 2.0
 _LEAST_WAIT_S = 2.0  # so that a pass has tried the hosts that are up

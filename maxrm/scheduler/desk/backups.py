@@ -23,11 +23,11 @@ from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, drop_id_of
 from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_snapshot
 from maxrm.scheduler.store.journal import Restart
-from maxrm.wire import replication
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.frames import MOST_FRAME_BYTES
-from maxrm.wire.replication import HistoryPage
-from maxrm.wire.requests import Request
+from maxrm.wire.rpc import replication
+from maxrm.wire.rpc.replication import HistoryPage
+from maxrm.wire.rpc.requests import Request
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.frames import MAX_FRAME_BYTES
 
 _EPOCH_GAP = 1_000  # more than there can have been masters since the backup
 
@@ -43,7 +43,7 @@ def begin_backup(desk: Desk, asked: Asked[replication.BeginBackup]) -> bytes:
     only_the_account(desk, asked)
     desk.replica.history.write()
     snapshot = zlib.compress(encode_snapshot(desk.core.state), 1)
-    if len(snapshot) > MOST_FRAME_BYTES * 3 // 4:
+    if len(snapshot) > MAX_FRAME_BYTES * 3 // 4:
         raise Refused(
             "the unfinished jobs take over 48 MiB compressed; back up when there are fewer"
         )

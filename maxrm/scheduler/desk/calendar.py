@@ -10,7 +10,12 @@ from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.reservation_book import ReservationBook
 from maxrm.scheduler.desk.preparing import await_hosts
 from maxrm.scheduler.desk.registry import Desk, answers, prepares
-from maxrm.wire.calendar import AddCronEntries, AddReservation, ListCronEntries, ListReservations
+from maxrm.wire.rpc.calendar import (
+    AddCronEntries,
+    AddReservation,
+    ListCronEntries,
+    ListReservations,
+)
 
 
 @prepares(AddCronEntries)

@@ -13,8 +13,8 @@ from maxrm.scheduler.desk.door import Door, Visit
 from maxrm.scheduler.desk.followers import Waits, Watchers
 from maxrm.scheduler.desk.query_queue import QueryQueue
 from maxrm.scheduler.desk.registry import ANSWERERS, PREPARERS, Busy, Desk, Later
-from maxrm.wire.codec import decode
-from maxrm.wire.requests import AwaitJobs, Watch
+from maxrm.wire.rpc.requests import AwaitJobs, Watch
+from maxrm.wire.transport.codec import decode
 
 # Importing one of these adds its answerers and preparers.
 _FEATURES = (

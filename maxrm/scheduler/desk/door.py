@@ -8,13 +8,18 @@ import zmq
 
 from maxrm.model.deployment import SCHEDULER_PORT, Deployment
 from maxrm.model.errors import MaxrmError, NewerFormat, NotAllowed, Refused, Unavailable
-from maxrm.wire.codec import Malformed, decode, encode
-from maxrm.wire.frames import MOST_FRAME_BYTES
-from maxrm.wire.requests import PROTOCOL, Answer, Question
-from maxrm.wire.sockets import Context, Doorkeeper, receive_signed, server_socket
+from maxrm.wire.rpc.requests import PROTOCOL, Answer, Question
+from maxrm.wire.transport.codec import Malformed, decode, encode
+from maxrm.wire.transport.frames import MAX_FRAME_BYTES
+from maxrm.wire.transport.sockets import (
+    Context,
+    CurveAuthenticator,
+    receive_authenticated,
+    server_socket,
+)
 
 REQUESTS_PER_S = 3_000  # of one user, who may also save up a second's worth
-MOST_ANSWER_BYTES = MOST_FRAME_BYTES - 1024  # a client would drop a larger one, and ask again
+MOST_ANSWER_BYTES = MAX_FRAME_BYTES - 1024  # a client would drop a larger one, and ask again
 _MOST_PER_TURN = 200
 _MOST_ID_BYTES = 32
 
@@ -37,7 +42,7 @@ class Door:
         self.own_keys = dict.fromkeys(
             (secrets.admin_key, secrets.server.public), deployment.account
         )
-        self.keeper = Doorkeeper(context, lambda key: self.user_of(key) is not None)
+        self.keeper = CurveAuthenticator(context, lambda key: self.user_of(key) is not None)
         self.socket = server_socket(context, secrets.server)
         self._allowance: dict[str, float] = {}  # by user, when theirs would be whole again
         endpoint = deployment.address.endpoint(None, SCHEDULER_PORT)
@@ -53,7 +58,7 @@ class Door:
         """The waiting questions that are well formed and allowed; the rest are dealt with."""
         visits = []
         for _ in range(_MOST_PER_TURN):
-            received = receive_signed(self.socket)
+            received = receive_authenticated(self.socket)
             if received is None:
                 break
             if visit := self._check(*received):

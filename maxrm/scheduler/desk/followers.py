@@ -16,8 +16,8 @@ from maxrm.scheduler.desk.job_answers import PAGE, PAGE_BYTES, list_jobs
 from maxrm.scheduler.desk.job_views import ArrayTasks, JobViews
 from maxrm.scheduler.desk.pool_answers import host_info
 from maxrm.scheduler.desk.registry import Desk
-from maxrm.wire.codec import encode
-from maxrm.wire.requests import AwaitJobs, ListJobs
+from maxrm.wire.rpc.requests import AwaitJobs, ListJobs
+from maxrm.wire.transport.codec import encode
 
 _PATIENCE_S = 10.0
 _MOST_WAITS = 20_000

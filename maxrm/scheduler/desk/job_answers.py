@@ -19,8 +19,8 @@ from maxrm.scheduler.desk.job_views import JobViews
 from maxrm.scheduler.desk.preparing import plain_spec
 from maxrm.scheduler.desk.registry import Desk, answers
 from maxrm.scheduler.store.history import NO_TASK, task_key
-from maxrm.wire.codec import encode
-from maxrm.wire.requests import ExplainJob, JobPage, ListJobs, PreviewJob
+from maxrm.wire.rpc.requests import ExplainJob, JobPage, ListJobs, PreviewJob
+from maxrm.wire.transport.codec import encode
 
 PAGE = 2_000
 PAGE_BYTES = 1_000_000

@@ -13,8 +13,8 @@ from maxrm.scheduler.core.statistics import BINS_KEPT, PoolTallies, Tally, unrec
 from maxrm.scheduler.desk.preparing import await_hosts
 from maxrm.scheduler.desk.registry import Desk, answers, prepares
 from maxrm.scheduler.desk.usage import check_period, pace
-from maxrm.wire.accounting import GetStatistics
-from maxrm.wire.admin import ReadAudit, RebootHost
+from maxrm.wire.rpc.accounting import GetStatistics
+from maxrm.wire.rpc.admin import ReadAudit, RebootHost
 
 _USUAL_ROWS = 400
 _MOST_ROWS = 4_000

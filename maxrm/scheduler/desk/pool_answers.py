@@ -18,7 +18,7 @@ from maxrm.scheduler.core.refusals import find_host
 from maxrm.scheduler.desk.job_views import state_of
 from maxrm.scheduler.desk.preparing import await_hosts
 from maxrm.scheduler.desk.registry import Desk, Later, answers
-from maxrm.wire.requests import ForecastHost, GetStatus, ListHosts
+from maxrm.wire.rpc.requests import ForecastHost, GetStatus, ListHosts
 
 
 def host_state(core: Core, host: Host) -> tuple[HostState, str]:

@@ -20,7 +20,7 @@ from maxrm.scheduler.core.reservation_book import ReservationBook
 from maxrm.scheduler.core.submissions import check_quota
 from maxrm.scheduler.desk import catalog
 from maxrm.scheduler.desk.registry import Busy, Desk, prepares
-from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
+from maxrm.wire.rpc.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
 
 _USUAL_NIGHT = ("22:00", "06:00")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from maxrm.scheduler.desk.door import Visit
 from maxrm.scheduler.desk.registry import Busy
-from maxrm.wire.requests import ListJobs
+from maxrm.wire.rpc.requests import ListJobs
 
 _MOST_PER_USER = 1_000
 _Lane = tuple[str, str, bool]

@@ -13,8 +13,8 @@ from maxrm.scheduler.desk.registry import Desk, answers
 from maxrm.scheduler.desk.usage import PAGE_S, pace, write_history
 from maxrm.scheduler.store import expiry
 from maxrm.scheduler.store.drops import Drop
-from maxrm.wire.admin import CountExpired, ExpiredPage
-from maxrm.wire.codec import encode
+from maxrm.wire.rpc.admin import CountExpired, ExpiredPage
+from maxrm.wire.transport.codec import encode
 
 _STEP_S = 0.025
 _LONGEST_PAUSE_S = 86_400.0

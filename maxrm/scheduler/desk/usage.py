@@ -23,8 +23,8 @@ from maxrm.scheduler.desk.registry import Busy, Desk, answers
 from maxrm.scheduler.desk.usage_sums import Sums
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop
 from maxrm.scheduler.store.history import History
-from maxrm.wire.accounting import SumUsage, UsageCursor, UsagePage
-from maxrm.wire.codec import decode
+from maxrm.wire.rpc.accounting import SumUsage, UsageCursor, UsagePage
+from maxrm.wire.transport.codec import decode
 
 PAGE_S = 0.05
 _JOBS_PER_WRITE = 4_000

@@ -8,7 +8,7 @@ from maxrm.model.jobs import Attempt
 from maxrm.model.timetable import find_zone
 from maxrm.model.usage import PARTIES, PERIODS, UsageRow
 from maxrm.scheduler.core.prices import Prices
-from maxrm.wire.accounting import SumUsage
+from maxrm.wire.rpc.accounting import SumUsage
 
 _Labels = tuple[str | None, ...]
 _FORMATS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "year": "%Y"}

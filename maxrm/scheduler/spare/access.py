@@ -6,7 +6,15 @@ from collections.abc import Callable
 from maxrm.model.deployment import Deployment
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.wire import stored
-from maxrm.wire.etcd import Etcd, TlsFiles, end_of, endpoints_of, get, put, write_tls_files
+from maxrm.wire.transport.etcd import (
+    Etcd,
+    TlsFiles,
+    end_of,
+    endpoints_of,
+    get,
+    put,
+    write_tls_files,
+)
 
 
 def read_deployment(folder: str) -> Deployment:

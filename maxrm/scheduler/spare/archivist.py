@@ -13,7 +13,7 @@ from maxrm.scheduler.master import Post
 from maxrm.scheduler.spare.peers import Peer
 from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.history import NO_TASK, History
-from maxrm.wire.replication import FetchHistory, HistoryPage, Sum, SumHistory
+from maxrm.wire.rpc.replication import BlockChecksum, FetchHistory, HistoryPage, SumHistory
 
 log = logging.getLogger(__name__)
 
@@ -54,15 +54,15 @@ class Archivist:
 
     def _match(self, history: History, peer: Peer) -> None:
         first = 0
-        sums: list[Sum]
+        sums: list[BlockChecksum]
         # A host that is off must not keep a new spare waiting for long.
-        while sums := peer.ask(SumHistory(first), list[Sum], 20.0 if first else 1.5):
+        while sums := peer.ask(SumHistory(first), list[BlockChecksum], 20.0 if first else 1.5):
             for theirs in sums:
                 first = theirs.last_number + 1
                 if history_pages.sum_of(history, theirs.first_number, first - 1) != theirs:
                     self._fetch(history, peer, theirs)
 
-    def _fetch(self, history: History, peer: Peer, block: Sum) -> None:
+    def _fetch(self, history: History, peer: Peer, block: BlockChecksum) -> None:
         after = (block.first_number, NO_TASK - 1)
         while True:
             page: HistoryPage = peer.ask(FetchHistory(after, block.last_number), HistoryPage, 20.0)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
-from maxrm.wire.etcd import Etcd, Json, Rejected, endpoints_of
+from maxrm.wire.transport.etcd import Etcd, EtcdRejected, Json, endpoints_of
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class EtcdUpkeep:
 
     def _recover(self, alarms: list[Json]) -> None:
         revision = self._etcd.call("maintenance/status", {})["header"]["revision"]
-        with suppress(Rejected):  # it is compacted that far already
+        with suppress(EtcdRejected):  # it is compacted that far already
             compaction = {"revision": revision, "physical": True}
             self._etcd.call("kv/compaction", compaction, least_timeout_s=_SLOW_CALL_S)
         sizes = []

@@ -12,8 +12,8 @@ from maxrm.scheduler.spare import trial
 from maxrm.scheduler.spare.peers import Peer, PutOff
 from maxrm.scheduler.store.etcd_journal import EtcdJournal, Seat
 from maxrm.scheduler.store.etcd_lease import grant, revoke
-from maxrm.wire.etcd import created_at, put
-from maxrm.wire.replication import TakeTrial
+from maxrm.wire.rpc.replication import TakeTrial
+from maxrm.wire.transport.etcd import created_at, put
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import zmq
 
 from maxrm.model.deployment import SCHEDULER_PORT, Deployment
 from maxrm.model.errors import MaxrmError, NewerFormat, TimedOut, Unavailable
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.requests import PROTOCOL, Answer, Question, Request
-from maxrm.wire.sockets import Context, client_socket
+from maxrm.wire.rpc.requests import PROTOCOL, Answer, Question, Request
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.sockets import Context, client_socket
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import time
 
 from maxrm.model.errors import Unavailable
 from maxrm.scheduler.spare import access
-from maxrm.wire.serving import Signals
+from maxrm.wire.service_process import ServiceSignals
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ _LOOK_S = 2.0
 _ABSENCE_S = 8.0  # longer than a keeper takes to restart a scheduler
 
 
-def wait_until_needed(folder: str, signals: Signals) -> bool:
+def wait_until_needed(folder: str, signals: ServiceSignals) -> bool:
     """False if the service is to end instead. Any other scheduler is needed at once."""
     deployment = access.read_deployment(folder)
     journal, complete_at = None, time.monotonic()

@@ -18,7 +18,7 @@ from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
 from maxrm.wire import journal_files, stored
-from maxrm.wire.replication import LAST_NUMBER
+from maxrm.wire.rpc.replication import LAST_NUMBER
 
 _MOVING_FILE = "journal.moving"
 
@@ -68,7 +68,7 @@ def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) 
 
 def clear_away(folder: str) -> None:
     """Call once etcd is seen to hold the journal."""
-    journal_files.use_up_permit(folder)
+    journal_files.consume_permit(folder)
     if os.path.exists(os.path.join(folder, _MOVING_FILE)):
         for name in (f"{JOURNAL_FILE}-wal", f"{JOURNAL_FILE}-shm", JOURNAL_FILE, _MOVING_FILE):
             with suppress(FileNotFoundError):

@@ -13,7 +13,7 @@ from maxrm.scheduler.core.machine import Scheduler
 from maxrm.scheduler.core.policy import Policy
 from maxrm.scheduler.core.records import AttemptPlaced
 from maxrm.scheduler.core.state import State
-from maxrm.wire.requests import SubmitJob
+from maxrm.wire.rpc.requests import SubmitJob
 
 JOB = JobSpec(command=("true",), folder="/", cpus=4, memory_mib=4096, os="Linux", tags=("trial",))
 

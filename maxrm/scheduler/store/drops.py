@@ -11,8 +11,8 @@ from bisect import bisect_right
 from msgspec import Struct
 
 from maxrm.model.jobs import Attempt
-from maxrm.wire.codec import encode
-from maxrm.wire.replication import LAST_NUMBER
+from maxrm.wire.rpc.replication import LAST_NUMBER
+from maxrm.wire.transport.codec import encode
 
 DROP_NUMBER = LAST_NUMBER
 SCHEMA = """

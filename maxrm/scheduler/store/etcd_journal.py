@@ -20,20 +20,20 @@ from msgspec import Struct
 
 from maxrm.model.errors import Unavailable
 from maxrm.scheduler.store.journal import Deposed
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.etcd import (
+from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.etcd import (
     Etcd,
+    EtcdRejected,
     Json,
+    KeyValue,
     NoQuorum,
     NoSpace,
-    Pair,
-    Rejected,
     created_at,
     delete,
     get,
     put,
 )
-from maxrm.wire.stored import refuse_newer
 
 FORMAT = 1
 PART_BYTES = 512 * 1024  # etcd takes 1.5 MiB in a request
@@ -179,7 +179,7 @@ class EtcdJournal:
             self._write(epoch, put(f"{parts}{index}", data[start : start + PART_BYTES]))
         return encode(_Stored(position, b"", parts, len(starts)))
 
-    def _whole(self, pair: Pair) -> tuple[int, bytes]:
+    def _whole(self, pair: KeyValue) -> tuple[int, bytes]:
         stored: _Stored = decode(pair.value, _Stored)
         pieces = [stored.data]
         for index in range(stored.count):
@@ -189,7 +189,7 @@ class EtcdJournal:
             pieces.append(part[0].value)
         return stored.position, b"".join(pieces)
 
-    def _read_as_master(self, epoch: int, *gets: Json) -> list[list[Pair]]:
+    def _read_as_master(self, epoch: int, *gets: Json) -> list[list[KeyValue]]:
         """Raises Deposed unless the epoch still leads. It works even if etcd is full."""
         try:
             leader, *found = self.etcd.read(
@@ -214,7 +214,7 @@ class EtcdJournal:
         conditions: list[Json],
         writes: list[Json],
         reads: list[Json] | None = None,
-    ) -> tuple[bool, list[list[Pair]]]:
+    ) -> tuple[bool, list[list[KeyValue]]]:
         """A write whose fate is unknown deposes the writer: only a fresh read can settle it."""
         if epoch != self._epoch:
             raise Deposed(f"epoch {epoch} is not the one that was elected")
@@ -224,11 +224,11 @@ class EtcdJournal:
             )
         except NoQuorum as error:
             raise Deposed(str(error)) from None
-        except Rejected as error:
+        except EtcdRejected as error:
             if error.repeated:
                 raise Deposed(str(error)) from None
             raise
 
 
-def _number(found: list[Pair]) -> int:
+def _number(found: list[KeyValue]) -> int:
     return int(found[0].value) if found else 0

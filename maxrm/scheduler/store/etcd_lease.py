@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from maxrm.model.errors import Unavailable
-from maxrm.wire.etcd import Etcd, Rejected
+from maxrm.wire.transport.etcd import Etcd, EtcdRejected
 
 LEASE_S = 2
 _RENEW_S = 0.3
@@ -19,7 +19,7 @@ def grant(etcd: Etcd, seconds: int) -> int:
 
 
 def revoke(etcd: Etcd, lease: int, patience_s: float = 5.0) -> None:
-    with suppress(Rejected):  # it has lapsed already
+    with suppress(EtcdRejected):  # it has lapsed already
         etcd.call("lease/revoke", {"ID": str(lease)}, patience_s)
 
 

@@ -8,7 +8,7 @@ from maxrm.model.jobs import Attempt
 from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.store.drops import Drop, Total, last_drop_id
 from maxrm.scheduler.store.history import History, task_key
-from maxrm.wire.codec import decode
+from maxrm.wire.transport.codec import decode
 
 _ROWS_PER_READ = 200
 _JOBS_PER_DROP = 5_000

@@ -10,8 +10,8 @@ import maxrm.scheduler.core.retention  # noqa: F401 - these make every record an
 from maxrm.model.errors import NewerFormat
 from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import Ledger, Part, State
-from maxrm.wire.codec import decode, encode
 from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import decode, encode
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.state import State
 from maxrm.scheduler.store import drops
 from maxrm.scheduler.store.sqlite import open_database, storing
-from maxrm.wire.codec import decode, encode
+from maxrm.wire.transport.codec import decode, encode
 
 HISTORY_FILE = "history.sqlite"
 NO_TASK = -1

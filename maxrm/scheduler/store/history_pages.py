@@ -10,8 +10,8 @@ from maxrm.scheduler.core.jobs import OVER, Submission
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, store_drop
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.sqlite import storing
-from maxrm.wire.codec import decode
-from maxrm.wire.replication import HistoryPage, Sum
+from maxrm.wire.rpc.replication import BlockChecksum, HistoryPage
+from maxrm.wire.transport.codec import decode
 
 _BLOCK = 1_000  # job numbers
 _JOBS_PER_ANSWER = 50_000  # that are summed, so that a master's loop is not held up
@@ -19,14 +19,14 @@ _JOBS_PER_PAGE = 1_000
 _BYTES_PER_PAGE = 4 * 1024 * 1024
 
 
-def sum_of(history: History, first: int, last: int) -> Sum:
+def sum_of(history: History, first: int, last: int) -> BlockChecksum:
     query = """SELECT count(*), coalesce(sum((number % 1009 + 1) * (task % 10007 + 2)), 0)
                FROM jobs WHERE number BETWEEN ? AND ?"""
-    return Sum(first, last, *history.database.execute(query, (first, last)).fetchone())
+    return BlockChecksum(first, last, *history.database.execute(query, (first, last)).fetchone())
 
 
-def sums(history: History, first_number: int) -> list[Sum]:
-    found: list[Sum] = []
+def sums(history: History, first_number: int) -> list[BlockChecksum]:
+    found: list[BlockChecksum] = []
     query = "SELECT min(number) FROM jobs WHERE number >= ?"
     while sum(each.jobs for each in found) < _JOBS_PER_ANSWER:
         (first,) = history.database.execute(query, (first_number,)).fetchone()

@@ -10,8 +10,8 @@ from collections import defaultdict
 from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.links import closed_times
 from maxrm.scheduler.core.state import State
-from maxrm.wire.launcher import Connect, Deliver, LinkDown, Reported, ToLauncher
-from maxrm.wire.orders import Renew, Roster
+from maxrm.wire.messages.launcher import Connect, Deliver, LinkDown, Reported, ToLauncher
+from maxrm.wire.messages.orders import Renew, Roster
 
 _LinkKey = tuple[str, str]  # a user and a host
 _Lease = tuple[str, int, bool]  # as in Renew

@@ -37,7 +37,7 @@ class OwnJournal:
         SQLite would go on writing to the deleted file, and all that it acknowledged would be lost.
         """
         if self._may_begin and self.replica.position:
-            journal_files.use_up_permit(self._folder)
+            journal_files.consume_permit(self._folder)
             self._may_begin = False
         # The second look waits out a removal of the whole folder that is still under way.
         missing = not os.path.exists(self._path)
@@ -57,7 +57,7 @@ class OwnJournal:
             epoch = replica.state.ledger.epoch
             journal.save_snapshot(encode_snapshot(replica.state), replica.position, epoch)
         if self._origin:
-            journal_files.note_origin(self._folder, self._origin)
+            journal_files.save_origin(self._folder, self._origin)
 
     def _remove(self) -> None:
         self._journal.close()

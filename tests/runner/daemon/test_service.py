@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from maxrm.runner import records
-from maxrm.wire import link, orders
-from maxrm.wire.frames import frame
+from maxrm.wire.messages import link, orders
+from maxrm.wire.transport.frames import frame
 from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, gone, running, stopped
 

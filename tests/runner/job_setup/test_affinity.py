@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from maxrm.runner.job_setup.cpu_claims import CpuClaims, CpuLoad, number_hyperthreads
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, new_pool_id
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, gone
 

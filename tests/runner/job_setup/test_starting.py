@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 
 
 def test_arguments_arrive_unchanged(station):

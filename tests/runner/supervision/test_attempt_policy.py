@@ -4,8 +4,8 @@ import pytest
 
 from maxrm.model.spec import Interactive
 from maxrm.runner.supervision import attempt_policy
-from maxrm.wire.orders import Launch
-from maxrm.wire.owner import Verdict
+from maxrm.wire.messages.orders import Launch
+from maxrm.wire.messages.owner import Verdict
 
 CLAIM = Verdict("leave", "claim")
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from maxrm.wire import orders, owner
+from maxrm.wire.messages import orders, owner
 from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, ScriptedSlave, gone, running, stopped
 

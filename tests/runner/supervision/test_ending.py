@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 from tests.rig import eventually
 from tests.runner.harness import gone, running, stopped
 

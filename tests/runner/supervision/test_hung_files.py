@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from maxrm.wire import orders
+from maxrm.wire.messages import orders
 from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, ScriptedSlave, gone, state_of
 

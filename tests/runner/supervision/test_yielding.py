@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from maxrm.model.spec import Interactive
-from maxrm.wire import orders, owner
+from maxrm.wire.messages import orders, owner
 from tests.rig import eventually
 from tests.runner.harness import ScriptedSlave, gone, running, stopped
 

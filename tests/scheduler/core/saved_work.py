@@ -6,9 +6,9 @@ states or the grounds that the core itself gives its images.
 
 from maxrm.scheduler.core import records as r
 from maxrm.scheduler.core.events import Asked
-from maxrm.wire.images import DiscardImages
-from maxrm.wire.launcher import Deliver, Reported
-from maxrm.wire.orders import DropImages, Roster
+from maxrm.wire.messages.launcher import Deliver, Reported
+from maxrm.wire.messages.orders import DropImages, Roster
+from maxrm.wire.rpc.images import DiscardImages
 
 
 class SavedWork:

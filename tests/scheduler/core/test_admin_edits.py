@@ -6,8 +6,8 @@ from maxrm.model.cron import CronSpec
 from maxrm.model.errors import NotAllowed
 from maxrm.model.pool import QueueConfig
 from maxrm.model.spec import JobSpec
-from maxrm.wire.calendar import AddCronEntries, EditCronEntry
-from maxrm.wire.requests import EditJob
+from maxrm.wire.rpc.calendar import AddCronEntries, EditCronEntry
+from maxrm.wire.rpc.requests import EditJob
 from tests.scheduler.core.world import World
 
 SLURM, PBS = {"dialect": "slurm", "name": "run"}, {"dialect": "pbs", "name": "run"}

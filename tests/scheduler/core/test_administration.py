@@ -6,10 +6,10 @@ from maxrm.model.hosts import HostReport
 from maxrm.scheduler.core import audit, events
 from maxrm.scheduler.core.statistics import BINS_KEPT, SPARE_BINS, PoolTallies, Tally
 from maxrm.scheduler.desk.oversight import statistics
-from maxrm.wire.accounting import GetStatistics
-from maxrm.wire.admin import DrainHosts, HostWay, RebootHost, ResumeHosts
-from maxrm.wire.codec import decode
-from maxrm.wire.requests import EditJob, MoveJob
+from maxrm.wire.rpc.accounting import GetStatistics
+from maxrm.wire.rpc.admin import DrainHosts, HostAccess, RebootHost, ResumeHosts
+from maxrm.wire.rpc.requests import EditJob, MoveJob
+from maxrm.wire.transport.codec import decode
 from tests.scheduler.core.world import MONDAY, World
 
 
@@ -23,7 +23,7 @@ def drained(world):
 
 
 def reboot(world, step, **more):
-    return decode(world.ask(RebootHost(step, "a", **more), "admin"), HostWay)
+    return decode(world.ask(RebootHost(step, "a", **more), "admin"), HostAccess)
 
 
 def test_a_drained_host_loses_its_movable_jobs_and_takes_none_until_it_is_resumed():

@@ -7,8 +7,8 @@ from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import cron, events
 from maxrm.scheduler.core.cron_table import CronTable
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
-from maxrm.wire.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
-from maxrm.wire.codec import decode
+from maxrm.wire.rpc.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
+from maxrm.wire.transport.codec import decode
 from tests.model.test_timetable import AUTUMN, BERLIN, SPRING, unix
 from tests.scheduler.core.world import MONDAY, World
 

@@ -16,9 +16,9 @@ from maxrm.scheduler.core import images
 from maxrm.scheduler.core.events import Configured, HostsReported, LauncherRestarted, Settled
 from maxrm.scheduler.core.shares import PastUse
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
-from maxrm.wire import orders as o
-from maxrm.wire.images import DiscardImages
-from maxrm.wire.requests import ChangeJobs, EditJob, MoveJob
+from maxrm.wire.messages import orders as o
+from maxrm.wire.rpc.images import DiscardImages
+from maxrm.wire.rpc.requests import ChangeJobs, EditJob, MoveJob
 from tests.scheduler.core.saved_work import SavedWork
 from tests.scheduler.core.world import World
 

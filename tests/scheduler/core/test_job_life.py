@@ -1,7 +1,7 @@
 import pytest
 
 from maxrm.model.errors import InvalidInput, NotAllowed, Refused
-from maxrm.wire.requests import EditJob
+from maxrm.wire.rpc.requests import EditJob
 from tests.scheduler.core.world import World
 
 

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from maxrm.model.deployment import JournalOrigin
-from maxrm.pool import journal_loss
-from maxrm.pool.record import new_record
+from maxrm.pool.state import journal_loss
+from maxrm.pool.state.record import new_record
 from maxrm.scheduler.core import events, restoring
 from maxrm.scheduler.core.lost_journal import KEPT_S, take_origin
 from maxrm.scheduler.core.state import State

@@ -10,7 +10,7 @@ from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.jobs import Job
 from maxrm.scheduler.desk.job_views import JobViews
 from maxrm.scheduler.store.formats import decode_entry, decode_snapshot, encode_snapshot
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.rpc.requests import MoveJob
 from tests.scheduler.core.world import World
 
 BLOCKER = "it uses /home/alice/secret.fifo, which cannot be saved; close it"

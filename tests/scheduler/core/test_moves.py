@@ -3,8 +3,8 @@ import pytest
 from maxrm.model.errors import Refused
 from maxrm.model.pool import OwnerConfig
 from maxrm.model.spec import Interactive
-from maxrm.wire.orders import AttemptChanged
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.messages.orders import AttemptChanged
+from maxrm.wire.rpc.requests import MoveJob
 from tests.scheduler.core.world import World
 
 

@@ -9,8 +9,8 @@ from maxrm.model.errors import Refused
 from maxrm.model.hosts import Gpu
 from maxrm.model.pool import QueueConfig
 from maxrm.policy import DEFAULT
-from maxrm.wire import orders as o
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.messages import orders as o
+from maxrm.wire.rpc.requests import MoveJob
 from tests.scheduler.core.world import World
 
 MAIN = QueueConfig(name="main")

@@ -12,9 +12,9 @@ from maxrm.scheduler.core import events, restoring
 from maxrm.scheduler.core.explaining import queue_reason
 from maxrm.scheduler.core.waiting import LANES_PER_USER
 from maxrm.scheduler.store.formats import encode_entry
-from maxrm.wire import orders as o
-from maxrm.wire.calendar import AddCronEntries
-from maxrm.wire.requests import EditJob, MoveJob
+from maxrm.wire.messages import orders as o
+from maxrm.wire.rpc.calendar import AddCronEntries
+from maxrm.wire.rpc.requests import EditJob, MoveJob
 from tests.scheduler.core.world import World
 
 

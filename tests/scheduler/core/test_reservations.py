@@ -8,8 +8,8 @@ from maxrm.model.units import format_moment
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.reservation_book import ReservationBook
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
-from maxrm.wire.calendar import AddReservation, RemoveReservations
-from maxrm.wire.codec import decode
+from maxrm.wire.rpc.calendar import AddReservation, RemoveReservations
+from maxrm.wire.transport.codec import decode
 from tests.scheduler.core.world import MONDAY, Runner, World
 
 HOUR, DAY = 3600, 86_400

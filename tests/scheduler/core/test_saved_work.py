@@ -10,11 +10,11 @@ from maxrm.model.jobs import JobInfo
 from maxrm.scheduler.core import moves, transitions
 from maxrm.scheduler.core.explaining import explain_waiting
 from maxrm.scheduler.desk.job_views import JobViews
-from maxrm.wire import orders as o
-from maxrm.wire.codec import decode, encode
-from maxrm.wire.images import DiscardImages
-from maxrm.wire.launcher import Reported
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.messages import orders as o
+from maxrm.wire.messages.launcher import Reported
+from maxrm.wire.rpc.images import DiscardImages
+from maxrm.wire.rpc.requests import MoveJob
+from maxrm.wire.transport.codec import decode, encode
 from tests.scheduler.core.saved_work import SavedWork
 from tests.scheduler.core.world import World
 

@@ -2,7 +2,7 @@
 
 from maxrm.scheduler.core.restoring import skip_ids
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
-from maxrm.wire.requests import MoveJob
+from maxrm.wire.rpc.requests import MoveJob
 from tests.scheduler.core.world import World
 
 

@@ -7,7 +7,7 @@ from maxrm.model.pool import GroupConfig, QueueConfig, UserLimits
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.core.explaining import explain_waiting
 from maxrm.scheduler.core.shares import PastUse
-from maxrm.wire.requests import EditJob
+from maxrm.wire.rpc.requests import EditJob
 from tests.scheduler.core.world import World
 
 QUEUES = (

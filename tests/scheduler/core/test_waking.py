@@ -1,8 +1,8 @@
 import pytest
 
 from maxrm.launch.waking import magic_packet
-from maxrm.wire.admin import DrainHosts
-from maxrm.wire.launcher import WakeHost
+from maxrm.wire.messages.launcher import WakeHost
+from maxrm.wire.rpc.admin import DrainHosts
 from tests.scheduler.core.world import World
 
 

@@ -1,4 +1,4 @@
-"""A pool in memory around the real core: hosts that obey wire/orders.py, over links that break."""
+"""A pool in memory around the real core: hosts that obey its orders, over links that break."""
 
 import itertools
 from collections import deque
@@ -15,10 +15,17 @@ from maxrm.scheduler.core.records import Record
 from maxrm.scheduler.core.state import State
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.formats import decode_entry, encode_entry
-from maxrm.wire import orders as o
-from maxrm.wire.codec import decode
-from maxrm.wire.launcher import Connect, CopyImage, Deliver, ImageCopied, LinkDown, Reported
-from maxrm.wire.requests import ChangeJobs, SubmitJob
+from maxrm.wire.messages import orders as o
+from maxrm.wire.messages.launcher import (
+    Connect,
+    CopyImage,
+    Deliver,
+    ImageCopied,
+    LinkDown,
+    Reported,
+)
+from maxrm.wire.rpc.requests import ChangeJobs, SubmitJob
+from maxrm.wire.transport.codec import decode
 
 MONDAY = 1_798_416_000.0
 

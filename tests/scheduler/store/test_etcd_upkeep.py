@@ -10,7 +10,7 @@ from maxrm.scheduler.spare.etcd_upkeep import EtcdUpkeep
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.etcd_lease import grant, revoke
 from maxrm.scheduler.store.journal import Deposed
-from maxrm.wire.etcd import NoSpace, delete, end_of, put
+from maxrm.wire.transport.etcd import NoSpace, delete, end_of, put
 from tests.rig import eventually
 from tests.rig.etcd import EtcdCluster
 

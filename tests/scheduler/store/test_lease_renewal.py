@@ -1,8 +1,8 @@
 from msgspec.structs import replace
 
 from maxrm.scheduler.store.lease_renewal import LeaseRenewal
-from maxrm.wire.launcher import Connect, LinkDown, Reported
-from maxrm.wire.orders import AttemptChanged, Roster
+from maxrm.wire.messages.launcher import Connect, LinkDown, Reported
+from maxrm.wire.messages.orders import AttemptChanged, Roster
 from tests.scheduler.core.world import World
 
 

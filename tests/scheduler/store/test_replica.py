@@ -8,7 +8,7 @@ from maxrm.scheduler.core.records import BlobStored, JobSubmitted, WaitingJobsCh
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import SqliteJournal
-from maxrm.wire.codec import encode
+from maxrm.wire.transport.codec import encode
 
 
 def open_replica(folder):

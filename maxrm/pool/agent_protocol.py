@@ -1,0 +1,174 @@
+"""What the agent on a host can be asked to do, over the stdin and stdout of an SSH command."""
+
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from maxrm.model import errors
+from maxrm.model.deployment import JournalOrigin
+from maxrm.model.upkeep import Finding
+from maxrm.pool.state.record import HostBundle
+from maxrm.pool.state.state_folders import JournalPresence, StoredPool
+from maxrm.wire.messages.joining import JoinRequest
+from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.frames import FrameReader, frame
+
+T = TypeVar("T")
+
+VERSION = 1
+MARK = b"\0maxrm-agent\0"  # shell start-up files may print before the reply
+
+
+class _AgentRequest(Struct, frozen=True, tag=True):
+    pass
+
+
+class Probe(_AgentRequest, frozen=True):
+    """Answered by Probed. It changes nothing."""
+
+    pool_id: str
+    root: str | None
+    port: int = 0  # the scheduler's, to see whether it is free
+    origin: JournalOrigin = JournalOrigin()  # of the journal to look for
+
+
+class Probed(Struct, frozen=True, kw_only=True):
+    user: str
+    python: str
+    version: str
+    os: str
+    release: str
+    cpus: int
+    machine: str  # the same for two names of one host
+    home: str  # the same for hosts that share the account's home
+    folder: str  # the pool's state folder
+    running: bool
+    port_taken: bool
+    host_keys: tuple[str, ...]
+    etcd: str | None  # the program
+    last_words: str  # of the scheduler's log
+    holdings: JournalPresence = JournalPresence()
+    pools: tuple[StoredPool, ...] = ()  # all that the account has under the state root
+
+
+class FetchRecord(_AgentRequest, frozen=True):
+    """Answered by the Record that a scheduler host keeps."""
+
+    pool_id: str
+    root: str | None
+
+
+class Start(_AgentRequest, frozen=True):
+    """Answered by an Outcome, as are Stop and Authorize."""
+
+    parcel: HostBundle
+
+
+class Stop(_AgentRequest, frozen=True):
+    pool_id: str
+    root: str | None
+    keep_lines: bool = False  # other hosts read the same authorized_keys
+    keep_record: bool = False  # the whole pool goes down, and may come up again
+
+
+class Authorize(_AgentRequest, frozen=True):
+    """Let the pool start jobs as this user."""
+
+    pool_id: str
+    root: str | None
+    job_key: str
+    pythons: tuple[str, ...]
+
+
+class Plead(_AgentRequest, frozen=True):
+    """Answered by a list of (account, Verdict): of one pool, or of all that schedule here."""
+
+    pool_id: str | None
+    plea: JoinRequest
+
+
+class Examine(_AgentRequest, frozen=True, kw_only=True):
+    """Answered by Examined."""
+
+    pool_id: str
+    root: str | None
+    own: bool  # the caller runs the pool's services
+    account: str = ""  # that runs them otherwise
+    schedules: bool
+    dedicated: bool
+    shared: bool  # the pool has other hosts, and may have other users
+    ports: tuple[tuple[str, int], ...]  # that this host must reach
+    own_ports: tuple[int, ...]  # on which it may listen
+    folder: str  # the caller's working folder
+    folder_entries: tuple[str, ...]  # some of the names in it
+    origin: JournalOrigin = JournalOrigin()  # of the journal to look for
+
+
+class Examined(Struct, frozen=True, kw_only=True):
+    findings: tuple[Finding, ...]
+    version: str
+    began_at: float  # by the host's clock
+    ended_at: float
+    closed: dict[str, str]  # each HOST:PORT that it cannot reach, and why
+    listening: tuple[int, ...]  # of its own ports
+    holdings: JournalPresence = JournalPresence()
+
+
+class ListProcesses(_AgentRequest, frozen=True):
+    """Answered by a list of HostProcess."""
+
+    pool_id: str
+    account: str  # who runs the pool
+    jobs: dict[str, str]  # the user of each job that is there
+
+
+class SignalProcesses(_AgentRequest, frozen=True):
+    """Signal the caller's own processes. Answered by how many were still there."""
+
+    started_at: dict[int, float]  # by pid
+    signal: int
+
+
+AgentRequest = (
+    Probe
+    | FetchRecord
+    | Start
+    | Stop
+    | Authorize
+    | Plead
+    | Examine
+    | ListProcesses
+    | SignalProcesses
+)
+
+
+def encode_request(errand: AgentRequest) -> bytes:
+    return encode((VERSION, encode(errand)))
+
+
+def decode_request(data: bytes) -> AgentRequest:
+    envelope: tuple[int, bytes] = decode(data, tuple[int, bytes])
+    version, body = envelope
+    refuse_newer("the request", version, VERSION)
+    errand: AgentRequest = decode(body, AgentRequest)
+    return errand
+
+
+def encode_reply(value: object) -> bytes:
+    """The bytes that carry a result, or a MaxrmError."""
+    if isinstance(value, errors.MaxrmError):
+        return MARK + frame((type(value).__name__, encode(str(value))))
+    return MARK + frame(("", encode(value)))
+
+
+def decode_reply(output: bytes, kind: type[T] | Any) -> T | None:
+    """None if the output holds no whole reply. Raises the error that the reply carries."""
+    rest = output.partition(MARK)[2]
+    size = 4 + int.from_bytes(rest[:4], "big")
+    reader: FrameReader[tuple[str, bytes]] = FrameReader(tuple[str, bytes])
+    for error, body in reader.feed(rest[:size]):
+        if error:
+            raise getattr(errors, error, errors.MaxrmError)(decode(body, str))
+        return decode(body, kind)
+    return None

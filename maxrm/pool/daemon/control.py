@@ -1,0 +1,153 @@
+"""Starts, reloads and stops the keeper of a state folder on this host."""
+
+import fcntl
+import os
+import pwd
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from maxrm.model.errors import Unavailable
+
+_PASSED_ON = frozenset(
+    {
+        "HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "TZ", "XDG_CONFIG_HOME",
+        "PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "DBUS_SYSTEM_BUS_ADDRESS",
+    }
+)  # fmt: skip
+_OF_A_JOB = frozenset({"MAXRM_JOB_ID", "MAXRM_TASK_ID", "MAXRM_CPUS", "MAXRM_HOST"})
+
+
+def account_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+def module_command(module: str, *words: str) -> list[str]:
+    """Runs a module with this Python. With -P, nothing in the current folder can shadow it."""
+    return [sys.executable, "-P", "-m", module, *words]
+
+
+def service_environment() -> dict[str, str]:
+    """The caller's environment, less all that belongs to a login session or a job."""
+    return {
+        key: value
+        for key, value in os.environ.items()
+        if key in _PASSED_ON or (key.startswith(("LC_", "MAXRM_")) and key not in _OF_A_JOB)
+    }
+
+
+def daemon_pid(folder: str) -> int | None:
+    """The id of the keeper that runs here, if one does. It costs a few system calls."""
+    try:
+        lock = os.open(os.path.join(folder, "keeper.lock"), os.O_RDWR | os.O_NOFOLLOW)
+    except OSError:
+        return None
+    try:
+        os.lockf(lock, os.F_TEST, 0)
+    except OSError:
+        return int(os.pread(lock, 20, 0).strip() or 0) or None
+    else:
+        return None
+    finally:
+        os.close(lock)
+
+
+@contextmanager
+def change_lock(folder: str) -> Iterator[None]:
+    """Wait until nobody else starts or stops what is in this folder."""
+    lock = os.open(os.path.join(folder, "change.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        # A home on NFS may have no lock service, which is no reason not to start.
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+def start_daemon(folder: str) -> None:
+    """Start a keeper with none of the caller's descriptors, folder or terminal."""
+    import subprocess
+
+    path = os.path.join(folder, "keeper.log")
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
+        subprocess.run(
+            module_command("maxrm.pool.keeper", folder),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env=service_environment(),
+            start_new_session=True,
+        )
+    if daemon_pid(folder) is None:
+        raise Unavailable(f"the services did not start ({last_log_line(path)}); see {path}")
+
+
+def wait_for_daemon(folder: str) -> bool:
+    """Wait a little for a keeper that somebody else is starting."""
+    deadline = time.monotonic() + 5
+    while daemon_pid(folder) is None and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return daemon_pid(folder) is not None
+
+
+def reload_daemon(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGHUP)
+
+
+def stop_daemon(folder: str) -> None:
+    """Return once the keeper and its services have ended."""
+    from maxrm.pool.keeper import end_orphans
+
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if pid := daemon_pid(folder):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+                os.kill(pid, signal.SIGCONT)
+        deadline = time.monotonic() + 20
+        while daemon_pid(folder) and time.monotonic() < deadline:
+            time.sleep(0.01)
+    end_orphans(folder)
+
+
+def running_modules(module: str, first_word: str) -> dict[int, int]:
+    """The user id of each process here that `module_command` started so, by process id."""
+    found, wanted = {}, [b"-m", module.encode(), os.fsencode(first_word)]
+    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with suppress(OSError), open(f"/proc/{name}/cmdline", "rb") as file:
+            if file.read(8192).split(b"\0")[2:5] == wanted:
+                found[int(name)] = os.stat(f"/proc/{name}").st_uid
+    return found
+
+
+def leftover_daemons(folder: str) -> list[int]:
+    """This account's keepers whose state folder was deleted, and which have yet to notice."""
+    keepers, present = running_modules("maxrm.pool.keeper", folder), daemon_pid(folder)
+    return [pid for pid, uid in keepers.items() if uid == os.geteuid() and pid != present]
+
+
+def stop_leftover_daemons(folder: str) -> None:
+    """Return once they and their services, which hold the pool's ports, have ended."""
+    for pid in leftover_daemons(folder):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+    deadline = time.monotonic() + 20
+    while leftover_daemons(folder) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def last_log_line(log: str) -> str:
+    """The last line of a log."""
+    try:
+        with open(log, "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - 1000, 0))
+            return file.read().decode(errors="replace").strip().splitlines()[-1]
+    except (OSError, IndexError):
+        return "it logged nothing"

@@ -1,0 +1,1 @@
+"""Inspects hosts over SSH, for `maxrm doctor` and the admin's login, ps, kill and reboot."""

@@ -1,0 +1,150 @@
+"""The doctor's checks that run on each host."""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import maxrm
+from maxrm.model.errors import MaxrmError
+from maxrm.model.upkeep import Finding
+from maxrm.pool import agent_protocol
+from maxrm.pool.daemon import boot, control, units
+from maxrm.pool.diagnostics import system_checks
+from maxrm.pool.diagnostics.system_checks import mount_of, passed
+from maxrm.pool.keeper import PLAN_FILE, running_services
+from maxrm.pool.ssh import remote
+from maxrm.pool.state.state_folders import journal_presence
+from maxrm.wire.folders import state_path
+
+_REMOTE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "lustre", "ceph", "gpfs", "beegfs", "fuse.")
+
+
+def examine(errand: agent_protocol.Examine) -> agent_protocol.Examined:
+    began_at, folder = time.time(), state_path(errand.pool_id, errand.root)
+    with ThreadPoolExecutor(16) as threads:
+        checkpoints = threads.submit(_checkpoints)
+        tried = threads.map(_try_port, errand.ports)
+        findings = list(_findings(errand, folder))
+        closed = {f"{h}:{p}": why for (h, p), why in zip(errand.ports, tried, strict=True) if why}
+        findings.append(checkpoints.result())
+    own_ports = errand.own_ports if errand.shared else ()
+    return agent_protocol.Examined(
+        findings=tuple(findings),
+        version=maxrm.__version__,
+        began_at=began_at,
+        ended_at=time.time(),
+        closed=closed,
+        listening=tuple(port for port in own_ports if not _try_port(("127.0.0.1", port))),
+        holdings=journal_presence(folder, errand.origin),
+    )
+
+
+def _findings(errand: agent_protocol.Examine, folder: str) -> Iterator[Finding]:
+    running = control.daemon_pid(folder) is not None
+    if errand.own and (running or errand.shared):
+        yield _services(folder)
+    yield system_checks.home()
+    yield _state_disk(folder)
+    yield system_checks.logout()
+    if errand.shared:
+        yield _shared_folder(errand.folder, errand.folder_entries)
+        yield system_checks.install(sys.executable, os.path.dirname(maxrm.__file__))
+    if errand.shared and errand.schedules:
+        yield system_checks.sleep()
+    if errand.shared and errand.schedules and errand.own and running:
+        yield _boot(errand.pool_id, folder)
+    if not errand.dedicated and (running or not errand.own):
+        yield _sensing(errand.pool_id, errand.account)
+
+
+def _try_port(target: tuple[str, int]) -> str:
+    try:
+        socket.create_connection(target, timeout=3).close()
+    except OSError as error:
+        return (error.strerror or str(error)).lower()
+    return ""
+
+
+def _services(folder: str) -> Finding:
+    if control.daemon_pid(folder) is None:
+        remedy = "run 'maxrm up'"
+        return Finding(check="services", verdict="problem", detail="none run", remedy=remedy)
+    with open(os.path.join(folder, PLAN_FILE), "rb") as file:
+        planned = json.load(file)["services"]
+    running = running_services(folder)
+    for name, entry in planned.items():
+        if name not in running:
+            detail = f"{name} keeps ending: {control.last_log_line(entry['log'])}"
+            remedy = f"read {entry['log']} there"
+            return Finding(check="services", verdict="problem", detail=detail, remedy=remedy)
+    return passed("services", ", ".join(planned))
+
+
+def _state_disk(folder: str) -> Finding:
+    kind, _ = mount_of(folder)
+    remedy = 'name a folder on local disk with <state dir="..."/>, or MAXRM_STATE_DIR'
+    if kind in ("tmpfs", "ramfs"):
+        detail = f"{folder} is on {kind}, so a reboot loses the queue, history and checkpoints"
+    elif kind.startswith(_REMOTE_SYSTEMS):
+        detail = f"{folder} is on {kind}, where hosts may share it and locks are not safe"
+    else:
+        return passed("state folder", f"{folder} is on local disk")
+    return Finding(check="state folder", verdict="warning", detail=detail, remedy=remedy)
+
+
+def _shared_folder(folder: str, entries: tuple[str, ...]) -> Finding:
+    if not os.path.isdir(folder):
+        detail = f"it has no {folder}, so jobs from there pass it over"
+    elif not all(os.path.lexists(os.path.join(folder, name)) for name in entries):
+        detail = f"its {folder} is another folder than yours, and jobs would use that one"
+    else:
+        return passed("shared folder", f"it has {folder}")
+    remedy = "submit from a shared folder, or use --stage-in and --stage-out"
+    return Finding(check="shared folder", verdict="warning", detail=detail, remedy=remedy)
+
+
+def _boot(pool_id: str, folder: str) -> Finding:
+    if boot.is_arranged(folder) or os.path.exists(
+        f"/etc/systemd/system/{units.unit_name(pool_id)}"
+    ):
+        return passed("boot", "the scheduler comes back after a reboot")
+    return Finding(
+        check="boot",
+        verdict="warning",
+        detail="the scheduler does not come back by itself after a reboot",
+        remedy="have a crontab or lingering allowed, or install 'maxrm up --print-units'",
+    )
+
+
+def _reported(check: str, module: str, *words: str) -> tuple[Finding | None, dict[str, Any]]:
+    """Runs a module that prints its problem and remedy as JSON. Returns the warning, if any."""
+    report: dict[str, Any]
+    try:
+        done = remote.run(control.module_command(module, *words), timeout_s=60)
+        report = json.loads(done.stdout)
+    except MaxrmError as error:
+        report = {"problem": f"the check gave {error}"}
+    except ValueError:
+        report = {"problem": f"the check failed: {remote.last_line(done)}"}
+    if not report["problem"]:
+        return None, report
+    remedy = report.get("remedy") or f"run 'python -m {module}' there to see more"
+    return Finding(check=check, verdict="warning", detail=report["problem"], remedy=remedy), report
+
+
+def _sensing(pool_id: str, account: str) -> Finding:
+    warning, report = _reported("owner sensing", "maxrm.monitor_slave.check", pool_id, account)
+    return warning or passed("owner sensing", f"by {report['sensor']}")
+
+
+def _checkpoints() -> Finding:
+    warning, report = _reported("checkpoints", "maxrm.migrate.probe")
+    detail = "a dump and a restore worked"
+    return warning or Finding(
+        check="checkpoints", verdict="ok", detail=detail, remedy=report["remedy"] or ""
+    )

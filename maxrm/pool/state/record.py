@@ -1,0 +1,174 @@
+"""All that the account which runs a pool knows of it, and each host's share of that."""
+
+import os
+import time
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from maxrm.model.deployment import (
+    Deployment,
+    JournalOrigin,
+    KeyPair,
+    Membership,
+    PoolAddress,
+    SchedulerSecrets,
+)
+from maxrm.model.pool import PoolConfig
+from maxrm.pool.ssh.authorized_keys import forced_line
+from maxrm.pool.state.etcd_plan import EtcdPlan
+from maxrm.wire.messages.joining import Route
+
+RECORD_FILE = "record"  # in the account's config folder, and in schedulers' state folders
+
+
+class SshKey(Struct, frozen=True):
+    """In OpenSSH's formats."""
+
+    public: str
+    private: str
+
+
+class SshAccess(Struct, frozen=True, kw_only=True):
+    """How scheduler hosts reach the others when the admin has logged out."""
+
+    job_key: SshKey
+    service_key: SshKey
+    jump_key: SshKey
+    routes: tuple[Route, ...] = ()
+    known_hosts: str = ""
+    pythons: tuple[str, ...] = ()  # the interpreters that hosts have maxrm in
+    accept_new_keys: bool = False  # of hosts that `up` could not reach
+    cluster_key: SshKey | None = None
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    address: PoolAddress
+    config: PoolConfig
+    account: str
+    generation: int = 0
+    server: KeyPair
+    admin: KeyPair
+    slave_keys: dict[str, KeyPair] = {}
+    host_classes: dict[str, str] = {}
+    os_classes: tuple[str, ...] = ()
+    ssh: SshAccess | None = None
+    etcd: EtcdPlan | None = None
+    behind: tuple[str, ...] = ()  # hosts that `up` could not give this generation to
+    boot: bool = True  # schedulers come back when their host does
+    source: str = ""  # the pool file
+    origin: JournalOrigin = JournalOrigin()
+    needs_journal: bool = False  # no scheduler has been told yet to begin the journal at `origin`
+    config_folder: str = ""  # where the account keeps this record
+
+    @property
+    def membership(self) -> Membership:
+        return Membership(address=self.address, key=self.admin)
+
+
+class HostBundle(Struct, frozen=True, kw_only=True):
+    """What one host is given."""
+
+    deployment: Deployment
+    key_lines: tuple[str, ...] = ()  # for the account's authorized_keys
+    record: Record | None = None  # for scheduler hosts only
+    begins_journal: bool = False  # this host may begin the pool's journal, once
+
+
+def new_record(config: PoolConfig, account: str) -> Record:
+    """A pool with a new identity, and no hosts until it is `next_generation`."""
+    from maxrm.wire.transport.sockets import new_key_pair
+
+    server = new_key_pair()
+    address = PoolAddress(
+        pool_id=os.urandom(6).hex(),
+        name=config.name,
+        embedded=True,
+        schedulers={},
+        port=config.port,
+        server_key=server.public,
+    )
+    return Record(
+        address=address,
+        config=config,
+        account=account,
+        server=server,
+        admin=new_key_pair(),
+        origin=JournalOrigin(begun_at=time.time()),
+        needs_journal=True,
+    )
+
+
+def next_generation(
+    record: Record, config: PoolConfig, classes: dict[str, str], addresses: dict[str, str] | None
+) -> Record:
+    """The next generation. Hosts keep their keys, and OS classes their ports.
+
+    `classes` gives each host's OS class, and `addresses` each scheduler's address, or is None for
+    a pool that opens no port.
+    """
+    from maxrm.wire.transport.sockets import new_key_pair
+
+    return replace(
+        record,
+        address=replace(
+            record.address,
+            embedded=addresses is None,
+            schedulers=addresses or dict.fromkeys(config.schedulers, "localhost"),
+            port=config.port,
+        ),
+        config=config,
+        generation=record.generation + 1,
+        slave_keys={h.name: record.slave_keys.get(h.name) or new_key_pair() for h in config.hosts},
+        host_classes=classes,
+        os_classes=tuple(dict.fromkeys([*record.os_classes, *classes.values()])),
+    )
+
+
+def seed_host_of(record: Record) -> str:
+    """The scheduler that begins the pool's journal."""
+    return record.etcd.shared.seed_host if record.etcd else record.config.schedulers[0]
+
+
+def bundle_for(record: Record, host: str) -> HostBundle:
+    # The hosts' copies of the record never ask for a journal, so no tender can have one begun.
+    begins_journal = record.needs_journal and host == seed_host_of(record)
+    record = replace(record, needs_journal=False)
+    config, schedules = record.config, host in record.config.schedulers
+    secrets = None
+    if schedules:
+        slave_keys = {key.public: name for name, key in record.slave_keys.items()}
+        secrets = SchedulerSecrets(
+            server=record.server, slave_keys=slave_keys, admin_key=record.admin.public
+        )
+    else:
+        config = replace(config, hosts=tuple(h for h in config.hosts if h.name == host))
+    deployment = Deployment(
+        address=record.address,
+        config=config,
+        host=host,
+        account=record.account,
+        key=record.slave_keys[host],
+        os_class=record.host_classes[host],
+        os_classes=record.os_classes,
+        secrets=secrets,
+        etcd=record.etcd.access_for(host) if record.etcd else None,
+        generation=record.generation,
+        origin=record.origin,
+    )
+    return HostBundle(
+        deployment=deployment,
+        key_lines=_key_lines(record),
+        record=record if schedules else None,
+        begins_journal=begins_journal,
+    )
+
+
+def _key_lines(record: Record) -> tuple[str, ...]:
+    if record.ssh is None or len(record.config.hosts) == 1:
+        return ()
+    ssh, pool_id, root = record.ssh, record.address.pool_id, record.config.state_dir
+    return (
+        forced_line(ssh.job_key.public, "jobs", ssh.pythons, pool_id, root),
+        forced_line(ssh.service_key.public, "services", ssh.pythons, pool_id, root),
+    )

@@ -1,0 +1,1 @@
+"""What runs at the two ends of a channel, the byte stream that the launcher relays to a runner."""

@@ -1,0 +1,1 @@
+"""The messages of each protocol between maxrm's processes, one module for each protocol."""

@@ -1,0 +1,121 @@
+"""Between the client of an interactive attempt and its supervisor.
+
+Each side numbers what it says by byte offset, keeps it until it is acknowledged, and says it
+again on each new channel. So every message takes effect once and in order, whatever restarts in
+between. Each stream has a window, which bounds what is kept.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from maxrm.wire.transport.codec import Malformed, decode, encode
+from maxrm.wire.transport.frames import frame
+
+STDIN, STDOUT, STDERR, FIRST_X11 = 0, 1, 2, 3
+WINDOW_BYTES = 1024 * 1024
+
+
+class _SessionMessage(Struct, frozen=True, tag=True, array_like=True, gc=False):
+    pass
+
+
+class Data(_SessionMessage, frozen=True):
+    stream: int
+    data: bytes  # empty at the end of the stream
+
+
+class Taken(_SessionMessage, frozen=True):
+    """So many more bytes of the stream have been written to their reader."""
+
+    stream: int
+    count: int
+
+
+class Shut(_SessionMessage, frozen=True):
+    """The stream's reader has gone."""
+
+    stream: int
+
+
+class DisplayOpened(_SessionMessage, frozen=True):
+    """A program of the job connected to its X display; the stream runs both ways."""
+
+    stream: int
+
+
+class Resize(_SessionMessage, frozen=True):
+    rows: int
+    columns: int
+
+
+class Signal(_SessionMessage, frozen=True):
+    name: str  # numbers differ between systems
+
+
+class Finished(_SessionMessage, frozen=True):
+    """The attempt has no process left, and all its output was sent."""
+
+    unread: bytes  # of the input that was Taken
+
+
+class Bye(_SessionMessage, frozen=True):
+    """Answers Finished, and is answered in kind."""
+
+
+TerminalMessage = Data | Taken | Shut | DisplayOpened | Resize | Signal | Finished | Bye
+
+
+class Segment(_SessionMessage, frozen=True):
+    offset: int
+    heard: int  # acknowledges the other side's bytes up to here
+    body: bytes = b""  # one of Said, or nothing
+
+
+class Deserted(_SessionMessage, frozen=True):
+    """From the runner to the supervisor: the client's connection was closed."""
+
+
+class TerminalSession:
+    """One side's numbering, which outlasts any number of channels."""
+
+    def __init__(self) -> None:
+        self._unacknowledged: deque[tuple[int, bytes]] = deque()
+        self._said = self._heard = self._acknowledged = 0
+        self._send: Callable[[bytes], object] | None = None
+
+    def resume(self, send: Callable[[bytes], object]) -> None:
+        """Go on over a new channel. Something is always sent, to show that it works."""
+        self._send = send
+        for offset, body in self._unacknowledged:
+            self._transmit(offset, body)
+        self._transmit(self._said, b"")
+
+    def detach(self) -> None:
+        self._send = None
+
+    def send(self, message: TerminalMessage) -> None:
+        body = encode(message)
+        self._unacknowledged.append((self._said, body))
+        self._said += len(body)
+        self._transmit(self._said - len(body), body)
+
+    def receive(self, segment: Segment) -> TerminalMessage | None:
+        """The segment's message, unless it was heard before. Raises Malformed on a gap."""
+        if segment.offset > self._heard or segment.heard > self._said:
+            raise Malformed("these streams belong to another client")
+        while self._unacknowledged and self._unacknowledged[0][0] < segment.heard:
+            self._unacknowledged.popleft()
+        if segment.offset < self._heard or not segment.body:
+            return None
+        self._heard += len(segment.body)
+        if self._heard - self._acknowledged > WINDOW_BYTES:
+            self._transmit(self._said, b"")
+        message: TerminalMessage = decode(segment.body, TerminalMessage)
+        return message
+
+    def _transmit(self, offset: int, body: bytes) -> None:
+        if self._send:
+            self._acknowledged = self._heard
+            self._send(frame(Segment(offset, self._heard, body)))

@@ -1,0 +1,110 @@
+import contextlib
+import os
+import pwd
+import select
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from maxrm.model.deployment import PoolAddress
+from maxrm.wire import stored
+from maxrm.wire.messages.joining import (
+    INVITATION_FILE,
+    Invitation,
+    JoinRequest,
+    JoinServer,
+    joinable_pool_ids,
+    request_join,
+)
+from maxrm.wire.transport.sockets import new_key_pair
+
+ME = pwd.getpwuid(os.geteuid()).pw_name
+
+
+class Office:
+    """A desk, served as the scheduler's loop serves it."""
+
+    def __init__(self, folder):
+        self.folder, self.pool_id = folder, os.urandom(6).hex()
+        self.desk = JoinServer(str(folder), self.pool_id)
+        self.changes = []
+
+    def serve(self):
+        while select.select([self.desk], [], [], 0.01)[0]:
+            yield from self.desk.take()
+
+    def plead(self, plea, *refusal):
+        with ThreadPoolExecutor() as threads:
+            answer = threads.submit(request_join, self.pool_id, plea)
+            while not answer.done():
+                for user, key, done in self.serve():
+                    self.changes.append((user, key))
+                    done(*refusal)
+            return answer.result()
+
+    def connect(self):
+        visitor = socket.socket(socket.AF_UNIX)
+        visitor.connect(f"\0maxrm-join-{self.pool_id}")
+        return visitor
+
+
+@pytest.fixture
+def office(tmp_path):
+    office = Office(tmp_path)
+    yield office
+    office.desk.close()
+
+
+def test_the_kernel_names_who_joins_and_who_answers(office):
+    key = new_key_pair().public
+    account, verdict = office.plead(JoinRequest(1, "join", key))
+    assert (account, verdict.problem) == (ME, "")
+    assert office.plead(JoinRequest(1, "leave"), "not the master")[1].problem == "not the master"
+    assert office.changes == [(ME, key), (ME, None)]
+    assert office.pool_id in joinable_pool_ids()
+
+
+def test_an_invitation_larger_than_the_socket_arrives_whole(office):
+    address = PoolAddress(
+        pool_id="a", name="lab", embedded=False, schedulers={}, port=1, server_key=""
+    )
+    invitation = Invitation(
+        address=address,
+        account=ME,
+        job_key="",
+        pythons=(),
+        state_dir=None,
+        routes=(),
+        known_hosts="x" * 2_000_000,
+    )
+    stored.save(office.folder / INVITATION_FILE, invitation)
+    assert office.plead(JoinRequest(1, "ask"))[1].invitation == invitation
+
+
+def test_a_bad_key_and_a_newer_version_change_nothing(office):
+    assert "not a public key" in office.plead(JoinRequest(1, "join", "short"))[1].problem
+    assert "older maxrm" in office.plead(JoinRequest(2, "leave"))[1].problem
+    assert office.changes == []
+
+
+@pytest.mark.parametrize("junk", [b"\xff" * 8, b"\0\0\0\2zz"])
+def test_junk_is_dropped_and_the_desk_serves_on(office, junk):
+    with office.connect() as visitor:
+        visitor.sendall(junk)
+        assert list(office.serve()) == []
+        assert visitor.recv(1) == b""
+    assert office.plead(JoinRequest(1, "leave"))[1].problem == ""
+
+
+def test_one_user_holds_only_a_few_connections(office):
+    with contextlib.ExitStack() as stack:
+        visitors = [stack.enter_context(office.connect()) for _ in range(10)]
+        assert list(office.serve()) == []
+        assert len(select.select(visitors, [], [], 0)[0]) == 6
+
+
+def test_one_user_cannot_fill_the_journal(office):
+    problems = [office.plead(JoinRequest(1, "leave"))[1].problem for _ in range(42)]
+    assert any("too often" in problem for problem in problems)
+    assert len(office.changes) <= 40

@@ -1,0 +1,78 @@
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maxrm.client.terminal_x11 import with_cookie
+from maxrm.wire.messages.terminal import WINDOW_BYTES, Data, Segment, TerminalSession
+from maxrm.wire.transport.codec import Malformed
+from maxrm.wire.transport.frames import FrameReader
+
+
+class Side:
+    def __init__(self):
+        self.session, self.said, self.heard = TerminalSession(), [], []
+
+    def plug(self):
+        self.wire, self.reader = bytearray(), FrameReader(Segment)
+        self.session.resume(self.wire.extend)
+
+    def receive(self, other, count):
+        data, other.wire[:count] = bytes(other.wire[:count]), b""
+        messages = map(self.session.receive, self.reader.feed(data))
+        self.heard += [message for message in messages if message]
+
+
+STEPS = st.tuples(
+    st.sampled_from(["say", "say", "hear", "break"]), st.booleans(), st.integers(1, 90)
+)
+
+
+@given(st.lists(STEPS, min_size=20, max_size=80))
+def test_every_message_arrives_once_and_in_order_wherever_channels_break(steps):
+    sides = Side(), Side()
+    for kind, which, size in [("break", 0, 0), *steps]:
+        side, other = sides[which], sides[1 - which]
+        if kind == "say":
+            side.said.append(Data(len(side.said), bytes(size)))
+            side.session.send(side.said[-1])
+        elif kind == "hear":
+            side.receive(other, size)
+        else:
+            side.plug()
+            other.plug()
+    for side, other in (sides, reversed(sides)):
+        side.receive(other, len(other.wire))
+        assert side.heard == other.said
+
+
+def test_what_was_heard_is_not_kept_even_if_nothing_is_said_back():
+    speaker, listener = Side(), Side()
+    speaker.plug()
+    listener.plug()
+    for _ in range(40):
+        speaker.session.send(Data(1, bytes(WINDOW_BYTES // 4)))
+        listener.receive(speaker, len(speaker.wire))
+        speaker.receive(listener, len(listener.wire))
+    speaker.plug()
+    assert len(speaker.wire) < 2 * WINDOW_BYTES
+
+
+def test_a_stranger_cannot_join_in_the_middle():
+    with pytest.raises(Malformed):
+        TerminalSession().receive(Segment(100, 0, b""))
+
+
+@pytest.mark.parametrize("order", ["l<", "B>"])
+def test_the_cookie_replaces_whatever_an_x_client_offers(order):
+    def opening(scheme, cookie):
+        header = struct.pack(
+            f"{order[1]}cxHHHHxx", order[0].encode(), 11, 0, len(scheme), len(cookie)
+        )
+        return header + scheme + bytes(-len(scheme) % 4) + cookie + bytes(-len(cookie) % 4)
+
+    offered = opening(b"OTHER", b"abc")
+    assert all(with_cookie(offered[:cut], b"k" * 16) is None for cut in range(len(offered)))
+    real = opening(b"MIT-MAGIC-COOKIE-1", b"k" * 16)
+    assert with_cookie(offered + b"more", b"k" * 16) == real + b"more"
