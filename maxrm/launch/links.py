@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from itertools import count
 
-from maxrm.launch.carrier import Carrier, Dial
+from maxrm.launch.transport import LinkTransport, OpenTransport
 from maxrm.model.errors import MaxrmError
 from maxrm.wire.messages import link as wire
 from maxrm.wire.messages.launcher import FromLauncher, LinkDown, Reported
@@ -20,7 +20,7 @@ _OPENING_S = 120.0
 _MOST_BACKLOG_BYTES = 256 * 1024 * 1024
 
 
-class Tap:
+class LinkChannel:
     """A channel to a service of a runner, or the one with this number that it has opened.
 
     `closed` is told the reason if the runner closes it or the link breaks, but not after `close`.
@@ -28,7 +28,7 @@ class Tap:
 
     def __init__(
         self,
-        link: "Link",
+        link: "RunnerLink",
         service: wire.ChannelService | int,
         received: Callable[[bytes], object],
         closed: Callable[[str], object],
@@ -45,19 +45,19 @@ class Tap:
         self.link.close_channel(self._number, deserted=deserted)
 
 
-class Link:
+class RunnerLink:
     """Open from the runner's first Roster until it is dropped, and never again."""
 
-    def __init__(self, user: str, host: str, links: "Links") -> None:
+    def __init__(self, user: str, host: str, links: "RunnerLinks") -> None:
         self.user, self.host = user, host
         self.open = False
-        self.carrier: Carrier | None = None
+        self.carrier: LinkTransport | None = None
         self._links = links
         self._dropped = False
         self._greeting: wire.GreetingFinder | None = wire.GreetingFinder()
         self._reader: FrameReader[wire.FromRunner] = FrameReader(wire.FromRunner)
         self._early: list[bytes] = []  # channel messages that wait for the link to open
-        self._channels: dict[int, Tap] = {}
+        self._channels: dict[int, LinkChannel] = {}
         self._numbers = count(1)
         self._heard_at = time.monotonic()
         self._pinged_at: float | None = None
@@ -68,7 +68,7 @@ class Link:
         elif not self._dropped:
             self._early.append(frame(message))
 
-    def open_channel(self, service: wire.ChannelService | int, end: Tap) -> int:
+    def open_channel(self, service: wire.ChannelService | int, end: LinkChannel) -> int:
         number = service if isinstance(service, int) else next(self._numbers)
         self._channels[number] = end
         if not isinstance(service, int):
@@ -174,32 +174,32 @@ class Link:
                 self._links.tell(Reported(self.user, self.host, message))
 
 
-class Links:
+class RunnerLinks:
     def __init__(
         self,
         loop: Loop,
-        dial: Dial,
+        dial: OpenTransport,
         tell: Callable[[FromLauncher], None],
-        answer: Callable[[Link, int], None],
+        answer: Callable[[RunnerLink, int], None],
     ) -> None:
         """`tell` reaches the scheduler. `answer` takes the channels that runners open."""
         self._loop = loop
         self._dial = dial
         self.tell = tell
         self.answer = answer
-        self._links: dict[tuple[str, str], Link] = {}
+        self._links: dict[tuple[str, str], RunnerLink] = {}
         self._check()
 
-    def find(self, user: str, host: str) -> Link | None:
+    def find(self, user: str, host: str) -> RunnerLink | None:
         """The link, if it is open."""
         link = self._links.get((user, host))
         return link if link and link.open else None
 
-    def reach(self, user: str, host: str) -> Link:
+    def reach(self, user: str, host: str) -> RunnerLink:
         """The link, which is open or being opened. A failure is told later, from the loop."""
         if link := self._links.get((user, host)):
             return link
-        new = self._links[user, host] = Link(user, host, self)
+        new = self._links[user, host] = RunnerLink(user, host, self)
         try:
             new.carrier = self._dial(user, host, new)
         except (MaxrmError, OSError, RuntimeError) as error:  # the last if threads run out
@@ -207,7 +207,7 @@ class Links:
             self._loop.call_later(0, lambda: new.failed(reason))
         return new
 
-    def forget(self, link: Link) -> None:
+    def forget(self, link: RunnerLink) -> None:
         del self._links[link.user, link.host]
 
     def _check(self) -> None:

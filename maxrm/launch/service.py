@@ -5,13 +5,13 @@ import os
 import signal
 from typing import TYPE_CHECKING
 
-from maxrm.launch.carrier import Carrier, Listener, LocalCarrier, runner_command
-from maxrm.launch.copying import ImageCopy
-from maxrm.launch.links import Link, Links
+from maxrm.launch.client_relay import ClientRelay
+from maxrm.launch.image_copy import ImageCopy
+from maxrm.launch.links import RunnerLink, RunnerLinks
 from maxrm.launch.process import failed_start
-from maxrm.launch.relay import Relay
-from maxrm.launch.spools import Spools
-from maxrm.launch.waking import wake
+from maxrm.launch.spool_relay import SpoolRelay
+from maxrm.launch.transport import LinkTransport, LocalTransport, TransportListener, runner_command
+from maxrm.launch.wake_on_lan import wake
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.wire.messages import launcher as wire
@@ -22,7 +22,7 @@ from maxrm.wire.transport.frames import MAX_FRAME_BYTES, FrameReader, frame
 from maxrm.wire.transport.loop import Loop
 
 if TYPE_CHECKING:
-    from maxrm.launch.ssh.carrier import SshDialler
+    from maxrm.launch.ssh.transport import RemoteConnector
 
 
 class Launcher:
@@ -38,10 +38,10 @@ class Launcher:
         self._untold: list[bytes] = []
         fd = os.dup(scheduler_fd)
         self._scheduler = Duplex(self._loop, fd, fd, self._received, lambda: None)
-        self._links = Links(self._loop, self._dial, self._tell, self._answer)
-        self._spools = Spools(self._loop, self._links, self._keepers)
-        self._relay = Relay(self._loop, self._deployment, self._links)
-        self._ssh: SshDialler | None = None
+        self._links = RunnerLinks(self._loop, self._dial, self._tell, self._answer)
+        self._spools = SpoolRelay(self._loop, self._links, self._keepers)
+        self._relay = ClientRelay(self._loop, self._deployment, self._links)
+        self._ssh: RemoteConnector | None = None
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_stale", True))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
 
@@ -89,7 +89,7 @@ class Launcher:
             for report in failed_start(message, f"it could not be sent: {error!r:.200}"):
                 self._tell(report)
 
-    def _answer(self, link: Link, channel: int) -> None:
+    def _answer(self, link: RunnerLink, channel: int) -> None:
         self._spools.answer(link, channel)
 
     def _keepers(self) -> list[str]:
@@ -105,14 +105,14 @@ class Launcher:
                 logging.warning("keeping the old settings: %s", error)
         return self._deployment
 
-    def _dial(self, user: str, host: str, listener: Listener) -> Carrier:
+    def _dial(self, user: str, host: str, listener: TransportListener) -> LinkTransport:
         deployment = self._current()
         if (user, host) == (deployment.account, deployment.host):
-            return LocalCarrier(self._loop, runner_command(deployment), listener)
+            return LocalTransport(self._loop, runner_command(deployment), listener)
         if deployment.address.embedded and all(c.name != host for c in deployment.config.clusters):
             raise Refused("this pool is of one account on one machine; 'maxrm up' makes others")
         if not self._ssh:
-            from maxrm.launch.ssh import carrier
+            from maxrm.launch.ssh import transport
 
-            self._ssh = carrier.SshDialler(self._loop)
+            self._ssh = transport.RemoteConnector(self._loop)
         return self._ssh.dial(deployment, user, host, listener)

@@ -3,11 +3,11 @@
 import sys
 
 from maxrm.model.threads import keep_to_one_thread
-from maxrm.monitor_master.service import Master
+from maxrm.monitor_master.service import MonitorMaster
 from maxrm.wire.service_process import run_service
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit("usage: python -m maxrm.monitor_master STATE_DIR OS_CLASS")
     keep_to_one_thread()
-    run_service("monitor master", lambda signals: Master(*sys.argv[1:]).run(signals))
+    run_service("monitor master", lambda signals: MonitorMaster(*sys.argv[1:]).run(signals))

@@ -14,7 +14,7 @@ from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostReport
 from maxrm.model.status import MonitorHealth
-from maxrm.monitor_master.merge import NO_REPORTS, Merger
+from maxrm.monitor_master.merge import NO_REPORTS, ReportMerger
 from maxrm.wire.messages import monitoring
 from maxrm.wire.stored import refuse_newer
 from maxrm.wire.transport.codec import decode, encode
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Master:
+class _MasterConnection:
     host: str
     os_class: str
     socket: Socket
@@ -45,7 +45,7 @@ class _Master:
 
 
 @dataclass(slots=True)
-class _Question:
+class _PendingForecast:
     reply: Callable[[HostForecast | None], None]
     deadline: float
     unanswered: int
@@ -58,7 +58,7 @@ class MonitorFeed:
         if deployment.secrets is None:
             raise InvalidInput(f"{deployment.host} is not a scheduler host; run maxrm up again")
         key, address = deployment.secrets.server, deployment.address
-        self._masters: list[_Master] = []
+        self._masters: list[_MasterConnection] = []
         for os_class in deployment.os_classes:
             for host in address.schedulers or [deployment.host]:
                 socket = client_socket(context, key, address.server_key)
@@ -66,9 +66,9 @@ class MonitorFeed:
                 if address.embedded:
                     socket.reconnect_ivl, socket.reconnect_ivl_max = 10, 0
                 socket.connect(monitoring.endpoint(deployment, os_class, host))
-                self._masters.append(_Master(host, os_class, socket))
-        self._merger = Merger()
-        self._questions: dict[int, _Question] = {}
+                self._masters.append(_MasterConnection(host, os_class, socket))
+        self._merger = ReportMerger()
+        self._questions: dict[int, _PendingForecast] = {}
         self._ids = itertools.count()
         self._ticked_at = self._follow_at = self._trust_at = time.monotonic()
         self.tick()
@@ -130,7 +130,7 @@ class MonitorFeed:
         asked = [master for master in self._masters if master.alive()] or self._masters
         id = next(self._ids)
         deadline = time.monotonic() + _FORECAST_PATIENCE_S
-        self._questions[id] = _Question(reply, deadline, len(asked))
+        self._questions[id] = _PendingForecast(reply, deadline, len(asked))
         for master in asked:
             master.send(monitoring.AskForecast(id, host))
 
@@ -140,7 +140,7 @@ class MonitorFeed:
         while self._questions:
             self._questions.popitem()[1].reply(None)
 
-    def _take(self, master: _Master, message: monitoring.ToFollower) -> list[HostReport]:
+    def _take(self, master: _MasterConnection, message: monitoring.ToFollower) -> list[HostReport]:
         now = master.heard_at = time.monotonic()
         if isinstance(message, monitoring.Entries):
             return [new for entry in message.entries if (new := self._merger.take(entry, now))]

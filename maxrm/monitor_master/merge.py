@@ -9,7 +9,7 @@ NO_REPORTS = "it has stopped reporting"
 
 
 @dataclass(slots=True)
-class _Known:
+class _LatestReport:
     run: int
     number: int
     heard_at: float
@@ -17,11 +17,11 @@ class _Known:
     facts: HostFacts | None = None
 
 
-class Merger:
+class ReportMerger:
     """`now` is monotonic time. A host that said it was going to sleep never falls silent."""
 
     def __init__(self) -> None:
-        self._hosts: dict[str, _Known] = {}
+        self._hosts: dict[str, _LatestReport] = {}
 
     def take(self, entry: HostEntry, now: float) -> HostReport | None:
         """What is new in the entry, if anything."""
@@ -34,7 +34,7 @@ class Merger:
         )
         if known is None or fresh:
             earlier_facts = known.facts if known else None
-            known = _Known(entry.run, entry.number, heard_at, entry.sample, earlier_facts)
+            known = _LatestReport(entry.run, entry.number, heard_at, entry.sample, earlier_facts)
             self._hosts[entry.host] = known
             if _overdue(known, now):
                 known.sample = HostSample(reason=NO_REPORTS)
@@ -56,5 +56,5 @@ class Merger:
         return reports
 
 
-def _overdue(known: _Known, now: float) -> bool:
+def _overdue(known: _LatestReport, now: float) -> bool:
     return now - known.heard_at > SILENT_S and known.sample.owner not in ("silent", "asleep")

@@ -9,8 +9,8 @@ import zmq
 
 from maxrm.model.deployment import Deployment, SchedulerSecrets
 from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
-from maxrm.monitor_master.archive import Archive
-from maxrm.monitor_master.table import HostTable
+from maxrm.monitor_master.curve_store import CurveStore
+from maxrm.monitor_master.report_table import ReportTable
 from maxrm.wire import stored
 from maxrm.wire.messages import monitoring
 from maxrm.wire.messages.monitoring import (
@@ -41,7 +41,7 @@ _PART_BYTES = 8 * 1024 * 1024
 log = logging.getLogger(__name__)
 
 
-class Master:
+class MonitorMaster:
     def __init__(self, folder: str, os_class: str) -> None:
         self._folder, self._os_class = folder, os_class
         deployment, self._secrets = self._read_deployment()
@@ -56,8 +56,8 @@ class Master:
             raise Unavailable(
                 f"cannot listen on {address} ({error.strerror}); give the pool another port"
             ) from None
-        self._table = HostTable()
-        self._archive = Archive(folder, deployment, os_class)
+        self._table = ReportTable()
+        self._archive = CurveStore(folder, deployment, os_class)
         self._followers: dict[bytes, float] = {}  # when each was last heard
         self._questions: list[tuple[bytes, AskForecast]] = []
         self._quiet_start_at: float | None = None

@@ -21,18 +21,21 @@ def run(signals: ServiceSignals) -> None:
         if not wait_until_needed(folder, signals):
             return
 
-    from maxrm.scheduler.alone import lead_alone
-    from maxrm.scheduler.master import Post
+    from maxrm.scheduler.master import SchedulerResources
+    from maxrm.scheduler.standalone import run_standalone
     from maxrm.scheduler.store.history import HISTORY_FILE, History
 
-    post, history = Post.open(folder, signals), History(os.path.join(folder, HISTORY_FILE))
+    post, history = (
+        SchedulerResources.open(folder, signals),
+        History(os.path.join(folder, HISTORY_FILE)),
+    )
     try:
         if post.deployment.etcd:
             from maxrm.scheduler.spare.service import run_with_etcd
 
             run_with_etcd(post, history)
         else:
-            lead_alone(post, history, lambda: post.deployment.etcd is not None)
+            run_standalone(post, history, lambda: post.deployment.etcd is not None)
     except Restart as reason:
         logging.info("restarting: %s", reason)
 

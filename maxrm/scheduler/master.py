@@ -14,14 +14,14 @@ from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.hosts import HostReport
 from maxrm.monitor_master.feed import MonitorFeed
+from maxrm.scheduler.api.context import RequestContext
+from maxrm.scheduler.api.handlers.retention import ExpirySearch
+from maxrm.scheduler.api.router import RequestRouter
+from maxrm.scheduler.api.server import RpcCall, RpcServer
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.context import Instruction
 from maxrm.scheduler.core.machine import Scheduler
 from maxrm.scheduler.core.records import EpochBegan, Record
-from maxrm.scheduler.desk.clerk import Clerk
-from maxrm.scheduler.desk.door import Door, Visit
-from maxrm.scheduler.desk.registry import Desk
-from maxrm.scheduler.desk.retention import ExpirySearch
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.lease_renewal import LeaseRenewal
 from maxrm.scheduler.store.replica import Replica
@@ -43,22 +43,22 @@ _SETTLED, _TICKED = events.Settled(), events.Ticked()
 
 
 @dataclass(slots=True)
-class Post:
+class SchedulerResources:
     """What a scheduler's process has whether it leads or not."""
 
     folder: str
     deployment: Deployment
     context: Context
-    door: Door
+    door: RpcServer
     joins: JoinServer | None
     feed: MonitorFeed
     signals: ServiceSignals
 
     @classmethod
-    def open(cls, folder: str, signals: ServiceSignals) -> "Post":
+    def open(cls, folder: str, signals: ServiceSignals) -> "SchedulerResources":
         deployment: Deployment = stored.load(f"{folder}/{stored.DEPLOYMENT_FILE}", Deployment)
         context: Context = zmq.Context()
-        door, joins = Door(context, deployment), None
+        door, joins = RpcServer(context, deployment), None
         if not deployment.address.embedded:
             try:
                 joins = JoinServer(folder, deployment.address.pool_id)
@@ -78,10 +78,10 @@ class Post:
 class Master:
     def __init__(
         self,
-        post: Post,
+        post: SchedulerResources,
         replica: Replica,
         epoch: int,
-        on_tick: Callable[[Desk], None] = lambda desk: None,
+        on_tick: Callable[[RequestContext], None] = lambda desk: None,
     ) -> None:
         """`on_tick` is called four times a second, between commits."""
         self._post, self._replica, self._epoch, self._on_tick = post, replica, epoch, on_tick
@@ -91,10 +91,10 @@ class Master:
         self._launcher: LauncherProcess | None = None
         self._tick_at = self._launch_at = self._complain_at = self._led_at = self._retry_at = 0.0
         self._scheduler = self._new_scheduler()
-        self._desk = Desk(
+        self._desk = RequestContext(
             post.deployment, self._scheduler.core, replica, post.feed, time.monotonic()
         )
-        self._clerk = Clerk(self._desk, post.door)
+        self._clerk = RequestRouter(self._desk, post.door)
         self._expiry = ExpirySearch(self._desk)
         post.door.joined = lambda: replica.state.ledger.keys
 
@@ -162,7 +162,7 @@ class Master:
         if reports:
             self._decide(events.HostsReported(reports, self._post.feed.quiet_start_at is not None))
 
-    def _relayed(self, visit: Visit) -> bool:
+    def _relayed(self, visit: RpcCall) -> bool:
         """Take a join or leave that a spare passes on, if that is what this is."""
         question, door = visit.question, self._post.door
         if question.name != RelayMembership.__name__ or visit.user != self._post.deployment.account:

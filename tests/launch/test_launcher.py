@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from maxrm.client import channel
-from maxrm.launch.carrier import runner_command
-from maxrm.launch.links import Links
+from maxrm.launch.links import RunnerLinks
+from maxrm.launch.transport import runner_command
 from maxrm.wire.channels.blocking import ChannelBroken, Declined
 from maxrm.wire.messages import launcher, link, orders
 from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT, Range, ReadRange
@@ -132,7 +132,7 @@ class Line:
 @pytest.fixture
 def scripted():
     told, line = [], Line()
-    return Links(Loop(), lambda *_: line, told.append, None).reach("me", "ws1"), line, told
+    return RunnerLinks(Loop(), lambda *_: line, told.append, None).reach("me", "ws1"), line, told
 
 
 def test_a_greeting_cut_anywhere_is_found_after_any_chatter(scripted):

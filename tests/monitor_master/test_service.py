@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from maxrm.model.hosts import HostFacts, HostSample
 from maxrm.model.pool import HostConfig
 from maxrm.monitor_master import merge
-from maxrm.monitor_master.archive import curves_path
+from maxrm.monitor_master.curve_store import curves_path
 from maxrm.monitor_master.curves import ClassCurves
-from maxrm.monitor_master.table import HostTable
+from maxrm.monitor_master.report_table import ReportTable
 from maxrm.wire.messages import monitoring
 from maxrm.wire.transport.codec import decode, encode
 from maxrm.wire.transport.sockets import Context, client_socket, new_key_pair
@@ -137,7 +137,7 @@ def test_a_master_that_cannot_start_says_why(pair):
 
 
 def test_the_curves_learn_the_load_that_is_not_the_guests():
-    table, start = HostTable(), 1.8e9
+    table, start = ReportTable(), 1.8e9
     table.curves = ClassCurves()
     sample = HostSample(
         owner="absent",

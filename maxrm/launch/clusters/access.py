@@ -2,11 +2,11 @@
 
 import re
 
-from maxrm.launch.clusters.kind import Kind
+from maxrm.launch.clusters.batch_system import BatchSystem
 from maxrm.launch.clusters.slurm import Slurm
 from maxrm.model.errors import InvalidInput
 
-KINDS: dict[str, Kind] = {"slurm": Slurm()}
+BATCH_SYSTEMS: dict[str, BatchSystem] = {"slurm": Slurm()}
 GREETING = "maxrm-cluster-1"
 
 

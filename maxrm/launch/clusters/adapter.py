@@ -10,9 +10,9 @@ from collections.abc import Callable
 from msgspec import Struct, convert, to_builtins
 
 from maxrm.launch.clusters import records
-from maxrm.launch.clusters.kind import Kind, Listed, Said
-from maxrm.launch.clusters.records import Record, key_of, name_of
-from maxrm.launch.clusters.session import RemoteError, Session, as_sent
+from maxrm.launch.clusters.batch_system import BatchSystem, CommandOutput, ListedJob
+from maxrm.launch.clusters.records import ClusterRecord, key_of, name_of
+from maxrm.launch.clusters.session import LoginNodeSession, RemoteError, as_sent
 from maxrm.model.pool import ClusterConfig
 from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES
 from maxrm.wire.messages import link, orders
@@ -28,17 +28,17 @@ _IDLE_S = 120.0
 
 
 class _Poll(Struct):
-    records: dict[str, Record]
-    listing: Said
+    records: dict[str, ClusterRecord]
+    listing: CommandOutput
 
 
-class Adapter:
+class ClusterAdapter:
     """Call `take` with each message, and `work` after them and within `pause_s`."""
 
     def __init__(
         self,
-        session: Session,
-        kind: Kind,
+        session: LoginNodeSession,
+        kind: BatchSystem,
         cluster: ClusterConfig,
         account: str,
         say: Callable[[link.FromRunner], None],
@@ -160,7 +160,7 @@ class Adapter:
         by_record = {tuple(job.script.split("/")[-3:-1]): job for job in listing}
         self._known, doomed = {}, []
         for key, record in found.items():
-            receipt = records.receipt_of(record, None, self._kind)
+            receipt = records.submit_result_of(record, None, self._kind)
             listed = record.verdict or (
                 by_id.get(receipt.text)
                 if receipt.verdict == "taken"
@@ -174,14 +174,14 @@ class Adapter:
         if doomed:
             self._session.call("run", self._kind.cancelling(doomed))
 
-    def _weigh(self, key: AttemptKey, record: Record, listed: Listed | None) -> None:
-        receipt = records.receipt_of(record, listed, self._kind)
+    def _weigh(self, key: AttemptKey, record: ClusterRecord, listed: ListedJob | None) -> None:
+        receipt = records.submit_result_of(record, listed, self._kind)
         if receipt.verdict == "busy":
             # The roster then lacks it, so the scheduler gives its order again.
             self._forget(key)
             self._hold_back(receipt.text)
             return
-        report = records.judge(key, record, listed, self._kind, self._cluster.name)
+        report = records.report_of(key, record, listed, self._kind, self._cluster.name)
         self._known[key] = report
         if isinstance(report, AttemptEnded) and listed and not record.verdict:
             self._note(key, "verdict", to_builtins(listed))

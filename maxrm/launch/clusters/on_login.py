@@ -52,7 +52,7 @@ def _write(path: str, data: bytes) -> None:
         raise
 
 
-class Records:
+class RecordFolders:
     """Its public methods are the requests."""
 
     def __init__(self, root: str) -> None:
@@ -159,7 +159,7 @@ class Records:
 
 def serve(root: str) -> None:
     signal.signal(signal.SIGHUP, lambda *_: None)  # a submission under way must be noted
-    records = Records(root)
+    records = RecordFolders(root)
     for line in sys.stdin.buffer:
         epoch, request, arguments = json.loads(line.decode())
         try:

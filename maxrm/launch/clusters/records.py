@@ -7,7 +7,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from maxrm.launch.clusters.kind import Kind, Listed, Receipt, Said, Submission
+from maxrm.launch.clusters.batch_system import (
+    BatchSubmission,
+    BatchSystem,
+    CommandOutput,
+    ListedJob,
+    SubmitResult,
+)
 from maxrm.launch.clusters.session import as_sent, source_of
 from maxrm.model.jobs import Outcome
 from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch
@@ -18,7 +24,7 @@ UNSURE_S = 600.0  # by then a submission that was never answered has surely not 
 _LOCAL = ("MODULE", "LMOD", "_LM", "__LMOD", "_ModuleTable", "LOADEDMODULES", "BASH_FUNC_module")
 
 
-class Status(Struct, frozen=True):
+class NodeExitStatus(Struct, frozen=True):
     """As `on_node` notes it."""
 
     code: int | None = None
@@ -30,13 +36,13 @@ class Status(Struct, frozen=True):
     ended_at: float | None = None
 
 
-class Record(Struct, frozen=True):
+class ClusterRecord(Struct, frozen=True):
     age_s: float
-    answer: Said | None = None  # to the submission
+    answer: CommandOutput | None = None  # to the submission
     claim: str | None = None  # the id of the job that has begun to run it
-    status: Status | None = None
+    status: NodeExitStatus | None = None
     stop: Literal["cancelled", "migrated", "lost", "evicted"] | None = None
-    verdict: Listed | None = None  # the last listing, kept since the system forgets ended jobs
+    verdict: ListedJob | None = None  # the last listing, kept since the system forgets ended jobs
 
 
 def name_of(key: AttemptKey) -> str:
@@ -48,7 +54,7 @@ def key_of(name: str) -> AttemptKey:
     return job, int(attempt)
 
 
-def files_of(launch: Launch, submission: Submission, kind: Kind) -> dict[str, str]:
+def files_of(launch: Launch, submission: BatchSubmission, kind: BatchSystem) -> dict[str, str]:
     """The user's words are only ever in `job`, which no shell reads."""
     pairs = (entry.partition("=") for entry in launch.environment.decode("latin-1").split("\0"))
     unwanted = (*_LOCAL, *kind.own_variables)
@@ -84,23 +90,31 @@ def _interpreter_of(script: bytes) -> list[str]:
     return [word.decode("latin-1") for word in words] or ["/bin/sh"]
 
 
-def receipt_of(record: Record, listed: Listed | None, kind: Kind) -> Receipt:
+def submit_result_of(
+    record: ClusterRecord, listed: ListedJob | None, kind: BatchSystem
+) -> SubmitResult:
     """A job that is listed or has run was taken, whatever became of the answer."""
     if id := record.claim or (listed and listed.id):
-        return Receipt("taken", id)
+        return SubmitResult("taken", id)
     if record.answer is None:
-        return Receipt("unsure", "its submission has not been answered")
+        return SubmitResult("unsure", "its submission has not been answered")
     if record.answer.no_folder:
         folder = os.fsdecode(record.answer.no_folder.encode("latin-1"))
-        return Receipt("refused", f"it has no folder {folder}; name one of its own with --chdir")
+        return SubmitResult(
+            "refused", f"it has no folder {folder}; name one of its own with --chdir"
+        )
     return kind.receipt(record.answer)
 
 
-def judge(
-    key: AttemptKey, record: Record, listed: Listed | None, kind: Kind, cluster: str
+def report_of(
+    key: AttemptKey,
+    record: ClusterRecord,
+    listed: ListedJob | None,
+    kind: BatchSystem,
+    cluster: str,
 ) -> AttemptChanged | AttemptEnded:
     """`listed` is from a listing that succeeded, or else is the record's verdict."""
-    receipt = receipt_of(record, listed, kind)
+    receipt = submit_result_of(record, listed, kind)
     if receipt.verdict == "unsure" and record.age_s < UNSURE_S:
         return AttemptChanged(*key, started=False, note=f"on its way to {cluster}: {receipt.text}")
     if receipt.verdict == "unsure":
@@ -115,11 +129,13 @@ def judge(
     return _ending(key, record, listed, known_as)
 
 
-def _ending(key: AttemptKey, record: Record, listed: Listed | None, known_as: str) -> AttemptEnded:
+def _ending(
+    key: AttemptKey, record: ClusterRecord, listed: ListedJob | None, known_as: str
+) -> AttemptEnded:
     status = record.status
     if status is None:
         exited = listed if listed and listed.stage == "exited" else None
-        status = Status(
+        status = NodeExitStatus(
             exited.exit_code if exited else None,
             exited.signal if exited else None,
             ran_s=listed.ran_s if listed else 0.0,

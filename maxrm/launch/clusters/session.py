@@ -12,7 +12,7 @@ _MOST_LINE_BYTES = 32 * 1024 * 1024
 _MOST_CHATTER_LINES = 10_000
 
 
-class Stream(Protocol):
+class SessionStream(Protocol):
     def sendall(self, data: bytes, /) -> None: ...
 
     def recv(self, most: int, /) -> bytes: ...
@@ -37,8 +37,10 @@ def as_sent(text: str) -> str:
     return os.fsencode(text).decode("latin-1")
 
 
-class Session:
-    def __init__(self, stream: Stream, cluster: str, user: str, root: str, advice: str) -> None:
+class LoginNodeSession:
+    def __init__(
+        self, stream: SessionStream, cluster: str, user: str, root: str, advice: str
+    ) -> None:
         """`advice` tells the user how to let the pool in. Raises a MaxrmError."""
         self.epoch = 0
         self.folder = os.path.basename(root)

@@ -5,7 +5,14 @@ import os
 import re
 import shlex
 
-from maxrm.launch.clusters.kind import RECORD, Listed, Receipt, Said, Stage, Submission
+from maxrm.launch.clusters.batch_system import (
+    RECORD,
+    BatchSubmission,
+    CommandOutput,
+    ListedJob,
+    Stage,
+    SubmitResult,
+)
 from maxrm.model.pool import ClusterConfig
 from maxrm.wire.messages.orders import ClusterAsk, Launch
 
@@ -42,7 +49,7 @@ class Slurm:
     title = "Slurm"
     own_variables: tuple[str, ...] = ("SLURM", "SBATCH_", "SRUN_")
 
-    def submission(self, launch: Launch, cluster: ClusterConfig) -> Submission:
+    def submission(self, launch: Launch, cluster: ClusterConfig) -> BatchSubmission:
         ask = launch.cluster or ClusterAsk()
         intact = ask.named and launch.dialect == "slurm"
         directives = directives_of(launch.script or b"") if intact else []
@@ -59,7 +66,7 @@ class Slurm:
             for key, value in launch.variables.items()
             if launch.dialect != "slurm" or key.startswith(kept) or not key.startswith("SLURM")
         }
-        return Submission(
+        return BatchSubmission(
             ["sbatch", "--parsable", *options, f"{RECORD}/batch", RECORD],
             os.fsencode("\n".join(lines)),
             variables,
@@ -67,22 +74,22 @@ class Slurm:
             passes_term=any(re.search(r"--signal[= ]+\S*B\S*(TERM|:15)", d) for d in directives),
         )
 
-    def receipt(self, said: Said) -> Receipt:
+    def receipt(self, said: CommandOutput) -> SubmitResult:
         found = re.search(r"^(\d+)(;.*)?$", said.out, re.MULTILINE)
         if found and not said.status:
-            return Receipt("taken", found[1])
+            return SubmitResult("taken", found[1])
         lines = (re.sub(r"^sbatch: (error: )?", "", line).strip() for line in said.err.splitlines())
         reason = "; ".join(filter(None, lines)) or f"sbatch ended with status {said.status}"
         if said.status < 0 or _UNSURE.search(reason):
-            return Receipt("unsure", reason)
-        return Receipt("busy" if _BUSY.search(reason) else "refused", reason)
+            return SubmitResult("unsure", reason)
+        return SubmitResult("busy" if _BUSY.search(reason) else "refused", reason)
 
     def listing(self, user: str) -> list[str]:
         columns = ":0|,".join(_COLUMNS) + ":0"
         whose = ["--all", "--states=all", f"--user={user}"]
         return ["squeue", "--noheader", *whose, f"--Format={columns}"]
 
-    def listed(self, text: str) -> list[Listed]:
+    def listed(self, text: str) -> list[ListedJob]:
         rows = [row for row in map(_ROW.fullmatch, text.splitlines()) if row]
         if text.strip() and not rows:
             raise ValueError(f"squeue printed {text.strip()[:80]!r}")
@@ -91,7 +98,7 @@ class Slurm:
     def cancelling(self, ids: list[str]) -> list[str]:
         return ["scancel", *ids]
 
-    def cancelling_all(self, root: str) -> str:
+    def cancel_all_command(self, root: str) -> str:
         ours = f"grep -F {shlex.quote(f'/{root}/')}"
         return f'squeue -h -a -u "$(id -un)" -o "%A %o" | {ours} | cut -d" " -f1 | xargs -r scancel'
 
@@ -135,12 +142,12 @@ def _options(launch: Launch, ask: ClusterAsk, *, intact: bool) -> list[str]:
 
 def _listed(
     id: str, state: str, status: str, cpus: str, used: str, reason: str, script: str
-) -> Listed:
+) -> ListedJob:
     stage, signal = _STAGES.get(state, "running"), int(status) & 0x7F
     words = state.lower().replace("_", " ")
     clock = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", used)
     parts = zip(clock.groups("0"), (86_400, 3_600, 60, 1), strict=True) if clock else ()
-    return Listed(
+    return ListedJob(
         id=id,
         stage=stage,
         words=f"{words} ({reason})" if stage == "waiting" and reason != "None" else words,

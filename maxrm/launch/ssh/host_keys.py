@@ -11,7 +11,7 @@ Key = tuple[str, str]  # type, and Base64
 
 
 @dataclass(frozen=True)
-class KnownKeys:
+class KnownHostKeys:
     settings: SshSettings
     pool_file: str
     name: str  # what the keys are listed under
@@ -45,7 +45,7 @@ class KnownKeys:
                 known_hosts.write(f"{self.name} {key[0]} {key[1]}\n")
 
 
-def look_up(settings: SshSettings, pool_file: str) -> KnownKeys:
+def look_up(settings: SshSettings, pool_file: str) -> KnownHostKeys:
     files = [file for file in (pool_file, *settings.known_hosts_files) if os.path.isfile(file)]
     names = _names(settings)
     revoked: set[Key] = set()
@@ -58,8 +58,8 @@ def look_up(settings: SshSettings, pool_file: str) -> KnownKeys:
                 elif not marker:
                     trusted.setdefault(key, file)
         if trusted:
-            return KnownKeys(settings, pool_file, name, trusted, frozenset(revoked))
-    return KnownKeys(settings, pool_file, names[0], {}, frozenset(revoked))
+            return KnownHostKeys(settings, pool_file, name, trusted, frozenset(revoked))
+    return KnownHostKeys(settings, pool_file, names[0], {}, frozenset(revoked))
 
 
 def _names(settings: SshSettings) -> list[str]:

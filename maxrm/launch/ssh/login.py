@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 
 import paramiko
 
-from maxrm.launch.ssh.host_keys import KnownKeys, look_up
+from maxrm.launch.ssh.fair_semaphore import FairSemaphore
+from maxrm.launch.ssh.host_keys import KnownHostKeys, look_up
 from maxrm.launch.ssh.settings import SshSettings, resolve
-from maxrm.launch.ssh.turnstile import Turnstile
 from maxrm.model.deployment import SchedulerSecrets
 from maxrm.model.errors import Refused, Unavailable
 
@@ -33,7 +33,7 @@ _TCP_OPTIONS = {
 }
 
 
-class _TurnedAway(Unavailable):
+class _ClosedBeforeBanner(Unavailable):
     """sshd hung up before its banner, as it does at random beyond MaxStartups."""
 
 
@@ -41,14 +41,16 @@ class KeyRefused(Refused):
     """The user's authorized_keys lacks the pool's line, or sshd does not read it."""
 
 
-class Gates:
+class LoginLimits:
     """What all logins of one launcher share."""
 
     def __init__(self) -> None:
-        self.processor = Turnstile(8, stuck_s=2.0)
+        self.processor = FairSemaphore(8, stuck_s=2.0)
         self._lock = threading.Lock()
-        self._servers: dict[object, Turnstile] = defaultdict(lambda: Turnstile(4, stuck_s=120.0))
-        self._tunnels = Turnstile(4, stuck_s=5.0)
+        self._servers: dict[object, FairSemaphore] = defaultdict(
+            lambda: FairSemaphore(4, stuck_s=120.0)
+        )
+        self._tunnels = FairSemaphore(4, stuck_s=5.0)
 
     def server(self, settings: SshSettings) -> AbstractContextManager[None]:
         """Keeps well under a stock sshd's ten unauthenticated connections."""
@@ -60,10 +62,10 @@ class Gates:
         return self._tunnels.passage() if settings.gateway else nullcontext()
 
 
-class Login:
+class SshLogin:
     """`close` releases whatever `open` has made, even if that failed."""
 
-    def __init__(self, user: str, host: str, secrets: SchedulerSecrets, gates: Gates) -> None:
+    def __init__(self, user: str, host: str, secrets: SchedulerSecrets, gates: LoginLimits) -> None:
         self._user, self._host = user, host
         self._secrets = secrets
         self._gates = gates
@@ -101,7 +103,7 @@ class Login:
         for pause_s in range(1, _TRIES):
             try:
                 return self._connect(settings)
-            except _TurnedAway:
+            except _ClosedBeforeBanner:
                 self.close()
                 time.sleep(random.uniform(0.1, 0.5) * pause_s)
         return self._connect(settings)
@@ -111,7 +113,7 @@ class Login:
         command = settings.tunnel_command(self._user, self._secrets.ssh_config_file)
         self.tunnelled = command is not None
         with tempfile.TemporaryFile() as said:
-            connection = self._tunnel(command, said.fileno()) if command else _dial(settings)
+            connection = self._tunnel(command, said.fileno()) if command else _connect_tcp(settings)
             self._socket = self._held.enter_context(connection)
             connection.settimeout(_BANNER_S)
             try:
@@ -123,12 +125,16 @@ class Login:
                     f"sshd on {self._host} says nothing; the host may be overloaded or hung"
                 ) from None
             if not command:
-                raise _TurnedAway(
+                raise _ClosedBeforeBanner(
                     f"sshd on {self._host} keeps hanging up; see its MaxStartups and hosts.deny"
                 )
             said.seek(0)
             words = " ".join(said.read(2000).decode(errors="replace").split())
-        kind = _TurnedAway if "kex_exchange_identification" in words or not words else Unavailable
+        kind = (
+            _ClosedBeforeBanner
+            if "kex_exchange_identification" in words or not words
+            else Unavailable
+        )
         raise kind(
             f"cannot reach {self._host} through {settings.gateway} ({words or 'it hung up'}); "
             f"'ssh {self._host}' must work on the scheduler's host with no agent or password"
@@ -145,7 +151,7 @@ class Login:
         self._held.callback(child.kill)
         return ours
 
-    def _authenticate(self, connection: socket.socket, known: KnownKeys) -> paramiko.Transport:
+    def _authenticate(self, connection: socket.socket, known: KnownHostKeys) -> paramiko.Transport:
         transport = paramiko.Transport(
             connection, default_window_size=_WINDOW_BYTES, default_max_packet_size=_PACKET_BYTES
         )
@@ -177,7 +183,7 @@ class Login:
             raise Refused(f"the pool's SSH key is unusable ({error}); run 'maxrm up'") from None
 
 
-def _dial(settings: SshSettings) -> socket.socket:
+def _connect_tcp(settings: SshSettings) -> socket.socket:
     host, place = settings.alias, f"{settings.hostname} port {settings.port}"
     try:
         connection = socket.create_connection((settings.hostname, settings.port), _CONNECTING_S)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from maxrm.monitor_master.curves import load_terms
 from maxrm.monitor_master.curves.calendar import BIN_S, DAY_S, HOUR_S, WEEK_S, Floats
 from maxrm.monitor_master.curves.load_terms import BASE, DAILY, TERMS, TINY_PERCENT, WEEKLY
-from maxrm.monitor_master.curves.records import Batch, Records
+from maxrm.monitor_master.curves.records import Batch, HostRecords
 
 COVERAGE = 0.9
 _MEMORY_S = 4 * WEEK_S
@@ -68,7 +68,7 @@ class LoadCurves:
         self._first_trial = np.cumsum(self._overlap) - self._overlap
         self._default_percent = default_percent
         self._default_weights = np.array([load_terms.default_weights(s) for s in trials])
-        self.records = Records(_layout(len(trials), int(self._overlap.sum())))
+        self.records = HostRecords(_layout(len(trials), int(self._overlap.sum())))
         self.pool()
 
     def pool(self) -> None:

@@ -112,12 +112,12 @@ def fitted(batch: Batch, local_s: Floats, step_s: float) -> Floats:
     return curve
 
 
-def lean(host: Batch, mean: float, span_s: float) -> None:
+def blend_in_open_bin(host: Batch, mean: float, span_s: float) -> None:
     """Move one host's levels towards the mean of the `span_s` seconds that are not fitted yet."""
     host["level"] -= np.expm1(-span_s / np.maximum(SCALES_S, 30)) * (mean - host["level"])
 
 
-def fade(host: Batch, local_s: float, silent_s: float) -> None:
+def decay_drift(host: Batch, local_s: float, silent_s: float) -> None:
     """Let the drift of a silent host die away, leaving what its long-run curve says of now."""
     usual = np.full(LEVELS, host["level"][0, -1])
     usual[:BASE] = fitted(host, np.array([local_s - HOUR_S]), HOUR_S)

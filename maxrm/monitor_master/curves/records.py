@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Batch = NDArray[np.void]
 
 
-class Records:
+class HostRecords:
     """One record of type `layout` for each host. A host without one reads as `template`."""
 
     def __init__(self, layout: np.dtype[Any]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from maxrm.monitor_master.curves.calendar import Floats
-from maxrm.monitor_master.curves.records import Records
+from maxrm.monitor_master.curves.records import HostRecords
 
 HOURS = 48
 _LAYOUT = np.dtype([("hour", "<i4"), ("count", "<f4"), ("sum", "<f4"), ("mean", "<f2", HOURS)])
@@ -13,7 +13,7 @@ _LAYOUT = np.dtype([("hour", "<i4"), ("count", "<f4"), ("sum", "<f4"), ("mean", 
 
 class RollUp:
     def __init__(self) -> None:
-        self.records = Records(_LAYOUT)
+        self.records = HostRecords(_LAYOUT)
         blank = np.zeros(1, _LAYOUT)
         blank["mean"] = np.nan
         self.records.template = blank.tobytes()

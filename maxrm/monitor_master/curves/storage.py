@@ -7,18 +7,18 @@ import numpy as np
 
 from maxrm.model.errors import InvalidInput, NewerFormat
 from maxrm.monitor_master.curves.bins import OpenBin
-from maxrm.monitor_master.curves.fits import Fits
+from maxrm.monitor_master.curves.fitting import CurveFitter
 from maxrm.monitor_master.curves.presence import Hazard
-from maxrm.monitor_master.curves.records import Records
+from maxrm.monitor_master.curves.records import HostRecords
 
 VERSION = 1
 
 
-class _Header(msgspec.Struct):
+class _CurvesHeader(msgspec.Struct):
     version: int
 
 
-class _Envelope(_Header):
+class _Envelope(_CurvesHeader):
     crc32: int
     body: bytes
 
@@ -34,7 +34,7 @@ class _Body(msgspec.Struct):
     parts: dict[str, _Part]
 
 
-def parts(fits: Fits) -> dict[str, Records | Hazard]:
+def parts(fits: CurveFitter) -> dict[str, HostRecords | Hazard]:
     """Everything that holds parameters by host, under its stored name."""
     return {
         "cpu": fits.cpu.records,
@@ -47,17 +47,17 @@ def parts(fits: Fits) -> dict[str, Records | Hazard]:
     }
 
 
-def dump(fits: Fits) -> bytes:
+def dump(fits: CurveFitter) -> bytes:
     fits.settle()
     stored = {name: _pack(part) for name, part in parts(fits).items()}
     body = msgspec.msgpack.encode(_Body(fits.pooled_hour, fits.bins, stored))
     return msgspec.msgpack.encode(_Envelope(VERSION, zlib.crc32(body), body))
 
 
-def restore(fits: Fits, data: bytes) -> None:
+def restore(fits: CurveFitter, data: bytes) -> None:
     """Fill a new `fits` from what `dump` gave."""
     try:
-        version = msgspec.msgpack.decode(data, type=_Header).version
+        version = msgspec.msgpack.decode(data, type=_CurvesHeader).version
         if version > VERSION:
             raise NewerFormat(
                 f"the saved curves have format {version}, and this maxrm reads up to {VERSION}; "
@@ -76,14 +76,14 @@ def restore(fits: Fits, data: bytes) -> None:
         ) from None
 
 
-def _pack(part: Records | Hazard) -> _Part:
-    if isinstance(part, Records):
+def _pack(part: HostRecords | Hazard) -> _Part:
+    if isinstance(part, HostRecords):
         return _Part(part.template, part.by_host)
     by_host = {host: own.astype("<f4").tobytes() for host, own in part.by_host.items()}
     return _Part(part.shared.astype("<f8").tobytes(), by_host)
 
 
-def _unpack(part: Records | Hazard, stored: _Part) -> None:
+def _unpack(part: HostRecords | Hazard, stored: _Part) -> None:
     if isinstance(part, Hazard):
         part.shared = np.frombuffer(stored.shared, "<f8").reshape(part.shared.shape).copy()
         for host, own in stored.by_host.items():

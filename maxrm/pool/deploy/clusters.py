@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from maxrm.launch.clusters.access import KINDS, forced_line, mark_of, root_of
+from maxrm.launch.clusters.access import BATCH_SYSTEMS, forced_line, mark_of, root_of
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.pool import ClusterConfig
 from maxrm.pool.deploy.jump_hosts import line_script
@@ -66,7 +66,7 @@ def withdraw(
     """Whether the pool is now locked out. Its `jobs` there end, or stay, or forbid this."""
     name, folder = cluster.name, root_of(pool_id, cluster.name)
     root, mark = f'"$HOME/{folder}"', mark_of(pool_id, name)
-    ending = KINDS[cluster.kind].cancelling_all(folder)
+    ending = BATCH_SYSTEMS[cluster.kind].cancel_all_command(folder)
     script = {
         "forbid": f"ls {root} 2>/dev/null | grep -q '^[0-9]' && echo {_BUSY} >&2 && exit 1; ",
         "end": f"rm -f {root}/allowed; /bin/bash -lc {shlex.quote(ending)}; rm -rf {root}; ",

@@ -4,11 +4,11 @@ import logging
 import time
 
 from maxrm.model.errors import Unavailable
-from maxrm.scheduler.master import Post
-from maxrm.scheduler.spare import access, seeding
-from maxrm.scheduler.spare.archivist import Archivist
-from maxrm.scheduler.store.etcd_journal import Compacted, EtcdJournal, Outlook
-from maxrm.scheduler.store.etcd_lease import Lease
+from maxrm.scheduler.master import SchedulerResources
+from maxrm.scheduler.spare import etcd_access, seeding
+from maxrm.scheduler.spare.history_sync import HistorySync
+from maxrm.scheduler.store.etcd_journal import Compacted, EtcdJournal, JournalStatus
+from maxrm.scheduler.store.etcd_lease import EtcdLease
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.journal import Restart
 from maxrm.scheduler.store.replica import Replica
@@ -21,14 +21,18 @@ _UNREADY_S = 1.0
 _FIRST_START_S = 3.0  # for the first scheduler to come up, when the whole pool starts
 
 
-class Follower:
+class JournalFollower:
     def __init__(
-        self, post: Post, journal: EtcdJournal, history: History, archivist: Archivist
+        self,
+        post: SchedulerResources,
+        journal: EtcdJournal,
+        history: History,
+        archivist: HistorySync,
     ) -> None:
         self._post, self._journal = post, journal
         self._history, self._archivist = history, archivist
         self.replica: Replica | None = None
-        self.lease: Lease | None = None
+        self.lease: EtcdLease | None = None
         self.master = ""  # as last seen
         self.ready = False
         self._signed: tuple[int, bool] | None = None
@@ -41,7 +45,7 @@ class Follower:
         outlook = self._journal.look(0)
         self.master = outlook.leader.host if outlook.leader else ""
         if self.lease is None or self.lease.lost:
-            self.lease = Lease(self._journal.etcd)
+            self.lease = EtcdLease(self._journal.etcd)
         self._sign(self.lease)
         if not outlook.seeded:
             epoch = self._seed(self.lease)
@@ -61,7 +65,7 @@ class Follower:
         self._sign(self.lease)
         return epoch
 
-    def _seed(self, lease: Lease) -> int | None:
+    def _seed(self, lease: EtcdLease) -> int | None:
         folder, deployment = self._post.folder, self._post.deployment
         assert deployment.etcd is not None
         if self.replica or seeding.was_lost(folder, self._history, deployment):
@@ -70,9 +74,9 @@ class Follower:
             raise Unavailable(f"{deployment.etcd.seed_host} has yet to begin the journal in etcd")
         return seeding.seed(folder, self._journal, deployment, lease.id)
 
-    def _follow(self, outlook: Outlook) -> Replica:
+    def _follow(self, outlook: JournalStatus) -> Replica:
         if self.replica is None:
-            seeding.clear_away(self._post.folder)
+            seeding.remove_local_journal(self._post.folder)
             self.replica = replica = Replica(self._journal, self._history)
             self._post.door.joined = lambda: replica.state.ledger.keys
         elif outlook.position < self.replica.position:
@@ -90,18 +94,20 @@ class Follower:
         self.ready = self.ready or self.master in self._archivist.matched
         return self.replica
 
-    def _sign(self, lease: Lease) -> None:
+    def _sign(self, lease: EtcdLease) -> None:
         if self._signed != (lease.id, self.ready):
-            access.sign_roll(self._journal, self._post.deployment.host, lease.id, ready=self.ready)
+            etcd_access.register_scheduler(
+                self._journal, self._post.deployment.host, lease.id, ready=self.ready
+            )
             self._signed = (lease.id, self.ready)
 
-    def _is_our_turn(self, outlook: Outlook) -> bool:
+    def _is_our_turn(self, outlook: JournalStatus) -> bool:
         """The waits only make the best scheduler the likeliest winner; etcd decides."""
         if outlook.leader:
             self._vacant_since, self._has_seen_a_master = None, True
             return False
         self._vacant_since = self._vacant_since or time.monotonic()
-        deployment, roll = self._post.deployment, access.call_roll(self._journal)
+        deployment, roll = self._post.deployment, etcd_access.live_schedulers(self._journal)
         schedulers = deployment.config.schedulers
         earlier = schedulers[: schedulers.index(deployment.host)]
         wait_s = _TURN_S * sum(roll.get(host, False) for host in earlier)

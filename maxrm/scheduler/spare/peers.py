@@ -16,18 +16,18 @@ T = TypeVar("T")
 _SLICE_S = 0.25
 
 
-class PutOff(Unavailable):
+class PeerNotReady(Unavailable):
     """The other scheduler is busy, or is not the master."""
 
 
-class Peer:
+class PeerClient:
     """For one thread."""
 
     def __init__(self, context: Context, deployment: Deployment, host: str) -> None:
         assert deployment.secrets is not None
         address = deployment.address
         if host not in address.schedulers:
-            raise PutOff(f"{host} is not one of the schedulers that this host knows")
+            raise PeerNotReady(f"{host} is not one of the schedulers that this host knows")
         self.host = host
         self._socket = client_socket(context, deployment.secrets.server, address.server_key)
         self._socket.sndhwm = 4
@@ -58,6 +58,6 @@ class Peer:
         if answer.status == "ok":
             return answer.body
         if answer.status in ("busy", "spare"):
-            raise PutOff(f"the scheduler on {self.host} cannot answer now; try again")
+            raise PeerNotReady(f"the scheduler on {self.host} cannot answer now; try again")
         message: str = decode(answer.body, tuple[str, str | None])[0]
         raise (NewerFormat if answer.status == NewerFormat.__name__ else MaxrmError)(message)

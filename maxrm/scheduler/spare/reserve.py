@@ -5,7 +5,7 @@ import select
 import time
 
 from maxrm.model.errors import Unavailable
-from maxrm.scheduler.spare import access
+from maxrm.scheduler.spare import etcd_access
 from maxrm.wire.service_process import ServiceSignals
 
 log = logging.getLogger(__name__)
@@ -16,13 +16,15 @@ _ABSENCE_S = 8.0  # longer than a keeper takes to restart a scheduler
 
 def wait_until_needed(folder: str, signals: ServiceSignals) -> bool:
     """False if the service is to end instead. Any other scheduler is needed at once."""
-    deployment = access.read_deployment(folder)
+    deployment = etcd_access.read_deployment(folder)
     journal, complete_at = None, time.monotonic()
     while deployment.etcd and deployment.etcd.reserve == deployment.host:
-        journal = journal or access.open_journal(folder, lambda: deployment)  # noqa: B023 - the latest
+        journal = journal or etcd_access.open_journal(folder, lambda: deployment)  # noqa: B023 - the latest
         try:
-            present = access.call_roll(journal)
-            gone = [host for host in access.named_schedulers(deployment) if host not in present]
+            present = etcd_access.live_schedulers(journal)
+            gone = [
+                host for host in etcd_access.named_schedulers(deployment) if host not in present
+            ]
         except Unavailable:
             gone = []
         if not gone:
@@ -33,7 +35,7 @@ def wait_until_needed(folder: str, signals: ServiceSignals) -> bool:
         if select.select([signals.fd], [], [], _LOOK_S)[0]:
             if not signals.only_reload():
                 return False
-            deployment = access.read_deployment(folder)
+            deployment = etcd_access.read_deployment(folder)
     if journal:
         journal.close()
     return True

@@ -23,12 +23,12 @@ from maxrm.wire.rpc.replication import LAST_NUMBER
 _MOVING_FILE = "journal.moving"
 
 
-def has_own_journal(folder: str) -> bool:
+def has_local_journal(folder: str) -> bool:
     moving, own = (os.path.join(folder, name) for name in (_MOVING_FILE, JOURNAL_FILE))
     return os.path.exists(own) and not os.path.exists(moving)
 
 
-def pack_up(folder: str, history: History) -> None:
+def export_local_journal(folder: str, history: History) -> None:
     with closing(SqliteJournal(os.path.join(folder, JOURNAL_FILE))) as journal:
         replica = Replica(journal, history)
     if not history.make_durable():
@@ -66,7 +66,7 @@ def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) 
     return epoch
 
 
-def clear_away(folder: str) -> None:
+def remove_local_journal(folder: str) -> None:
     """Call once etcd is seen to hold the journal."""
     journal_files.consume_permit(folder)
     if os.path.exists(os.path.join(folder, _MOVING_FILE)):

@@ -10,18 +10,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import maxrm.scheduler.spare.answers  # noqa: F401 - adds the answerers
+import maxrm.scheduler.api.handlers.spares  # noqa: F401 - adds the answerers
 from maxrm.model.errors import Unavailable
 from maxrm.monitor_master.feed import MonitorFeed
-from maxrm.scheduler.alone import lead_alone
-from maxrm.scheduler.desk.registry import Desk
-from maxrm.scheduler.master import Master, Post
-from maxrm.scheduler.spare import access, seeding
-from maxrm.scheduler.spare.archivist import Archivist
-from maxrm.scheduler.spare.etcd_upkeep import EtcdUpkeep
-from maxrm.scheduler.spare.examiner import Examiner
-from maxrm.scheduler.spare.follower import Follower
+from maxrm.scheduler.api.context import RequestContext
+from maxrm.scheduler.master import Master, SchedulerResources
+from maxrm.scheduler.spare import etcd_access, seeding
+from maxrm.scheduler.spare.etcd_maintenance import EtcdMaintenance
+from maxrm.scheduler.spare.follower import JournalFollower
+from maxrm.scheduler.spare.health_check import LeaderHealthCheck
+from maxrm.scheduler.spare.history_sync import HistorySync
 from maxrm.scheduler.spare.standby import Standby
+from maxrm.scheduler.standalone import run_standalone
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.journal import Restart
@@ -32,29 +32,29 @@ _ROLL_S = 0.5
 _STUCK_S = 150.0  # for a master that no spare deposes
 
 
-def run_with_etcd(post: Post, history: History) -> None:
+def run_with_etcd(post: SchedulerResources, history: History) -> None:
     def open_journal() -> EtcdJournal:
-        return access.open_journal(post.folder, lambda: post.deployment)
+        return etcd_access.open_journal(post.folder, lambda: post.deployment)
 
     assert post.deployment.etcd is not None
     journal = open_journal()
-    if post.deployment.etcd.seed_host == post.deployment.host and seeding.has_own_journal(
+    if post.deployment.etcd.seed_host == post.deployment.host and seeding.has_local_journal(
         post.folder
     ):
         if not _answers(journal):
             log.info("etcd does not answer yet, so the journal stays here and there is no spare")
             reached = threading.Event()
             _start(lambda: _await(journal, reached))
-            lead_alone(post, history, reached.is_set)
+            run_standalone(post, history, reached.is_set)
             return
-        seeding.pack_up(post.folder, history)
+        seeding.export_local_journal(post.folder, history)
 
-    archivist, examiner = Archivist(post, history.path), Examiner(post, open_journal())
-    upkeep = EtcdUpkeep(open_journal(), lambda: post.deployment)
+    archivist, examiner = HistorySync(post, history.path), LeaderHealthCheck(post, open_journal())
+    upkeep = EtcdMaintenance(open_journal(), lambda: post.deployment)
     _start(upkeep.run)
     _start(archivist.run)
     _start(examiner.run)
-    follower = Follower(post, journal, history, archivist)
+    follower = JournalFollower(post, journal, history, archivist)
     try:
         if epoch := Standby(post, journal, history, follower, examiner).run():
             _lead(post, journal, follower, upkeep, epoch)
@@ -64,20 +64,31 @@ def run_with_etcd(post: Post, history: History) -> None:
 
 
 def _lead(
-    post: Post, journal: EtcdJournal, follower: Follower, upkeep: EtcdUpkeep, epoch: int
+    post: SchedulerResources,
+    journal: EtcdJournal,
+    follower: JournalFollower,
+    upkeep: EtcdMaintenance,
+    epoch: int,
 ) -> None:
-    lease, host, basis = follower.lease, post.deployment.host, access.basis(post.deployment)
+    lease, host, basis = (
+        follower.lease,
+        post.deployment.host,
+        etcd_access.settings_needing_restart(post.deployment),
+    )
     assert lease is not None and follower.replica is not None
     ticked_at = called_at = time.monotonic()
 
-    def on_tick(desk: Desk) -> None:
+    def on_tick(desk: RequestContext) -> None:
         nonlocal ticked_at, called_at
         ticked_at, desk.alarms = time.monotonic(), upkeep.alarms
-        if access.basis(desk.deployment) != basis:
+        if etcd_access.settings_needing_restart(desk.deployment) != basis:
             raise Restart("the settings for etcd have changed")
         if ticked_at - called_at > _ROLL_S:
             with suppress(Unavailable):
-                roll, named = access.call_roll(journal), desk.deployment.config.schedulers
+                roll, named = (
+                    etcd_access.live_schedulers(journal),
+                    desk.deployment.config.schedulers,
+                )
                 desk.spares = tuple(name for name in named if roll.get(name) and name != host)
             called_at = time.monotonic()
 

@@ -9,16 +9,16 @@ from contextlib import closing, suppress
 import zmq
 
 from maxrm.model.errors import MaxrmError, NewerFormat, Unavailable
-from maxrm.scheduler.desk.door import Visit
-from maxrm.scheduler.master import Post
-from maxrm.scheduler.spare import access
-from maxrm.scheduler.spare.examiner import Examiner
-from maxrm.scheduler.spare.follower import Follower
-from maxrm.scheduler.spare.peers import Peer
+from maxrm.scheduler.api.server import RpcCall
+from maxrm.scheduler.master import SchedulerResources
+from maxrm.scheduler.spare import etcd_access
+from maxrm.scheduler.spare.follower import JournalFollower
+from maxrm.scheduler.spare.health_check import LeaderHealthCheck
+from maxrm.scheduler.spare.peers import PeerClient
 from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.history import History
-from maxrm.scheduler.store.journal import Deposed, Restart
+from maxrm.scheduler.store.journal import LeadershipLost, Restart
 from maxrm.wire.rpc.replication import FetchHistory, RelayMembership, SumHistory
 from maxrm.wire.transport.codec import Malformed, decode
 from maxrm.wire.transport.etcd import NoQuorum
@@ -36,15 +36,15 @@ _NO_QUORUM = (
 class Standby:
     def __init__(
         self,
-        post: Post,
+        post: SchedulerResources,
         journal: EtcdJournal,
         history: History,
-        follower: Follower,
-        examiner: Examiner,
+        follower: JournalFollower,
+        examiner: LeaderHealthCheck,
     ) -> None:
         self._post, self._journal, self._history = post, journal, history
         self._follower, self._examiner = follower, examiner
-        self._basis = access.basis(post.deployment)
+        self._basis = etcd_access.settings_needing_restart(post.deployment)
         self._standing = "the scheduler is starting"
         self._step_at = self._roll_at = 0.0
         self._relays = ThreadPoolExecutor(2)
@@ -89,7 +89,7 @@ class Standby:
             standing = f"{error}; {_NO_QUORUM}"
         except NewerFormat:
             raise
-        except (Unavailable, Deposed) as error:
+        except (Unavailable, LeadershipLost) as error:
             standing = str(error)
         if standing.partition(" (")[0] != self._standing.partition(" (")[0]:
             log.info("standing by: %s", standing)
@@ -101,8 +101,8 @@ class Standby:
         is_reserve = deployment.etcd and deployment.etcd.reserve == deployment.host
         if is_reserve and time.monotonic() >= self._roll_at:
             self._roll_at = time.monotonic() + _ROLL_S
-            roll = access.call_roll(self._journal)
-            if all(roll.get(host) for host in access.named_schedulers(deployment)):
+            roll = etcd_access.live_schedulers(self._journal)
+            if all(roll.get(host) for host in etcd_access.named_schedulers(deployment)):
                 raise Restart("the named schedulers are all back, so this one goes into reserve")
 
     def _reconfigure(self) -> None:
@@ -111,10 +111,10 @@ class Standby:
         except (MaxrmError, OSError) as error:
             log.error("the new settings are not applied: %s", error)
         self._post.feed.close()
-        if access.basis(self._post.deployment) != self._basis:
+        if etcd_access.settings_needing_restart(self._post.deployment) != self._basis:
             raise Restart("the settings for etcd have changed")
 
-    def _receive(self, visit: Visit) -> None:
+    def _receive(self, visit: RpcCall) -> None:
         """A spare shares its history, for the master may be the one that lacks some."""
         door, name, body = self._post.door, visit.question.name, visit.question.body
         is_peer = visit.user == self._post.deployment.account
@@ -143,7 +143,7 @@ class Standby:
         if not master:
             return "the pool has no master now; try again"
         try:
-            with closing(Peer(post.context, post.deployment, master)) as peer:
+            with closing(PeerClient(post.context, post.deployment, master)) as peer:
                 peer.ask(RelayMembership(user, key), None, 10.0)
         except MaxrmError as error:
             return str(error)

@@ -8,7 +8,7 @@ from maxrm.scheduler.core.state import State
 from maxrm.scheduler.store.drops import last_drop_id
 from maxrm.scheduler.store.expiry import submissions_after
 from maxrm.scheduler.store.history import History
-from maxrm.scheduler.store.sqlite import storing
+from maxrm.scheduler.store.sqlite import translate_errors
 
 _STEP_S = 0.01
 _BLOBS_PER_DELETE = 50
@@ -48,7 +48,7 @@ class BlobSweep:
             yield True
         while unused:
             some = [(unused.pop(),) for _ in range(min(len(unused), _BLOBS_PER_DELETE))]
-            with storing(history.path), database:
+            with translate_errors(history.path), database:
                 database.execute("BEGIN IMMEDIATE")
                 if self._copies() != copied:
                     return  # a job that was copied in may need any of them, so it starts again

@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS dropped (
 """
 
 
-class Total(Struct, array_like=True):
+class DroppedUsage(Struct, array_like=True):
     """Jobs that ran on the same hosts on the same days. Each attempt is the sum of theirs."""
 
     user: str
@@ -36,7 +36,7 @@ class Drop(Struct, frozen=True, kw_only=True):
     numbers: list[tuple[int, int]]  # the first and last of each run of job numbers, ascending
     submitted: tuple[float, float]  # when the first and the last were submitted
     ended_at: float  # of the last to end
-    totals: list[Total]
+    totals: list[DroppedUsage]
 
     def covers(self, number: int) -> bool:
         index = bisect_right(self.numbers, (number, LAST_NUMBER))

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from maxrm.model.errors import Unavailable
-from maxrm.scheduler.store.journal import Deposed
+from maxrm.scheduler.store.journal import LeadershipLost
 from maxrm.wire.stored import refuse_newer
 from maxrm.wire.transport.codec import decode, encode
 from maxrm.wire.transport.etcd import (
@@ -45,14 +45,14 @@ class Compacted(Unavailable):
     """What was to be read has given way to a newer snapshot."""
 
 
-class _Stored(Struct, frozen=True, array_like=True):
+class _EtcdValue(Struct, frozen=True, array_like=True):
     position: int
     data: bytes
     parts: str = ""  # the prefix of their keys, if the data is there instead
     count: int = 0
 
 
-class Seat(NamedTuple):
+class Leadership(NamedTuple):
     """Who leads."""
 
     host: str
@@ -60,9 +60,9 @@ class Seat(NamedTuple):
     since: int  # etcd's revision
 
 
-class Outlook(NamedTuple):
+class JournalStatus(NamedTuple):
     seeded: bool
-    leader: Seat | None
+    leader: Leadership | None
     epoch: int
     position: int  # of the last entry
 
@@ -76,7 +76,7 @@ class EtcdJournal:
         self._epoch = 0
         self._since = -1
 
-    def look(self, patience_s: float = 5.0) -> Outlook:
+    def look(self, patience_s: float = 5.0) -> JournalStatus:
         """Raises NewerFormat if a later release has written here."""
         names = ("format", "leader", "epoch", "position")
         format, leader, epoch, position = self.etcd.read(
@@ -84,9 +84,11 @@ class EtcdJournal:
         )
         refuse_newer("the journal in etcd", _number(format), FORMAT)
         seat = (
-            Seat(leader[0].value.decode(), leader[0].lease, leader[0].created) if leader else None
+            Leadership(leader[0].value.decode(), leader[0].lease, leader[0].created)
+            if leader
+            else None
         )
-        return Outlook(bool(format), seat, _number(epoch), _number(position))
+        return JournalStatus(bool(format), seat, _number(epoch), _number(position))
 
     def campaign(self, host: str, lease: int, above: int = 0) -> int | None:
         """Take the seat if it is free, and return an epoch above all earlier ones and `above`."""
@@ -135,7 +137,7 @@ class EtcdJournal:
             if not found[0]:
                 raise
         if not done and [pair.value for pair in found[0]] != [value]:
-            raise Deposed(f"epoch {epoch} may no longer write to the journal")
+            raise LeadershipLost(f"epoch {epoch} may no longer write to the journal")
 
     def confirm(self, epoch: int) -> None:
         self._read_as_master(epoch)
@@ -172,15 +174,15 @@ class EtcdJournal:
     def _stage(self, data: bytes, kind: str, position: int, epoch: int) -> bytes:
         """The value to commit. Parts count for nothing until then, and go with their position."""
         if len(data) <= PART_BYTES:
-            return encode(_Stored(position, data))
+            return encode(_EtcdValue(position, data))
         parts = f"{self._at(f'parts/{kind}', position)}/{os.urandom(8).hex()}/"
         starts = range(0, len(data), PART_BYTES)
         for index, start in enumerate(starts):
             self._write(epoch, put(f"{parts}{index}", data[start : start + PART_BYTES]))
-        return encode(_Stored(position, b"", parts, len(starts)))
+        return encode(_EtcdValue(position, b"", parts, len(starts)))
 
     def _whole(self, pair: KeyValue) -> tuple[int, bytes]:
-        stored: _Stored = decode(pair.value, _Stored)
+        stored: _EtcdValue = decode(pair.value, _EtcdValue)
         pieces = [stored.data]
         for index in range(stored.count):
             (part,) = self.etcd.read(get(f"{stored.parts}{index}"))
@@ -196,14 +198,14 @@ class EtcdJournal:
                 get(self._key("leader")), *gets, patience_s=_WRITE_PATIENCE_S
             )
         except Unavailable as error:
-            raise Deposed(str(error)) from None
+            raise LeadershipLost(str(error)) from None
         if epoch != self._epoch or [seat.created for seat in leader] != [self._since]:
-            raise Deposed(f"epoch {epoch} no longer holds the lease")
+            raise LeadershipLost(f"epoch {epoch} no longer holds the lease")
         return found
 
     def _write(self, epoch: int, *writes: Json) -> None:
         if not self._transact(epoch, [], list(writes))[0]:
-            raise Deposed(f"epoch {epoch} no longer holds the lease")
+            raise LeadershipLost(f"epoch {epoch} no longer holds the lease")
 
     def _fence(self) -> list[Json]:
         return [created_at(self._key("leader"), self._since)]
@@ -217,16 +219,16 @@ class EtcdJournal:
     ) -> tuple[bool, list[list[KeyValue]]]:
         """A write whose fate is unknown deposes the writer: only a fresh read can settle it."""
         if epoch != self._epoch:
-            raise Deposed(f"epoch {epoch} is not the one that was elected")
+            raise LeadershipLost(f"epoch {epoch} is not the one that was elected")
         try:
             return self.etcd.transact(
                 self._fence() + conditions, writes, reads or (), patience_s=_WRITE_PATIENCE_S
             )
         except NoQuorum as error:
-            raise Deposed(str(error)) from None
+            raise LeadershipLost(str(error)) from None
         except EtcdRejected as error:
             if error.repeated:
-                raise Deposed(str(error)) from None
+                raise LeadershipLost(str(error)) from None
             raise
 
 

@@ -23,7 +23,7 @@ def revoke(etcd: Etcd, lease: int, patience_s: float = 5.0) -> None:
         etcd.call("lease/revoke", {"ID": str(lease)}, patience_s)
 
 
-class Lease:
+class EtcdLease:
     """Renewed by a thread of its own, so that a busy scheduler keeps it."""
 
     def __init__(self, etcd: Etcd) -> None:

@@ -6,7 +6,7 @@ from datetime import date, datetime, tzinfo
 
 from maxrm.model.jobs import Attempt
 from maxrm.scheduler.core.jobs import Job, Submission
-from maxrm.scheduler.store.drops import Drop, Total, last_drop_id
+from maxrm.scheduler.store.drops import Drop, DroppedUsage, last_drop_id
 from maxrm.scheduler.store.history import History, task_key
 from maxrm.wire.transport.codec import decode
 
@@ -65,7 +65,7 @@ class _Summary:
         self._numbers: list[tuple[int, int]] = []
         self._submitted: list[float] = []
         self._ended_at = 0.0
-        self._totals: dict[object, Total] = {}
+        self._totals: dict[object, DroppedUsage] = {}
 
     def add_submission(self, submission: Submission) -> None:
         first = number = submission.number
@@ -88,7 +88,7 @@ class _Summary:
         key = (user, account, *((each.host, each.speed, self._when(*at)) for each, *at in spans))
         if key not in self._totals:
             sums = [Attempt(number=0, host=each.host, speed=each.speed) for each, _, _ in spans]
-            self._totals[key] = Total(user, account, 0, sums)
+            self._totals[key] = DroppedUsage(user, account, 0, sums)
         total = self._totals[key]
         total.jobs += 1
         for summed, (attempt, start, end) in zip(total.attempts, spans, strict=True):

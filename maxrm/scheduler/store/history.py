@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from maxrm.scheduler.core.jobs import Job, Submission
 from maxrm.scheduler.core.state import State
 from maxrm.scheduler.store import drops
-from maxrm.scheduler.store.sqlite import open_database, storing
+from maxrm.scheduler.store.sqlite import open_database, translate_errors
 from maxrm.wire.transport.codec import decode, encode
 
 HISTORY_FILE = "history.sqlite"
@@ -37,7 +37,7 @@ class History:
     def __init__(self, path: str) -> None:
         self.path = path
         self.database: sqlite3.Connection = open_database(path, _SCHEMA, _FORMAT, "NORMAL")
-        with storing(path):
+        with translate_errors(path):
             self.database.execute(drops.SCHEMA)
         self.unused_blobs: set[str] = set()  # those that a sweep is about to delete
         self.pages_added = 0  # of jobs from a backup or from another scheduler
@@ -93,7 +93,7 @@ class History:
         unwritten = (job for tasks in self._jobs.values() for job in tasks.values())
         jobs = list(islice(unwritten, most_jobs))
         submissions = [self._submissions[number] for number in {job.number for job in jobs}]
-        with storing(self.path), self.database as database:
+        with translate_errors(self.path), self.database as database:
             database.execute("BEGIN IMMEDIATE")
             database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._blobs.items())
             database.executemany(
@@ -115,7 +115,7 @@ class History:
     def make_durable(self) -> bool:
         """Must succeed before the journal drops the entries that this could be rebuilt from."""
         self.write()
-        with storing(self.path):
+        with translate_errors(self.path):
             busy, written, synced = self.database.execute("PRAGMA wal_checkpoint").fetchone()
         return not busy and bool(written == synced)
 

@@ -9,7 +9,7 @@ import sqlite3
 from maxrm.scheduler.core.jobs import OVER, Submission
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, store_drop
 from maxrm.scheduler.store.history import History
-from maxrm.scheduler.store.sqlite import storing
+from maxrm.scheduler.store.sqlite import translate_errors
 from maxrm.wire.rpc.replication import BlockChecksum, HistoryPage
 from maxrm.wire.transport.codec import decode
 
@@ -70,7 +70,7 @@ def _read_page(history: History, after: tuple[int, int], last_number: int) -> Hi
 def add_page(history: History, page: HistoryPage) -> None:
     """Raises Unavailable if the disk is full."""
     history.pages_added += 1
-    with storing(history.path), history.database as database:
+    with translate_errors(history.path), history.database as database:
         database.execute("BEGIN IMMEDIATE")
         kept = {number for number, _, _ in page.submissions if not history.was_dropped(number)}
         jobs = [row for row in page.jobs if row[0] in kept]

@@ -6,7 +6,7 @@ from typing import Protocol
 from maxrm.model.errors import MaxrmError
 
 
-class Deposed(MaxrmError):
+class LeadershipLost(MaxrmError):
     """Another scheduler leads now. This one must not act on anything that it holds."""
 
 

@@ -16,7 +16,7 @@ CREATE TABLE snapshots (position INTEGER PRIMARY KEY, body BLOB NOT NULL);
 
 
 @contextmanager
-def storing(path: str) -> Iterator[None]:
+def translate_errors(path: str) -> Iterator[None]:
     """Turn SQLite's errors into one that names the file and the cause."""
     try:
         yield
@@ -28,7 +28,7 @@ def storing(path: str) -> Iterator[None]:
 
 def open_database(path: str, schema: str, version: int, synchronous: str) -> sqlite3.Connection:
     """Make or open a database in autocommit mode. One of a newer format is refused untouched."""
-    with storing(path):
+    with translate_errors(path):
         database = sqlite3.connect(path, isolation_level=None)
         found = database.execute("PRAGMA user_version").fetchone()[0]
         refuse_newer(path, found, version)
@@ -57,14 +57,14 @@ class SqliteJournal:
         return iter(self._database.execute(query, (after,)).fetchall())
 
     def append(self, entry: bytes, position: int, epoch: int) -> None:
-        with storing(self._path):
+        with translate_errors(self._path):
             self._database.execute("INSERT INTO entries VALUES (?, ?, ?)", (position, epoch, entry))
 
     def confirm(self, epoch: int) -> None:
         """There is no other scheduler that could lead."""
 
     def save_snapshot(self, snapshot: bytes, position: int, epoch: int) -> None:
-        with storing(self._path), self._database as database:
+        with translate_errors(self._path), self._database as database:
             database.execute("BEGIN")
             database.execute("DELETE FROM snapshots")
             database.execute("DELETE FROM entries WHERE position <= ?", (position,))

@@ -7,12 +7,12 @@ from tests.rig import Pool, eventually
 # Runs on a scheduler's host. It fills etcd with keys of its own, or deletes them.
 BALLAST = """
 import glob, itertools, sys, time
-from maxrm.scheduler.spare import access
+from maxrm.scheduler.spare import etcd_access
 from maxrm.wire.transport import etcd
 
 (folder,) = glob.glob("/var/tmp/maxrm-*/*/etcd")
 folder = folder.removesuffix("/etcd")
-client = access.open_journal(folder, lambda: access.read_deployment(folder)).etcd
+client = etcd_access.open_journal(folder, lambda: etcd_access.read_deployment(folder)).etcd
 if sys.argv[1] == "delete":
     client.call("kv/deleterange", {"key": b"ballast/", "range_end": b"ballast0"})
     sys.exit()

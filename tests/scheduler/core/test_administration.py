@@ -3,9 +3,9 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import NotAllowed, NotFound, Refused
 from maxrm.model.hosts import HostReport
+from maxrm.scheduler.api.handlers.administration import statistics
 from maxrm.scheduler.core import audit, events
 from maxrm.scheduler.core.statistics import BINS_KEPT, SPARE_BINS, PoolTallies, Tally
-from maxrm.scheduler.desk.oversight import statistics
 from maxrm.wire.rpc.accounting import GetStatistics
 from maxrm.wire.rpc.admin import DrainHosts, HostAccess, RebootHost, ResumeHosts
 from maxrm.wire.rpc.requests import EditJob, MoveJob

@@ -6,9 +6,9 @@ from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import Gpu
 from maxrm.model.pool import ClusterConfig, OwnerConfig
 from maxrm.model.spec import Interactive
+from maxrm.scheduler.api.job_views import JobViews
 from maxrm.scheduler.core.demands import demand_of
 from maxrm.scheduler.core.jobs import Job
-from maxrm.scheduler.desk.job_views import JobViews
 from maxrm.scheduler.store.formats import decode_entry, decode_snapshot, encode_snapshot
 from maxrm.wire.rpc.requests import MoveJob
 from tests.scheduler.core.world import World

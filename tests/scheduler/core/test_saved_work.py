@@ -7,9 +7,9 @@ import pytest
 from maxrm.client.move_results import why_not_moved, why_not_saved
 from maxrm.model.errors import NotAllowed, Refused
 from maxrm.model.jobs import JobInfo
+from maxrm.scheduler.api.job_views import JobViews
 from maxrm.scheduler.core import moves, transitions
 from maxrm.scheduler.core.explaining import explain_waiting
-from maxrm.scheduler.desk.job_views import JobViews
 from maxrm.wire.messages import orders as o
 from maxrm.wire.messages.launcher import Reported
 from maxrm.wire.rpc.images import DiscardImages

@@ -1,6 +1,6 @@
 import pytest
 
-from maxrm.launch.waking import magic_packet
+from maxrm.launch.wake_on_lan import magic_packet
 from maxrm.wire.messages.launcher import WakeHost
 from maxrm.wire.rpc.admin import DrainHosts
 from tests.scheduler.core.world import World

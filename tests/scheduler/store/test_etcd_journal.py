@@ -6,8 +6,8 @@ import pytest
 
 from maxrm.model.errors import NewerFormat
 from maxrm.scheduler.store.etcd_journal import PART_BYTES, Compacted, EtcdJournal
-from maxrm.scheduler.store.etcd_lease import Lease, grant, revoke
-from maxrm.scheduler.store.journal import Deposed
+from maxrm.scheduler.store.etcd_lease import EtcdLease, grant, revoke
+from maxrm.scheduler.store.journal import LeadershipLost
 from maxrm.wire.transport.etcd import end_of, get, put
 from tests.rig import eventually
 from tests.rig.etcd import EtcdCluster
@@ -65,7 +65,7 @@ def test_a_deposed_master_can_neither_write_nor_confirm(journals):
         lambda: master.save_snapshot(b"late", 0, 1),
         lambda: master.confirm(1),
     ):
-        with pytest.raises(Deposed):
+        with pytest.raises(LeadershipLost):
             act()
     assert (list(spare.read(0)), spare.latest_snapshot()) == ([], (0, b"empty"))
 
@@ -91,7 +91,7 @@ def test_a_write_whose_answer_is_lost_is_stored_once(journals, monkeypatch):
     monkeypatch.setattr(master.etcd, "_post", lose_the_first)
     master.append(b"once", 1, 1)
     assert list(spare.read(0)) == [(1, b"once")]
-    with pytest.raises(Deposed):
+    with pytest.raises(LeadershipLost):
         master.append(b"another", 1, 1)
 
 
@@ -120,7 +120,7 @@ def test_a_newer_layout_is_refused(journals):
 
 def test_a_lease_tells_its_holder_when_it_is_revoked(journals):
     master, spare = journals
-    lease, told = Lease(master.etcd), []
+    lease, told = EtcdLease(master.etcd), []
     lease.when_lost = told.append
     revoke(spare.etcd, lease.id)
     assert "revoked" in eventually(lambda: lease.lost)
@@ -131,10 +131,10 @@ def test_a_member_that_is_cut_off_cannot_confirm_its_master(cluster, journals, m
     master, _ = journals
     monkeypatch.setattr("maxrm.scheduler.store.etcd_journal._WRITE_PATIENCE_S", 0)
     monkeypatch.setattr(master, "etcd", cluster.client("a", alone=True))
-    eventually(lambda: master.confirm(1) is None, ignoring=[Deposed])
+    eventually(lambda: master.confirm(1) is None, ignoring=[LeadershipLost])
     cluster.rig.partition("a", "desk")
     try:
-        with pytest.raises(Deposed, match="no quorum"):
+        with pytest.raises(LeadershipLost, match="no quorum"):
             master.confirm(1)
     finally:
         cluster.rig.heal()

@@ -1,0 +1,1 @@
+"""The functions that answer queries and prepare changes for the core."""

@@ -1,0 +1,189 @@
+"""The scheduler's side of backup and restore."""
+
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from maxrm.model.admin import AdminAct
+from maxrm.model.backup import Restored
+from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
+from maxrm.model.jobs import split_id
+from maxrm.scheduler.api import job_lookup
+from maxrm.scheduler.api.context import RequestContext, answers, prepares
+from maxrm.scheduler.core import restoring
+from maxrm.scheduler.core.audit import ActAudited
+from maxrm.scheduler.core.context import Core, serves
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.jobs import OVER, Phase, Submission
+from maxrm.scheduler.core.records import EpochBegan, RequestServed
+from maxrm.scheduler.core.state import State
+from maxrm.scheduler.store import history_pages
+from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, drop_id_of
+from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_snapshot
+from maxrm.scheduler.store.journal import Restart
+from maxrm.wire.rpc import replication
+from maxrm.wire.rpc.replication import HistoryPage
+from maxrm.wire.rpc.requests import Request
+from maxrm.wire.transport.codec import decode, encode
+from maxrm.wire.transport.frames import MAX_FRAME_BYTES
+
+_EPOCH_GAP = 1_000  # more than there can have been masters since the backup
+
+
+def check_pool_account(desk: RequestContext, asked: Asked[Any]) -> None:
+    """These requests show every job's environment, or run jobs as any user."""
+    if asked.user != desk.deployment.account:
+        raise NotAllowed(f"only {desk.deployment.account}, who runs the pool, may do this")
+
+
+@answers(replication.BeginBackup)
+def begin_backup(desk: RequestContext, asked: Asked[replication.BeginBackup]) -> bytes:
+    check_pool_account(desk, asked)
+    desk.replica.history.write()
+    snapshot = zlib.compress(encode_snapshot(desk.core.state), 1)
+    if len(snapshot) > MAX_FRAME_BYTES * 3 // 4:
+        raise Refused(
+            "the unfinished jobs take over 48 MiB compressed; back up when there are fewer"
+        )
+    return snapshot
+
+
+@answers(replication.ReadHistory)
+def read_history(desk: RequestContext, asked: Asked[replication.ReadHistory]) -> HistoryPage:
+    check_pool_account(desk, asked)
+    request = asked.request
+    return history_pages.read_page(desk.replica.history, request.after, request.last_number)
+
+
+@prepares(replication.BeginRestore)
+def begin_restore(desk: RequestContext, asked: Asked[replication.BeginRestore]) -> Asked[Any]:
+    check_pool_account(desk, asked)
+    backup = _backup(asked.request.snapshot)
+    _refuse_other_jobs(
+        desk, [*_submissions(asked.request.first_page), *backup.submissions.values()]
+    )
+    _refuse_to_drop_other_jobs(desk, asked.request.first_page)
+    return Asked(asked.id, asked.user, _SkipIds(restoring.skip_ids(desk.core.state, backup)))
+
+
+class _SkipIds(Request, frozen=True):
+    record: restoring.IdsSkipped
+
+
+@serves(_SkipIds)
+def skip_ids(core: Core, asked: Asked[_SkipIds]) -> None:
+    if asked.user != core.account:
+        raise NotAllowed(f"only {core.account}, who runs the pool, may do this")
+    core.record(asked.request.record)
+
+
+@answers(replication.RestoreHistory)
+def restore_history(desk: RequestContext, asked: Asked[replication.RestoreHistory]) -> None:
+    check_pool_account(desk, asked)
+    page, unfinished = asked.request.page, desk.core.state.submissions
+    _refuse_other_jobs(desk, _submissions(page))
+    _refuse_to_drop_other_jobs(desk, page)
+    page = replace(
+        page,
+        jobs=[row for row in page.jobs if row[0] not in unfinished],
+        submissions=[row for row in page.submissions if row[0] not in unfinished],
+    )
+    history_pages.add_page(desk.replica.history, page)
+
+
+@answers(replication.FinishRestore)
+def finish_restore(desk: RequestContext, asked: Asked[replication.FinishRestore]) -> Restored:
+    """Commits past the core and restarts. The client asks again, and the next master answers."""
+    check_pool_account(desk, asked)
+    state, replica = desk.core.state, desk.replica
+    if (earlier := state.served.get(asked.id)) is not None:
+        return decode(earlier, Restored)
+    if desk.problem or not replica.history.make_durable():
+        raise Unavailable(desk.problem or "the history is busy; restore again")
+    backup = _backup(asked.request.snapshot)
+    _refuse_other_jobs(desk, backup.submissions.values())
+    records = restoring.restore(state, backup, lambda id: _ending(desk, id), desk.core.now.wall)
+    epoch = max(state.ledger.epoch, backup.ledger.epoch + _EPOCH_GAP) + 1
+    records += [restoring.skip_ids(state, backup), EpochBegan(epoch, state.ledger.master)]
+    records.append(ActAudited(AdminAct(desk.core.now.wall, asked.user, "restore")))
+
+    rehearsal = decode_snapshot(encode_snapshot(state))
+    for record in records:
+        record.apply(rehearsal)
+    result = Restored(
+        restored_jobs=rehearsal.unfinished.total() - state.unfinished.total(),
+        held_jobs=sum(each.counts.get("held", 0) for each in rehearsal.submissions.values()),
+        next_id=str(rehearsal.ledger.next_number),
+        epoch=epoch,
+    )
+    entry = encode_entry([*records, RequestServed(asked.id, encode(result))])
+    replica.journal.append(entry, replica.position + 1, state.ledger.epoch)
+    raise Restart("a backup was restored")
+
+
+def _backup(snapshot: bytes) -> State:
+    try:
+        return decode_snapshot(zlib.decompress(snapshot))
+    except zlib.error as error:
+        raise InvalidInput(f"the backup is damaged ({error})") from None
+
+
+def _submissions(page: HistoryPage) -> list[Submission]:
+    return [decode(body, Submission) for _, _, body in page.submissions]
+
+
+def _refuse_other_jobs(desk: RequestContext, saved: Iterable[Submission]) -> None:
+    database = desk.replica.history.database
+    submitted: dict[int, tuple[float, float]] = {}  # by drop
+    for each in saved:
+        own = job_lookup.find_submission(desk, each.number)
+        if own and (own.user, own.submitted_at) != (each.user, each.submitted_at):
+            raise _other_job(each.number)
+        if id := drop_id_of(database, each.number, each.number):
+            if id not in submitted:
+                query = "SELECT body FROM jobs WHERE number = ? AND task = ?"
+                (body,) = database.execute(query, (DROP_NUMBER, id)).fetchone()
+                submitted[id] = decode(body, Drop).submitted
+            if not submitted[id][0] <= each.submitted_at <= submitted[id][1]:
+                raise _other_job(each.number)
+
+
+def _refuse_to_drop_other_jobs(desk: RequestContext, page: HistoryPage) -> None:
+    """A drop deletes the jobs that have its numbers, so these must be the same jobs."""
+    history = desk.replica.history
+    history.take(desk.core.state)
+    for drop in history_pages.drops_in(page):
+        numbers = set(filter(drop.covers, desk.core.state.submissions))
+        for first, last in drop.numbers:
+            numbers.update(history.numbers(first, last, None, last - first + 1))
+        for number in numbers:
+            own = job_lookup.find_submission(desk, number)
+            if own and not drop.submitted[0] <= own.submitted_at <= drop.submitted[1]:
+                raise _other_job(number)
+            if number in desk.core.state.submissions:
+                raise Refused(
+                    f"job {number} is unfinished here, but had ended when the backup was made; "
+                    "cancel it, and restore again"
+                )
+
+
+def _other_job(number: int) -> Refused:
+    return Refused(
+        f"job {number} of this pool is not the backup's job {number}; start a pool under a new "
+        "name, and restore there before anything is submitted"
+    )
+
+
+def _ending(desk: RequestContext, id: str) -> Phase | None:
+    try:
+        submission, job = job_lookup.look_up(desk, id)
+    except NotFound:
+        # How a dropped job ended is not known, but it must not run again.
+        return "cancelled" if desk.replica.history.was_dropped(split_id(id)[0]) else None
+    if job is not None:
+        return job.phase if job.phase in OVER else None
+    if submission.ended_at is None:
+        return None
+    return "completed" if submission.all_completed() else "failed"

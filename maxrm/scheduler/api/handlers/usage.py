@@ -1,0 +1,151 @@
+"""Answers `usage` in pages, each of which takes the scheduler only a moment.
+
+The first page has the unfinished jobs, and fixes the last row of the history that the others
+read. So a job that ends in between counts once.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from maxrm.model.errors import InvalidInput, Unavailable
+from maxrm.model.jobs import Attempt
+from maxrm.scheduler.api.context import Busy, RequestContext, answers
+from maxrm.scheduler.api.handlers.usage_sums import UsageSums
+from maxrm.scheduler.core.budgets import budgets
+from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.jobs import Job, Submission
+from maxrm.scheduler.core.prices import Prices
+from maxrm.scheduler.store.drops import DROP_NUMBER, Drop
+from maxrm.scheduler.store.history import History
+from maxrm.wire.rpc.accounting import SumUsage, UsageCursor, UsagePage
+from maxrm.wire.transport.codec import decode
+
+PAGE_S = 0.05
+_JOBS_PER_WRITE = 4_000
+_NEXT_PAGE_S = 2.0  # within which a client asks for it
+_ENDED_JOBS = """
+SELECT ended_at, rowid, number, body FROM jobs INDEXED BY jobs_by_end
+WHERE {} AND +rowid <= :last_row ORDER BY ended_at, rowid
+"""
+# One query for both would walk past all that ended in the same instant, as a cancelled array does.
+_NEXT_JOBS = ("ended_at = :ended_at AND rowid > :row", "ended_at > :ended_at")
+
+
+@dataclass(slots=True)
+class TimeBudget:
+    """Keeps costly answers, whoever asks for them, to half of the scheduler's time."""
+
+    _free_at: float = 0.0
+    _began_at: float = 0.0
+
+    def __enter__(self) -> None:
+        self._began_at = time.monotonic()
+        if self._began_at < self._free_at:
+            raise Busy
+
+    def __exit__(self, *_: object) -> None:
+        self._free_at = 2 * time.monotonic() - self._began_at
+
+
+pace = TimeBudget()
+
+
+def check_period(since: float | None, until: float | None) -> None:
+    if not all(abs(at) < 1e11 for at in (since, until) if at is not None):
+        raise InvalidInput("a period's ends must be Unix times")
+    if since is not None and until is not None and since >= until:
+        raise InvalidInput("the period must begin before it ends")
+
+
+@answers(SumUsage)
+def sum_usage(desk: RequestContext, asked: Asked[SumUsage]) -> UsagePage:
+    request, core, history = asked.request, desk.core, desk.replica.history
+    check_period(request.since, request.until)
+    with pace:
+        resumed = request.after if request.after and request.after.mark == _mark(desk) else None
+        cursor = resumed or _first_cursor(desk, request.since)
+        sums = UsageSums(request, Prices(core), cursor.now)
+        if resumed is None:
+            for submission, attempts in _unfinished(core):
+                sums.add_job(submission.user, submission.spec.account, attempts)
+        following = _add_ended(history, cursor, sums)
+    if following:
+        desk.summing_until = time.monotonic() + _NEXT_PAGE_S
+    return UsagePage(
+        first=resumed is None,
+        now=cursor.now,
+        currency=core.config.currency,
+        rows=tuple(sums.rows.values()),
+        total=sums.total,
+        budgets=() if resumed else tuple(budgets(core).values()),
+        next=following,
+    )
+
+
+def _mark(desk: RequestContext) -> str:
+    """The history has other rows on another scheduler, after a replay, and after a drop."""
+    query = "SELECT count(*) FROM jobs WHERE number = ?"
+    (drops,) = desk.replica.history.database.execute(query, (DROP_NUMBER,)).fetchone()
+    return f"{desk.core.state.ledger.epoch}:{id(desk.core)}:{drops}"
+
+
+def write_history(desk: RequestContext) -> None:
+    """Write some of the history, and raise Busy unless all of it is written then."""
+    history = desk.replica.history
+    if desk.problem and history.is_behind:
+        raise Unavailable(desk.problem)
+    history.write(_JOBS_PER_WRITE)
+    if history.is_behind:
+        raise Busy("it is writing its history")
+
+
+def _first_cursor(desk: RequestContext, since: float | None) -> UsageCursor:
+    write_history(desk)
+    history, mark = desk.replica.history, _mark(desk)
+    last_row = history.database.execute("SELECT max(rowid) FROM jobs").fetchone()[0] or 0
+    return UsageCursor(mark, desk.core.now.wall, last_row, -math.inf if since is None else since, 0)
+
+
+def _unfinished(core: Core) -> Iterator[tuple[Submission, tuple[Attempt, ...]]]:
+    for submission in core.state.submissions.values():
+        if submission.started_at is None:
+            continue
+        for job in [job for job in submission.jobs.values() if job.attempts]:
+            attempts = job.attempts
+            if run := core.runs.get(job.id):
+                present = replace(
+                    attempts[-1],
+                    ran_s=run.ran_s,
+                    cpu_s=run.cpu_s,
+                    peak_memory_mib=run.peak_memory_mib,
+                )
+                attempts = (*attempts[:-1], present)
+            yield submission, attempts
+
+
+def _add_ended(history: History, cursor: UsageCursor, sums: UsageSums) -> UsageCursor | None:
+    deadline = time.monotonic() + PAGE_S
+    values = {"ended_at": cursor.ended_at, "row": cursor.row, "last_row": cursor.last_row}
+    submissions: dict[int, Submission | None] = {}
+    for condition in _NEXT_JOBS:
+        with closing(history.database.execute(_ENDED_JOBS.format(condition), values)) as rows:
+            for ended_at, row, number, body in rows:
+                if number == DROP_NUMBER:
+                    drop: Drop = decode(body, Drop)
+                    for total in drop.totals:
+                        sums.add_job(total.user, total.account, total.attempts, total.jobs)
+                else:
+                    job: Job = decode(body, Job)
+                    if job.attempts and number not in submissions:
+                        submissions[number] = history.submission(number)
+                    if submission := submissions.get(number):
+                        sums.add_job(submission.user, submission.spec.account, job.attempts)
+                if time.monotonic() >= deadline:
+                    return replace(cursor, ended_at=ended_at, row=row)
+    return None
