@@ -13,8 +13,8 @@ from benchmarks.figures import Figure, Target, growth
 from benchmarks.usage import cpu_s, resident_mb
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.machine import Scheduler
-from maxrm.scheduler.core.records import Record
+from maxrm.scheduler.core.state.records import Record
+from maxrm.scheduler.core.state_machine import Scheduler
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.history import HISTORY_FILE, History
 from maxrm.scheduler.store.replica import Replica

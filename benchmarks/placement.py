@@ -9,7 +9,7 @@ import time
 from benchmarks.figures import Figure, Target, growth
 from maxrm.model.hosts import HostReport, HostSample
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.records import AttemptPlaced
+from maxrm.scheduler.core.state.records import AttemptPlaced
 from maxrm.wire.messages import orders
 from maxrm.wire.messages.launcher import Reported
 from tests.scheduler.core.world import World

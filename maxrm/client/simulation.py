@@ -27,7 +27,7 @@ def simulate(
 
     With a `presence` trace, each of its desks is such a host, and the other options apply.
     """
-    from maxrm.simulate.run import Desks, Simulation
+    from maxrm.simulate.run import Simulation, Workstations
 
     workload = _history_of(source) if isinstance(source, Client) else read_swf(source)
     cpus = cpus or workload.cpus
@@ -36,7 +36,7 @@ def simulate(
     usual, desks = OwnerConfig(), None
     if presence is not None:
         usual_grace_s = 0.0 if guests == "killed" else usual.grace_s
-        desks = Desks(
+        desks = Workstations(
             trace=read_presence_trace(presence),
             guests=guests,
             idle_s=usual.idle_s if idle_s is None else idle_s,

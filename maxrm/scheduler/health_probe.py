@@ -9,10 +9,10 @@ from maxrm.model.hosts import HostFacts, HostReport, HostSample
 from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.machine import Scheduler
 from maxrm.scheduler.core.policy import Policy
-from maxrm.scheduler.core.records import AttemptPlaced
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state.records import AttemptPlaced
+from maxrm.scheduler.core.state_machine import Scheduler
 from maxrm.wire.rpc.requests import SubmitJob
 
 JOB = JobSpec(command=("true",), folder="/", cpus=4, memory_mib=4096, os="Linux", tags=("trial",))

@@ -19,9 +19,9 @@ from maxrm.scheduler.api.handlers.retention import ExpirySearch
 from maxrm.scheduler.api.router import RequestRouter
 from maxrm.scheduler.api.server import RpcCall, RpcServer
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.context import Instruction
-from maxrm.scheduler.core.machine import Scheduler
-from maxrm.scheduler.core.records import EpochBegan, Record
+from maxrm.scheduler.core.state.leader import Instruction
+from maxrm.scheduler.core.state.records import EpochBegan, Record
+from maxrm.scheduler.core.state_machine import Scheduler
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.lease_renewal import LeaseRenewal
 from maxrm.scheduler.store.replica import Replica

@@ -22,7 +22,7 @@ _Change = orders.SetPaused | orders.CheckpointAttempt | orders.StopAttempt
 
 
 @dataclass(slots=True, eq=False)
-class Guest:
+class SimulatedAttempt:
     key: orders.AttemptKey
     user: str
     host: str
@@ -36,7 +36,7 @@ class Guest:
 
 
 @dataclass(slots=True)
-class Tally:
+class WorkTotals:
     """In CPU seconds."""
 
     lost: float = 0.0
@@ -45,14 +45,14 @@ class Tally:
     ended_at: dict[str, float] = field(default_factory=dict)
 
 
-class Hosts:
+class SimulatedHosts:
     def __init__(self, job_of: Callable[[str], LoggedJob]) -> None:
         self.now = 0.0
         self.news: deque[FromLauncher] = deque()
-        self.guests: dict[orders.AttemptKey, Guest] = {}
-        self.tally = Tally()
+        self.guests: dict[orders.AttemptKey, SimulatedAttempt] = {}
+        self.tally = WorkTotals()
         self._job_of = job_of
-        self._ends: list[tuple[float, int, Guest]] = []
+        self._ends: list[tuple[float, int, SimulatedAttempt]] = []
         self._numbers = count()
 
     def next_end(self) -> float:
@@ -67,7 +67,7 @@ class Hosts:
             self.tally.ended_at[guest.key[0]] = now
             self.end(guest, "completed")
 
-    def on(self, host: str) -> Iterator[Guest]:
+    def on(self, host: str) -> Iterator[SimulatedAttempt]:
         return iter([guest for guest in self.guests.values() if guest.host == host])
 
     def obey(self, message: Connect | Deliver | CopyImage) -> None:
@@ -83,7 +83,9 @@ class Hosts:
 
     def _start(self, message: Deliver, order: orders.StartAttempt) -> None:
         key, job, done_s = (order.job, order.attempt), self._job_of(order.job), order.launch.ran_s
-        guest = Guest(key, message.user, message.host, job, done_s, done_s, self.now, order.paused)
+        guest = SimulatedAttempt(
+            key, message.user, message.host, job, done_s, done_s, self.now, order.paused
+        )
         self.guests[key] = guest
         self.tally.restores += order.image is not None
         if order.launch.movable:  # it is examined at once, and nothing ever keeps it from moving
@@ -92,7 +94,7 @@ class Hosts:
             self._report(guest, orders.AttemptStarted(*key))
         self._plan_end(guest)
 
-    def _change(self, guest: Guest, order: _Change) -> None:
+    def _change(self, guest: SimulatedAttempt, order: _Change) -> None:
         self._account(guest)
         if isinstance(order, orders.StopAttempt):
             self.end(guest, order.outcome)
@@ -106,7 +108,7 @@ class Hosts:
             self._report(guest, orders.Checkpointed(*guest.key, image, guest.paused))
         self._plan_end(guest)
 
-    def freeze(self, guest: Guest, frozen: bool) -> None:
+    def freeze(self, guest: SimulatedAttempt, frozen: bool) -> None:
         self._account(guest)
         guest.frozen = frozen
         ran_s = guest.done_s - guest.began_with_s
@@ -114,7 +116,7 @@ class Hosts:
         self._report(guest, changed)
         self._plan_end(guest)
 
-    def end(self, guest: Guest, outcome: Outcome) -> None:
+    def end(self, guest: SimulatedAttempt, outcome: Outcome) -> None:
         self._account(guest)
         del self.guests[guest.key]
         guest.ends_at, ran_s = None, guest.done_s - guest.began_with_s
@@ -122,18 +124,18 @@ class Hosts:
             self.tally.lost += ran_s * guest.job.cpus
         self._report(guest, orders.AttemptEnded(*guest.key, outcome, ran_s=ran_s))
 
-    def _account(self, guest: Guest) -> None:
+    def _account(self, guest: SimulatedAttempt) -> None:
         span_s, guest.since = self.now - guest.since, self.now
         if guest.frozen:
             self.tally.frozen += span_s * guest.job.cpus
         elif not guest.paused:
             guest.done_s += span_s
 
-    def _plan_end(self, guest: Guest) -> None:
+    def _plan_end(self, guest: SimulatedAttempt) -> None:
         guest.ends_at = None
         if not (guest.paused or guest.frozen):
             guest.ends_at = self.now + max(guest.job.run_s - guest.done_s, 0)
             heapq.heappush(self._ends, (guest.ends_at, next(self._numbers), guest))
 
-    def _report(self, guest: Guest, report: orders.Report) -> None:
+    def _report(self, guest: SimulatedAttempt, report: orders.Report) -> None:
         self.news.append(Reported(guest.user, guest.host, report))

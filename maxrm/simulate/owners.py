@@ -10,18 +10,24 @@ from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import HostReport, HostSample
 from maxrm.monitor_master.curves import ClassCurves
 from maxrm.monitor_master.curves.calendar import Calendar
-from maxrm.simulate.hosts import Hosts
+from maxrm.simulate.hosts import SimulatedHosts
 
 AWAY = HostSample(owner="absent", disk_free_mib=2**20)
 _THERE = HostSample(owner="present", disk_free_mib=2**20)
 _NO_LOAD = (0.0,) * len(HORIZONS_S)
 
 
-class Owners:
+class SimulatedOwners:
     """A row's value holds until the next row. A gap counts as present, for unknown is unsafe."""
 
     def __init__(
-        self, trace: Trace, hosts: Hosts, idle_s: float, grace_s: float, kills: bool, learns: bool
+        self,
+        trace: Trace,
+        hosts: SimulatedHosts,
+        idle_s: float,
+        grace_s: float,
+        kills: bool,
+        learns: bool,
     ) -> None:
         self.returns = self.disturbed = 0
         self.knows_rhythm = False

@@ -11,11 +11,11 @@ from maxrm.model.pool import HostConfig, OwnerConfig, PoolConfig
 from maxrm.model.simulation import Guests, LoggedJob, OwnerEffects, Simulated, Workload
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.machine import Scheduler
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state_machine import Scheduler
 from maxrm.scheduler.policies import load_policies
-from maxrm.simulate.hosts import Hosts
-from maxrm.simulate.owners import AWAY, Owners
+from maxrm.simulate.hosts import SimulatedHosts
+from maxrm.simulate.owners import AWAY, SimulatedOwners
 from maxrm.wire.messages.launcher import Connect, CopyImage, Deliver
 from maxrm.wire.rpc.requests import SubmitJob
 
@@ -25,7 +25,7 @@ _SHORTEST_S = 10.0  # for the bounded slowdown
 
 
 @dataclass(frozen=True, kw_only=True)
-class Desks:
+class Workstations:
     """Each column of the trace is a host with an owner."""
 
     trace: Trace
@@ -36,20 +36,22 @@ class Desks:
 
 
 class Simulation:
-    def __init__(self, workload: Workload, cpus: int, policy: str, desks: Desks | None) -> None:
+    def __init__(
+        self, workload: Workload, cpus: int, policy: str, desks: Workstations | None
+    ) -> None:
         self._jobs = [job for job in workload.jobs if job.cpus <= cpus]
         if not self._jobs:
             raise InvalidInput(f"every job is wider than {cpus} CPUs; raise --cpus", "cpus")
         self._skipped = workload.skipped + len(workload.jobs) - len(self._jobs)
         self._cpus, self._policy, self._desks = cpus, policy, desks
         self._names = desks.trace.hosts if desks else ("machine",)
-        self._hosts = Hosts(lambda id: self._jobs[int(id) - 1])
+        self._hosts = SimulatedHosts(lambda id: self._jobs[int(id) - 1])
         self._start = self._hosts.now = desks.trace.times[0] if desks else 0.0
         self._offset_s = self._start - self._jobs[0].submitted_s
         self._kills = desks is not None and desks.guests == "killed"
-        self._owners: Owners | None = None
+        self._owners: SimulatedOwners | None = None
         if desks:
-            self._owners = Owners(
+            self._owners = SimulatedOwners(
                 desks.trace, self._hosts, desks.idle_s, desks.grace_s, self._kills, desks.prediction
             )
         config = PoolConfig(

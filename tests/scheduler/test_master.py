@@ -5,8 +5,8 @@ FAULT = """
 import sys
 
 if "maxrm.scheduler" in sys.orig_argv:
-    import maxrm.scheduler.core.machine
-    from maxrm.scheduler.core.context import SERVERS
+    import maxrm.scheduler.core.state_machine
+    from maxrm.scheduler.core.state.leader import SERVERS
     from maxrm.wire.rpc.requests import SubmitJob
 
     def serve(core, asked, submit=SERVERS[SubmitJob]):

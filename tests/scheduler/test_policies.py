@@ -9,7 +9,7 @@ from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import Gpu
 from maxrm.model.pool import OwnerConfig
 from maxrm.scheduler.core.events import HostsReported
-from maxrm.scheduler.core.explaining import explain_waiting
+from maxrm.scheduler.core.queue.explanations import explain_waiting
 from tests.scheduler.core.world import World
 
 PAGE = Path(__file__).parents[2] / "docs" / "placement.md"

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from maxrm.model.deployment import Deployment
 from maxrm.monitor_master.feed import MonitorFeed
-from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.store.replica import Replica
 
 R = TypeVar("R")
@@ -16,7 +16,7 @@ R = TypeVar("R")
 @dataclass(slots=True)
 class RequestContext:
     deployment: Deployment
-    core: Core
+    core: LeaderState
     replica: Replica
     feed: MonitorFeed
     led_since: float  # monotonic

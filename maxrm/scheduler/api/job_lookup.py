@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from maxrm.model.errors import InvalidInput, NotFound
 from maxrm.model.jobs import job_id, split_id
 from maxrm.scheduler.api.context import RequestContext
-from maxrm.scheduler.core.jobs import Job, Submission
+from maxrm.scheduler.core.state.jobs import Job, Submission
 
 MOST_SELECTED = 250_000
 

@@ -9,11 +9,11 @@ from maxrm.model import expansion
 from maxrm.model.jobs import Attempt, JobInfo, JobState
 from maxrm.model.spec import JobSpec
 from maxrm.model.substitution import TooLarge
-from maxrm.scheduler.core.context import Core, Run
-from maxrm.scheduler.core.explaining import gate_reason, queue_reason
-from maxrm.scheduler.core.jobs import OVER, PLACED, Job, Phase, Submission
-from maxrm.scheduler.core.movability import Movability, movability, movability_of_array
-from maxrm.scheduler.core.waiting import Lane
+from maxrm.scheduler.core.migration.movability import Movability, movability, movability_of_array
+from maxrm.scheduler.core.queue.explanations import deferral_reason, queue_reason
+from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.state.lanes import Lane
+from maxrm.scheduler.core.state.leader import LeaderState, Run
 
 _MOST_LANES_EXPLAINED = 100
 _ARRAY_STATES: tuple[JobState, ...] = (
@@ -35,7 +35,7 @@ class ArrayTasks:
     It holds for one moment, and answers that are made in that moment can share it.
     """
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: LeaderState) -> None:
         self._core = core
         self._known: dict[tuple[int, bool], tuple[Movability, float | None]] = {}
 
@@ -61,7 +61,7 @@ class ArrayTasks:
 class JobViews:
     """Makes the rows of one answer to one reader."""
 
-    def __init__(self, core: Core, reader: str, tasks: ArrayTasks | None = None) -> None:
+    def __init__(self, core: LeaderState, reader: str, tasks: ArrayTasks | None = None) -> None:
         self._core, self._reader, self._tasks = core, reader, tasks or ArrayTasks(core)
         self._reasons: dict[Lane, str] = {}
 
@@ -158,7 +158,7 @@ class JobViews:
     def _standing(self, submission: Submission, job: Job) -> tuple[JobState, str]:
         state = state_of(submission, job.phase)
         if state == "deferred":
-            return state, gate_reason(submission, self._core.now.wall)
+            return state, deferral_reason(submission, self._core.now.wall)
         if job.phase == "queued":
             return state, job.reason or self._queue_reason(submission, job)
         if job.phase not in PLACED:

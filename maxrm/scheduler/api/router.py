@@ -11,8 +11,8 @@ from maxrm.scheduler.api.context import ANSWERERS, PREPARERS, Busy, DeferredAnsw
 from maxrm.scheduler.api.query_queue import QueryQueue
 from maxrm.scheduler.api.server import RpcCall, RpcServer
 from maxrm.scheduler.api.subscriptions import JobWaits, PoolWatchers
-from maxrm.scheduler.core.context import SERVERS
 from maxrm.scheduler.core.events import Asked, Reply
+from maxrm.scheduler.core.state.leader import SERVERS
 from maxrm.wire.rpc.requests import AwaitJobs, Watch
 from maxrm.wire.transport.codec import decode
 

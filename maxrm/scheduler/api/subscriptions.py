@@ -15,7 +15,7 @@ from maxrm.scheduler.api.handlers.pool_status import host_info
 from maxrm.scheduler.api.job_views import ArrayTasks, JobViews
 from maxrm.scheduler.api.server import MOST_ANSWER_BYTES, RpcCall, RpcServer
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.jobs import Job, Submission
+from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.wire.rpc.requests import AwaitJobs, ListJobs
 from maxrm.wire.transport.codec import encode
 

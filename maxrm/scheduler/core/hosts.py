@@ -68,7 +68,7 @@ class Host:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Booking:
+class HostBooking:
     """Hosts that are set apart for a time, which is in Unix time."""
 
     id: str
@@ -90,7 +90,7 @@ class HostTable:
         ]
         self.by_name = {host.name: host for host in self.rows}
         self.by_lower_name = {host.name.lower(): host for host in self.rows}
-        self.bookings: list[Booking] = []
+        self.bookings: list[HostBooking] = []
         self.knows_rhythm = False
         self.all_dedicated = all(host.config.dedicated for host in self.rows)
         self.any_owned = any(host.config.owner for host in self.rows)
@@ -148,7 +148,7 @@ class HostTable:
         return values
 
     def measure(self, host: Host, measured: HostFacts) -> None:
-        facts = host.facts = _declared_over(measured, host.config)
+        facts = host.facts = _with_declared_values(measured, host.config)
         row = host.row
         self.cpus[row], self.memory_mib[row] = facts.cpus, facts.memory_mib
         self.cpu_share[row] = 1 / max(facts.cpus, 1)
@@ -195,7 +195,7 @@ class HostTable:
         self.latency_ms[row] = sample.latency_ms
 
 
-def _declared_over(facts: HostFacts, config: HostConfig) -> HostFacts:
+def _with_declared_values(facts: HostFacts, config: HostConfig) -> HostFacts:
     fields = ("ip", "os", "release", "arch", "cpus", "memory_mib", "speed", "mac")
     declared = {name: value for name in fields if (value := getattr(config, name)) is not None}
     if config.gpus is not None:

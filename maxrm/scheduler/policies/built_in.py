@@ -1,9 +1,15 @@
 """The policies that come with maxrm."""
 
-from maxrm.scheduler.core.constraints import owner_expected
+from maxrm.scheduler.core.placement.constraints import owner_expected
+from maxrm.scheduler.core.placement.priorities import (
+    SHARING,
+    arrival,
+    length,
+    short_and_modest,
+    shortness,
+)
+from maxrm.scheduler.core.placement.scoring import PREDICTIVE
 from maxrm.scheduler.core.policy import Policy
-from maxrm.scheduler.core.priorities import SHARING, arrival, length, short_and_modest, shortness
-from maxrm.scheduler.core.terms import PREDICTIVE
 
 DEFAULT = Policy(
     priorities=SHARING,

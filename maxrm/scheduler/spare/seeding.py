@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import Unavailable
-from maxrm.scheduler.core.lost_journal import take_origin
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.reconciliation.lost_journal import apply_origin
+from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.store.drops import last_drop_id
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
@@ -58,7 +58,7 @@ def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) 
     except FileNotFoundError:
         position, snapshot = 0, encode_snapshot(State())
     state = decode_snapshot(snapshot)
-    if take_origin(state, deployment):
+    if apply_origin(state, deployment):
         snapshot = encode_snapshot(state)
     epoch = journal.campaign(deployment.host, lease, state.ledger.epoch)
     if epoch is not None and not journal.look().seeded:

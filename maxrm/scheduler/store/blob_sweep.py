@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from maxrm.model.errors import Unavailable
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.store.drops import last_drop_id
 from maxrm.scheduler.store.expiry import submissions_after
 from maxrm.scheduler.store.history import History

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, tzinfo
 
 from maxrm.model.jobs import Attempt
-from maxrm.scheduler.core.jobs import Job, Submission
+from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.store.drops import Drop, DroppedUsage, last_drop_id
 from maxrm.scheduler.store.history import History, task_key
 from maxrm.wire.transport.codec import decode

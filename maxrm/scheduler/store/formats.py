@@ -5,11 +5,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-import maxrm.scheduler.core.machine
-import maxrm.scheduler.core.retention  # noqa: F401 - these make every record and part known
+import maxrm.scheduler.core.state_machine  # noqa: F401
 from maxrm.model.errors import NewerFormat
-from maxrm.scheduler.core.records import Record
-from maxrm.scheduler.core.state import Ledger, Part, State
+from maxrm.scheduler.core.state.durable import Ledger, State, StatePart
+from maxrm.scheduler.core.state.records import Record
 from maxrm.wire.stored import refuse_newer
 from maxrm.wire.transport.codec import decode, encode
 
@@ -45,7 +44,7 @@ def encode_snapshot(state: State) -> bytes:
 
 
 def decode_snapshot(snapshot: bytes) -> State:
-    kinds: dict[str, type[Ledger | Part]] = {"Ledger": Ledger, **Part.kinds}
+    kinds: dict[str, type[Ledger | StatePart]] = {"Ledger": Ledger, **StatePart.kinds}
     ledger, *parts = _unpack(snapshot, kinds, "the journal's snapshot")
     assert isinstance(ledger, Ledger)
-    return State(ledger, [part for part in parts if isinstance(part, Part)])
+    return State(ledger, [part for part in parts if isinstance(part, StatePart)])

@@ -6,8 +6,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from maxrm.scheduler.core.jobs import Job, Submission
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.store import drops
 from maxrm.scheduler.store.sqlite import open_database, translate_errors
 from maxrm.wire.transport.codec import decode, encode

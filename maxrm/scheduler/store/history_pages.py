@@ -6,7 +6,7 @@ Drops travel as the last rows, and a history takes no job that it has dropped.
 
 import sqlite3
 
-from maxrm.scheduler.core.jobs import OVER, Submission
+from maxrm.scheduler.core.state.jobs import OVER, Submission
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, store_drop
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.sqlite import translate_errors

@@ -7,9 +7,9 @@ records, and whoever leads next waits that long before it gives up on an attempt
 
 from collections import defaultdict
 
-from maxrm.scheduler.core.context import Core
-from maxrm.scheduler.core.links import closed_times
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.execution.links import closed_times
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.messages.launcher import Connect, Deliver, LinkDown, Reported, ToLauncher
 from maxrm.wire.messages.orders import Renew, Roster
 
@@ -33,7 +33,7 @@ class LeaseRenewal:
         self._failures: dict[_LinkKey, int] = {}
         self._connect_at = dict.fromkeys(self._attempts, 0.0)
 
-    def handle(self, core: Core, event: Reported | LinkDown, now: float) -> list[ToLauncher]:
+    def handle(self, core: LeaderState, event: Reported | LinkDown, now: float) -> list[ToLauncher]:
         """Answer a roster with a renewal, and plan to reopen a link that broke.
 
         Other reports are left unacknowledged, so their runners repeat them in later rosters.

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from maxrm.model.deployment import Deployment
 from maxrm.model.errors import Unavailable
-from maxrm.scheduler.core.lost_journal import take_origin
+from maxrm.scheduler.core.reconciliation.lost_journal import apply_origin
 from maxrm.scheduler.store.formats import encode_snapshot
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.journal import Restart
@@ -28,7 +28,7 @@ class LocalJournal:
         if not self._may_begin and not replica.position:  # the file was emptied
             self._remove()
             raise Unavailable(journal_files.LOST)
-        if records := take_origin(replica.state, deployment):
+        if records := apply_origin(replica.state, deployment):
             replica.commit(records, replica.state.ledger.epoch)
 
     def check(self) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from maxrm.model.errors import InvalidInput
-from maxrm.scheduler.core.records import Record
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state.records import Record
 from maxrm.scheduler.store.blob_sweep import BlobSweep
 from maxrm.scheduler.store.formats import (
     decode_entry,

@@ -15,7 +15,7 @@ from maxrm.model.spec import Interactive
 from maxrm.scheduler.api.context import Busy
 from maxrm.scheduler.api.handlers import usage as desk_usage
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.budgets import budgets
+from maxrm.scheduler.core.accounting.budgets import budgets
 from maxrm.scheduler.store.history import History
 from maxrm.wire.rpc.requests import MoveJob
 from maxrm.wire.transport.codec import decode, encode

@@ -12,7 +12,7 @@ from maxrm.model.cron import CronSpec
 from maxrm.model.jobs import Attempt
 from maxrm.model.pool import UserLimits
 from maxrm.model.spec import check_spec
-from maxrm.scheduler.core.records import AttemptPlaced, BlobStored, JobSubmitted
+from maxrm.scheduler.core.state.records import AttemptPlaced, BlobStored, JobSubmitted
 from maxrm.scheduler.store.formats import encode_entry
 from maxrm.scheduler.store.sqlite import SqliteJournal
 from maxrm.wire.rpc.calendar import AddCronEntries

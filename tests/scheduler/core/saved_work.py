@@ -4,8 +4,8 @@ It judges the core's records and orders by what really happened in the world, an
 states or the grounds that the core itself gives its images.
 """
 
-from maxrm.scheduler.core import records as r
 from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.state import records as r
 from maxrm.wire.messages.launcher import Deliver, Reported
 from maxrm.wire.messages.orders import DropImages, Roster
 from maxrm.wire.rpc.images import DiscardImages

@@ -12,9 +12,9 @@ from maxrm.model.errors import NotFound, Refused
 from maxrm.model.hosts import HostReport
 from maxrm.model.pool import OwnerConfig, QueueConfig
 from maxrm.model.spec import Interactive
-from maxrm.scheduler.core import images
+from maxrm.scheduler.core.accounting.fair_share import PastUse
 from maxrm.scheduler.core.events import Configured, HostsReported, LauncherRestarted, Settled
-from maxrm.scheduler.core.shares import PastUse
+from maxrm.scheduler.core.execution import images
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.wire.messages import orders as o
 from maxrm.wire.rpc.images import DiscardImages
@@ -239,7 +239,7 @@ def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(seed):
 
 
 def test_the_invariants_fail_if_the_scheduler_does_not_wait_for_the_lease(monkeypatch):
-    for module in ("runs", "reports", "leading"):
+    for module in ("execution.runs", "reconciliation.reports", "leadership"):
         monkeypatch.setattr(f"maxrm.scheduler.core.{module}.extend_lease", lambda *_: None)
     with pytest.raises(AssertionError, match=r"two attempts execute at once|runs after its end"):
         for seed in range(50):
@@ -247,17 +247,19 @@ def test_the_invariants_fail_if_the_scheduler_does_not_wait_for_the_lease(monkey
 
 
 def _blame_every_failure_on_the_image(monkeypatch):
-    for module in ("recovery", "copies"):
+    for module in ("migration.restore_failures", "reconciliation.image_copies"):
         blamed = {"disk_full", "link_broken", "host_unfit"}
         monkeypatch.setattr(f"maxrm.scheduler.core.{module}.AGAINST_THE_COPY", blamed)
 
 
 def _drop_the_image_for_an_unfit_host(monkeypatch):
-    monkeypatch.setattr(images, "shed_copy", lambda core, job, *_: images.keep_only(core, job, ()))
+    monkeypatch.setattr(
+        images, "drop_spare_copy", lambda core, job, *_: images.keep_only(core, job, ())
+    )
 
 
 def _never_wait_for_an_image(monkeypatch):
-    monkeypatch.setattr(images, "patience_s", lambda *_: 0)
+    monkeypatch.setattr(images, "wait_left_s", lambda *_: 0)
 
 
 def _take_an_unsynced_image_for_safe(monkeypatch):

@@ -81,7 +81,7 @@ def test_lines_without_task_numbers_are_counted_from_one():
 
 
 def test_a_user_who_fills_the_pool_does_not_shut_the_others_out(monkeypatch):
-    monkeypatch.setattr("maxrm.scheduler.core.submissions.MOST_UNFINISHED", 2000)
+    monkeypatch.setattr("maxrm.scheduler.core.queue.submissions.MOST_UNFINISHED", 2000)
     world = World()
     world.queue(tasks=tuple(range(2000)))
     with pytest.raises(Refused, match="the pool holds at most 2000"):

@@ -10,9 +10,9 @@ from maxrm.model.jobs import Submitted
 from maxrm.model.pool import HostConfig, PoolConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.machine import Scheduler
-from maxrm.scheduler.core.records import Record
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state.records import Record
+from maxrm.scheduler.core.state_machine import Scheduler
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.formats import decode_entry, encode_entry
 from maxrm.wire.messages import orders as o

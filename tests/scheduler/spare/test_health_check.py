@@ -2,7 +2,7 @@ import pytest
 
 from maxrm.model.pool import PoolConfig
 from maxrm.scheduler import health_probe
-from maxrm.scheduler.core import constraints
+from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.policies import BUILT_IN, load_policies
 from maxrm.scheduler.spare.health_check import HealthTally
 

@@ -4,7 +4,7 @@ import pytest
 
 from maxrm.model.errors import NewerFormat
 from maxrm.model.spec import JobSpec
-from maxrm.scheduler.core.records import BlobStored, JobSubmitted, WaitingJobsChanged
+from maxrm.scheduler.core.state.records import BlobStored, JobSubmitted, WaitingJobsChanged
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import SqliteJournal

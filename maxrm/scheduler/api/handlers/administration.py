@@ -8,11 +8,11 @@ from maxrm.model.usage import Statistics, StatisticsRow
 from maxrm.scheduler.api.context import RequestContext, answers, prepares
 from maxrm.scheduler.api.handlers.job_changes import await_hosts
 from maxrm.scheduler.api.handlers.usage import check_period, pace
-from maxrm.scheduler.core.audit import AuditLog
-from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.accounting.statistics import BINS_KEPT, PoolTallies, Tally, unrecorded
+from maxrm.scheduler.core.admin.audit import AuditLog
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.ownership import check_admin
-from maxrm.scheduler.core.statistics import BINS_KEPT, PoolTallies, Tally, unrecorded
+from maxrm.scheduler.core.permissions import check_admin
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.rpc.accounting import GetStatistics
 from maxrm.wire.rpc.admin import ReadAudit, RebootHost
 
@@ -46,7 +46,7 @@ def get_statistics(desk: RequestContext, asked: Asked[GetStatistics]) -> Statist
         return statistics(desk.core, request)
 
 
-def statistics(core: Core, request: GetStatistics) -> Statistics:
+def statistics(core: LeaderState, request: GetStatistics) -> Statistics:
     now, bins = core.now.wall, core.state.part(PoolTallies).bins
     until = now if request.until is None else min(request.until, now)
     since = _beginning(bins, now) if request.since is None else request.since

@@ -12,13 +12,13 @@ from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unav
 from maxrm.model.jobs import split_id
 from maxrm.scheduler.api import job_lookup
 from maxrm.scheduler.api.context import RequestContext, answers, prepares
-from maxrm.scheduler.core import restoring
-from maxrm.scheduler.core.audit import ActAudited
-from maxrm.scheduler.core.context import Core, serves
+from maxrm.scheduler.core.admin import backup_restore
+from maxrm.scheduler.core.admin.audit import ActAudited
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.jobs import OVER, Phase, Submission
-from maxrm.scheduler.core.records import EpochBegan, RequestServed
-from maxrm.scheduler.core.state import State
+from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.state.jobs import OVER, Phase, Submission
+from maxrm.scheduler.core.state.leader import LeaderState, serves
+from maxrm.scheduler.core.state.records import EpochBegan, RequestServed
 from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, drop_id_of
 from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_snapshot
@@ -65,15 +65,15 @@ def begin_restore(desk: RequestContext, asked: Asked[replication.BeginRestore]) 
         desk, [*_submissions(asked.request.first_page), *backup.submissions.values()]
     )
     _refuse_to_drop_other_jobs(desk, asked.request.first_page)
-    return Asked(asked.id, asked.user, _SkipIds(restoring.skip_ids(desk.core.state, backup)))
+    return Asked(asked.id, asked.user, _SkipIds(backup_restore.skip_ids(desk.core.state, backup)))
 
 
 class _SkipIds(Request, frozen=True):
-    record: restoring.IdsSkipped
+    record: backup_restore.IdsSkipped
 
 
 @serves(_SkipIds)
-def skip_ids(core: Core, asked: Asked[_SkipIds]) -> None:
+def skip_ids(core: LeaderState, asked: Asked[_SkipIds]) -> None:
     if asked.user != core.account:
         raise NotAllowed(f"only {core.account}, who runs the pool, may do this")
     core.record(asked.request.record)
@@ -104,9 +104,11 @@ def finish_restore(desk: RequestContext, asked: Asked[replication.FinishRestore]
         raise Unavailable(desk.problem or "the history is busy; restore again")
     backup = _backup(asked.request.snapshot)
     _refuse_other_jobs(desk, backup.submissions.values())
-    records = restoring.restore(state, backup, lambda id: _ending(desk, id), desk.core.now.wall)
+    records = backup_restore.restore(
+        state, backup, lambda id: _ending(desk, id), desk.core.now.wall
+    )
     epoch = max(state.ledger.epoch, backup.ledger.epoch + _EPOCH_GAP) + 1
-    records += [restoring.skip_ids(state, backup), EpochBegan(epoch, state.ledger.master)]
+    records += [backup_restore.skip_ids(state, backup), EpochBegan(epoch, state.ledger.master)]
     records.append(ActAudited(AdminAct(desk.core.now.wall, asked.user, "restore")))
 
     rehearsal = decode_snapshot(encode_snapshot(state))

@@ -7,9 +7,9 @@ from maxrm.model.reservations import Reservation
 from maxrm.model.timetable import describe
 from maxrm.scheduler.api.context import RequestContext, answers, prepares
 from maxrm.scheduler.api.handlers.job_changes import await_hosts
-from maxrm.scheduler.core.cron_table import CronTable, Entry
+from maxrm.scheduler.core.cron.table import CronTable, Entry
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.reservation_book import ReservationBook
+from maxrm.scheduler.core.reservations.book import ReservationBook
 from maxrm.wire.rpc.calendar import (
     AddCronEntries,
     AddReservation,

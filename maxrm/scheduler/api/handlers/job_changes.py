@@ -13,13 +13,13 @@ from maxrm.model.spec import JobSpec
 from maxrm.model.units import parse_moment
 from maxrm.scheduler.api import job_lookup
 from maxrm.scheduler.api.context import Busy, RequestContext, prepares
-from maxrm.scheduler.core.admission import without_the_gone
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.jobs import Submission
-from maxrm.scheduler.core.ownership import check_may_change
-from maxrm.scheduler.core.quota import text_bytes
-from maxrm.scheduler.core.reservation_book import ReservationBook
-from maxrm.scheduler.core.submissions import check_quota
+from maxrm.scheduler.core.permissions import check_may_change
+from maxrm.scheduler.core.queue.admission import without_removed_names
+from maxrm.scheduler.core.queue.submissions import check_quota
+from maxrm.scheduler.core.reservations.book import ReservationBook
+from maxrm.scheduler.core.state.jobs import Submission
+from maxrm.scheduler.core.state.quota import text_bytes
 from maxrm.wire.rpc.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
 
 _USUAL_NIGHT = ("22:00", "06:00")
@@ -128,7 +128,7 @@ def prepare_rerun(desk: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]:
     variables = str(history.blob(submission.environment) or b"", "utf-8", "surrogateescape")
     reservation, booked = submission.spec.reservation, desk.core.state.part(ReservationBook).booked
     spec = replace(
-        without_the_gone(desk.core, submission.spec),
+        without_removed_names(desk.core, submission.spec),
         reservation=reservation if reservation in booked else None,
         environment=dict(variable.split("=", 1) for variable in variables.split("\0") if variable),
         script=history.blob(submission.script) if submission.script else None,

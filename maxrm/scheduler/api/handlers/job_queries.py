@@ -13,11 +13,15 @@ from maxrm.scheduler.api import job_lookup
 from maxrm.scheduler.api.context import RequestContext, answers
 from maxrm.scheduler.api.handlers.job_changes import resolve_spec
 from maxrm.scheduler.api.job_views import JobViews
-from maxrm.scheduler.core.admission import admit
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.explaining import expected_start_at, explain_waiting, placement_now
-from maxrm.scheduler.core.jobs import WAITING, Job, Submission
-from maxrm.scheduler.core.reasons import obstacles
+from maxrm.scheduler.core.placement.reasons import obstacles
+from maxrm.scheduler.core.queue.admission import admit
+from maxrm.scheduler.core.queue.explanations import (
+    expected_start_at,
+    explain_waiting,
+    placement_now,
+)
+from maxrm.scheduler.core.state.jobs import WAITING, Job, Submission
 from maxrm.scheduler.store.history import NO_TASK, task_key
 from maxrm.wire.rpc.requests import ExplainJob, JobPage, ListJobs, PreviewJob
 from maxrm.wire.transport.codec import encode

@@ -12,16 +12,16 @@ from maxrm.model.status import HostHealth, PoolStatus
 from maxrm.scheduler.api.context import DeferredAnswer, RequestContext, answers
 from maxrm.scheduler.api.handlers.job_changes import await_hosts
 from maxrm.scheduler.api.job_views import state_of
-from maxrm.scheduler.core.context import Core
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.hosts import Host
-from maxrm.scheduler.core.jobs import OVER
-from maxrm.scheduler.core.lost_journal import LostJournal
-from maxrm.scheduler.core.refusals import find_host
+from maxrm.scheduler.core.placement.refusals import find_host
+from maxrm.scheduler.core.reconciliation.lost_journal import LostJournal
+from maxrm.scheduler.core.state.jobs import OVER
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.rpc.requests import ForecastHost, GetStatus, ListHosts
 
 
-def host_state(core: Core, host: Host) -> tuple[HostState, str]:
+def host_state(core: LeaderState, host: Host) -> tuple[HostState, str]:
     sample = host.sample
     if sample.owner == "silent":
         return "down", sample.reason or "it does not report"
@@ -41,12 +41,12 @@ def host_state(core: Core, host: Host) -> tuple[HostState, str]:
     return "available", link.problem if link else ""
 
 
-def _uptime_s(core: Core, host: Host) -> float | None:
+def _uptime_s(core: LeaderState, host: Host) -> float | None:
     booted_at = host.facts.booted_at
     return max(round(core.now.wall - booted_at), 0) if host.up and booted_at else None
 
 
-def host_info(core: Core, host: Host) -> HostInfo:
+def host_info(core: LeaderState, host: Host) -> HostInfo:
     facts, sample, up = host.facts, host.sample, host.up
     state, reason = host_state(core, host)
     return HostInfo(

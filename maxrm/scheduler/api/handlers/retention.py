@@ -8,9 +8,9 @@ from maxrm.model.retention import HistoryRetention
 from maxrm.model.timetable import find_zone
 from maxrm.scheduler.api.context import RequestContext, answers
 from maxrm.scheduler.api.handlers.usage import PAGE_S, pace, write_history
+from maxrm.scheduler.core.admin.retention import JobsExpired, Retention, check_keep
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.ownership import check_admin
-from maxrm.scheduler.core.retention import JobsExpired, Retention, check_keep
+from maxrm.scheduler.core.permissions import check_admin
 from maxrm.scheduler.store import expiry
 from maxrm.scheduler.store.drops import Drop
 from maxrm.wire.rpc.admin import CountExpired, ExpiredPage

@@ -16,11 +16,11 @@ from maxrm.model.errors import InvalidInput, Unavailable
 from maxrm.model.jobs import Attempt
 from maxrm.scheduler.api.context import Busy, RequestContext, answers
 from maxrm.scheduler.api.handlers.usage_sums import UsageSums
-from maxrm.scheduler.core.budgets import budgets
-from maxrm.scheduler.core.context import Core
+from maxrm.scheduler.core.accounting.budgets import budgets
+from maxrm.scheduler.core.accounting.prices import Prices
 from maxrm.scheduler.core.events import Asked
-from maxrm.scheduler.core.jobs import Job, Submission
-from maxrm.scheduler.core.prices import Prices
+from maxrm.scheduler.core.state.jobs import Job, Submission
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop
 from maxrm.scheduler.store.history import History
 from maxrm.wire.rpc.accounting import SumUsage, UsageCursor, UsagePage
@@ -112,7 +112,7 @@ def _first_cursor(desk: RequestContext, since: float | None) -> UsageCursor:
     return UsageCursor(mark, desk.core.now.wall, last_row, -math.inf if since is None else since, 0)
 
 
-def _unfinished(core: Core) -> Iterator[tuple[Submission, tuple[Attempt, ...]]]:
+def _unfinished(core: LeaderState) -> Iterator[tuple[Submission, tuple[Attempt, ...]]]:
     for submission in core.state.submissions.values():
         if submission.started_at is None:
             continue

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from maxrm.model.jobs import Attempt
 from maxrm.model.timetable import find_zone
 from maxrm.model.usage import PARTIES, PERIODS, UsageRow
-from maxrm.scheduler.core.prices import Prices
+from maxrm.scheduler.core.accounting.prices import Prices
 from maxrm.wire.rpc.accounting import SumUsage
 
 _Labels = tuple[str | None, ...]

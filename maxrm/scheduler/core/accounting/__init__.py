@@ -1,0 +1,1 @@
+"""The accounting part of the core."""

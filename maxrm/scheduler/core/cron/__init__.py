@@ -1,0 +1,1 @@
+"""The cron part of the core."""

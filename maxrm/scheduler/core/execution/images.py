@@ -1,0 +1,210 @@
+"""Which checkpoint images a job has, on which hosts, and which one it goes on from."""
+
+import math
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from maxrm.scheduler.core.execution.links import link_to, mark_possible_orphans, send_clean_up
+from maxrm.scheduler.core.state.jobs import Job, KeptImage
+from maxrm.scheduler.core.state.leader import LeaderState, PendingCopy, Run
+from maxrm.scheduler.core.state.records import ImagesChanged
+from maxrm.scheduler.core.state.transitions import IMAGES, ImageEvent, ImageState
+from maxrm.wire.messages.launcher import CopyImage
+from maxrm.wire.messages.orders import DropImages, Image
+
+_MOST_UNPROVEN = 3
+
+
+def fire(core: LeaderState, job: Job, event: ImageEvent, which: Iterable[KeptImage]) -> None:
+    """Apply an event to some of a job's images, as the table in `transitions` says."""
+    ids, after = {kept.image.id for kept in which}, []
+    for kept in job.images:
+        state = IMAGES.get((kept.state, event), kept.state) if kept.image.id in ids else kept.state
+        if state != "dropped":
+            after.append(replace(kept, state=state))
+    keep_only(core, job, tuple(after))
+
+
+def keep_only(core: LeaderState, job: Job, images: tuple[KeptImage, ...]) -> None:
+    """Record these as the job's images, and have every other copy removed."""
+    if images == job.images:
+        return
+    before = [kept for kept in job.images if kept.state != "expected"]
+    core.record(ImagesChanged(job.id, images))
+    for old in before:
+        new = find_image(job, old.image.id)
+        for host in old.hosts:
+            if new is None or host not in new.hosts:
+                drop_copy(core, _user(core, job), old.image.id, host)
+
+
+def drop_copy(core: LeaderState, user: str, id: str, host: str) -> None:
+    send_clean_up(core, link_to(core, user, host), DropImages((id,)))
+
+
+def _user(core: LeaderState, job: Job) -> str:
+    return core.state.submissions[job.number].user
+
+
+def find_image(job: Job, id: str) -> KeptImage | None:
+    return next((kept for kept in job.images if kept.image.id == id), None)
+
+
+def holders(core: LeaderState, job: Job, kept: KeptImage) -> list[str]:
+    """The hosts that have a copy and can be reached."""
+    if kept.state == "expected":
+        return []
+    hosts, lost = core.hosts.by_name, core.unreachable.get(_user(core, job), ())
+    return [name for name in kept.hosts if name in hosts and hosts[name].up and name not in lost]
+
+
+def newest_reachable(core: LeaderState, job: Job) -> KeptImage | None:
+    return next((kept for kept in job.images[::-1] if holders(core, job, kept)), None)
+
+
+def best_image(core: LeaderState, job: Job) -> KeptImage:
+    """The image that the job is to go on from. If that one has no holders, the job waits."""
+    fallback = newest_reachable(core, job)
+    for kept in job.images[::-1]:
+        if kept is fallback or wait_left_s(core, job, kept, fallback) > 0:
+            return kept
+    return job.images[-1]
+
+
+def wait_left_s(core: LeaderState, job: Job, kept: KeptImage, fallback: KeptImage | None) -> float:
+    """How much longer to wait for an image that is out of reach, instead of using `fallback`.
+
+    Nobody knows when a host will be back, so the job waits for as long as the work at stake
+    would take to do again. That never costs more than twice the better choice. A start from the
+    beginning also empties the job's output, so it needs hosts that have been down for a lease.
+    """
+    hosts = [host for name in kept.hosts if (host := core.hosts.by_name.get(name))]
+    if is_being_copied(core, kept):
+        return math.inf
+    if fallback:
+        at_stake_s = kept.image.ran_s - fallback.image.ran_s
+    elif core.state.submissions[job.number].spec.restart and not any(host.up for host in hosts):
+        at_stake_s = max(kept.image.ran_s, core.config.lease_s)
+    else:
+        return math.inf
+    last_seen = -math.inf
+    for host in hosts:
+        link = core.links.get((_user(core, job), host.name))
+        is_cut_off = host.up and link and link.failures
+        last_seen = max(last_seen, link.failing_since if link and is_cut_off else host.silent_since)
+    return last_seen + at_stake_s - core.now.steady
+
+
+def adopt(
+    core: LeaderState, run: Run, image: Image | None, state: ImageState = "unproven"
+) -> KeptImage | None:
+    """Take note of an image that an attempt reports, unless that was done before.
+
+    Only a move asks for images that are not synced, and it first uses up an attempt number. So
+    all images of an attempt that still has its job's last number are durable.
+    """
+    job = run.job
+    if image is None or image.job != job.id or not image.id:
+        return None
+    if job.last_attempt == run.attempt.number:
+        state = "durable"
+    if kept := find_image(job, image.id):
+        if state == "durable":
+            fire(core, job, "synced", [kept])
+    elif image.id != run.newest_image:
+        add(core, job, image, run.link.host, state)
+    run.newest_image = image.id
+    return find_image(job, image.id)
+
+
+def add(core: LeaderState, job: Job, image: Image, host: str, state: ImageState) -> None:
+    """Add a job's newest image. The last durable one with two copies stays beside it."""
+    older = job.images
+    keep_only(core, job, (*older, KeptImage(image, host, (host,), state)))
+    move = core.moves.get(job.id)
+    in_use = move.image.image.id if move and move.image else ""
+    older = tuple(kept for kept in older if kept.image.id != in_use)
+    if state == "durable":
+        spare = [kept for kept in older if kept.state == "durable" and len(kept.hosts) > 1][-1:]
+        fire(core, job, "newer is durable", (kept for kept in older if kept not in spare))
+    else:
+        fire(core, job, "newer was made", older)
+        unproven = [kept for kept in job.images if kept.state == "unproven"]
+        fire(core, job, "crowded out", unproven[:-_MOST_UNPROVEN])
+
+
+def add_copy(core: LeaderState, job: Job, kept: KeptImage, host: str, *, synced: bool) -> None:
+    """An image is on one more host. If it is synced there, older ones are of no more use."""
+    older = job.images[: job.images.index(kept)]
+    _set_hosts(core, job, kept, tuple(dict.fromkeys((*kept.hosts, host))))
+    if synced:
+        fire(core, job, "synced", [kept])
+        fire(core, job, "newer is durable", older)
+
+
+def drop_bad_copy(core: LeaderState, job: Job, id: str, host: str) -> None:
+    """Drop a copy that was found corrupt or missing. The image goes with its last copy."""
+    kept = find_image(job, id)
+    if kept and kept.hosts == (host,):
+        fire(core, job, "last copy spoilt", [kept])
+    elif kept:
+        _set_hosts(core, job, kept, tuple(name for name in kept.hosts if name != host))
+
+
+def drop_spare_copy(core: LeaderState, job: Job, kept: KeptImage, host: str) -> None:
+    """Free the disk of a host that cannot use its copy, if two older copies are within reach."""
+    if host in holders(core, job, kept)[2:]:
+        _set_hosts(core, job, kept, tuple(name for name in kept.hosts if name != host))
+
+
+def _set_hosts(core: LeaderState, job: Job, kept: KeptImage, hosts: tuple[str, ...]) -> None:
+    replace_image(core, job, kept, replace(kept, hosts=hosts))
+
+
+def replace_image(core: LeaderState, job: Job, kept: KeptImage, changed: KeptImage) -> None:
+    keep_only(core, job, tuple(changed if old == kept else old for old in job.images))
+
+
+def is_being_copied(core: LeaderState, kept: KeptImage) -> bool:
+    return any(id == kept.image.id for id, _ in core.copies)
+
+
+def copy(
+    core: LeaderState,
+    job: Job,
+    kept: KeptImage,
+    target: str,
+    *,
+    sync: bool = True,
+    failed: Collection[str] = (),
+) -> None:
+    """Have an image copied. `failed` are hosts with which earlier tries of this copy failed."""
+    if (kept.image.id, target) not in core.copies:
+        untried = [host for host in holders(core, job, kept) if host not in failed]
+        source, user = (untried or kept.hosts)[0], _user(core, job)
+        core.copies[kept.image.id, target] = PendingCopy(user, sync, tuple(failed))
+        mark_possible_orphans(core, link_to(core, user, target))
+        core.instructions.append(CopyImage(user, kept.image, source, target, sync))
+
+
+def back_up(core: LeaderState, job: Job, kept: KeptImage, failed: Collection[str] = ()) -> bool:
+    """Have an image copied to a second host. False if there is none, or no need."""
+    if len(kept.hosts) > 1:
+        return False
+    if is_being_copied(core, kept):
+        return True
+    unfit = {*kept.hosts, *failed, *core.unreachable.get(_user(core, job), ())}
+    others = [
+        host
+        for host in core.hosts.rows
+        if host.up
+        and host.sample.owner != "claimed"
+        and host.sample.disk_free_mib > 2 * kept.image.size_mib
+        and host.name not in unfit
+    ]
+    if others:
+        # Best where the job may go on, and then where there is room.
+        best = max(others, key=lambda h: (h.sample.owner == "absent", h.sample.disk_free_mib))
+        copy(core, job, kept, best.name, failed=failed)
+    return bool(others)

@@ -1,0 +1,53 @@
+"""Interactive jobs start now or fail now."""
+
+from collections.abc import Callable
+
+from maxrm.model.errors import Refused
+from maxrm.scheduler.core.execution import preemption, runs
+from maxrm.scheduler.core.placement import constraints
+from maxrm.scheduler.core.placement.demands import demand_of
+from maxrm.scheduler.core.placement.reasons import obstacles
+from maxrm.scheduler.core.placement.selection import place
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.state.jobs import Job
+from maxrm.scheduler.core.state.leader import LeaderState
+from maxrm.scheduler.core.state.records import WaitingJobsChanged
+
+
+def plan_start(core: LeaderState, demand: Demand) -> Callable[[Job], None]:
+    """A free host; failing that one where batch jobs give way; failing that an occupied one.
+
+    Changes nothing until the result is called. Raises Refused if there is no host at all.
+    """
+    hosts, policy = core.hosts, core.policy(core.queue(demand.spec.queue))
+    eligible = (*constraints.ELIGIBLE, *policy.constraints)
+    placement = place(demand, hosts, (*eligible, *constraints.ROOM), policy.terms)
+    room = None if placement.best else preemption.plan_preemption(core, demand)
+    if room:
+        placement = preemption.placement_on(core, demand, room)
+    if not placement.best:
+        occupied = (*constraints.OCCUPIED, *policy.constraints)
+        placement = place(demand, hosts, occupied, policy.terms)
+    if not placement.best:
+        raise Refused(
+            f"no host can take it now: {obstacles(core, demand, placement)}; "
+            "'maxrm submit' would wait for one"
+        )
+
+    def start(job: Job) -> None:
+        if room:
+            preemption.preempt(core, room, job.id)
+        runs.start(core, job, demand, hosts.by_name[placement.best[0].host], placement)
+
+    return start
+
+
+def start_now_or_fail(core: LeaderState, job: Job) -> None:
+    """Give an interactive job that one host could not start to another."""
+    try:
+        start = plan_start(core, demand_of(core, core.state.submissions[job.number], job))
+    except Refused as refusal:
+        reason = job.reason or str(refusal)
+        core.record(WaitingJobsChanged(job.number, ("queued",), "failed", reason, core.now.wall))
+    else:
+        start(job)

@@ -1,0 +1,66 @@
+"""Begins to lead, and takes up a new pool file."""
+
+from maxrm.scheduler.core.accounting.fair_share import HalfLifeChanged, PastUse
+from maxrm.scheduler.core.events import Configured, Elected
+from maxrm.scheduler.core.execution import host_health, runs
+from maxrm.scheduler.core.execution.links import connect, extend_lease, link_to
+from maxrm.scheduler.core.hosts import HostTable
+from maxrm.scheduler.core.placement.demands import demand_of
+from maxrm.scheduler.core.reconciliation.reports import FORMER_MASTER_SILENT
+from maxrm.scheduler.core.state.leader import LeaderState
+from maxrm.scheduler.core.state.records import EpochBegan, LeaseChanged
+
+_SUSPECT_S = 20.0  # longer than the monitors take to notice a lost host
+
+
+def become_leader(core: LeaderState, event: Elected) -> None:
+    """Any attempt may have been sent and leased a moment ago, so every countdown starts anew."""
+    state, former = core.state, core.state.ledger.master
+    core.record(EpochBegan(event.epoch, event.host))
+    _build_host_table(core)
+    for job in list(state.placed.values()):
+        run = runs.track(core, job, demand_of(core, state.submissions[job.number], job))
+        run.sent = True
+        extend_lease(core, run.link, state.ledger.longest_lease_s)
+        connect(core, run.link)
+        if job.preempted:
+            core.preempted.add(job.id)
+    state.stirred.update(number for number, each in state.submissions.items() if each.gated)
+    if former != event.host and (host := core.hosts.by_name.get(former)):
+        host_health.set_aside(core, host, FORMER_MASTER_SILENT, _SUSPECT_S)
+        connect(core, link_to(core, core.account, former))
+
+
+def reconfigure(core: LeaderState, event: Configured) -> None:
+    """Comes before the event's handlers, which so see the new hosts and settings."""
+    ledger, config = core.state.ledger, event.config
+    if config.hosts != core.config.hosts:
+        core.config = config
+        _build_host_table(core)
+    core.config, core.policies, core.dirty = config, event.policies, True
+    core.old_leases_end_at = core.now.steady + 2 * ledger.longest_lease_s
+    if config.lease_s > ledger.longest_lease_s:
+        core.record(LeaseChanged(config.lease_s))
+    if config.half_life_s != core.state.part(PastUse).half_life_s:
+        core.record(HalfLifeChanged(config.half_life_s))
+
+
+def _build_host_table(core: LeaderState) -> None:
+    """Jobs on a host that has left the pool file run to their end."""
+    ledger, before = core.state.ledger, core.hosts
+    placed = [run for here in core.runs_on.values() for run in here.values()]
+    for run in placed:
+        runs.count(core, run, -1)
+    core.hosts = HostTable(core.config.hosts, ledger.facts)
+    core.hosts.knows_rhythm = before.knows_rhythm
+    for host in core.hosts.rows:
+        host.drained, host.silent_since = ledger.drained.get(host.name), core.now.steady
+        if old := before.by_name.get(host.name):
+            host.sample, host.heard, host.silent_since = old.sample, old.heard, old.silent_since
+            host.set_aside, host.set_aside_until = old.set_aside, old.set_aside_until
+            host.strikes, host.lacking_for = old.strikes, old.lacking_for
+            if old.outlook:
+                core.hosts.foresee(host, old.outlook)
+        core.hosts.refresh(host)
+    for run in placed:
+        runs.count(core, run, +1)

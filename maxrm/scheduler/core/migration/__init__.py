@@ -1,0 +1,1 @@
+"""The migration part of the core."""

@@ -1,0 +1,1 @@
+"""The placement part of the core."""

@@ -1,0 +1,184 @@
+"""Which hosts a job may go to. `why` shows these functions' names."""
+
+import numpy as np
+
+from maxrm.model.hosts import HostFacts
+from maxrm.scheduler.core.hosts import BoolArray, Host, HostTable
+from maxrm.scheduler.core.placement.reservation_filter import reserved
+from maxrm.scheduler.core.policy import Constraint, Demand
+
+_SAME_ARCH = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
+
+
+def host(job: Demand, hosts: HostTable) -> BoolArray | None:
+    return hosts.named([job.spec.host]) if job.spec.host else None
+
+
+def exclude(job: Demand, hosts: HostTable) -> BoolArray | None:
+    return ~hosts.named(job.spec.exclude) if job.spec.exclude else None
+
+
+def tag(job: Demand, hosts: HostTable) -> BoolArray | None:
+    if not job.spec.tags:
+        return None
+    wanted = frozenset(tag.lower() for tag in job.spec.tags)
+    return hosts.where(("tags", wanted), lambda host: wanted.issubset(host.config.tags))
+
+
+def queue(job: Demand, hosts: HostTable) -> BoolArray | None:
+    if not job.queue_hosts:
+        return None
+    words = {word.lower() for word in job.queue_hosts}
+    return hosts.where(
+        ("queue", job.queue_hosts),
+        lambda host: not words.isdisjoint((host.name.lower(), *host.config.tags)),
+    )
+
+
+def os(job: Demand, hosts: HostTable) -> BoolArray | None:
+    wanted = job.spec.os
+    if wanted is None or wanted.lower() == "any":
+        return None
+    return hosts.where(("os", wanted), lambda host: _runs(host.facts, wanted))
+
+
+def _runs(facts: HostFacts, wanted: str) -> bool:
+    """`linux`, `debian`, `Debian 12` and `linux debian 12` all name Linux, release Debian 12.4."""
+    words, system = " ".join(wanted.lower().split()), f" {facts.os} {facts.release} ".lower()
+    return not facts.os or f" {words} " in system or f" {words}." in system
+
+
+def arch(job: Demand, hosts: HostTable) -> BoolArray | None:
+    wanted = _arch(job.spec.arch or "any")
+    if wanted == "any":
+        return None
+    return hosts.where(("arch", wanted), lambda host: _arch(host.facts.arch) in (wanted, ""))
+
+
+def _arch(name: str) -> str:
+    return _SAME_ARCH.get(name.lower(), name.lower())
+
+
+def cpus(job: Demand, hosts: HostTable) -> BoolArray:
+    return hosts.cpus >= job.spec.cpus
+
+
+def memory(job: Demand, hosts: HostTable) -> BoolArray | None:
+    return hosts.memory_mib >= job.spec.memory_mib if job.spec.memory_mib else None
+
+
+def min_speed(job: Demand, hosts: HostTable) -> BoolArray | None:
+    return hosts.speed >= job.spec.min_speed if job.spec.min_speed else None
+
+
+def gpus(job: Demand, hosts: HostTable) -> BoolArray | None:
+    return hosts.gpus >= job.spec.gpus if job.spec.gpus else None
+
+
+def gpu_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
+    size, count = job.spec.gpu_memory_mib, job.spec.gpus
+    if not size:
+        return None
+    return hosts.where(
+        ("gpu_memory", size, count),
+        lambda host: sum(gpu.memory_mib >= size for gpu in host.facts.gpus) >= count,
+    )
+
+
+def passed_over(job: Demand, hosts: HostTable) -> BoolArray | None:
+    return ~hosts.named(job.avoid) if job.avoid else None
+
+
+def can_restore(job: Demand, hosts: HostTable) -> BoolArray | None:
+    """The same OS and architecture, and every instruction that the job may have seen."""
+    source = job.image_from
+    if source is None:
+        return None
+
+    def compatible(host: Host) -> bool:
+        facts = host.facts
+        same_system = (facts.os, facts.arch) == (source.os, source.arch)
+        return same_system and set(source.cpu_flags).issubset(facts.cpu_flags)
+
+    key = ("image", source.os, source.arch, source.cpu_flags)
+    return hosts.where(key, compatible) & hosts.can_checkpoint
+
+
+def can_checkpoint(job: Demand, hosts: HostTable) -> BoolArray | None:
+    """A job that asks to be movable waits for a host that allows it, if it could use one."""
+    if not job.movable:
+        return None
+    if job.spec.movable and (able := hosts.can_checkpoint & _lasting(job, hosts)).any():
+        return able
+    return hosts.probed
+
+
+def _lasting(job: Demand, hosts: HostTable) -> BoolArray:
+    masks = [mask for rule in LASTING if (mask := rule(job, hosts)) is not None]
+    every: BoolArray = np.logical_and.reduce(masks)
+    return every
+
+
+def down(job: Demand, hosts: HostTable) -> BoolArray:
+    return hosts.up
+
+
+def drained(job: Demand, hosts: HostTable) -> BoolArray:
+    return hosts.open
+
+
+def owner(job: Demand, hosts: HostTable) -> BoolArray:
+    """The owner is away, and known to be; or the job is their own, and pinned to their host."""
+    pinned = hosts.by_name.get(job.spec.host or "")
+    return hosts.unclaimed if pinned and pinned.config.owner == job.user else hosts.vacant
+
+
+def owner_expected(job: Demand, hosts: HostTable) -> BoolArray | None:
+    """A job that an owner's return would kill waits for a better hour, but not for ever."""
+    spec = job.spec
+    at_stake = spec.gpus and not spec.checkpoint_signal and job.run_time_known
+    in_a_hurry = spec.interactive or spec.host or spec.deadline
+    if not at_stake or in_a_hurry or not hosts.knows_rhythm:
+        return None
+    bearable = _BEARABLE_RISK + job.queued_s / _ANY_RISK_AFTER_S
+    return hosts.return_probability(within_s=job.expected_run_s / hosts.speed) <= bearable
+
+
+_BEARABLE_RISK = 0.2
+_ANY_RISK_AFTER_S = 7 * 86_400
+
+
+def claimed(job: Demand, hosts: HostTable) -> BoolArray:
+    return hosts.unclaimed
+
+
+def free_cpus(job: Demand, hosts: HostTable) -> BoolArray:
+    return hosts.free_cpus >= job.spec.cpus
+
+
+def free_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
+    """A learned figure only keeps a job from joining others; it never keeps it waiting alone."""
+    if not job.expected_memory_mib:
+        return None
+    enough: BoolArray = hosts.free_memory_mib >= job.expected_memory_mib
+    return enough if job.spec.memory_mib else enough | (hosts.jobs == 0)
+
+
+def free_gpus(job: Demand, hosts: HostTable) -> BoolArray | None:
+    if not job.spec.gpus:
+        return None
+    enough: BoolArray = hosts.free_gpus >= job.spec.gpus
+    for row in np.flatnonzero(enough) if job.spec.gpu_memory_mib else ():
+        enough[row] = len(hosts.rows[row].free_gpus(job.spec.gpu_memory_mib or 0)) >= job.spec.gpus
+    return enough
+
+
+# What the pool file alone decides, what the hardware does, what holds for now, and what is full.
+DECLARED: tuple[Constraint, ...] = (host, exclude, tag, queue)
+NAMED = (*DECLARED, os, arch)  # these need no measurement
+LASTING = (*NAMED, cpus, memory, min_speed, gpus, gpu_memory)
+USABLE = (*LASTING, passed_over, down, can_restore, can_checkpoint)
+ELIGIBLE = (*USABLE, drained, reserved, owner)
+ROOM: tuple[Constraint, ...] = (free_cpus, free_memory, free_gpus)
+# The last resort of an interactive job: beside an owner, or on CPUs that are taken.
+OCCUPIED = (*USABLE, drained, reserved, claimed, free_memory, free_gpus)

@@ -1,0 +1,95 @@
+"""Gathers what constraints, terms and priorities are shown of a job."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core.accounting.estimates import UNKNOWN_RUN_S, Experience, remaining_s
+from maxrm.scheduler.core.accounting.fair_share import MANY_JOBS, FairShares
+from maxrm.scheduler.core.execution.images import best_image
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.state.jobs import Job, Submission, kind_of
+from maxrm.scheduler.core.state.lanes import Lane
+from maxrm.scheduler.core.state.leader import LeaderState
+
+_START_FAILURES_TO_AVOID = 3
+
+
+def should_be_movable(core: LeaderState, spec: JobSpec) -> bool:
+    """Whether the job is to be movable on a host that can checkpoint."""
+    if spec.gpus or (spec.interactive and spec.interactive.x11):
+        return False
+    if spec.movable is not None:
+        return spec.movable
+    if spec.interactive or spec.checkpoint_signal:
+        return False
+    return len(core.hosts) > 1 or bool(spec.checkpoint_every_s)
+
+
+def demand_of(
+    core: LeaderState,
+    submission: Submission,
+    job: Job,
+    lane: Lane | None = None,
+    standings: FairShares | None = None,
+) -> Demand:
+    """Without `standings` it is good for placing the job, but not for ranking it."""
+    spec, user, now = submission.spec, submission.user, core.now.wall
+    kind = lane.kind if lane else kind_of(spec)
+    queue, experience = core.queue(spec.queue), core.state.part(Experience)
+    run_s, memory_mib = experience.expect(user, kind, spec, core.policy(queue).learns)
+    queued_at = max(submission.submitted_at, spec.start_at or 0)
+    waited_s = max(now - queued_at, 0)
+    if job.attempts:
+        queued_at = job.attempts[-1].ended_at or now
+        if run_s is not None:  # an attempt that was cut short shows the least that it takes
+            cut_s = [a.ran_s * a.speed for a in job.attempts if a.outcome in ("evicted", "lost")]
+            run_s = max(run_s, 2 * max(cut_s, default=0))
+    demand = Demand(
+        spec=spec,
+        user=user,
+        number=job.number,
+        now=now,
+        waited_s=waited_s,
+        queued_s=max(now - queued_at, 0),
+        expected_run_s=remaining_s(
+            UNKNOWN_RUN_S if run_s is None else run_s, job.saved_s, spec.time_limit_s
+        ),
+        run_time_known=run_s is not None,
+        expected_memory_mib=memory_mib,
+        movable=should_be_movable(core, spec),
+        queue_hosts=queue.hosts,
+        avoid=_hosts_to_avoid(core, job, user),
+    )
+    if job.images:
+        demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
+        demand.movable = True
+        demand.expected_memory_mib = max([memory_mib, *(a.peak_memory_mib for a in job.attempts)])
+    if demand.movable and experience.unmovable:
+        demand.likely_unmovable = (user, kind) in experience.unmovable
+    if core.departures and job.phase == "queued" and (departure := core.departures.get(job.id)):
+        if departure.wanted_host:
+            demand.spec = replace(spec, host=departure.wanted_host)
+        elif not spec.host:
+            demand.avoid = {*demand.avoid, departure.left}
+    if standings:
+        demand.fair_share = standings.of(submission)
+        demand.unserved_s = max(now - lane.first_since, 0) if lane else 0.0
+        demand.aged_s = demand.waited_s
+        if core.state.unfinished[user] >= MANY_JOBS:
+            # Were all of them to age, the oldest sweep would get the whole pool.
+            demand.aged_s = min(demand.waited_s, max(now - core.use.last_start.get(user, 0), 0))
+            demand.crowds_others = standings.someone_is_left_out
+    return demand
+
+
+def _hosts_to_avoid(core: LeaderState, job: Job, user: str) -> Collection[str]:
+    unreachable, misfits = core.unreachable.get(user), core.misfits.get(job.number)
+    paused = core.pauses.get(job.id, ()) if core.pauses else ()
+    if not (unreachable or misfits or paused):
+        return job.avoid
+    # A host that keeps failing an array's tasks is spared them, while others run them.
+    failing = [host for host, count in (misfits or {}).items() if count >= _START_FAILURES_TO_AVOID]
+    working = misfits and 0 in misfits.values() and core.state.submissions[job.number].placed()
+    return {*job.avoid, *paused, *(unreachable or ()), *(failing if working else ())}

@@ -1,0 +1,49 @@
+"""Puts into words what kept a job from every host."""
+
+from maxrm.model.jobs import Placement
+from maxrm.scheduler.core.placement.constraints import NAMED
+from maxrm.scheduler.core.placement.selection import filter_hosts
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.state.leader import LeaderState
+
+_WORDS = {
+    "passed_over": "unable to start it",
+    "can_restore": "unable to restore its image",
+    "can_checkpoint": "unable to checkpoint",
+    "down": "down or asleep",
+    "drained": "drained or set aside",
+    "reserved": "reserved, now or before the job would end (see --time)",
+    "owner": "in use by the owner, or not known to be idle",
+    "owner_expected": "whose owner is expected back before it would end",
+    "claimed": "claimed by the owner",
+    "free_cpus": "without enough free CPUs",
+    "free_memory": "without enough free memory",
+    "free_gpus": "without enough free GPUs",
+}
+
+
+def obstacles(core: LeaderState, demand: Demand, placement: Placement) -> str:
+    """Such as "2 hosts without enough free CPUs, 1 reserved"; the nearest misses come first."""
+    if not placement.best and (unseen := _never_reported(core, demand)):
+        return unseen
+    passing = [(name, count) for name, count in placement.removed.items() if name in _WORDS]
+    last = list(placement.removed.items())[-1:]
+    parts = []
+    for name, count in dict(passing + last).items():
+        words = _WORDS.get(name, f"ruled out by {name}")
+        parts.append(f"{count} host{'s' * (count != 1)} {words}")
+    text = ", ".join(reversed(parts))
+    if "passed_over" in placement.removed:
+        for host in sorted(core.unreachable.get(demand.user, ()))[:1]:
+            text += f" ({host}: {core.links[demand.user, host].problem})"
+    return text
+
+
+def _never_reported(core: LeaderState, demand: Demand) -> str:
+    """A host with no figures fails every constraint on them, but that is not the cause."""
+    hosts = core.hosts
+    rows = filter_hosts(demand, hosts, NAMED)
+    if not rows.any() or hosts.cpus[rows].any():
+        return ""
+    count = int(rows.sum())
+    return f"{count} host{'s' * (count != 1)} down, and never yet heard from"

@@ -1,0 +1,189 @@
+"""One pass over the waiting jobs, which starts those that can start."""
+
+from numpy import count_nonzero
+
+from maxrm.model.expansion import check_task
+from maxrm.model.jobs import Placement
+from maxrm.model.substitution import MOST_CHARACTERS, TooLarge
+from maxrm.scheduler.core.accounting.limits import limit_reached
+from maxrm.scheduler.core.events import Settled, Ticked
+from maxrm.scheduler.core.execution import images, preemption, runs
+from maxrm.scheduler.core.execution.clusters import send_to_cluster
+from maxrm.scheduler.core.hosts import BoolArray, HostTable, greatest
+from maxrm.scheduler.core.placement import constraints
+from maxrm.scheduler.core.placement.backfill import BackfillHold, earliest_room
+from maxrm.scheduler.core.placement.selection import filter_hosts, place
+from maxrm.scheduler.core.policy import Demand, Policy
+from maxrm.scheduler.core.queue.deferred_jobs import release_due_submissions
+from maxrm.scheduler.core.queue.ranking import RankedQueue, any_may_start
+from maxrm.scheduler.core.state.jobs import Job, Submission
+from maxrm.scheduler.core.state.leader import LeaderState, on
+
+MOST_STARTS = 100  # in one pass, so that requests are served in between
+_MOST_STARTED_CHARACTERS = 2 * MOST_CHARACTERS  # in one pass, for the same reason
+_FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.ROOM)}
+
+
+@on(Ticked)
+def request_periodic_pass(core: LeaderState, _: Ticked) -> None:
+    """Loads, forecasts and ages change without any event that would start a pass."""
+    if (core.state.waiting or core.preempted) and core.due("pass", 1.0):
+        core.dirty = True
+
+
+@on(Settled)
+def place_jobs(core: LeaderState, _: Settled) -> None:
+    release_due_submissions(core)
+    if core.dirty:
+        core.dirty = False
+        if core.preempted:
+            preemption.resume_preempted(core)
+        if core.state.waiting:
+            SchedulingPass(core).run()
+    if core.state.stirred:
+        core.dirty = True
+
+
+def _characters(submission: Submission, job: Job) -> int:
+    try:
+        return check_task(submission.spec, submission.identity(job))
+    except TooLarge:
+        return MOST_CHARACTERS
+
+
+class SchedulingPass:
+    def __init__(self, core: LeaderState) -> None:
+        self._core = core
+        self._most_cpus = greatest(core.hosts.usable_cpus)
+        self._holds: dict[str | None, BackfillHold] = {}  # by queue
+        self._closed: BoolArray | None = None  # to all later jobs, by a policy with no backfill
+        self._full_queues: set[str | None] = set()  # what is left of their limit is spoken for
+        config = core.config
+        self._preempts = any(queue.urgent or queue.best_effort for queue in config.queues)
+        self._needs_free_cpus = not (self._preempts or config.clusters or core.hosts.any_owned)
+
+    def run(self) -> None:
+        core, starts, characters = self._core, 0, 0
+        if self._is_over():
+            return
+        lanes = list(core.state.waiting.next_window())
+        for lane in lanes:
+            if lane.first_since > core.now.wall:
+                lane.first_since = core.now.wall
+        if not (self._preempts or any_may_start(core, lanes, self._most_cpus)):
+            return
+        line = RankedQueue(core, lanes)
+        while not self._is_over() and (taken := line.pop()):
+            lane, demand = taken
+            queue = demand.spec.queue
+            was_backfilling = queue in self._holds
+            job = lane.first()
+            submission = core.state.submissions[job.number]
+            started = self._try(job, demand)
+            line.done(lane, started=started)
+            if started:
+                self._most_cpus = greatest(core.hosts.usable_cpus)
+                starts += 1
+                characters += _characters(submission, job)
+                if starts == MOST_STARTS or characters >= _MOST_STARTED_CHARACTERS:
+                    core.dirty = True
+                    return
+            elif queue in self._holds and not was_backfilling:
+                line.backfill(queue, self._most_cpus)
+
+    def _is_over(self) -> bool:
+        all_closed = self._closed is not None and count_nonzero(self._closed) == len(self._closed)
+        return self._needs_free_cpus and (self._most_cpus <= 0 or bool(all_closed))
+
+    def _try(self, job: Job, demand: Demand) -> bool:
+        core, spec = self._core, demand.spec
+        if spec.queue in self._full_queues:
+            return False
+        if limit_reached(core, core.state.submissions[job.number]):
+            self._keep_turn(job, demand)
+            return False
+        if job.images and not images.holders(core, job, images.best_image(core, job)):
+            return False
+        policy = core.policy(core.queue(spec.queue))
+        if spec.cluster:
+            return send_to_cluster(core, job, demand)
+        placement = self._place(demand, policy)
+        if placement and placement.best:
+            self._start(job, demand, placement)
+            return True
+        lacks_only_room = placement is None or not _FULL.isdisjoint(placement.removed)
+        if (lacks_only_room and self._preempt(job, demand)) or send_to_cluster(core, job, demand):
+            return True
+        if lacks_only_room:
+            self._hold_room(demand, policy)
+        return False
+
+    def _keep_turn(self, job: Job, demand: Demand) -> None:
+        """Narrow jobs must not take a queue's CPUs one by one, for ever, ahead of a wide one."""
+        core, spec = self._core, demand.spec
+        most = core.queue(spec.queue).max_cpus
+        if most is None or not 1 < spec.cpus <= most:
+            return
+        only_that = not limit_reached(core, core.state.submissions[job.number], shared=False)
+        if only_that and filter_hosts(demand, core.hosts, constraints.ELIGIBLE).any():
+            self._full_queues.add(spec.queue)
+
+    def _place(self, demand: Demand, policy: Policy) -> Placement | None:
+        """None if it is plain at a glance that there is no room."""
+        hosts = self._core.hosts
+        if demand.spec.cpus > self._most_cpus and not demand.spec.host:
+            return None
+        if (free := self.held_for_others(demand, hosts)) is not None and not count_nonzero(free):
+            return None
+        rules = (
+            *constraints.ELIGIBLE,
+            *policy.constraints,
+            *constraints.ROOM,
+            self.held_for_others,
+        )
+        return place(demand, hosts, rules, policy.terms)
+
+    def _start(self, job: Job, demand: Demand, placement: Placement) -> None:
+        core = self._core
+        host = core.hosts.by_name[placement.best[0].host]
+        for hold in self._holds.values():
+            if hold.host is host:
+                hold.admit(demand)
+        runs.start(core, job, demand, host, placement)
+
+    def held_for_others(self, job: Demand, hosts: HostTable) -> BoolArray | None:
+        held = [hold.host.name for hold in self._holds.values() if not hold.allows(job)]
+        if self._closed is None:
+            return ~hosts.named(held) if held else None
+        return ~(self._closed | hosts.named(held))
+
+    def _preempt(self, job: Job, demand: Demand) -> bool:
+        """A job that has itself given way does not preempt, so there are no cascades."""
+        core = self._core
+        gave_way = job.attempts and job.attempts[-1].outcome in ("evicted", "checkpointed")
+        if gave_way or not self._preempts:
+            return False
+        room = preemption.plan_preemption(core, demand, self.held_for_others)
+        if room is None:
+            return False
+        if room.evict:  # it starts once they have gone; until then, nobody else does
+            preemption.preempt(core, preemption.PreemptionPlan(room.host, [], room.evict), job.id)
+            self._close(core.hosts.named([room.host.name]))
+            return False
+        preemption.preempt(core, room, job.id)
+        runs.start(core, job, demand, room.host, preemption.placement_on(core, demand, room))
+        return True
+
+    def _hold_room(self, demand: Demand, policy: Policy) -> None:
+        core, spec = self._core, demand.spec
+        fits_any_gap = spec.cpus == 1 and not spec.memory_mib and not spec.gpus
+        if policy.backfill and (fits_any_gap or spec.queue in self._holds):
+            return
+        eligible = filter_hosts(demand, core.hosts, (*constraints.ELIGIBLE, *policy.constraints))
+        if not policy.backfill:
+            self._close(eligible)
+        elif hold := earliest_room(core, demand, eligible):
+            self._holds[spec.queue] = hold
+
+    def _close(self, hosts: BoolArray) -> None:
+        self._closed = hosts if self._closed is None else self._closed | hosts

@@ -1,0 +1,140 @@
+"""Takes new jobs."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from maxrm.model.errors import InvalidInput, Refused
+from maxrm.model.jobs import Submitted
+from maxrm.model.spec import JobSpec
+from maxrm.model.units import format_size
+from maxrm.scheduler.core.accounting.limits import limit_reached
+from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.execution.interactive import plan_start
+from maxrm.scheduler.core.placement import constraints
+from maxrm.scheduler.core.placement.selection import filter_hosts
+from maxrm.scheduler.core.policy import Demand
+from maxrm.scheduler.core.queue.admission import admit
+from maxrm.scheduler.core.state.jobs import WAITING, Need, Submission
+from maxrm.scheduler.core.state.leader import LeaderState, serves
+from maxrm.scheduler.core.state.quota import text_bytes
+from maxrm.scheduler.core.state.records import BlobStored, JobSubmitted, WaitingJobsChanged
+from maxrm.wire.rpc.requests import SubmitJob
+
+MOST_UNFINISHED = 1_000_000
+_ALWAYS_ROOM_FOR = 1_000  # of each user, so that nobody can shut the others out
+
+
+@serves(SubmitJob)
+def submit_job(core: LeaderState, asked: Asked[SubmitJob]) -> Submitted:
+    return submit(core, asked.user, asked.request.spec, asked.ended)
+
+
+def submit(core: LeaderState, user: str, spec: JobSpec, ended: Mapping[str, bool]) -> Submitted:
+    """Record a job, or raise and record nothing. `ended` is as in Asked."""
+    draft, demand = admit(core, user, spec)
+    spec = draft.spec
+    _check_room(core, user, len(spec.tasks) or 1)
+    _await_dependencies(draft, ended)
+    if spec.interactive and (reason := limit_reached(core, draft)):
+        raise Refused(f"it cannot start now: {reason}")
+    start = plan_start(core, demand) if spec.interactive else None
+
+    variables = "\0".join([f"{key}={value}" for key, value in (spec.environment or {}).items()])
+    try:
+        environment = variables.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise InvalidInput("the environment holds text that has no bytes", "env") from None
+    kept = replace(spec, environment=None, script=None)
+    blobs = {_hash(data): len(data) for data in (environment, spec.script) if data}
+    new_bytes = sum(n for h, n in blobs.items() if not core.state.stored_bytes.has_blob(user, h))
+    check_quota(core, user, new_bytes + text_bytes(replace(kept, tasks=(), lines=()), spec.lines))
+    core.record(
+        JobSubmitted(
+            draft.number,
+            user,
+            kept,
+            _store(core, environment),
+            None if spec.script is None else _store(core, spec.script),
+            core.now.wall,
+            gated=bool(draft.waits_for) or (spec.start_at or 0) > core.now.wall,
+            waits_for=draft.waits_for,
+        )
+    )
+    if draft.doomed:
+        # Not refused, or a script would depend on whether the other job had ended just before.
+        core.record(
+            WaitingJobsChanged(draft.number, WAITING, "cancelled", draft.doomed, core.now.wall)
+        )
+        return Submitted(str(draft.number), (f"it is cancelled at once: {draft.doomed}",))
+    core.dirty = True
+    if start:
+        start(core.state.job(str(draft.number)))
+    return Submitted(str(draft.number), _warnings(core, demand))
+
+
+def check_quota(core: LeaderState, user: str, more_bytes: int) -> None:
+    """Raise Refused if the user's unfinished jobs may not take this much more room."""
+    most_mib, used = (
+        core.config.limits_of(user).max_environments_mib,
+        core.state.stored_bytes.of(user),
+    )
+    if more_bytes > 0 and used + more_bytes > most_mib * 2**20:
+        raise Refused(
+            f"the environments, scripts and other text of {user}'s unfinished jobs may take "
+            f"{format_size(most_mib)}, and this would make it more; wait for some to end, or "
+            "submit from one environment, which is stored once"
+        )
+
+
+def _hash(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def _store(core: LeaderState, data: bytes) -> str:
+    hash = _hash(data)
+    if hash not in core.state.ledger.blobs:
+        core.record(BlobStored(hash, data))
+    return hash
+
+
+def _check_room(core: LeaderState, user: str, more: int) -> None:
+    unfinished, most = core.state.unfinished, core.config.limits_of(user).max_jobs
+    if most is not None and unfinished[user] + more > most:
+        raise Refused(f"{user} may have {most} unfinished jobs, and has {unfinished[user]}")
+    if unfinished.total() + more > MOST_UNFINISHED and unfinished[user] + more > _ALWAYS_ROOM_FOR:
+        raise Refused(f"the pool holds at most {MOST_UNFINISHED} unfinished jobs; try again later")
+
+
+def _await_dependencies(draft: Submission, ended: Mapping[str, bool]) -> None:
+    spec = draft.spec
+    if both := set(spec.after) & set(spec.after_failure):
+        raise InvalidInput(f"job {min(both)} cannot both complete and fail", "after")
+    needs: tuple[tuple[Need, tuple[str, ...]], ...] = (
+        ("ended", spec.after_any),
+        ("completed", spec.after),
+        ("failed", spec.after_failure),
+    )
+    draft.waits_for = {id: need for need, ids in needs for id in ids}
+    for id in draft.waits_for.keys() & ended.keys():
+        draft.meet(id, ended[id])
+
+
+def _warnings(core: LeaderState, demand: Demand) -> tuple[str, ...]:
+    spec, hosts = demand.spec, core.hosts
+    warnings = []
+    if spec.deadline and spec.deadline < max(demand.now, spec.start_at or 0):
+        warnings.append("its deadline is before it can start")
+    if demand.movable and not spec.cluster and not hosts.can_checkpoint.all():
+        rows = filter_hosts(demand, hosts, constraints.LASTING).nonzero()[0]
+        first_time = demand.user not in core.warned
+        unable = hosts.probed[rows].any() and not hosts.can_checkpoint[rows].any()
+        if unable and (first_time or spec.movable):
+            core.warned.add(demand.user)
+            problem = hosts.rows[rows[hosts.probed[rows]][0]].facts.checkpoint_problem
+            warnings.append(
+                f"no host can checkpoint this job ({problem}), so it is suspended in place while "
+                "an owner is there; 'maxrm doctor' gives the remedy"
+            )
+    return tuple(warnings)

@@ -1,0 +1,1 @@
+"""The reconciliation part of the core."""

@@ -1,0 +1,1 @@
+"""The reservations part of the core."""

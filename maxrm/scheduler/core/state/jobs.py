@@ -1,0 +1,103 @@
+"""Jobs as the scheduler keeps them. These are stored, so new fields go at the end."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from maxrm.model.expansion import Identity
+from maxrm.model.jobs import Attempt, job_id
+from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core.state.transitions import ImageState
+from maxrm.wire.messages.orders import Image
+
+# Clients see "starting" as queued, and a waiting job of a gated submission as deferred.
+Phase = Literal[
+    "held", "queued", "starting", "running", "suspended", "completed", "failed", "cancelled"
+]
+WAITING: tuple[Phase, ...] = ("held", "queued")
+PLACED: frozenset[Phase] = frozenset({"starting", "running", "suspended"})
+OVER: frozenset[Phase] = frozenset({"completed", "failed", "cancelled"})
+Need = Literal["completed", "ended", "failed"]
+_NUMBER = re.compile(r"\d+")
+
+
+class KeptImage(Struct, frozen=True, array_like=True):
+    image: Image
+    made_on: str
+    hosts: tuple[str, ...]  # that have a copy
+    state: ImageState = "durable"
+    differs_on: str = ""  # a host that found one of the job's files changed since this image
+
+
+class Job(Struct, array_like=True, gc=False):
+    """A single job, or one task of an array."""
+
+    number: int
+    task: int | None
+    line: str | None
+    phase: Phase
+    reason: str = ""
+    attempts: tuple[Attempt, ...] = ()
+    last_attempt: int = 0  # also counts the numbers that failed moves used up
+    exit_code: int | None = None
+    signal: int | None = None
+    ended_at: float | None = None
+    failures: int = 0  # retries used
+    saved_s: float = 0.0  # run time before this attempt that was not lost
+    images: tuple[KeptImage, ...] = ()  # oldest first
+    checkpoint_problem: str = ""
+    avoid: tuple[str, ...] = ()  # hosts that could not start or restore it
+    gpus: tuple[int, ...] = ()
+    leased: bool = False
+    preempted: bool = False
+    cancelling: bool = False
+    serial: int = 0  # of its last fresh start, whose process ids a restored attempt keeps
+    saving: bool = False  # a checkpoint or a move of its present attempt is under way
+    discarded_attempt: int = 0  # its user gave up the work of the attempts up to this one
+
+    @property
+    def id(self) -> str:
+        return job_id(self.number, self.task)
+
+
+class Submission(Struct, array_like=True):
+    """One `submit`. Its spec has no environment, script, tasks or lines; those are kept apart."""
+
+    number: int
+    user: str
+    spec: JobSpec
+    environment: str  # a blob's hash
+    script: str | None
+    submitted_at: float
+    is_array: bool
+    jobs: dict[int | None, Job]  # the unfinished ones, by task
+    counts: dict[Phase, int]  # of all its jobs
+    gated: bool = False  # its moment or its dependencies are still to come
+    waits_for: dict[str, Need] = {}
+    doomed: str = ""  # why a dependency can no longer be met
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    def identity(self, job: Job) -> Identity:
+        return Identity(job.number, job.task, job.line, self.user)
+
+    def placed(self) -> int:
+        return sum(self.counts.get(phase, 0) for phase in PLACED)
+
+    def all_completed(self) -> bool:
+        return self.counts.keys() == {"completed"}
+
+    def meet(self, dependency: str, completed: bool) -> None:
+        """Take note that a job which this one waits for has ended."""
+        need = self.waits_for.pop(dependency)
+        if need == "completed" and not completed:
+            self.doomed = f"job {dependency}, which it waited for, did not complete"
+        elif need == "failed" and completed:
+            self.doomed = f"it was to run only if job {dependency} failed"
+
+
+def kind_of(spec: JobSpec) -> str:
+    """What similar jobs share: the name and the first words, less their numbers and folders."""
+    words = [word[-200:].rpartition("/")[2] for word in (spec.name or "", *spec.command[:3])]
+    return _NUMBER.sub("#", " ".join(words))[:100]
