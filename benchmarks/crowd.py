@@ -16,9 +16,9 @@ import psutil
 import zmq
 from msgspec.structs import replace
 
-from maxrm.model.deployment import Membership
 from maxrm.model.hosts import HostSample
-from maxrm.model.pool import HostConfig
+from maxrm.model.pools.config import HostConfig
+from maxrm.model.pools.deployment import Membership
 from maxrm.monitor_slave.metrics.facts import quick_facts
 from maxrm.wire.messages import monitoring
 from maxrm.wire.transport.codec import encode
@@ -29,7 +29,7 @@ from tests.rig import Rig, eventually
 _SAMPLE = HostSample(owner="present", sensor="x11", users=("olga",), processes=400)
 _JOIN = """
 import sys
-from maxrm.model.deployment import Membership
+from maxrm.model.pools.deployment import Membership
 from maxrm.pool.state import memberships
 from maxrm.wire.transport.codec import decode
 entry = memberships.Entry(membership=decode(bytes.fromhex(sys.argv[1]), Membership))

@@ -22,7 +22,7 @@ from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
 from maxrm.gui.link import PoolLink
 from maxrm.gui.start import application
-from maxrm.gui.window import Window
+from maxrm.gui.window import MainWindow
 from tests.rig import Embedded
 
 HOSTS, JOBS = 5000, 100_000
@@ -80,7 +80,7 @@ def exercise(name, view, searches):
 
 def tables(theme):
     pool = StagedPool(HOSTS, JOBS)
-    window = Window(theme, Settings(), pool)
+    window = MainWindow(theme, Settings(), pool)
     window.resize(1600, 1000)
     window.show()
     gc.freeze()  # as the program does; here it also hides the made-up pool's own copy
@@ -115,7 +115,7 @@ def log():
         view.resize(1200, 500)
         view.show()
         opened = lambda view=view: view.window_shown.size == 2**30  # noqa: E731
-        samples.append(stall_ms(lambda view=view: view.tell(job), opened, least_s=0))
+        samples.append(stall_ms(lambda view=view: view.update_from(job), opened, least_s=0))
         view.close()
     yield longest("opening a log of 1 GiB", samples)
     yield Figure("GUI: opening a log of 1 GiB", [taken for _, taken in samples], "ms")

@@ -12,7 +12,7 @@ from tests.rig import Pool, Rig, eventually
 HOSTS, ROUNDS = ("ws1", "ws2", "ws3"), 3
 LEAD_ETCD = """
 import glob, os, sys
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire import stored
 from maxrm.wire.transport import etcd
 

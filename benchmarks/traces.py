@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from benchmarks.figures import Figure, Target
-from maxrm.client.forecasts import Replay
-from maxrm.client.simulation import simulate
-from maxrm.model.threads import keep_to_one_thread
+from maxrm.client.replay.forecasts import ForecastReplay
+from maxrm.client.replay.simulation import simulate
+from maxrm.system.threads import keep_to_one_thread
 
 DATA = Path(os.environ.get("MAXRM_TRACES", Path(__file__).resolve().parents[2] / "shared/data"))
 
@@ -21,10 +21,10 @@ def between(low, high):
 
 def forecasts():
     for name, most in (("bitbrains", 0.49), ("azure", 0.60)):
-        score = Replay(DATA / f"{name}-cpu.csv.gz").score()
+        score = ForecastReplay(DATA / f"{name}-cpu.csv.gz").score()
         yield Figure(f"Forecast, {name}: error ratio", [score.error_ratio], "", [Target(most)])
         yield Figure("... under the 90% bound", [100 * score.coverage], "%", between(87, 94))
-    skill = Replay(DATA / "office-presence.csv.gz", "presence").score().skill
+    skill = ForecastReplay(DATA / "office-presence.csv.gz", "presence").score().skill
     yield Figure("Forecast, desks: skill", [skill], "", [Target(0.41, at_least=True)])
 
 

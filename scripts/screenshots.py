@@ -16,15 +16,15 @@ from benchmarks.staged_pool import StagedPool
 from maxrm.gui.jobs import detail
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
-from maxrm.gui.schedule.board import Slot
-from maxrm.gui.schedule.entries import EntryDialog
-from maxrm.gui.schedule.reserving import ReserveDialog
+from maxrm.gui.schedule.recurring_jobs import EntryDialog
+from maxrm.gui.schedule.reserve_dialog import ReserveDialog
+from maxrm.gui.schedule.timeline import DraggedRange
 from maxrm.gui.start import application
-from maxrm.gui.tray.panel import Panel
-from maxrm.gui.tray.terms import TermsDialog
-from maxrm.gui.window import Window
-from maxrm.model.lending import Guest, Lending, OwnerStatus
-from maxrm.model.upkeep import Finding
+from maxrm.gui.tray.lending_dialog import LendingDialog
+from maxrm.gui.tray.panel import OwnerPanel
+from maxrm.gui.window import MainWindow
+from maxrm.model.pools.lending import Guest, Lending, OwnerStatus
+from maxrm.model.pools.reports import Finding
 
 IN_DOCS = {"hosts-tiles-light": "hosts", "submit-light": "submit", "jobs-timeline-dark": "jobs"}
 
@@ -82,7 +82,7 @@ def schedule_scenes(window, pool):
     yield "cron", window
     view.tabs.setCurrentIndex(1)
     yield "reservations", window
-    slot = Slot(tuple(pool.names[2:5]), pool.now + 7200, pool.now + 14_400)
+    slot = DraggedRange(tuple(pool.names[2:5]), pool.now + 7200, pool.now + 14_400)
     yield "dialog-cron", EntryDialog(link, window)
     yield "dialog-reserve", ReserveDialog(link, window, slot)
 
@@ -106,7 +106,7 @@ def owner_scenes(window, pool):
     )  # fmt: skip
     window.first_start.show_findings([*findings, lacking])
     yield "first-start", window
-    panel, terms = Panel(), Lending(keep_hours=("mon-fri 09:00-18:00", "sun 22:00-02:00"))
+    panel, terms = OwnerPanel(), Lending(keep_hours=("mon-fri 09:00-18:00", "sun 22:00-02:00"))
     panel.timer.stop()
     panel.workers.stop()
     guest = Guest(
@@ -120,12 +120,12 @@ def owner_scenes(window, pool):
     )  # fmt: skip
     panel.tell([status])
     yield "tray", panel
-    yield "dialog-hours", TermsDialog(panel, terms)
+    yield "dialog-hours", LendingDialog(panel, terms)
 
 
 def pictures(theme, wanted):
     pool = StagedPool(days=15)
-    window = Window(theme, Settings(), pool)
+    window = MainWindow(theme, Settings(), pool)
     window.resize(1280, 720)
     window.show()
     wait(until=lambda: window.space.link.status)

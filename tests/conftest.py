@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
-from maxrm.model.threads import keep_to_one_thread
+from maxrm.system.threads import keep_to_one_thread
 from tests.rig import Embedded, Pool, Rig, why_no_rig
 
 # OpenSSH's usual key exchange takes most of a login's time. Hosts that are added later keep it.

@@ -10,8 +10,8 @@ import click
 import pytest
 
 from maxrm.cli.main import maxrm
-from maxrm.client.pool_admin import check_pool_file
-from maxrm.model.flags import FLAGS
+from maxrm.client.management.lifecycle import check_pool_file
+from maxrm.model.options.flags import FLAGS
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]

@@ -23,12 +23,12 @@ def _escaped(char: str) -> str:
     return f"\\x{ord(char) - 0xDC00:02x}" if "\udc80" <= char <= "\udcff" else ascii(char)[1:-1]
 
 
-def complain(message: str) -> None:
+def print_message(message: str) -> None:
     print("maxrm:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
 def warn(message: str) -> None:
-    complain(f"warning: {message}")
+    print_message(f"warning: {message}")
 
 
 def jsonable(value: Any) -> Any:

@@ -6,8 +6,8 @@ from string import digits
 
 import click
 
-from maxrm.cli.output import complain, printable, warn
-from maxrm.model.upkeep import Remark, Report
+from maxrm.cli.output import print_message, printable, warn
+from maxrm.model.pools.reports import PoolReport, Remark
 
 pool_option = click.option(
     "--pool", metavar="NAME", help="The pool that is meant, if not the default one."
@@ -34,15 +34,15 @@ def confirm_keys(fingerprints: dict[str, str]) -> bool:
     return ask("Trust them all?")
 
 
-def listed(hosts: Sequence[str]) -> str:
+def format_hosts(hosts: Sequence[str]) -> str:
     """All the hosts. In a long list, numbered neighbours become a range, as in the pool file."""
     return ", ".join(name for name, _ in _ranges(hosts))
 
 
-def few(hosts: Sequence[str]) -> str:
+def format_first_hosts(hosts: Sequence[str]) -> str:
     ranges = _ranges(hosts)
     if len(ranges) <= 10:
-        return listed(hosts)
+        return format_hosts(hosts)
     more = sum(count for _, count in ranges[8:])
     return ", ".join(name for name, _ in ranges[:8]) + f" and {more} more"
 
@@ -69,11 +69,11 @@ def _successor(host: str) -> str | None:
     return stem + str(int(number) + 1).zfill(len(number)) if number else None
 
 
-def counted(hosts: Sequence[str]) -> str:
+def count_hosts(hosts: Sequence[str]) -> str:
     return f"{len(hosts)} host{'s' * (len(hosts) != 1)}"
 
 
-def print_report(report: Report, headline: str, changes: str) -> int:
+def print_report(report: PoolReport, headline: str, changes: str) -> int:
     """Returns the exit status."""
     print(printable(headline))
     for fact in report.facts:
@@ -81,16 +81,21 @@ def print_report(report: Report, headline: str, changes: str) -> int:
     if report.changes:
         print(f"{changes}:")
     for change in report.changes:
-        print(printable(f"  {change.text}" + (f" ({few(change.hosts)})" if change.hosts else "")))
+        print(
+            printable(
+                f"  {change.text}"
+                + (f" ({format_first_hosts(change.hosts)})" if change.hosts else "")
+            )
+        )
     if report.notice:
         print(f"\nSend this to the desktops' owners:\n\n{report.notice}")
     sys.stdout.flush()
     for warning in report.warnings:
         warn(_sentence(warning))
     for failure in report.failures:
-        complain(_sentence(failure))
+        print_message(_sentence(failure))
     return 1 if report.failures else 0
 
 
 def _sentence(remark: Remark) -> str:
-    return f"{listed(remark.hosts)}: {remark.text}" if remark.hosts else remark.text
+    return f"{format_hosts(remark.hosts)}: {remark.text}" if remark.hosts else remark.text

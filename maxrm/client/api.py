@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from maxrm.client import pools
-from maxrm.client.move_results import why_not_moved, why_not_saved
-from maxrm.client.submitter import complete
+from maxrm.client.jobs.move_results import why_not_moved, why_not_saved
+from maxrm.client.jobs.submission import complete_spec
 from maxrm.model.errors import InvalidInput, Refused, Unavailable
 from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
@@ -72,9 +72,9 @@ class Client:
 
     def submit(self, job: JobSpec | Sequence[str]) -> Submitted:
         """Queue a job, or a command with the defaults. It is durable when this returns."""
-        spec = complete(_spec_of(job))
+        spec = complete_spec(_spec_of(job))
         if spec.stage_in or spec.stage_out:
-            from maxrm.client.staging import spool
+            from maxrm.client.jobs.staging import spool
 
             spec = spool(self, self._connection, spec)
         return self._connection.call(requests.SubmitJob(spec), Submitted)
@@ -94,7 +94,7 @@ class Client:
         It gets a terminal if `pty` says so, or by default if the descriptors are one. Raises
         Refused if no host can take it now.
         """
-        from maxrm.client.terminal import run
+        from maxrm.client.interactive.session import run
 
         return run(
             self,
@@ -117,26 +117,26 @@ class Client:
         follow: bool = False,
     ) -> Iterator[bytes]:
         """A job's output from `offset` on: all so far, `size` bytes, or until the job ends."""
-        from maxrm.client.logs import logs
+        from maxrm.client.jobs.logs import logs
 
         return logs(
             self, self._connection, job, stderr=stderr, offset=offset, size=size, follow=follow
         )
 
     def log_size(self, job: str, *, stderr: bool = False) -> int:
-        from maxrm.client.logs import log_size
+        from maxrm.client.jobs.logs import log_size
 
         return log_size(self, self._connection, job, stderr=stderr)
 
     def fetch(self, job: str, *, to: str | None = None) -> Fetched:
         """Bring the staged results of ended jobs into the job's folder, or into `to`."""
-        from maxrm.client.staging import fetch
+        from maxrm.client.jobs.staging import fetch
 
         return fetch(self, self._connection, job, to=to)
 
     def preview(self, job: JobSpec) -> Explanation:
         """Where the job would go now. Raises what `submit` would, and queues nothing."""
-        return self._connection.call(requests.PreviewJob(complete(job)), Explanation)
+        return self._connection.call(requests.PreviewJob(complete_spec(job)), Explanation)
 
     def jobs(
         self,

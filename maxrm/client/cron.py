@@ -7,11 +7,11 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from maxrm.client.submitter import complete
-from maxrm.client.zones import zone_name
-from maxrm.model import timetable
+from maxrm.client.jobs.submission import complete_spec
+from maxrm.client.time_zones import zone_name
 from maxrm.model.cron import CronEntry, CronRun, CronSpec, Missed, Overlap, check_recurring
 from maxrm.model.errors import InvalidInput
+from maxrm.model.options import cron_syntax
 from maxrm.wire.rpc.calendar import (
     AddCronEntries,
     EditCronEntry,
@@ -20,7 +20,7 @@ from maxrm.wire.rpc.calendar import (
 )
 from maxrm.wire.rpc.client import RpcClient
 
-__all__ = ["Cron", "CronEntry", "CronRun", "CronSpec", "completed"]
+__all__ = ["Cron", "CronEntry", "CronRun", "CronSpec", "complete_cron_spec"]
 
 
 class Cron:
@@ -32,7 +32,7 @@ class Cron:
     @staticmethod
     def describe(expression: str) -> str:
         """The expression in words. Needs no pool."""
-        return timetable.describe(expression)
+        return cron_syntax.describe(expression)
 
     @staticmethod
     def next_runs(
@@ -40,7 +40,7 @@ class Cron:
     ) -> list[float]:
         """The Unix times that follow `after`, or now. Needs no pool."""
         after = time.time() if after is None else after
-        return list(islice(timetable.moments(expression, zone_name(zone), after), count))
+        return list(islice(cron_syntax.moments(expression, zone_name(zone), after), count))
 
     def add(self, spec: CronSpec) -> CronEntry:
         """Add an entry. Its job inherits from this process, as one that is submitted does."""
@@ -50,7 +50,7 @@ class Cron:
         """Add all or none. With `once`, an equal entry that is there already is kept instead."""
         if not specs:
             return []
-        request = AddCronEntries(tuple(map(completed, specs)), once)
+        request = AddCronEntries(tuple(map(complete_cron_spec, specs)), once)
         ids: list[str] = self._connection.call(request, list[str])
         found = {entry.id: entry for entry in self.entries(*ids)}
         return [found[id] for id in ids]
@@ -79,11 +79,11 @@ class Cron:
         self._connection.call(RemoveCronEntries(entries), None)
 
 
-def completed(spec: CronSpec) -> CronSpec:
+def complete_cron_spec(spec: CronSpec) -> CronSpec:
     """The checked entry, with what it leaves open taken from this process. Needs no pool."""
     for field, choices in (("missed", get_args(Missed)), ("overlap", get_args(Overlap))):
         if getattr(spec, field) not in choices:
             raise InvalidInput(f"{field} must be one of {', '.join(choices)}", field)
-    timetable.plain_expression(spec.expression)
+    cron_syntax.plain_expression(spec.expression)
     check_recurring(spec.job)
-    return replace(spec, job=complete(spec.job), zone=zone_name(spec.zone))
+    return replace(spec, job=complete_spec(spec.job), zone=zone_name(spec.zone))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from maxrm.client.cron import completed
+from maxrm.client.cron import complete_cron_spec
 from maxrm.formats import crontab
 from maxrm.formats.jobs.text import read_text
 from maxrm.model.cron import CronSpec, Missed, Overlap
@@ -61,7 +61,7 @@ def read_crontab(
             overlap=overlap,
         )
         try:
-            spec = completed(spec)
+            spec = complete_cron_spec(spec)
         except InvalidInput as error:
             raise InvalidInput(f"{name}, line {line.line}: {error}", error.field) from None
         importable = as_me or line.user in (None, me)

@@ -20,7 +20,7 @@ import cloudpickle
 from msgspec.structs import replace
 
 from maxrm.client.api import Client
-from maxrm.client.submitter import complete
+from maxrm.client.jobs.submission import complete_spec
 from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
 from maxrm.model.spec import JobSpec
@@ -86,7 +86,7 @@ class Executor(concurrent.futures.Executor):
                 f"an Executor makes one job of each call, so takes no {field}", field
             )
         self._named = "name" in fields
-        self._spec = complete(JobSpec(command=(sys.executable, "-P", _PROGRAM), **fields))
+        self._spec = complete_spec(JobSpec(command=(sys.executable, "-P", _PROGRAM), **fields))
         self._client = Client(pool)
         self._numbers = itertools.count(1)
         self._lock = threading.RLock()

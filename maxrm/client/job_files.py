@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from maxrm.client.api import Client
-from maxrm.client.submitter import complete
-from maxrm.formats.jobs import condor
-from maxrm.formats.jobs.reading import Reading, Wish
+from maxrm.client.jobs.submission import complete_spec
+from maxrm.formats.jobs.condor import submit_file
+from maxrm.formats.jobs.reading import ParsedFile, Wish
 from maxrm.formats.jobs.scripts import read_script
 from maxrm.formats.jobs.text import decode, read_lines, read_start
 from maxrm.model.errors import InvalidInput
@@ -43,10 +43,10 @@ def read_job_file(
         if not os.access(path, os.X_OK):
             raise InvalidInput(f"{name} is neither a job file nor a program", "command")
         return JobFile((JobSpec(command=(os.path.abspath(path), *arguments), **fields),))
-    reading = Reading(name)
-    folder = complete(JobSpec(command=(name,), environment={})).folder or "/"
-    if len(data) <= MOST_LINES_BYTES and condor.is_submit_file(name, text):
-        specs = condor.read_submit_file(reading, text, tuple(arguments), fields, folder)
+    reading = ParsedFile(name)
+    folder = complete_spec(JobSpec(command=(name,), environment={})).folder or "/"
+    if len(data) <= MOST_LINES_BYTES and submit_file.is_submit_file(name, text):
+        specs = submit_file.read_submit_file(reading, text, tuple(arguments), fields, folder)
     elif len(data) > MOST_SCRIPT_BYTES:
         raise InvalidInput(
             f"{name} is over the limit of {MOST_SCRIPT_BYTES >> 10} KiB for a script that is "
@@ -67,7 +67,7 @@ def fit_to_pool(file: JobFile, client: Client) -> tuple[list[JobSpec], list[str]
     offers: dict[str, dict[str, str]] = {}
     for wish in file.wishes:
         if wish.kind not in offers:
-            offers[wish.kind] = {name.lower(): name for name in _on_offer(client, wish)}
+            offers[wish.kind] = {name.lower(): name for name in _names_in_pool(client, wish)}
         found = next(filter(None, (offers[wish.kind].get(n.lower()) for n in wish.names)), None)
         if found is None:
             warnings.append(wish.warning())
@@ -78,7 +78,7 @@ def fit_to_pool(file: JobFile, client: Client) -> tuple[list[JobSpec], list[str]
     return specs, warnings
 
 
-def _on_offer(client: Client, wish: Wish) -> Sequence[str]:
+def _names_in_pool(client: Client, wish: Wish) -> Sequence[str]:
     if wish.kind == "queue":
         return client.status().queues
     return [tag for host in client.hosts() for tag in host.tags]

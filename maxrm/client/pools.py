@@ -6,9 +6,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from maxrm import __version__
-from maxrm.model.deployment import Membership
 from maxrm.model.errors import Unavailable
-from maxrm.model.pool import EMBEDDED_NAME
+from maxrm.model.pools.config import EMBEDDED_NAME
+from maxrm.model.pools.deployment import Membership
 from maxrm.pool.state import memberships
 from maxrm.wire.folders import state_path
 from maxrm.wire.journal_files import has_journal

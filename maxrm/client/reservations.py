@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from maxrm.client.zones import zone_name
+from maxrm.client.time_zones import zone_name
 from maxrm.model.reservations import HostNeeds, Reservation, ReservationSpec, check_reservation
 from maxrm.wire.rpc.calendar import AddReservation, ListReservations, RemoveReservations
 from maxrm.wire.rpc.client import RpcClient

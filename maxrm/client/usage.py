@@ -52,7 +52,7 @@ def sum_usage(
     wanted = {party: name for party, name in only.items() if name is not None}
     request = SumUsage(grouping, since, until, wanted)
     if not set(grouping).isdisjoint(PERIODS):
-        from maxrm.client.zones import zone_name
+        from maxrm.client.time_zones import zone_name
 
         request = replace(request, zone=zone_name(zone))
     rows: dict[tuple[str | None, ...], UsageRow] = {}
@@ -107,9 +107,9 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     # Where semicolons part cells, a spreadsheet would begin a new one after each.
-    return ";".join(map(_inert, value.split(";")))
+    return ";".join(map(_escape_formula, value.split(";")))
 
 
-def _inert(text: str) -> str:
+def _escape_formula(text: str) -> str:
     text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     return f"'{text}" if text.lstrip(' "').startswith(_FORMULA_STARTS) else text

@@ -7,7 +7,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.timetable import find_zone, plain_expression
+from maxrm.model.options.cron_syntax import find_zone, plain_expression
 
 _SETTING = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))\s*=\s*(.*)""")
 _FIELD_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
@@ -30,14 +30,14 @@ class CrontabLine(Struct, frozen=True, kw_only=True):
     variables: dict[str, str]
 
 
-class Remark(Struct, frozen=True):
+class CrontabWarning(Struct, frozen=True):
     line: int
     text: str
 
 
 class Crontab(Struct):
     lines: list[CrontabLine] = []
-    remarks: list[Remark] = []  # on what cannot be honoured
+    remarks: list[CrontabWarning] = []  # on what cannot be honoured
 
 
 def read_crontab(text: str, name: str, *, system: bool = False) -> Crontab:
@@ -72,7 +72,9 @@ def _set(crontab: Crontab, number: int, setting: re.Match[str], variables: dict[
     if key == "CRON_TZ" and value:
         value = find_zone(value).key
     if value and key in _NOT_HONOURED:
-        crontab.remarks.append(Remark(number, f"{key} is not honoured: {_NOT_HONOURED[key]}"))
+        crontab.remarks.append(
+            CrontabWarning(number, f"{key} is not honoured: {_NOT_HONOURED[key]}")
+        )
     variables[key] = value
 
 
@@ -81,7 +83,9 @@ def _add(crontab: Crontab, number: int, line: str, variables: dict[str, str], sy
     count = 1 if line.startswith("@") else 5
     words = line.split(None, count + system)
     if words and words[0].lower() == "@reboot":
-        crontab.remarks.append(Remark(number, "@reboot is left out, as a pool does not boot"))
+        crontab.remarks.append(
+            CrontabWarning(number, "@reboot is left out, as a pool does not boot")
+        )
         return
     if len(words) <= count + system:
         wanted = "five time fields or a name like @daily, " + "a user, " * system + "and a command"
@@ -95,7 +99,7 @@ def _add(crontab: Crontab, number: int, line: str, variables: dict[str, str], sy
         raise InvalidInput("it has six time fields, and a crontab takes five")
     if input is not None and _is_cut_short(text):
         remark = "its command ends at the %, as in cron; write \\% for a percent sign"
-        crontab.remarks.append(Remark(number, remark))
+        crontab.remarks.append(CrontabWarning(number, remark))
     crontab.lines.append(
         CrontabLine(
             line=number,

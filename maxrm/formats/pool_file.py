@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from maxrm.formats import pool_file_values as read
-from maxrm.formats.pool_file_xml import MOST_BYTES, Element, Mistake, parse_xml
+from maxrm.formats.pool_file_xml import MOST_BYTES, Element, PoolFileError, parse_xml
 from maxrm.model.errors import InvalidInput
-from maxrm.model.pool import (
+from maxrm.model.pools.config import (
     MOST_HOSTS,
     ClusterConfig,
     GroupConfig,
@@ -146,8 +146,8 @@ def read_pool_file(path: str, check_policies: Check | None = None) -> PoolConfig
             '<pool name="lab"><host hostname="ws[01-03]"/></pool>'
         ) from None
     try:
-        return _Reading(parse_xml(data)).config(check_policies)
-    except Mistake as mistake:
+        return _PoolFileReader(parse_xml(data)).config(check_policies)
+    except PoolFileError as mistake:
         raise InvalidInput(f"{os.fspath(path)}, line {mistake.line}: {mistake}") from None
 
 
@@ -157,7 +157,7 @@ def _fields(element: Element, attributes: _Attributes) -> dict[str, Any]:
         line = element.lines[key]
         if key not in attributes and element.name not in _WEIGHTS:
             advice = read.suggestion(key, attributes)
-            raise Mistake(line, f"<{element.name}> has no attribute {key}; {advice}")
+            raise PoolFileError(line, f"<{element.name}> has no attribute {key}; {advice}")
         try:
             if key in attributes:
                 fields[attributes[key][0]] = attributes[key][1](value)
@@ -167,10 +167,10 @@ def _fields(element: Element, attributes: _Attributes) -> dict[str, Any]:
                 weights = fields.setdefault(_WEIGHTS[element.name], {})
                 weights[key.replace("-", "_")] = read.amount(value)
         except InvalidInput as error:
-            raise Mistake(line, f"{key} of <{element.name}>: {error}") from None
+            raise PoolFileError(line, f"{key} of <{element.name}>: {error}") from None
     for key in _REQUIRED.get(element.name, ()):
         if key not in element.values and "hostname" not in element.values:
-            raise Mistake(element.line, f'<{element.name}> needs {key}="..."')
+            raise PoolFileError(element.line, f'<{element.name}> needs {key}="..."')
     return fields
 
 
@@ -183,8 +183,8 @@ def _flattened(parent: Element) -> Iterator[Element]:
             inner = element.children[0]
             if element.name not in _ELEMENTS and "hostname" not in element.values:
                 advice = "an element that only gathers hosts takes none; put them on the hosts"
-                raise Mistake(element.line, f"<{element.name}> has attributes, but {advice}")
-            raise Mistake(
+                raise PoolFileError(element.line, f"<{element.name}> has attributes, but {advice}")
+            raise PoolFileError(
                 inner.line,
                 f"<{inner.name}> cannot be inside <{element.name}>; close that with /> first",
             )
@@ -192,18 +192,18 @@ def _flattened(parent: Element) -> Iterator[Element]:
             yield element
 
 
-def _unknown(element: Element) -> Mistake:
+def _unknown(element: Element) -> PoolFileError:
     for key in element.values:
         if read.suggestion(key, ["hostname"]).endswith("?") and key not in ("name", "host"):
             message = f"<{element.name}> has no attribute {key}; did you mean hostname?"
-            return Mistake(element.lines[key], message)
+            return PoolFileError(element.lines[key], message)
     advice = read.suggestion(element.name, _ELEMENTS)
     if not advice.endswith("?"):
         advice = f'a host needs hostname="...", and for anything else {advice}'
-    return Mistake(element.line, f"there is no element <{element.name}>; {advice}")
+    return PoolFileError(element.line, f"there is no element <{element.name}>; {advice}")
 
 
-class _Reading:
+class _PoolFileReader:
     def __init__(self, root: Element) -> None:
         self._root = root
         self._settings: dict[str, Any] = {"name": "pool"}
@@ -225,7 +225,9 @@ class _Reading:
         for element in elements:
             self._take(element)
         if not self._hosts:
-            raise Mistake(self._root.line, 'the pool has no host; add <host hostname="ws01"/>')
+            raise PoolFileError(
+                self._root.line, 'the pool has no host; add <host hostname="ws01"/>'
+            )
         schedulers = [self._host_called(name, line) for name, line in self._schedulers]
         self._lists["queues"] = [self._resolved(queue) for queue in self._lists["queues"]]
         hosts = tuple(self._hosts.values())
@@ -241,18 +243,22 @@ class _Reading:
                 check_policies(config)
             except InvalidInput as error:
                 line = self._policy_lines.get(error.field or "", min(self._policy_lines.values()))
-                raise Mistake(line, str(error)) from None
+                raise PoolFileError(line, str(error)) from None
         return config
 
     def _once(self, kind: str, name: str, line: int) -> None:
         if first := self._lines.get((kind, name.lower())):
-            raise Mistake(line, f"{kind} {name} is also on line {first}; keep one of them")
+            raise PoolFileError(line, f"{kind} {name} is also on line {first}; keep one of them")
         # A cluster stands where a host would in a job's attempts.
         rival = {"host": "cluster", "cluster": "host"}.get(kind, "")
         if first := self._lines.get((rival, name.lower())):
-            raise Mistake(line, f"{name} is the name of the {rival} on line {first}; rename one")
+            raise PoolFileError(
+                line, f"{name} is the name of the {rival} on line {first}; rename one"
+            )
         if kind == "cluster" and not all(c.isascii() and (c.isalnum() or c in "._-") for c in name):
-            raise Mistake(line, f"{name!r} cannot name a cluster; use letters, digits, . _ or -")
+            raise PoolFileError(
+                line, f"{name!r} cannot name a cluster; use letters, digits, . _ or -"
+            )
         self._lines[kind, name.lower()] = line
 
     def _take(self, element: Element) -> None:
@@ -290,14 +296,14 @@ class _Reading:
         if kind == "limits":
             self._once("the limits of", fields.get("user", "all users"), line)
             if fields.get("soft_cpus", 0) > fields.get("hard_cpus", float("inf")):
-                raise Mistake(line, "soft-cpus is above hard-cpus; swap them")
+                raise PoolFileError(line, "soft-cpus is above hard-cpus; swap them")
             self._lists["limits"].append(UserLimits(**fields))
             return
         self._once(kind, fields["name"], line)
         if kind == "queue" and len(self._lists["queues"]) >= _MOST_QUEUES:
-            raise Mistake(line, f"the pool is over the limit of {_MOST_QUEUES} queues")
+            raise PoolFileError(line, f"the pool is over the limit of {_MOST_QUEUES} queues")
         if fields.get("urgent") and fields.get("best_effort"):
-            raise Mistake(line, "a queue cannot be both urgent and best-effort; choose one")
+            raise PoolFileError(line, "a queue cannot be both urgent and best-effort; choose one")
         make = {"group": GroupConfig, "queue": QueueConfig, "cluster": ClusterConfig}[kind]
         self._lists[f"{kind}s"].append(make(**fields))
 
@@ -306,9 +312,9 @@ class _Reading:
         names = fields.pop("name")
         if len(names) > 1 and (single := next((k for k in ("ip", "mac") if k in fields), None)):
             message = f"{len(names)} hosts cannot share one {single}; give each its own line"
-            raise Mistake(element.lines[single], message)
+            raise PoolFileError(element.lines[single], message)
         if len(self._hosts) + len(names) > MOST_HOSTS:
-            raise Mistake(element.line, f"the pool is over the limit of {MOST_HOSTS} hosts")
+            raise PoolFileError(element.line, f"the pool is over the limit of {MOST_HOSTS} hosts")
         if "os" in fields:
             fields["os"], release = fields["os"]
             fields.setdefault("release", release)
@@ -323,7 +329,7 @@ class _Reading:
     def _host_called(self, name: str, line: int) -> str:
         if name.lower() not in self._hosts:
             advice = read.suggestion(name, self._hosts)
-            raise Mistake(line, f"the scheduler {name} is not a <host> of the pool; {advice}")
+            raise PoolFileError(line, f"the scheduler {name} is not a <host> of the pool; {advice}")
         return self._hosts[name.lower()].name
 
     def _resolved(self, queue: QueueConfig) -> QueueConfig:
@@ -335,7 +341,7 @@ class _Reading:
         known |= {key: host.name for key, host in self._hosts.items()}
         for name in queue.hosts:
             if name.lower() not in known:
-                raise Mistake(
+                raise PoolFileError(
                     self._lines["queue", queue.name.lower()],
                     f"{name} is neither a host nor a tag; {read.suggestion(name, known)}",
                 )

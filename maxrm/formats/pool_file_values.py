@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.flag_values import parse_hosts
-from maxrm.model.pool import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
+from maxrm.model.options.flag_values import parse_hosts
+from maxrm.model.pools.config import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
 from maxrm.model.units import parse_duration, parse_size
 
 _LONGEST_HOST_LIST = 20_000

@@ -29,7 +29,7 @@ _HINTS = (
 )
 
 
-class Mistake(InvalidInput):
+class PoolFileError(InvalidInput):
     """Something wrong on one line. A message that quotes a long text loses its middle."""
 
     def __init__(self, line: int, message: str) -> None:
@@ -54,10 +54,10 @@ class Element:
 def parse_xml(data: bytes) -> Element:
     """The root element. Raises Mistake."""
     if len(data) > MOST_BYTES:
-        raise Mistake(1, 'the file is over the limit of 4 MiB; use ranges like "ws[001-500]"')
+        raise PoolFileError(1, 'the file is over the limit of 4 MiB; use ranges like "ws[001-500]"')
     text = _tidied(_decoded(data))
     if not text.strip():
-        raise Mistake(1, 'the file is empty; start with <pool><host hostname="ws01"/></pool>')
+        raise PoolFileError(1, 'the file is empty; start with <pool><host hostname="ws01"/></pool>')
     return _Builder(text).build()
 
 
@@ -75,7 +75,7 @@ def _decoded(data: bytes) -> str:
             return data.decode(encoding)
         except (UnicodeError, LookupError):
             continue
-    raise Mistake(1, "this is not text in any known encoding; save it as UTF-8")
+    raise PoolFileError(1, "this is not text in any known encoding; save it as UTF-8")
 
 
 def _line_ends(found: re.Match[str]) -> str:
@@ -115,12 +115,12 @@ class _Builder:
         self._count += 1
         if self._count > MOST_ELEMENTS or len(self._open) > MOST_DEPTH:
             limits = f"{MOST_ELEMENTS} elements, {MOST_DEPTH} deep"
-            raise Mistake(element.line, f"the file is over the limit of {limits}")
+            raise PoolFileError(element.line, f"the file is over the limit of {limits}")
         lines = self._attribute_lines(element.line)
         for written, value in attributes.items():
             key, line = written.lower().replace("_", "-"), lines.get(written, element.line)
             if key in element.values:
-                raise Mistake(line, f"<{element.name}> has {key} twice; remove one")
+                raise PoolFileError(line, f"<{element.name}> has {key} twice; remove one")
             if not key.startswith(("xmlns", "xsi:")):
                 element.values[key], element.lines[key] = value.strip(), line
         self._open[-1].children.append(element)
@@ -140,7 +140,7 @@ class _Builder:
 
     def _words(self, words: str) -> None:
         if words.strip():
-            raise Mistake(
+            raise PoolFileError(
                 self._parser.CurrentLineNumber,
                 f"the text {words.strip()[:40]!r} means nothing here; values are attributes, as in "
                 '<host hostname="ws01"/>, and comments go between <!-- and -->',
@@ -149,25 +149,29 @@ class _Builder:
     def _doctype(self, name: str, system: str | None, public: str | None, subset: bool) -> None:
         if subset or system or public:
             line = self._parser.CurrentLineNumber
-            raise Mistake(line, "entities and DTDs are refused; remove the <!DOCTYPE>")
+            raise PoolFileError(line, "entities and DTDs are refused; remove the <!DOCTYPE>")
 
-    def _explained(self, error: expat.ExpatError) -> Mistake:
+    def _explained(self, error: expat.ExpatError) -> PoolFileError:
         problem, lines = expat.ErrorString(error.code), self._text.split("\n")
         innermost = self._open[-1]
         if problem in ("mismatched tag", "no element found") and innermost.name:
             unclosed = self._open[min(2, len(self._open) - 1)]
-            return Mistake(
+            return PoolFileError(
                 unclosed.line,
                 f"<{unclosed.name}> is not closed; end it with /> or </{unclosed.name}>",
             )
         if problem.startswith("junk after"):
-            return Mistake(error.lineno, "all elements must lie between one <pool> and </pool>")
+            return PoolFileError(
+                error.lineno, "all elements must lie between one <pool> and </pool>"
+            )
         before = "\n".join([*lines[: error.lineno - 1], lines[error.lineno - 1][: error.offset]])
         if before.rfind("<!--") > before.rfind("-->"):
-            return Mistake(error.lineno, "XML allows no -- inside a comment; remove it")
+            return PoolFileError(error.lineno, "XML allows no -- inside a comment; remove it")
         for number in range(error.lineno, max(error.lineno - 2, 0), -1):
             for pattern, hint in _HINTS:
                 if re.search(pattern, lines[number - 1][:1000]):
-                    return Mistake(number, f"this is not valid XML; {hint}")
+                    return PoolFileError(number, f"this is not valid XML; {hint}")
         example = '<host hostname="ws01"/>'
-        return Mistake(error.lineno, f"this is not valid XML ({problem}); a line is like {example}")
+        return PoolFileError(
+            error.lineno, f"this is not valid XML ({problem}); a line is like {example}"
+        )

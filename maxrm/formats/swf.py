@@ -4,9 +4,9 @@ import re
 from os import PathLike
 from pathlib import Path
 
-from maxrm.formats.recording import read_recording
+from maxrm.formats.compressed_text import read_compressed_text
 from maxrm.model.errors import InvalidInput
-from maxrm.model.simulation import LoggedJob, Workload
+from maxrm.model.pools.simulation import LoggedJob, Workload
 
 _FIELDS = 18
 _LARGEST = 4e9
@@ -15,7 +15,7 @@ _LARGEST = 4e9
 def read_swf(path: str | PathLike[str]) -> Workload:
     """Raises InvalidInput, which names the line at fault."""
     try:
-        return _read(read_recording(Path(path)))
+        return _read(read_compressed_text(Path(path)))
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
 

@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 from os import PathLike
 from pathlib import Path
 
-from maxrm.formats.recording import read_recording
+from maxrm.formats.compressed_text import read_compressed_text
 from maxrm.model.errors import InvalidInput
 
 LARGEST_PERCENT = 25_600
@@ -53,7 +53,7 @@ def read_presence_trace(path: str | PathLike[str]) -> Trace:
 
 def _read(path: Path, parse_value: Callable[[str], float]) -> Trace:
     try:
-        text = read_recording(path)
+        text = read_compressed_text(path)
         rows = _rows(text, _delimiter(text))
         header, first = _header(rows)
         trace = Trace(_hosts(*header), [], [], [], [])

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from maxrm.client.owner import desktop_word
+from maxrm.client.desktop.owner import desktop_word
 
 _ICON = Path(__file__).parent / "pictures" / "maxrm.svg"
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from maxrm.client import Changes, Client, HostInfo, JobInfo, MaxrmError, PoolStatus, Unavailable
-from maxrm.gui.kit.work import Failed, Latest, Workers, described
+from maxrm.gui.kit.workers import Failed, LatestCall, Workers, described
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class PoolLink(QObject):
         self._awaited: set[str] = set()
         self._heard_at: float | None = None
         self._asked_at = time.monotonic()
-        self._status = Latest(self.workers, self, self._take_status, lambda error: None)
+        self._status = LatestCall(self.workers, self, self._take_status, lambda error: None)
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._tick)
         self._timer.start(1000)

@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtWidgets import QFrame, QLabel, QListWidget
 
 from maxrm.gui.kit import icons
-from maxrm.gui.kit.parts import Text, column, row
+from maxrm.gui.kit.controls import Text, column, row
 
 VIEWS = {
     "Submit": "play",

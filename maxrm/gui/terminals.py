@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import QObject
 from shiboken6 import isValid
 
-from maxrm.gui.kit.work import Failed
+from maxrm.gui.kit.workers import Failed
 from maxrm.gui.link import PoolLink
 from maxrm.model.errors import MaxrmError, Unavailable
 

@@ -10,21 +10,21 @@ from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QStackedWidget
 from maxrm.client import Client
 from maxrm.client.pools import pool_names
 from maxrm.gui.first_start.view import FirstStart
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Notice, Text, column, holder, row
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Notice, Text, column, holder, row
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
-from maxrm.gui.kit.work import Workers
+from maxrm.gui.kit.workers import Workers
 from maxrm.gui.link import PoolLink
+from maxrm.gui.pool_views import PoolViews
 from maxrm.gui.sidebar import VIEWS, Sidebar
-from maxrm.gui.workspace import Workspace
-from maxrm.model.pool import EMBEDDED_NAME
+from maxrm.model.pools.config import EMBEDDED_NAME
 
 _THEMES = {"desktop": "As the desktop", "light": "Light", "dark": "Dark"}
 _NOTICE_MS = 15_000
 
 
-class Window(QMainWindow):
+class MainWindow(QMainWindow):
     def __init__(self, theme: Theme, settings: Settings, pool: str | Client | None = None) -> None:
         super().__init__()
         self._theme, self._settings, self._workers = theme, settings, Workers(self)
@@ -66,7 +66,7 @@ class Window(QMainWindow):
             self._settings.restore_layout(self)
             self._turn_page()
             self._show_problem()
-        self._workers.call(self, pool_names, self._list_pools, self.banner.say)
+        self._workers.call(self, pool_names, self._list_pools, self.banner.display)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._remember()
@@ -79,8 +79,8 @@ class Window(QMainWindow):
         view = "Submit" if self.view == "Set up" else self.view
         self._settings.change(choices={"view": view, "hosts": hosts, "jobs": jobs})
 
-    def _open(self, pool: str | Client | None) -> Workspace:
-        space = Workspace(PoolLink(pool), self._settings, self)
+    def _open(self, pool: str | Client | None) -> PoolViews:
+        space = PoolViews(PoolLink(pool), self._settings, self)
         self.first_start.pool = pool if isinstance(pool, str) else None
         for view in space.views.values():
             self._pages.addWidget(view)
@@ -90,9 +90,9 @@ class Window(QMainWindow):
         space.link.problem_changed.connect(self._show_problem)
         space.link.status_changed.connect(self._show_status)
         self.setWindowTitle("maxrm")
-        self.sidebar.pool.say(self.first_start.pool or "maxrm")
-        self.sidebar.user.say("connecting…")
-        self.summary.say("")
+        self.sidebar.pool.display(self.first_start.pool or "maxrm")
+        self.sidebar.user.display("connecting…")
+        self.summary.display("")
         return space
 
     def _make_menus(self) -> QMenu:
@@ -118,7 +118,9 @@ class Window(QMainWindow):
     def _list_pools(self, names: list[str]) -> None:
         self._pools_menu.clear()
         for name in names:
-            self._pools_menu.addAction(words.menu_text(_title(name)), partial(self.use_pool, name))
+            self._pools_menu.addAction(
+                wording.menu_text(_title(name)), partial(self.use_pool, name)
+            )
 
     def _choose_theme(self, choice: str) -> None:
         self._theme.choose(choice)
@@ -143,19 +145,19 @@ class Window(QMainWindow):
         link = self.space.link
         if link.problem:
             stale = " What you see is as it last was." if link.hosts else ""
-            self.banner.say(f"Reconnecting: {link.problem}.{stale}", "warn")
+            self.banner.display(f"Reconnecting: {link.problem}.{stale}", "warn")
         else:
-            self.banner.say((link.status and link.status.problem) or self._settings.problem)
+            self.banner.display((link.status and link.status.problem) or self._settings.problem)
 
     def _show_status(self) -> None:
         if status := self.space.link.status:
             self.first_start.pool = status.pool
             self.setWindowTitle(f"{_title(status.pool)} \N{EN DASH} maxrm")
-            self.sidebar.pool.say(status.pool)
-            self.sidebar.user.say(status.user + (", admin" if status.admin else ""))
+            self.sidebar.pool.display(status.pool)
+            self.sidebar.user.display(status.user + (", admin" if status.admin else ""))
             waiting = sum(status.jobs.get(state, 0) for state in ("queued", "deferred", "held"))
-            self.summary.say(
-                f"{words.counted(len(status.hosts), 'host')} · {status.jobs.get('running', 0):,} "
+            self.summary.display(
+                f"{wording.counted(len(status.hosts), 'host')} · {status.jobs.get('running', 0):,} "
                 f"running · {waiting:,} waiting · scheduler on {status.master}  "
             )
         self._show_problem()
@@ -168,7 +170,7 @@ def _title(pool: str) -> str:
 def run(app: QApplication, pool: str | None) -> int:
     settings, theme = Settings(), Theme(app)
     theme.choose(settings.now.choices.get("theme", "desktop"))
-    window = Window(theme, settings, pool)
+    window = MainWindow(theme, settings, pool)
     window.show()
     # A full collection would otherwise walk all of Qt's and numpy's objects, and be felt.
     QTimer.singleShot(0, gc.freeze)

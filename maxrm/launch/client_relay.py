@@ -8,8 +8,8 @@ from typing import NamedTuple
 import zmq
 
 from maxrm.launch.links import LinkChannel, RunnerLinks
-from maxrm.model.deployment import LAUNCHER_PORT, Deployment
 from maxrm.model.errors import InvalidInput
+from maxrm.model.pools.deployment import LAUNCHER_PORT, Deployment
 from maxrm.wire.messages.streams import PROTOCOL, Carry, Dial, FromClient, Hangup, ToClient
 from maxrm.wire.transport.codec import Malformed, decode, encode
 from maxrm.wire.transport.loop import Loop

@@ -12,8 +12,8 @@ from maxrm.launch.process import failed_start
 from maxrm.launch.spool_relay import SpoolRelay
 from maxrm.launch.transport import LinkTransport, LocalTransport, TransportListener, runner_command
 from maxrm.launch.wake_on_lan import wake
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire.messages import launcher as wire
 from maxrm.wire.messages.link import Ordered, Recount
 from maxrm.wire.stored import DEPLOYMENT_FILE, load

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from typing import BinaryIO, Protocol
 
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire.transport.duplex import Duplex
 from maxrm.wire.transport.loop import Loop
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.ulimits import ULIMITS
+from maxrm.model.tasks.ulimits import ULIMITS
 
 MOST_TASKS = 250_000
 MOST_SCRIPT_BYTES = 512 * 1024
@@ -146,7 +146,7 @@ def check_spec(spec: JobSpec) -> None:
     _check_streams(spec)
     _check_array(spec)
 
-    from maxrm.model.expansion import check_largest_task
+    from maxrm.model.tasks.expansion import check_largest_task
 
     check_largest_task(spec, spec.tasks, spec.lines)
 
@@ -231,7 +231,7 @@ def _check_array(spec: JobSpec) -> None:
             f"there are {len(spec.tasks)} tasks but {len(spec.lines)} lines", "lines"
         )
     if spec.dialect == "condor":
-        from maxrm.model.dialects import condor_task
+        from maxrm.model.tasks.dialects import condor_task
 
         for line in spec.lines:
             condor_task(line)

@@ -2,8 +2,8 @@
 
 import sys
 
-from maxrm.model.threads import keep_to_one_thread
 from maxrm.monitor_master.service import MonitorMaster
+from maxrm.system.threads import keep_to_one_thread
 from maxrm.wire.service_process import run_service
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import InvalidInput, MaxrmError, NewerFormat
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire.messages import monitoring
 from maxrm.wire.stored import write_atomically
 from maxrm.wire.transport.codec import decode, encode

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import zmq
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostReport
+from maxrm.model.pools.deployment import Deployment
 from maxrm.model.status import MonitorHealth
 from maxrm.monitor_master.merge import NO_REPORTS, ReportMerger
 from maxrm.wire.messages import monitoring

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import zmq
 
-from maxrm.model.deployment import Deployment, SchedulerSecrets
 from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
+from maxrm.model.pools.deployment import Deployment, SchedulerSecrets
 from maxrm.monitor_master.curve_store import CurveStore
 from maxrm.monitor_master.report_table import ReportTable
 from maxrm.wire import stored

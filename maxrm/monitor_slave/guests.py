@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from maxrm.model.lending import Guest, Lending
+from maxrm.model.pools.lending import Guest, Lending
 from maxrm.model.units import format_size
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.load import ResourceShare

@@ -3,9 +3,9 @@
 import os
 import time
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, NotAllowed
-from maxrm.model.lending import OwnerStatus
+from maxrm.model.pools.deployment import Deployment
+from maxrm.model.pools.lending import OwnerStatus
 from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.host import HostMetrics

@@ -7,8 +7,8 @@ import os
 import zmq
 from msgspec.structs import replace
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError
+from maxrm.model.pools.deployment import Deployment
 from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_requests import LocalRequestHandler
 from maxrm.monitor_slave.local_server import LocalServer

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import zmq
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.hosts import HostFacts, HostSample
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire.messages import monitoring
 from maxrm.wire.transport.codec import Malformed, decode, encode
 from maxrm.wire.transport.sockets import Context, Socket, client_socket

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from maxrm.model import errors
-from maxrm.model.deployment import JournalOrigin
-from maxrm.model.upkeep import Finding
+from maxrm.model.pools.deployment import JournalOrigin
+from maxrm.model.pools.reports import Finding
 from maxrm.pool.state.record import HostBundle
 from maxrm.pool.state.state_folders import JournalPresence, StoredPool
 from maxrm.wire.messages.joining import JoinRequest

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from maxrm import __version__
 from maxrm.model.errors import Refused, Unavailable
-from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
+from maxrm.model.pools.config import EMBEDDED_NAME, HostConfig, PoolConfig
 from maxrm.pool import host_setup
 from maxrm.pool.daemon.control import account_name, change_lock, daemon_pid
 from maxrm.pool.state import journal_loss, memberships, state_folders

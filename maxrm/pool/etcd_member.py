@@ -14,8 +14,8 @@ from contextlib import closing, suppress
 
 import msgspec
 
-from maxrm.model.deployment import ETCD_CLIENT_PORT, ETCD_PEER_PORT, Deployment
 from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.model.pools.deployment import ETCD_CLIENT_PORT, ETCD_PEER_PORT, Deployment
 from maxrm.wire import stored
 from maxrm.wire.transport.etcd import (
     Etcd,

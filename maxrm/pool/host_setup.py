@@ -8,8 +8,8 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import InvalidInput, Refused
+from maxrm.model.pools.deployment import Deployment
 from maxrm.pool.daemon import boot, control
 from maxrm.pool.daemon.control import account_name
 from maxrm.pool.daemon.services import plan_of

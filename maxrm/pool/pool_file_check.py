@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from maxrm.formats.pool_file import read_pool_file
 from maxrm.model.errors import InvalidInput
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 
 DEFAULT_POOL_FILE = "resources.xml"
 

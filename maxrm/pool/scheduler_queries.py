@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import zmq
 
-from maxrm.model.deployment import SCHEDULER_PORT, Membership
+from maxrm.model.pools.deployment import SCHEDULER_PORT, Membership
 from maxrm.model.status import PoolStatus
 from maxrm.wire.rpc.requests import (
     PROTOCOL,

@@ -12,8 +12,8 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError
+from maxrm.model.pools.deployment import Deployment
 from maxrm.pool import agent_protocol
 from maxrm.pool.daemon import control
 from maxrm.pool.host_setup import HostChanges

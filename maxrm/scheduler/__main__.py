@@ -4,9 +4,9 @@ import logging
 import os
 import sys
 
-from maxrm.model.deployment import Deployment
-from maxrm.model.threads import keep_to_one_thread
+from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.store.journal import Restart
+from maxrm.system.threads import keep_to_one_thread
 from maxrm.wire import stored
 from maxrm.wire.service_process import ServiceSignals, run_service
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from maxrm.model.hosts import HostFacts, HostReport, HostSample
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.policy import Policy

@@ -10,9 +10,9 @@ from typing import Any
 import zmq
 
 from maxrm.launch.process import LauncherProcess
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.hosts import HostReport
+from maxrm.model.pools.deployment import Deployment
 from maxrm.monitor_master.feed import MonitorFeed
 from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.api.handlers.retention import ExpirySearch

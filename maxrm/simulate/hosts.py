@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from maxrm.model.jobs import Outcome
-from maxrm.model.simulation import LoggedJob
+from maxrm.model.pools.simulation import LoggedJob
 from maxrm.wire.messages import orders
 from maxrm.wire.messages.launcher import (
     Connect,

@@ -7,8 +7,14 @@ from dataclasses import dataclass
 from maxrm.formats.trace import Trace
 from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.model.hosts import Gpu, HostFacts, HostReport
-from maxrm.model.pool import HostConfig, OwnerConfig, PoolConfig
-from maxrm.model.simulation import Guests, LoggedJob, OwnerEffects, Simulated, Workload
+from maxrm.model.pools.config import HostConfig, OwnerConfig, PoolConfig
+from maxrm.model.pools.simulation import (
+    GuestMode,
+    LoggedJob,
+    OwnerEffects,
+    SimulationResult,
+    Workload,
+)
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.state.durable import State
@@ -29,7 +35,7 @@ class Workstations:
     """Each column of the trace is a host with an owner."""
 
     trace: Trace
-    guests: Guests
+    guests: GuestMode
     idle_s: float
     grace_s: float
     prediction: bool
@@ -64,7 +70,7 @@ class Simulation:
         )
         self._scheduler = Scheduler(State(), config, load_policies(config), "")
 
-    def run(self, progress: Callable[[float], None]) -> Simulated:
+    def run(self, progress: Callable[[float], None]) -> SimulationResult:
         hosts, owners, jobs, submitted = self._hosts, self._owners, self._jobs, 0
         state = self._scheduler.core.state
         self._begin()
@@ -129,7 +135,7 @@ class Simulation:
             ):
                 raise instruction.answer
 
-    def _score(self) -> Simulated:
+    def _score(self) -> SimulationResult:
         tally, owners = self._hosts.tally, self._owners
         done = [(self._jobs[int(id) - 1], at) for id, at in tally.ended_at.items()]
         if not done:
@@ -141,7 +147,7 @@ class Simulation:
         ]
         useful = sum(job.run_s * job.cpus for job, _ in done)
         capacity = self._cpus * len(self._names) * (self._hosts.now - self._start)
-        return Simulated(
+        return SimulationResult(
             policy=self._policy,
             cpus=self._cpus,
             jobs=len(done),

@@ -7,8 +7,8 @@ up. Otherwise it would give out job ids and epochs that the pool has used before
 import os
 from contextlib import suppress
 
-from maxrm.model.deployment import JournalOrigin
 from maxrm.model.errors import InvalidInput
+from maxrm.model.pools.deployment import JournalOrigin
 from maxrm.wire import stored
 
 JOURNAL_FILE = "journal.sqlite"

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from maxrm.cli.advice import likely_slips
-from maxrm.cli.pool_output import listed
+from maxrm.cli.pool_output import format_hosts
+from maxrm.cli.submit_warnings import likely_mistakes
 from maxrm.client import JobSpec
 
 
@@ -107,7 +107,7 @@ def test_a_deleted_folder_is_named(pool, words):
     ],
 )
 def test_a_likely_slip_gets_one_warning(command, fields, words):
-    slips = list(likely_slips(JobSpec(command=(command,), **fields)))
+    slips = list(likely_mistakes(JobSpec(command=(command,), **fields)))
     assert [words in slip for slip in slips] == ([True] if words else [])
 
 
@@ -146,9 +146,9 @@ def test_help_gives_every_verb_its_whole_sentence(pool):
 
 
 def test_long_lists_of_hosts_are_given_as_ranges():
-    assert listed(["ws1", "ws2", "ws3"]) == "ws1, ws2, ws3"
+    assert format_hosts(["ws1", "ws2", "ws3"]) == "ws1, ws2, ws3"
     hosts = ["big", *(f"ws{n:02}" for n in (*range(1, 41), 42, 43)), "n8", "n9", "n10", "n11"]
-    assert listed(hosts) == "big, ws[01-40], ws42, ws43, n[8-11]"
+    assert format_hosts(hosts) == "big, ws[01-40], ws42, ws43, n[8-11]"
 
 
 def test_an_empty_listing_points_to_the_history_only_on_a_terminal(pool):

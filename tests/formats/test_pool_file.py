@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maxrm.cli.output import jsonable
-from maxrm.client.pool_admin import check_pool_file
+from maxrm.client.management.lifecycle import check_pool_file
 from maxrm.formats.pool_file_xml import parse_xml
 from maxrm.model.errors import InvalidInput
-from maxrm.model.pool import HostConfig, OwnerConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, OwnerConfig, PoolConfig
 
 SHIPPED = Path(__file__).parents[2] / "resources.xml"
 LAB = """<?xml version="1.0" encoding="UTF-8"?>

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
-from maxrm.gui.window import Window
+from maxrm.gui.window import MainWindow
 from tests.gui.driving import Driver, virtual_display
 from tests.rig import Embedded
 
@@ -53,7 +53,7 @@ def open_window(qtbot, theme):
     windows = []
 
     def opened(pool=None):
-        window = Window(theme, Settings(), pool)
+        window = MainWindow(theme, Settings(), pool)
         windows.append(window)
         window.show()
         window.activateWindow()

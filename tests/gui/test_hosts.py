@@ -43,6 +43,6 @@ def test_hosts_are_filtered_sorted_and_picked_as_tiles(account, open_window):
 
 def test_the_week_is_withheld_from_those_who_may_not_see_it(qtbot):
     week = WeekMap()
-    week.tell(StagedPool(hosts=3, jobs=1).forecast("ws1").without_presence())
+    week.update_from(StagedPool(hosts=3, jobs=1).forecast("ws1").without_presence())
     assert week.free is None
     assert "Only its owner and admins" in week.accessibleDescription()

@@ -16,11 +16,11 @@ START = f"""
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
 from maxrm.gui.start import application
-from maxrm.gui.window import Window
+from maxrm.gui.window import MainWindow
 app = application()
 """
 WINDOW = f"""{START}
-ui = Driver(None, Window(Theme(app), Settings()))
+ui = Driver(None, MainWindow(Theme(app), Settings()))
 ui.window.show()
 start = ui.window.first_start
 """

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from benchmarks.staged_pool import StagedPool
 from maxrm.client import InvalidInput
-from maxrm.client.pool_admin import check_pool_file
+from maxrm.client.management.lifecycle import check_pool_file
 from maxrm.gui.first_start.pool_file import write_pool_file
-from maxrm.gui.jobs.log import window_of
+from maxrm.gui.jobs.log import excerpt_of
 from maxrm.gui.jobs.timeline import spans_of
 from maxrm.gui.submit.draft import plan_of
 
@@ -64,13 +64,13 @@ def test_the_choices_of_time_and_mode_reach_the_job():
 
 def test_a_log_reads_as_a_terminal_would_leave_it():
     data = b"\x1b[31mred\x1b[0m\r\n10%\r50%\r100%\n\xff\x00\n\nlast"
-    assert window_of(data, 0, len(data), 0).lines == ["red", "100%", "\ufffd\ufffd", "", "last"]
+    assert excerpt_of(data, 0, len(data), 0).lines == ["red", "100%", "\ufffd\ufffd", "", "last"]
 
 
 @given(st.text("aé€\n", max_size=20), st.integers(1, 300))
 def test_a_window_of_a_log_loses_nothing_and_cuts_no_character(text, times):
     data = (text * times).encode()
-    window = window_of(data, 0, len(data), len(data))
+    window = excerpt_of(data, 0, len(data), len(data))
     assert window.end == len(data)
     first = window.offsets[0] if data else 0
     assert "".join(window.lines) == data[first:].decode().replace("\n", "")

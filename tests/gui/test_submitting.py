@@ -32,12 +32,12 @@ def test_typing_shows_the_host_and_a_command_that_does_the_same(ui, account):
     form, host = ui.space.submit, next(iter(ui.link.hosts))
     ui.type(form.editors.command, "printf '%s\\n' 'a  b'")
     ui.type(form.editors.fields["memory"].editor, "64M")
-    ui.until(lambda: "64M" in form.outlook.line.toPlainText())
-    ui.until(lambda: form.outlook.headline.text() == f"{host} would be picked")
-    assert form.outlook.count.text() == "1 of 1 host can take it now"
+    ui.until(lambda: "64M" in form.preview_panel.line.toPlainText())
+    ui.until(lambda: form.preview_panel.headline.text() == f"{host} would be picked")
+    assert form.preview_panel.count.text() == "1 of 1 host can take it now"
     ui.click("Copy")
     words = shlex.split(QApplication.clipboard().text())
-    assert shlex.split(form.outlook.line.toPlainText().replace("\\\n", "")) == words
+    assert shlex.split(form.preview_panel.line.toPlainText().replace("\\\n", "")) == words
     job = ui.job_in(account.run(*words).stdout.strip(), "completed")
     assert (job.command, job.memory_mib) == (("printf", "%s\\n", "a  b"), 64)
 
@@ -76,7 +76,7 @@ def test_a_cluster_is_offered_only_if_the_pool_has_one(ui, open_window):
     ui.until(form.editors.fields["cluster"].isVisible)
     ui.type(form.editors.command, "true")
     ui.press("Down", form.editors.fields["cluster"].editor)
-    ui.until(lambda: "--cluster hpc" in form.outlook.line.toPlainText())
+    ui.until(lambda: "--cluster hpc" in form.preview_panel.line.toPlainText())
 
 
 def test_a_job_for_later_is_deferred(ui, account):

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import Qt
 
-from maxrm.gui.kit.rows import Column
 from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.table_model import Column
 from tests.gui.driving import cells, until
 
 COLUMNS = [Column("Key", lambda row: row[0]), Column("Size", str, value=lambda row: row[1])]

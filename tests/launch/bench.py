@@ -4,10 +4,10 @@ import os
 import select
 import time
 
-from maxrm.client.channel import Channel
+from maxrm.client.jobs.launcher_channel import LauncherChannel
 from maxrm.launch.process import LauncherProcess
-from maxrm.model.deployment import Deployment, Membership, PoolAddress, SchedulerSecrets
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, PoolConfig
+from maxrm.model.pools.deployment import Deployment, Membership, PoolAddress, SchedulerSecrets
 from maxrm.wire import stored
 from maxrm.wire.messages import launcher, orders
 from maxrm.wire.rpc.client import RpcClient
@@ -109,6 +109,6 @@ class Bench:
         """A client's channel."""
         connection = RpcClient(Membership(address=self.address, key=key), PATIENCE_S)
         self._connections.append(connection)
-        channel = Channel(connection)
+        channel = LauncherChannel(connection)
         channel.dial(host, service)
         return channel

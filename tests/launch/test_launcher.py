@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from maxrm.client import channel
+from maxrm.client.jobs import launcher_channel
 from maxrm.launch.links import RunnerLinks
 from maxrm.launch.transport import runner_command
 from maxrm.wire.channels.blocking import ChannelBroken, Declined
@@ -60,7 +60,7 @@ def test_a_key_reaches_only_the_runners_of_its_own_user(bench, tmp_path):
 
 
 def test_an_unknown_key_gets_no_answer(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(channel, "_SILENCE_S", 1.0)
+    monkeypatch.setattr(launcher_channel, "_SILENCE_S", 1.0)
     (tmp_path / "log").write_bytes(b"secret")
     with pytest.raises(ChannelBroken, match="does not answer"):
         read(bench, new_key_pair(), tmp_path / "log")

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from maxrm.client.forecasts import Replay
+from maxrm.client.replay.forecasts import ForecastReplay
 from maxrm.formats.trace import read_load_trace, read_presence_trace
 from maxrm.model.errors import InvalidInput
 from maxrm.model.forecast import at_horizon
@@ -39,13 +39,13 @@ def berlin(monkeypatch):
 
 
 def numbers(path, metric):
-    return [values for _, _, values in Replay(path, metric)]
+    return [values for _, _, values in ForecastReplay(path, metric)]
 
 
 @real
 @pytest.mark.parametrize(("name", "most"), [("bitbrains", 0.425), ("azure", 0.36)])
 def test_cpu_forecasts_keep_their_accuracy_on_ten_days_of_real_hosts(path, name, most):
-    score = Replay(beginning(f"{name}-cpu.csv.gz", 10 * 288, path)).score()
+    score = ForecastReplay(beginning(f"{name}-cpu.csv.gz", 10 * 288, path)).score()
     assert score.error_ratio <= most
     assert 0.87 <= score.coverage <= 0.94
 
@@ -53,7 +53,7 @@ def test_cpu_forecasts_keep_their_accuracy_on_ten_days_of_real_hosts(path, name,
 @real
 def test_presence_forecasts_keep_their_skill_on_twelve_weeks_of_real_desks(path):
     weeks = beginning("office-presence.csv.gz", 12 * 7 * 96, path)
-    assert Replay(weeks, "presence").score().skill >= 0.54
+    assert ForecastReplay(weeks, "presence").score().skill >= 0.54
 
 
 @pytest.mark.parametrize(("period_s", "horizon_s"), [(120, 900), (420, HOUR), (HOUR, 4 * HOUR)])
@@ -62,7 +62,7 @@ def test_the_bound_is_calibrated_at_other_periods_and_with_gaps(path, period_s, 
     hosts = {f"h{n}": load(at, desk(at, n), n) for n in range(6)}
     hosts["h0"][np.random.default_rng(0).random(len(at)) < 0.1] = np.nan
     hosts["h1"][(at > MONDAY + 8 * DAY) & (at < MONDAY + 10 * DAY)] = np.nan
-    score = Replay(write_trace(path, at, hosts), "cpu", horizon_s).score()
+    score = ForecastReplay(write_trace(path, at, hosts), "cpu", horizon_s).score()
     assert score.error_ratio < 0.9
     assert 0.87 <= score.coverage <= 0.94
 
@@ -131,4 +131,4 @@ def test_presence_scores_are_those_worked_out_by_hand(path):
 def test_a_trace_that_cannot_be_scored_says_why(path, horizon_s, cause):
     at = times(1, 900)
     with pytest.raises(InvalidInput, match=cause):
-        Replay(write_trace(path, at, {"a": at % 7}), "cpu", horizon_s).score()
+        ForecastReplay(write_trace(path, at, {"a": at % 7}), "cpu", horizon_s).score()

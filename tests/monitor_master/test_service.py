@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from maxrm.model.hosts import HostFacts, HostSample
-from maxrm.model.pool import HostConfig
+from maxrm.model.pools.config import HostConfig
 from maxrm.monitor_master import merge
 from maxrm.monitor_master.curve_store import curves_path
 from maxrm.monitor_master.curves import ClassCurves

@@ -12,8 +12,8 @@ from pathlib import Path
 import zmq
 from msgspec.structs import replace
 
-from maxrm.model.deployment import Deployment, PoolAddress, SchedulerSecrets
-from maxrm.model.pool import HostConfig, OwnerConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, OwnerConfig, PoolConfig
+from maxrm.model.pools.deployment import Deployment, PoolAddress, SchedulerSecrets
 from maxrm.monitor_master.feed import MonitorFeed
 from maxrm.wire import stored
 from maxrm.wire.messages import owner

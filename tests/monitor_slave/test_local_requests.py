@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from maxrm.model.errors import NewerFormat
-from maxrm.model.lending import OPT_OUT_FILE
+from maxrm.model.pools.lending import OPT_OUT_FILE
 from maxrm.wire import stored
 from maxrm.wire.messages import owner
 from tests.monitor_slave.harness import STATE, LineProcess

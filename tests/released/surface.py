@@ -9,7 +9,7 @@ import msgspec.inspect
 
 from maxrm.cli.main import maxrm
 from maxrm.migrate.images.manifest import Manifest
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.pool.state.memberships import Entry
 from maxrm.pool.state.record import Record as PoolRecord
 from maxrm.scheduler.core.state.durable import Ledger, StatePart

@@ -4,9 +4,9 @@ import os
 import shutil
 import sys
 
-from maxrm.model.deployment import Deployment, KeyPair, PoolAddress
 from maxrm.model.errors import Unavailable
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, PoolConfig
+from maxrm.model.pools.deployment import Deployment, KeyPair, PoolAddress
 from maxrm.pool.state.etcd_plan import arrange
 from maxrm.wire import stored
 from maxrm.wire.transport.etcd import Etcd, endpoints_of, get, write_tls_files

@@ -7,7 +7,7 @@ import pytest
 from maxrm.model.errors import InvalidInput
 from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import Gpu
-from maxrm.model.pool import OwnerConfig
+from maxrm.model.pools.config import OwnerConfig
 from maxrm.scheduler.core.events import HostsReported
 from maxrm.scheduler.core.queue.explanations import explain_waiting
 from tests.scheduler.core.world import World

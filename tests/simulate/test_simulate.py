@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from maxrm.client.simulation import simulate
+from maxrm.client.replay.simulation import simulate
 from maxrm.model.errors import InvalidInput
 from tests.traces import DATA, beginning, real
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from maxrm.client import staging
+from maxrm.client.jobs import staging
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.model.spec import JobSpec
 from maxrm.staging import trees

@@ -1,7 +1,7 @@
 import click
 
+from maxrm.cli.options.periods import since_option
 from maxrm.cli.output import json_option, print_json, print_table
-from maxrm.cli.periods import since_option
 from maxrm.client import Client
 from maxrm.model.units import format_moment
 

@@ -1,7 +1,7 @@
 import click
 
 from maxrm.cli.output import json_option, print_json, printable
-from maxrm.client.backup import back_up
+from maxrm.client.management.backup import back_up
 
 
 @click.command("backup")

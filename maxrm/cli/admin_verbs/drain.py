@@ -1,6 +1,6 @@
 import click
 
-from maxrm.cli.host_lists import hosts_argument
+from maxrm.cli.options.host_lists import hosts_argument
 from maxrm.client import Client
 
 

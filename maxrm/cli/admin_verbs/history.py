@@ -3,11 +3,16 @@ import math
 import click
 from msgspec.structs import replace
 
+from maxrm.cli.options.values import Parsed
 from maxrm.cli.output import json_option, print_json, printable
 from maxrm.cli.pool_output import ask
-from maxrm.cli.values import Parsed
-from maxrm.client.retention import HistoryRetention, preview_retention, retention, set_retention
-from maxrm.client.zones import zone_name
+from maxrm.client.management.retention import (
+    HistoryRetention,
+    preview_retention,
+    retention,
+    set_retention,
+)
+from maxrm.client.time_zones import zone_name
 from maxrm.model.units import format_duration, format_moment, format_size, parse_duration
 
 _MOST_USERS_NAMED = 10

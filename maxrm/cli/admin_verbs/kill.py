@@ -1,9 +1,9 @@
 import click
 
+from maxrm.cli.options.values import Parsed
 from maxrm.cli.output import json_option, print_json
-from maxrm.cli.values import Parsed
 from maxrm.client import Client
-from maxrm.model.flag_values import format_signal, parse_signal
+from maxrm.model.options.flag_values import format_signal, parse_signal
 
 
 @click.command("kill")

@@ -4,8 +4,8 @@ from functools import lru_cache
 import click
 
 from maxrm.cli import pool_output
+from maxrm.cli.options.values import DURATION
 from maxrm.cli.output import printable
-from maxrm.cli.values import DURATION
 from maxrm.client import Client, NotAllowed
 
 

@@ -1,7 +1,7 @@
 import click
 
 from maxrm.cli.output import json_option, print_json
-from maxrm.client.backup import restore
+from maxrm.client.management.backup import restore
 
 
 @click.command("restore")

@@ -1,8 +1,8 @@
 import click
 
-from maxrm.cli import periods
+from maxrm.cli.options import periods
+from maxrm.cli.options.values import DURATION
 from maxrm.cli.output import json_option, print_json, print_table
-from maxrm.cli.values import DURATION
 from maxrm.client import Client, StatisticsRow, usage
 from maxrm.model.units import format_duration, format_moment
 

@@ -1,12 +1,12 @@
 import click
 
-from maxrm.cli.main import Verbs
+from maxrm.cli.main import VerbGroup
 
 
-class AdminVerbs(Verbs):
+class AdminVerbGroup(VerbGroup):
     package = "maxrm.cli.admin_verbs"
 
 
-@click.group("admin", cls=AdminVerbs)
+@click.group("admin", cls=AdminVerbGroup)
 def command() -> None:
     """Look after a pool's hosts and its stored state."""

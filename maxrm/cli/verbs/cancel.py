@@ -1,11 +1,11 @@
 import click
 
-from maxrm.cli.job_rows import complete_job
+from maxrm.cli.job_output import complete_job
 from maxrm.cli.output import warn
 from maxrm.client import Client
 from maxrm.model.errors import TimedOut
 
-_PATIENCE_S = 6.0  # longer than a job that ignores TERM is given
+_WAIT_S = 6.0  # longer than a job that ignores TERM is given
 
 
 @click.command("cancel")
@@ -21,6 +21,6 @@ def command(jobs: tuple[str, ...], everything: bool) -> None:
         if jobs:
             client.cancel(*jobs)
             try:
-                client.wait(*jobs, timeout_s=_PATIENCE_S)
+                client.wait(*jobs, timeout_s=_WAIT_S)
             except TimedOut:
                 warn("not all have ended yet, as a host is slow or away; 'maxrm wait' waits longer")

@@ -6,7 +6,7 @@ import click
 from msgspec.structs import replace
 
 from maxrm.cli.output import json_option, jsonable, print_table, printable
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.model.units import format_duration, format_size
 
 
@@ -15,7 +15,7 @@ from maxrm.model.units import format_duration, format_size
 @json_option
 def command(file: str, as_json: bool) -> None:
     """Validate a pool file, and print what it means. It contacts no host."""
-    from maxrm.client.pool_admin import check_pool_file
+    from maxrm.client.management.lifecycle import check_pool_file
 
     config = check_pool_file(file)
     if as_json:

@@ -6,16 +6,16 @@ from typing import Any, get_args
 
 import click
 
-from maxrm.cli.calendar_values import EXPRESSION, zone_option
-from maxrm.cli.job_flags import Verb, job_flags, job_spec
-from maxrm.cli.output import complain, json_option, jsonable, print_json, print_table, warn
+from maxrm.cli.options.calendar_values import EXPRESSION, zone_option
+from maxrm.cli.options.job_flags import Verb, job_flags, job_spec
+from maxrm.cli.output import json_option, jsonable, print_json, print_message, print_table, warn
 from maxrm.client import Client, Cron, CronEntry, CronRun, CronSpec, InvalidInput
-from maxrm.client.cron import completed
+from maxrm.client.cron import complete_cron_spec
 from maxrm.client.crontabs import CrontabEntry, read_crontab
-from maxrm.client.zones import zone_name
+from maxrm.client.time_zones import zone_name
 from maxrm.model.cron import Missed, Overlap
-from maxrm.model.flags import Fields
-from maxrm.model.timetable import find_zone, format_in_zone
+from maxrm.model.options.cron_syntax import find_zone, format_in_zone
+from maxrm.model.options.flags import Fields
 from maxrm.model.units import parse_moment
 
 _ONLY_ONCE = (
@@ -62,18 +62,20 @@ def add(
     EXPR is minute, hour, day, month and weekday, in quotes ('30 2 * * Mon-Fri'), or a name such as
     @daily. The job gets your present environment and folder.
     """
-    spec = completed(CronSpec(expression=expression, job=job_spec(words, fields), **settings))
+    spec = complete_cron_spec(
+        CronSpec(expression=expression, job=job_spec(words, fields), **settings)
+    )
     with Client() as client:
         entry = client.cron.add(spec)
     if as_json:
         print_json(_entry_json(entry))
     else:
         print(entry.id)
-        _say_when(entry)
+        _print_next_run(entry)
 
 
-def _say_when(entry: CronEntry) -> None:
-    complain(f"{entry.description} ({entry.zone}); next at {_in_zone(entry, entry.next_at)}")
+def _print_next_run(entry: CronEntry) -> None:
+    print_message(f"{entry.description} ({entry.zone}); next at {_in_zone(entry, entry.next_at)}")
 
 
 @command.command("edit")
@@ -86,7 +88,7 @@ def edit(entry: str, **changes: Any) -> None:
     if not any(changes.values()):
         click.get_current_context().fail("give an expression, --tz, --missed or --overlap")
     with Client() as client:
-        _say_when(client.cron.edit(entry, **changes))
+        _print_next_run(client.cron.edit(entry, **changes))
 
 
 @command.command("list")

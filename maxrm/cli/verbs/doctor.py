@@ -2,7 +2,7 @@ import click
 
 from maxrm.cli import pool_output
 from maxrm.cli.output import json_option, print_json, printable
-from maxrm.model.upkeep import Finding
+from maxrm.model.pools.reports import Finding
 
 
 @click.command("doctor")
@@ -15,7 +15,7 @@ def command(file: str | None, pool: str | None, as_json: bool, accept_host_keys:
 
     It exits with 1 if there is a problem, which stops jobs; a warning only costs a feature.
     """
-    from maxrm.client.pool_admin import diagnose
+    from maxrm.client.management.lifecycle import diagnose
 
     keys = (lambda keys: True) if accept_host_keys else None
     findings = diagnose(pool, file, pool_output.progress, keys)
@@ -33,7 +33,11 @@ def _print(findings: list[Finding]) -> None:
         key = (found.verdict, found.check, found.detail, found.remedy)
         hosts_of.setdefault(key, []).append(found.host)
     for (verdict, check, detail, remedy), hosts in hosts_of.items():
-        names = pool_output.few(hosts) if verdict == "ok" else pool_output.listed(hosts)
+        names = (
+            pool_output.format_first_hosts(hosts)
+            if verdict == "ok"
+            else pool_output.format_hosts(hosts)
+        )
         print(printable(f"{verdict:8} {check:14} {names}: {detail}"))
         label = "hint:" if verdict == "ok" else "remedy:"
         for line in remedy.splitlines():

@@ -15,7 +15,7 @@ def command(file: str | None, pool: str | None, yes: bool, accept_host_keys: boo
 
     The pool is your default one, or that of the pool file FILE.
     """
-    from maxrm.client.pool_admin import bring_down
+    from maxrm.client.management.lifecycle import bring_down
 
     def confirm(running: int) -> bool:
         return yes or not sys.stdin.isatty() or pool_output.ask(f"End {running} running jobs?")
@@ -26,7 +26,7 @@ def command(file: str | None, pool: str | None, yes: bool, accept_host_keys: boo
     )
     if report is None:
         return 1
-    headline = f"Pool {report.pool} is down on {pool_output.counted(report.hosts)}."
+    headline = f"Pool {report.pool} is down on {pool_output.count_hosts(report.hosts)}."
     if not report.hosts and not report.warnings and not report.failures:
         headline = "No pool was running."
     return pool_output.print_report(report, headline, "Removed from your account")

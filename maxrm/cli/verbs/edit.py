@@ -1,10 +1,10 @@
 import click
 
-from maxrm.cli.job_flags import job_flags
-from maxrm.cli.job_rows import jobs_argument
+from maxrm.cli.job_output import jobs_argument
+from maxrm.cli.options.job_flags import job_flags
 from maxrm.client import Client
-from maxrm.client.submitter import absolute
-from maxrm.model.flags import Fields
+from maxrm.client.jobs.submission import absolute_job_path
+from maxrm.model.options.flags import Fields
 
 _FIXED = (
     "shell", "array", "each-line", "hold", "stage-in", "stage-out", "after", "after-any",
@@ -20,7 +20,7 @@ def command(jobs: tuple[str, ...], fields: Fields) -> None:
     if not fields:
         click.get_current_context().fail("say what to change, such as --time 2h")
     if "folder" in fields:
-        fields["folder"] = absolute(fields["folder"])
+        fields["folder"] = absolute_job_path(fields["folder"])
     with Client() as client:
         for job in client.jobs(*jobs, fold=True):
             client.edit(job.id, **fields)

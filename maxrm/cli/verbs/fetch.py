@@ -1,6 +1,6 @@
 import click
 
-from maxrm.cli.output import complain, printable, warn
+from maxrm.cli.output import print_message, printable, warn
 from maxrm.client import Client
 
 
@@ -18,7 +18,7 @@ def command(job: str, to: str | None) -> int:
     return 0 if _is_whole(job, fetched.missing) else 1
 
 
-def bring_back(client: Client, job: str) -> bool:
+def fetch_quietly(client: Client, job: str) -> bool:
     """Fetch quietly. False, with a complaint, if the job did not make all that it should."""
     return _is_whole(job, client.fetch(job).missing)
 
@@ -26,5 +26,5 @@ def bring_back(client: Client, job: str) -> bool:
 def _is_whole(job: str, missing: tuple[str, ...]) -> bool:
     if missing:
         more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
-        complain(f"job {job} did not make {', '.join(missing[:5])}{more}; check --stage-out")
+        print_message(f"job {job} did not make {', '.join(missing[:5])}{more}; check --stage-out")
     return not missing

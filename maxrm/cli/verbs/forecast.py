@@ -8,11 +8,11 @@ from datetime import datetime
 import click
 
 from maxrm.cli.output import json_option, jsonable, print_json, print_table, printable
-from maxrm.client.forecasts import METRICS, Replay
+from maxrm.client.replay.forecasts import METRICS, ForecastReplay
 from maxrm.model.errors import InvalidInput
 from maxrm.model.forecast import HORIZONS_S, HostForecast, at_horizon
-from maxrm.model.threads import keep_to_one_thread
 from maxrm.model.units import format_duration, parse_duration
+from maxrm.system.threads import keep_to_one_thread
 
 _SHOWN_HORIZONS_S = (900, 3600, 4 * 3600, 12 * 3600, 86400)
 _CHART_HOURS = 24
@@ -37,7 +37,7 @@ def command(
     horizon_s = None if horizon is None else _horizon_s(horizon)
     if path is not None and host is None:
         keep_to_one_thread()
-        replay = Replay(path, metric or "cpu", horizon_s or 3600)
+        replay = ForecastReplay(path, metric or "cpu", horizon_s or 3600)
         (_print_score if score else _print_replay)(replay, as_json)
         return
     if host is None or path is not None:
@@ -65,7 +65,7 @@ def _horizon_s(text: str) -> float:
     return seconds
 
 
-def _print_replay(replay: Replay, as_json: bool) -> None:
+def _print_replay(replay: ForecastReplay, as_json: bool) -> None:
     names = ("time", "host", *replay.columns)
     if as_json:
         rows = ((time, host, *values) for time, host, values in replay)
@@ -79,7 +79,7 @@ def _print_replay(replay: Replay, as_json: bool) -> None:
         writer.writerow((time, name, *[f"{value:.4f}" for value in values]))
 
 
-def _print_score(replay: Replay, as_json: bool) -> None:
+def _print_score(replay: ForecastReplay, as_json: bool) -> None:
     score = jsonable(replay.score())
     if as_json:
         print_json(score)

@@ -1,6 +1,6 @@
 import click
 
-from maxrm.cli.job_rows import jobs_argument
+from maxrm.cli.job_output import jobs_argument
 from maxrm.client import Client
 
 

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import click
 
+from maxrm.cli.options.values import SIZE
 from maxrm.cli.output import json_option, print_json, print_table
-from maxrm.cli.values import SIZE
 from maxrm.client import Client, HostInfo, NotFound
 from maxrm.model.hosts import HostState
 from maxrm.model.units import format_duration, format_size

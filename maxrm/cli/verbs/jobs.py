@@ -3,7 +3,7 @@ from typing import get_args
 
 import click
 
-from maxrm.cli.job_rows import (
+from maxrm.cli.job_output import (
     can_move_text,
     complete_job,
     elapsed_text,
@@ -12,7 +12,7 @@ from maxrm.cli.job_rows import (
     jobs_json,
     state_text,
 )
-from maxrm.cli.output import complain, json_option, print_plain_json, print_table
+from maxrm.cli.output import json_option, print_message, print_plain_json, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState
 
@@ -54,7 +54,7 @@ def command(
     else:
         print_table(_HEADINGS, map(_row, found))
         if not found and not ended and sys.stdout.isatty():
-            complain("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
+            print_message("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
 
 
 def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:

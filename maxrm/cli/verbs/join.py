@@ -24,7 +24,7 @@ def command(
 
     The account that runs the pool can then run commands as you, and read your jobs' environments.
     """
-    from maxrm.client.pool_admin import join_pool
+    from maxrm.client.management.lifecycle import join_pool
 
     def consent(name: str, account: str) -> bool:
         places = " and on ".join(["its hosts", *(f"cluster {each}" for each in clusters)])

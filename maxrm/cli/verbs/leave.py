@@ -10,7 +10,7 @@ from maxrm.cli import pool_output
 )
 def command(pool: str | None, clusters: tuple[str, ...]) -> int:
     """Stop using a pool: end your jobs there, and take its key out of your account."""
-    from maxrm.client.pool_admin import leave_clusters, leave_pool
+    from maxrm.client.management.lifecycle import leave_clusters, leave_pool
 
     if clusters:
         report = leave_clusters(clusters, pool)

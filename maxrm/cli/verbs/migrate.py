@@ -2,7 +2,7 @@
 
 import click
 
-from maxrm.cli.output import complain, json_option, print_json, printable
+from maxrm.cli.output import json_option, print_json, print_message, printable
 from maxrm.client import Client
 
 
@@ -20,7 +20,7 @@ def command(job: str, to: str | None, as_json: bool) -> None:
         moved = client.migrate(job, to=to)
     for attempt in moved.attempts[earlier:]:
         for remark in attempt.remarks:
-            complain(f"job {moved.id}: {printable(remark)}")
+            print_message(f"job {moved.id}: {printable(remark)}")
     if as_json:
         print_json(moved)
     elif moved.ended or moved.host is None:

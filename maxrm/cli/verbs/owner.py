@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import click
 from msgspec.structs import replace
 
+from maxrm.cli.options.values import DURATION, SIZE, Parsed
 from maxrm.cli.output import json_option, print_json, print_table, printable
-from maxrm.cli.values import DURATION, SIZE, Parsed
-from maxrm.client import owner
+from maxrm.client.desktop import owner
 from maxrm.model.errors import Unavailable
-from maxrm.model.lending import Lending, OwnerStatus, parse_hours
+from maxrm.model.pools.lending import Lending, OwnerStatus, parse_hours
 from maxrm.model.units import format_duration, format_size
 
 _STATES = {

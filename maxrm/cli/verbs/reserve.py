@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
-from maxrm.cli.calendar_values import EXPRESSION, zone_option
-from maxrm.cli.job_flags import job_flags
-from maxrm.cli.output import complain, json_option, print_json, print_table
-from maxrm.cli.values import DURATION, MOMENT, Parsed
+from maxrm.cli.options.calendar_values import EXPRESSION, zone_option
+from maxrm.cli.options.job_flags import job_flags
+from maxrm.cli.options.values import DURATION, MOMENT, Parsed
+from maxrm.cli.output import json_option, print_json, print_message, print_table
 from maxrm.client import Client, HostNeeds, InvalidInput, Reservation, ReservationSpec
-from maxrm.model.flag_values import parse_hosts, parse_list
-from maxrm.model.flags import FLAGS, Fields
+from maxrm.model.options.flag_values import parse_hosts, parse_list
+from maxrm.model.options.flags import FLAGS, Fields
 from maxrm.model.reservations import check_reservation
 from maxrm.model.units import format_moment, parse_moment
 
@@ -82,7 +82,7 @@ def add(fields: Fields, every_host: bool, until: str | None, as_json: bool, **gi
     else:
         print(made.name)
         times = f"from {format_moment(made.start_at)} to {format_moment(made.end_at)}"
-        complain(f"reserved {_hosts_text(made)} {times}")
+        print_message(f"reserved {_hosts_text(made)} {times}")
 
 
 def _duration_s(start_at: float, until: str) -> float:

@@ -1,8 +1,8 @@
 import click
 
-from maxrm.cli.attend import attend, x11_option
-from maxrm.cli.job_flags import BATCH_ONLY, COMMAND_SETTINGS, job_flags, job_spec
-from maxrm.model.flags import Fields
+from maxrm.cli.interactive import run_interactively, x11_option
+from maxrm.cli.options.job_flags import BATCH_ONLY, COMMAND_SETTINGS, job_flags, job_spec
+from maxrm.model.options.flags import Fields
 
 NOT_OFFERED = BATCH_ONLY | {"checkpoint-every"}
 FOR_BATCH = "is for batch jobs; use 'maxrm submit'"
@@ -26,4 +26,4 @@ def command(
 
     It never queues. It exits as the command did, or with 125 if maxrm itself fails.
     """
-    return attend(job_spec(words, fields), pty=tty, x11=x11, no_input=no_input)
+    return run_interactively(job_spec(words, fields), pty=tty, x11=x11, no_input=no_input)

@@ -2,10 +2,10 @@ import os
 
 import click
 
-from maxrm.cli.attend import attend, x11_option
-from maxrm.cli.job_flags import job_flags, job_spec
+from maxrm.cli.interactive import run_interactively, x11_option
+from maxrm.cli.options.job_flags import job_flags, job_spec
 from maxrm.cli.verbs.run import NOT_OFFERED
-from maxrm.model.flags import Fields
+from maxrm.model.options.flags import Fields
 
 
 @click.command("shell")
@@ -13,4 +13,4 @@ from maxrm.model.flags import Fields
 @job_flags(without=NOT_OFFERED | {"shell"})
 def command(fields: Fields, x11: bool) -> int:
     """Open your shell on the best host."""
-    return attend(job_spec([os.environ.get("SHELL") or "/bin/sh"], fields), x11=x11)
+    return run_interactively(job_spec([os.environ.get("SHELL") or "/bin/sh"], fields), x11=x11)

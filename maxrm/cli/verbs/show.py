@@ -2,7 +2,7 @@ import shlex
 
 import click
 
-from maxrm.cli.job_rows import (
+from maxrm.cli.job_output import (
     can_move_text,
     failures_text,
     image_age_text,
@@ -14,7 +14,7 @@ from maxrm.cli.job_rows import (
 )
 from maxrm.cli.output import json_option, print_plain_json, print_table, printable
 from maxrm.client import Attempt, Client, JobInfo
-from maxrm.model.flag_values import format_signal
+from maxrm.model.options.flag_values import format_signal
 from maxrm.model.units import format_duration, format_size
 
 

@@ -3,13 +3,13 @@ from typing import Any, get_args
 
 import click
 
+from maxrm.cli.options.values import DURATION
 from maxrm.cli.output import json_option, jsonable, print_json, print_table, warn
-from maxrm.cli.values import DURATION
 from maxrm.client import Client
-from maxrm.client.simulation import simulate
-from maxrm.model.simulation import Guests, Simulated
-from maxrm.model.threads import keep_to_one_thread
+from maxrm.client.replay.simulation import simulate
+from maxrm.model.pools.simulation import GuestMode, SimulationResult
 from maxrm.model.units import format_duration
+from maxrm.system.threads import keep_to_one_thread
 
 
 @click.command("simulate")
@@ -20,7 +20,7 @@ from maxrm.model.units import format_duration
 @click.option("--presence", metavar="FILE", help="A trace of owners; each of its desks is a host.")
 @click.option(
     "--guests",
-    type=click.Choice(get_args(Guests)),
+    type=click.Choice(get_args(GuestMode)),
     help="When the owner is back, jobs move, stay frozen (the default) or start again.",
 )
 @click.option("--idle", "idle_s", type=DURATION, help="Lend a desk after this long.")
@@ -53,7 +53,7 @@ def command(
         print_table(("MEASURE", "VALUE"), _rows(result))
 
 
-def _rows(result: Simulated) -> list[tuple[str, object]]:
+def _rows(result: SimulationResult) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [
         ("policy", result.policy),
         ("jobs", result.jobs),

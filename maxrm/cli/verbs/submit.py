@@ -3,11 +3,11 @@ import sys
 
 import click
 
-from maxrm.cli.advice import likely_slips
-from maxrm.cli.job_flags import COMMAND_SETTINGS, job_flags, job_spec
+from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
 from maxrm.cli.output import json_option, print_json, warn
+from maxrm.cli.submit_warnings import likely_mistakes
 from maxrm.client import Client, JobSpec
-from maxrm.model.flags import Fields
+from maxrm.model.options.flags import Fields
 
 
 class _Submit(click.Command):
@@ -37,7 +37,7 @@ def command(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool
         _submit_file(words, fields, dry_run, as_json)
         return
     spec = job_spec(words, fields)
-    for slip in likely_slips(spec):
+    for slip in likely_mistakes(spec):
         warn(slip)
     if dry_run:
         _print_plan([spec], as_json)
@@ -95,6 +95,6 @@ def _submit(client: Client, specs: list[JobSpec], as_json: bool) -> None:
 
 
 def _print_plan(specs: list[JobSpec], as_json: bool) -> None:
-    from maxrm.cli.job_plans import print_plan
+    from maxrm.cli.dry_run import print_plan
 
     print_plan(specs, as_json)

@@ -1,7 +1,7 @@
 import click
 
 from maxrm.cli import pool_output
-from maxrm.cli.pool_output import counted
+from maxrm.cli.pool_output import count_hosts
 
 
 @click.command("up")
@@ -17,13 +17,13 @@ def command(
 
     FILE defaults to resources.xml, or else to the file that your pool was started from.
     """
-    from maxrm.client import pool_admin
+    from maxrm.client.management import lifecycle
 
-    file = file or pool_admin.usual_pool_file()
+    file = file or lifecycle.default_pool_file()
     if print_units:
-        print(pool_admin.system_units(file), end="")
+        print(lifecycle.system_units(file), end="")
         return 0
-    report = pool_admin.bring_up(
+    report = lifecycle.bring_up(
         file,
         install=install,
         boot=not no_boot,
@@ -31,5 +31,7 @@ def command(
         confirm_keys=pool_output.confirm_keys,
         progress=pool_output.progress,
     )
-    headline = f"Pool {report.pool} is up on {counted(report.hosts)}. Try: maxrm run -- hostname"
+    headline = (
+        f"Pool {report.pool} is up on {count_hosts(report.hosts)}. Try: maxrm run -- hostname"
+    )
     return pool_output.print_report(report, headline, "Added to your account")

@@ -1,6 +1,6 @@
 import click
 
-from maxrm.cli import periods
+from maxrm.cli.options import periods
 from maxrm.cli.output import json_option, print_json, print_table, printable
 from maxrm.client import Client, InvalidInput, Usage, UsageRow, usage
 from maxrm.model.units import format_size

@@ -1,9 +1,9 @@
 import click
 
-from maxrm.cli.job_rows import ending_text, failures_text, jobs_argument, jobs_json, state_text
-from maxrm.cli.output import complain, json_option, print_plain_json, printable
-from maxrm.cli.values import DURATION
-from maxrm.cli.verbs.fetch import bring_back
+from maxrm.cli.job_output import ending_text, failures_text, jobs_argument, jobs_json, state_text
+from maxrm.cli.options.values import DURATION
+from maxrm.cli.output import json_option, print_message, print_plain_json, printable
+from maxrm.cli.verbs.fetch import fetch_quietly
 from maxrm.client import Client, JobInfo
 from maxrm.model.errors import TimedOut
 from maxrm.model.units import format_duration
@@ -21,18 +21,18 @@ def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> in
         except TimedOut:
             left = [job for job in client.jobs(*jobs, fold=True) if not job.ended]
             if left:
-                raise TimedOut(_lateness(left, timeout_s or 0)) from None
+                raise TimedOut(_timeout_message(left, timeout_s or 0)) from None
             ended = client.wait(*jobs)
-        short = [job for job in ended if job.spool and not bring_back(client, job.id)]
+        short = [job for job in ended if job.spool and not fetch_quietly(client, job.id)]
         if as_json:
             print_plain_json(jobs_json(client.jobs(*(job.id for job in ended))))
         unhappy = [job for job in ended if job.state != "completed"]
         for job in unhappy:
-            complain(_ending(client, job))
+            print_message(_ending(client, job))
     return 1 if unhappy or short else 0
 
 
-def _lateness(left: list[JobInfo], timeout_s: float) -> str:
+def _timeout_message(left: list[JobInfo], timeout_s: float) -> str:
     job, others = left[0], f", and {len(left) - 1} more have not ended" if left[1:] else ""
     late = f"job {job.id} is still {job.state} after {format_duration(timeout_s)}{others}"
     return f"{late}; wait longer, or see 'maxrm why {job.id}'"

@@ -1,6 +1,6 @@
 import click
 
-from maxrm.cli.job_rows import job_argument, moment_text
+from maxrm.cli.job_output import job_argument, moment_text
 from maxrm.cli.output import json_option, print_json, print_table, printable
 from maxrm.client import Client
 from maxrm.model.jobs import Placement

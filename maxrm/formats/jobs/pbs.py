@@ -6,12 +6,12 @@ import time
 from datetime import datetime, timedelta
 
 from maxrm.formats.jobs.directives import Directive, options_of, split_words
-from maxrm.formats.jobs.pbs_resources import Resources
-from maxrm.formats.jobs.reading import Reading
+from maxrm.formats.jobs.pbs_resources import PbsResources
+from maxrm.formats.jobs.reading import ParsedFile
 from maxrm.formats.jobs.slurm_values import parse_dependencies
 from maxrm.model.errors import InvalidInput
-from maxrm.model.flag_values import parse_array, parse_integer, parse_word
-from maxrm.model.flags import Fields
+from maxrm.model.options.flag_values import parse_array, parse_integer, parse_word
+from maxrm.model.options.flags import Fields
 
 _OPTIONS = dict.fromkeys("aAbcCdDeFjJklLmMNopPqrRStTuvwW", "=") | dict.fromkeys("fhInVxXz", "")
 _LETTERS = {letter: letter for letter in _OPTIONS}
@@ -34,7 +34,7 @@ _FROM_SUBMITTER = ("HOME", "LANG", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ")
 class PbsScript:
     """What the directives say. `finish` needs the job's name and tasks, which flags may change."""
 
-    def __init__(self, reading: Reading, directives: list[Directive], folder: str) -> None:
+    def __init__(self, reading: ParsedFile, directives: list[Directive], folder: str) -> None:
         self.reading = reading
         self.shell: str | None = None
         self.arguments: list[str] = []
@@ -42,7 +42,7 @@ class PbsScript:
         self._paths: dict[str, str] = {}
         self._join = "n"
         self._torque_array = False
-        self._resources = Resources(reading)
+        self._resources = PbsResources(reading)
         for directive in directives:
             with reading.at(directive.line):
                 words = _rejoined(split_words(directive.text))

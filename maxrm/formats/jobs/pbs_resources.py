@@ -3,10 +3,10 @@
 import math
 import re
 
-from maxrm.formats.jobs.reading import Reading, suggestion
+from maxrm.formats.jobs.reading import ParsedFile, suggestion
 from maxrm.formats.jobs.slurm_values import parse_count
 from maxrm.model.errors import InvalidInput
-from maxrm.model.flag_values import parse_word
+from maxrm.model.options.flag_values import parse_word
 
 _SYSTEMS = ("linux", "darwin", "freebsd", "solaris")
 _KNOWN = ("walltime", "nodes", "select", "ncpus", "ngpus", "mem", "pmem", "vmem", "arch", "host")
@@ -29,10 +29,10 @@ def parse_size(text: str) -> int:
     return math.ceil(float(size[1]) * unit * (8 if size[3] == "w" else 1))
 
 
-class Resources:
+class PbsResources:
     """Gathers the lists of a script, in which memory per process may come before the CPUs."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ParsedFile) -> None:
         self.reading = reading
         self._sizes: dict[str, tuple[int, int]] = {}  # MiB and line
         self._packed = False

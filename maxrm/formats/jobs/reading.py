@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.flags import Fields, merge
+from maxrm.model.options.flags import Fields, merge
 from maxrm.model.spec import check_range
 
 
@@ -24,7 +24,7 @@ class Wish(NamedTuple):
         return f"{self.place}: ignored, unless the pool has a {wanted}"
 
 
-class Reading:
+class ParsedFile:
     """One file, as far as it has been read. `line` is the line at hand."""
 
     def __init__(self, name: str, for_cluster: bool = False) -> None:

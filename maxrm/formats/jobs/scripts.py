@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from maxrm.formats.jobs.directives import Directive, find_directives, options_of, split_words
 from maxrm.formats.jobs.pbs import PbsScript
-from maxrm.formats.jobs.reading import Reading
+from maxrm.formats.jobs.reading import ParsedFile
 from maxrm.formats.jobs.slurm import read_slurm, submission_variables
 from maxrm.formats.jobs.text import read_lines
 from maxrm.model.errors import InvalidInput
-from maxrm.model.flags import FLAGS, Fields, merge
+from maxrm.model.options.flags import FLAGS, Fields, merge
 from maxrm.model.spec import JobSpec
 
 _FLAGS = {flag.name: flag for flag in FLAGS if flag.name != "shell"}
@@ -33,7 +33,7 @@ _OWN_PATH = re.compile(
 
 
 def read_script(
-    reading: Reading, text: str, arguments: Sequence[str], flags: Fields, folder: str
+    reading: ParsedFile, text: str, arguments: Sequence[str], flags: Fields, folder: str
 ) -> JobSpec:
     """The script's job. #MAXRM lines override other directives, and `flags` override all."""
     lines = text.split("\n")
@@ -70,7 +70,7 @@ def _dialect(mark: str | None) -> Fields:
     return {"dialect": _DIALECTS[mark]} if mark else {}
 
 
-def read_own_directives(reading: Reading, directives: list[Directive]) -> Fields:
+def read_own_directives(reading: ParsedFile, directives: list[Directive]) -> Fields:
     """What the #MAXRM lines set."""
     fields: Fields = {}
     for directive in directives:
@@ -84,7 +84,7 @@ def read_own_directives(reading: Reading, directives: list[Directive]) -> Fields
 
 
 def _sort_out(
-    reading: Reading, found: list[Directive]
+    reading: ParsedFile, found: list[Directive]
 ) -> tuple[str | None, dict[str, list[Directive]]]:
     """Whose script this is, and the directives to read, by mark. The rest get a warning."""
     marks = [
@@ -109,7 +109,7 @@ def _sort_out(
     return mark, kept
 
 
-def _warn_of_modules(reading: Reading, lines: list[str]) -> None:
+def _warn_of_modules(reading: ParsedFile, lines: list[str]) -> None:
     if "MODULESHOME" in os.environ:
         return
     for number, line in enumerate(lines, 1):

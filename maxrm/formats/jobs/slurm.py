@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from maxrm.formats.jobs import slurm_values as values
 from maxrm.formats.jobs.directives import Directive, options_of, split_words
-from maxrm.formats.jobs.reading import Reading
-from maxrm.formats.jobs.slurm_shape import SHAPE_OPTIONS, TO_A_CLUSTER, read_shape
+from maxrm.formats.jobs.reading import ParsedFile
+from maxrm.formats.jobs.slurm_resources import RESOURCE_OPTIONS, TO_A_CLUSTER, read_resources
 from maxrm.model.errors import InvalidInput
-from maxrm.model.flag_values import parse_array, parse_hosts, parse_integer, parse_word
-from maxrm.model.flags import Fields
-from maxrm.model.slurm_options import SBATCH, SBATCH_LETTERS
-from maxrm.model.ulimits import ULIMITS, soft_limits
+from maxrm.model.options.flag_values import parse_array, parse_hosts, parse_integer, parse_word
+from maxrm.model.options.flags import Fields
+from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS
+from maxrm.model.tasks.ulimits import ULIMITS, soft_limits
 
 _CANNOT = {
     "bb": "burst buffers", "bbf": "burst buffers", "container": "containers",
@@ -37,22 +37,22 @@ _SYNONYMS = {"workdir": "chdir", "tasks-per-node": "ntasks-per-node"}
 _READ_FOR_CLUSTER = ("job-name", "array", "chdir", "input", "output", "error", "time", "hold")
 
 
-def read_slurm(reading: Reading, directives: list[Directive], lines: list[str]) -> None:
+def read_slurm(reading: ParsedFile, directives: list[Directive], lines: list[str]) -> None:
     """Read the directives, and check the script's `srun` lines against them."""
     shape: dict[str, tuple[int, str]] = {}
     for directive in directives:
         with reading.at(directive.line):
             for given, value in _options(reading, directive.text):
                 name = _SYNONYMS.get(given, given)
-                if name in SHAPE_OPTIONS:
+                if name in RESOURCE_OPTIONS:
                     shape[name] = (directive.line, value)
                 else:
                     _read_option(reading, name, value)
     if not reading.for_cluster:
-        read_shape(reading, shape, lines)
+        read_resources(reading, shape, lines)
 
 
-def _options(reading: Reading, text: str) -> list[tuple[str, str]]:
+def _options(reading: ParsedFile, text: str) -> list[tuple[str, str]]:
     words = split_words(text, comment_anywhere=True)
     if not reading.for_cluster:
         if words[:1] in (["hetjob"], ["packjob"]):
@@ -65,7 +65,7 @@ def _options(reading: Reading, text: str) -> list[tuple[str, str]]:
     return [option for option in options if option[0] in _READ_FOR_CLUSTER]
 
 
-def _read_option(reading: Reading, name: str, value: str) -> None:
+def _read_option(reading: ParsedFile, name: str, value: str) -> None:
     if name in _FIELDS:
         reading.set(**_FIELDS[name](value))
     elif name in _READERS:
@@ -97,14 +97,14 @@ def _propagate(value: str) -> Fields:
     return {"ulimits": soft_limits(name for name in ULIMITS if everything or name in names)}
 
 
-def _nodelist(reading: Reading, value: str) -> None:
+def _nodelist(reading: ParsedFile, value: str) -> None:
     hosts = parse_hosts(value)
     if len(set(hosts)) != 1 or "/" in value:
         raise InvalidInput(f"--nodelist={value} needs several hosts at once; {TO_A_CLUSTER}")
     reading.set(host=hosts[0])
 
 
-def _constraint(reading: Reading, value: str) -> None:
+def _constraint(reading: ParsedFile, value: str) -> None:
     if re.fullmatch(r"[\w.-]+([&,][\w.-]+)*", value):
         for feature in re.split("[&,]", value):
             reading.wish("tag", [feature])
@@ -114,7 +114,7 @@ def _constraint(reading: Reading, value: str) -> None:
         reading.ignore(f"--constraint={value}", "only a list of features can become tags")
 
 
-def _export(reading: Reading, value: str) -> None:
+def _export(reading: ParsedFile, value: str) -> None:
     """Sets what is listed. The rest of the environment comes too, as a login would give one."""
     variables = {}
     for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", value):
@@ -126,15 +126,15 @@ def _export(reading: Reading, value: str) -> None:
         reading.warn("the job gets all of your environment, not only what --export lists")
 
 
-def _dependency(reading: Reading, value: str) -> None:
+def _dependency(reading: ParsedFile, value: str) -> None:
     reading.fields |= values.parse_dependencies(value)
 
 
-def _exclude(reading: Reading, value: str) -> None:
+def _exclude(reading: ParsedFile, value: str) -> None:
     reading.fields["exclude"] = parse_hosts(value) if value else ()
 
 
-def _nice(reading: Reading, value: str) -> None:
+def _nice(reading: ParsedFile, value: str) -> None:
     reading.set_priority(-parse_integer(value or "100"))
 
 
@@ -152,7 +152,7 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "open-mode": _open_mode,
     "propagate": _propagate,
 }
-_READERS: dict[str, Callable[[Reading, str], None]] = {
+_READERS: dict[str, Callable[[ParsedFile, str], None]] = {
     "partition": lambda reading, value: reading.wish("queue", parse_word(value).split(",")),
     "constraint": _constraint,
     "dependency": _dependency,

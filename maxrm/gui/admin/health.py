@@ -12,53 +12,63 @@ from maxrm.client import Client, MaxrmError, PoolStatus, Refused
 from maxrm.gui import terminals
 from maxrm.gui.admin.processes import ProcessesDialog
 from maxrm.gui.hosts.table import HostTable
-from maxrm.gui.kit import words
-from maxrm.gui.kit.browser import action, button_for, search_box, split
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import (
+    Field,
+    Notice,
+    Text,
+    button,
+    column,
+    confirm,
+    holder,
+    line_edit,
+    row,
+)
 from maxrm.gui.kit.dialogs import FormDialog
-from maxrm.gui.kit.parts import Field, Notice, Text, button, column, confirm, holder, line_edit, row
-from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit.list_view import action, button_for, search_box, split
 from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.table_model import Column
 from maxrm.gui.link import PoolLink
 
 _SHOWN = ("Host", "State", "Jobs", "Users", "Uptime", "Failures", "Version", "Sensor", "Note")
 
 
-class Service(NamedTuple):
+class ServiceRow(NamedTuple):
     role: str
     host: str
     verdict: str
     state: str
 
 
-_SERVICES: list[Column[Service]] = [
+_SERVICES: list[Column[ServiceRow]] = [
     Column("Service", attrgetter("role"), 26),
     Column("Host", attrgetter("host"), 14),
     Column("State", attrgetter("state"), state=attrgetter("verdict")),
 ]
 
 
-def services_of(status: PoolStatus, lost: bool) -> list[Service]:
-    trouble = "It does not answer" if lost else words.sentence(status.problem)
+def services_of(status: PoolStatus, lost: bool) -> list[ServiceRow]:
+    trouble = "It does not answer" if lost else wording.sentence(status.problem)
     found = [
-        Service("Scheduler", status.master, "problem" if trouble else "ok", trouble or "Leading")
+        ServiceRow("Scheduler", status.master, "problem" if trouble else "ok", trouble or "Leading")
     ]
     for host in dict.fromkeys([*status.schedulers, *status.spares]):
         if host != status.master:
             ready = host in status.spares
             state = ("ok", "Ready to take over") if ready else ("warning", "Not ready to take over")
-            found.append(Service("Spare scheduler", host, *state))
+            found.append(ServiceRow("Spare scheduler", host, *state))
     for each in status.monitors:
         state = ("ok", "Reporting") if each.alive else ("problem", "Silent")
-        found.append(Service(f"Monitor of {each.os_class}", each.host, *state))
+        found.append(ServiceRow(f"Monitor of {each.os_class}", each.host, *state))
     return found
 
 
-class HealthPage(QWidget):
+class HealthTab(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
         self._link, self._stop_waiting = link, threading.Event()
         self._rebooting = False
-        self.services: Table[Service] = Table(
+        self.services: Table[ServiceRow] = Table(
             "Services", _SERVICES, lambda each: f"{each.role}/{each.host}", "Asking the scheduler…",
             lambda each: (each.role.startswith("Monitor"), each.role),
         )  # fmt: skip
@@ -102,19 +112,19 @@ class HealthPage(QWidget):
             verb.setEnabled(admin and (count > 0 if title in ("Drain…", "Resume") else one))
         if self._rebooting:
             self._verbs["Reboot…"].setEnabled(False)
-        self._hint.say(
+        self._hint.display(
             "  Only admins may act on hosts" if not admin else "" if count else "  Select a host"
         )
 
     def _names(self) -> list[str]:
-        self.notice.say()
+        self.notice.display()
         return [host.name for host in self.hosts.selected()]
 
     def _drain(self) -> None:
         names, reason = self._names(), line_edit("", "shown beside the host")
         dialog = FormDialog(self, "Drain", "Drain")
         about = "No more jobs start there. Those that can move do, and the rest run to their end."
-        question = Text(f"Drain {words.few(names)}?", bold=True, wrap=True)
+        question = Text(f"Drain {wording.few(names)}?", bold=True, wrap=True)
         dialog.lay_out(question, Text(about, wrap=True), Field("Reason", reason))
 
         def drain() -> None:
@@ -132,23 +142,25 @@ class HealthPage(QWidget):
 
     def _resume(self) -> None:
         names = self._names()
-        self._link.call(self, lambda c: c.admin.resume(*names), lambda _: None, self.notice.say)
+        self._link.call(self, lambda c: c.admin.resume(*names), lambda _: None, self.notice.display)
 
     def _log_in(self) -> None:
-        terminals.in_terminal(self._link, self, ["admin", "login", *self._names()], self.notice.say)
+        terminals.in_terminal(
+            self._link, self, ["admin", "login", *self._names()], self.notice.display
+        )
 
     def _open_processes(self) -> None:
         ProcessesDialog(self._link, self, *self._names()).open()
 
     def _reboot(self) -> None:
         (host,) = self.hosts.selected()
-        users = f" Logged in there: {words.few(host.users)}." if host.users else ""
+        users = f" Logged in there: {wording.few(host.users)}." if host.users else ""
         consequence = f"It is drained first, and reboots once its jobs have gone.{users}"
         if confirm(self, f"Reboot {host.name}?", consequence, "Reboot"):
             self._stop_waiting.clear()
             self._rebooting = True
             self._enable()
-            self.notice.say(f"Draining {host.name}…", "accent")
+            self.notice.display(f"Draining {host.name}…", "accent")
             done = partial(self._rebooted, f"{host.name} is rebooting.", "good")
             self._link.call(
                 self, partial(self._await_reboot, host.name), lambda _: done(), self._rebooted
@@ -161,13 +173,13 @@ class HealthPage(QWidget):
             if self._stop_waiting.is_set() or workers.stopped.is_set():
                 raise Refused(f"{host} was not rebooted")
             left = f"{host} reboots when its jobs have gone: {jobs:,} left. Keep this window open."
-            workers.post(self.notice.say)
-            workers.post(partial(self.reboot_notice.say, left, "accent"))
+            workers.post(self.notice.display)
+            workers.post(partial(self.reboot_notice.display, left, "accent"))
 
         client.admin.reboot(host, progress=progress)
 
     def _rebooted(self, outcome: str | MaxrmError, tone: str = "bad") -> None:
         self._rebooting = False
-        self.reboot_notice.say()
-        self.notice.say(outcome, tone)
+        self.reboot_notice.display()
+        self.notice.display(outcome, tone)
         self._enable()

@@ -8,11 +8,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
 from maxrm.client import HostProcess, Killed, MaxrmError
-from maxrm.gui.kit.browser import action, button_for, search_box
-from maxrm.gui.kit.parts import Notice, button, column, confirm, row
-from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit.controls import Notice, button, column, confirm, row
+from maxrm.gui.kit.list_view import action, button_for, search_box
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.table_model import Column
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 from maxrm.model.units import format_size
 
@@ -48,7 +48,7 @@ class ProcessesDialog(QDialog):
             action(self.table, "End it", partial(self._kill, 15), "Del"),
             action(self.table, "Kill it", partial(self._kill, 9), "Shift+Del"),
         )
-        self._asking = Latest(link.workers, self, self._take, self._failed)
+        self._asking = LatestCall(link.workers, self, self._take, self._failed)
         bar = row(self.search, button("Refresh", self._refresh), None, *map(button_for, ends))
         close = row(None, button("Close", self.reject))
         self.setLayout(column(bar, self.notice, (self.table, 1), close, gap=10, margin=14))
@@ -75,7 +75,7 @@ class ProcessesDialog(QDialog):
 
     def _failed(self, error: MaxrmError) -> None:
         self.table.advice = "Press Refresh to try again."
-        self.notice.say(error)
+        self.notice.display(error)
 
     def _kill(self, signal: int) -> None:
         if (process := self.table.current()) is None:
@@ -85,7 +85,7 @@ class ProcessesDialog(QDialog):
         job = f"\nIt is part of job {process.job}, which may end with it." if process.job else ""
         if confirm(self, question, shlex.join(process.command)[:300] + job, f"{verb} it"):
             kill = partial(_kill, self._link, self._host, process, signal)
-            self._link.workers.call(self, kill, self._killed, self.notice.say)
+            self._link.workers.call(self, kill, self._killed, self.notice.display)
 
     def _killed(self, killed: Killed) -> None:
         done = (
@@ -93,7 +93,7 @@ class ProcessesDialog(QDialog):
             if killed.job
             else f"Process {killed.pid} was signalled."
         )
-        self.notice.say(done, "good")
+        self.notice.display(done, "good")
         self._refresh()
 
 

@@ -11,8 +11,8 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDateEdit, QFileDialog, QWidget
 
 from maxrm.client import Client, MaxrmError, Statistics, Usage, as_csv
-from maxrm.gui.kit.parts import Item, Notice, Text, button, chooser, column, every, row
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.controls import Item, Notice, Text, button, chooser, column, every, row
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
 R = TypeVar("R", Statistics, Usage)
@@ -69,7 +69,7 @@ def _midnight(day: date) -> float:
     return datetime.combine(day, time()).timestamp()
 
 
-class Report(QWidget, Generic[R]):
+class ReportFrame(QWidget, Generic[R]):
     """Asks `question(since, until)` while it can be seen. `body` is what the picture shows."""
 
     answered = Signal()
@@ -91,7 +91,7 @@ class Report(QWidget, Generic[R]):
             button("Export CSV…", self._export_csv),
             button("Export PNG…", self._export_png),
         )
-        self._asking = Latest(link.workers, self, self._take, self._failed)
+        self._asking = LatestCall(link.workers, self, self._take, self._failed)
         bar = row(self.period, *controls, (self._saved, 1), *self._exports)
         self.setLayout(column(bar, self.notice, (body, 1), gap=10))
         body.setAutoFillBackground(True)
@@ -111,11 +111,11 @@ class Report(QWidget, Generic[R]):
 
     def _failed(self, error: MaxrmError) -> None:
         self._take(None)
-        self.notice.say(error, "warn")
+        self.notice.display(error, "warn")
 
     def _take(self, answer: R | None) -> None:
         self.answer = answer
-        self.notice.say()
+        self.notice.display()
         for each in self._exports:
             each.setEnabled(answer is not None)
         self.answered.emit()
@@ -135,6 +135,6 @@ class Report(QWidget, Generic[R]):
             self._link.workers.call(
                 self,
                 lambda: Path(path).write_bytes(content()),
-                lambda _: self._saved.say(f"  Saved {path}"),
-                self.notice.say,
+                lambda _: self._saved.display(f"  Saved {path}"),
+                self.notice.display,
             )

@@ -8,9 +8,9 @@ from functools import partial
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from maxrm.client import Client, Statistics, StatisticsRow
-from maxrm.gui.admin.report import Report
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Text, card, column, holder, row
+from maxrm.gui.admin.report import ReportFrame
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Text, card, column, holder, row
 from maxrm.gui.kit.plots import TimePlot
 from maxrm.gui.link import PoolLink
 from maxrm.model.units import format_duration
@@ -25,15 +25,15 @@ def hours(seconds: float) -> str:
 # Each has a figure, and a line below it.
 _FIGURES: dict[str, Callable[[StatisticsRow], tuple[str, str]]] = {
     "Utilisation": lambda t: (
-        words.maybe("{:.0%}".format, t.utilisation),
+        wording.maybe("{:.0%}".format, t.utilisation),
         f"of {hours(t.lent_cpu_s)} h lent",
     ),
     "Harvested": lambda t: (f"{hours(t.harvested_cpu_s)} h", "of desktops' CPUs"),
     "Mean wait": lambda t: (
-        words.maybe(format_duration, t.mean_wait_s),
-        words.maybe(lambda s: f"longest {format_duration(s)}", t.longest_wait_s),
+        wording.maybe(format_duration, t.mean_wait_s),
+        wording.maybe(lambda s: f"longest {format_duration(s)}", t.longest_wait_s),
     ),
-    "Evictions": lambda t: (f"{t.evictions:,}", words.counted(t.migrations, "migration")),
+    "Evictions": lambda t: (f"{t.evictions:,}", wording.counted(t.migrations, "migration")),
     "Work saved": lambda t: (f"{hours(t.saved_s)} h", f"{hours(t.lost_s)} h lost"),
 }
 
@@ -43,7 +43,7 @@ def _question(since: float, until: float | None) -> Callable[[Client], Statistic
     return lambda client: client.statistics(since=since, until=until, step_s=max(step_s, 1))
 
 
-class StatisticsPage(QWidget):
+class StatisticsTab(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
         self.figures = {name: (Text(size=1.6, bold=True), Text(tone="muted")) for name in _FIGURES}
@@ -63,7 +63,7 @@ class StatisticsPage(QWidget):
             (card(Text(name, "muted"), *parts, gap=1), 1) for name, parts in self.figures.items()
         ]
         body = holder(column(row(*cards, gap=10), (grid, 1), self._dates, gap=10))
-        self.report: Report[Statistics] = Report(link, "statistics", _question, body)
+        self.report: ReportFrame[Statistics] = ReportFrame(link, "statistics", _question, body)
         self.report.answered.connect(self._show)
         self.setLayout(column(self.report))
 
@@ -71,16 +71,18 @@ class StatisticsPage(QWidget):
         found = self.report.answer
         for name, (figure, note) in self.figures.items():
             value, remark = _FIGURES[name](found.total) if found else ("", "")
-            figure.say(value or "\N{EN DASH}")
-            note.say(remark)
+            figure.display(value or "\N{EN DASH}")
+            note.display(remark)
         for paint, plot in self._plots.items():
             if found and found.rows:
                 plot.draw(partial(paint, plot, found))
             else:
-                plot.advise("Nothing was recorded in this period." if found else "")
+                plot.show_advice("Nothing was recorded in this period." if found else "")
         ends = (found.total.start_at, found.total.end_at) if found else ()
         dates = " to ".join(f"{datetime.fromtimestamp(at):%F %R}" for at in ends)
-        self._dates.say(f"{dates}, in steps of {format_duration(found.step_s)}" if found else "")
+        self._dates.display(
+            f"{dates}, in steps of {format_duration(found.step_s)}" if found else ""
+        )
 
     def _paint_use(self, plot: TimePlot, found: Statistics) -> None:
         lent, busy, harvested = (

@@ -6,12 +6,12 @@ from operator import attrgetter
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import Client, Usage, UsageRow
-from maxrm.gui.admin.report import Report
+from maxrm.gui.admin.report import ReportFrame
 from maxrm.gui.admin.statistics import hours
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Segments, Text, column, holder
-from maxrm.gui.kit.rows import Column, Shares
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import SegmentedButtons, Text, column, holder
 from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.table_model import Column, Shares
 from maxrm.gui.link import PoolLink
 from maxrm.model.units import format_size
 
@@ -27,12 +27,12 @@ def _figure(title: str, field: str, show: Callable[[float], str]) -> Column[Usag
     return Column(title, lambda row: show(value(row)), 9, value, right=True)
 
 
-class UsagePage(QWidget):
+class UsageTab(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
-        self.by, self.total = Segments("Group by", _GROUPS), Text(wrap=True)
+        self.by, self.total = SegmentedButtons("Group by", _GROUPS), Text(wrap=True)
         columns = [
-            Column("Name", _label, 16, lambda row: words.natural(_label(row))),
+            Column("Name", _label, 16, lambda row: wording.natural(_label(row))),
             _figure("Jobs", "jobs", "{:,}".format),
             _figure("CPU hours", "cpu_s", hours),
             _figure("Normalised", "normalised_cpu_s", hours),
@@ -52,7 +52,7 @@ class UsagePage(QWidget):
             "Usage", columns, _label, advice, lambda row: -row.cpu_s
         )
         body = holder(column((self.table, 1), self.total, gap=10))
-        self.report: Report[Usage] = Report(link, "usage", self._question, body, self.by)
+        self.report: ReportFrame[Usage] = ReportFrame(link, "usage", self._question, body, self.by)
         self.report.answered.connect(self._show)
         self.by.changed.connect(self.report.refresh)
         self.setLayout(column(self.report))
@@ -72,15 +72,15 @@ class UsagePage(QWidget):
         usage = self.report.answer
         self.table.rows.replace(usage.rows if usage else ())
         if usage is None:
-            self.total.say("")
+            self.total.display("")
             return
         total = usage.total
         cost = f"{total.cost:,.2f} {usage.currency}".strip()
         spent = [
             f"{each.account} {each.spent:,.2f} of {each.budget:,.2f}" for each in usage.budgets
         ]
-        self.total.say(
-            f"In all: {words.counted(total.jobs, 'job')}, {hours(total.cpu_s)} CPU hours, "
+        self.total.display(
+            f"In all: {wording.counted(total.jobs, 'job')}, {hours(total.cpu_s)} CPU hours, "
             f"costing {cost}."
-            + (f"\nThis month's budgets: {words.few(spent, 8)}." if spent else "")
+            + (f"\nThis month's budgets: {wording.few(spent, 8)}." if spent else "")
         )

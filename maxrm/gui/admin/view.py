@@ -6,18 +6,18 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import AdminAct, MaxrmError
-from maxrm.gui.admin.health import HealthPage
-from maxrm.gui.admin.statistics import StatisticsPage
-from maxrm.gui.admin.usage import UsagePage
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import column, tabs
-from maxrm.gui.kit.rows import Column
+from maxrm.gui.admin.health import HealthTab
+from maxrm.gui.admin.statistics import StatisticsTab
+from maxrm.gui.admin.usage import UsageTab
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import column, tabs
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.table_model import Column
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
 _ACTS: list[Column[AdminAct]] = [
-    Column("When", lambda act: words.moment(act.done_at), 15, attrgetter("done_at")),
+    Column("When", lambda act: wording.moment(act.done_at), 15, attrgetter("done_at")),
     Column("Who", attrgetter("user")),
     Column("Did", attrgetter("action"), 14),
     Column("To", attrgetter("target"), 18),
@@ -25,10 +25,10 @@ _ACTS: list[Column[AdminAct]] = [
 ]
 
 
-class AuditLog(Table[AdminAct]):
+class AuditTable(Table[AdminAct]):
     def __init__(self, link: PoolLink) -> None:
         super().__init__("Audit log", _ACTS, repr, tie=lambda act: -act.done_at)
-        self._link, self._asking = link, Latest(link.workers, self, self._take, self._failed)
+        self._link, self._asking = link, LatestCall(link.workers, self, self._take, self._failed)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._asking.ask(lambda: self._link.client().admin.audit())
@@ -38,15 +38,15 @@ class AuditLog(Table[AdminAct]):
         self.rows.replace(acts)
 
     def _failed(self, error: MaxrmError) -> None:
-        self.advice = words.sentence(f"{error}.")
+        self.advice = wording.sentence(f"{error}.")
         self.viewport().update()
 
 
 class AdminView(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
-        self.statistics, self.usage = StatisticsPage(link), UsagePage(link)
-        self.health, self.audit = HealthPage(link), AuditLog(link)
+        self.statistics, self.usage = StatisticsTab(link), UsageTab(link)
+        self.health, self.audit = HealthTab(link), AuditTable(link)
         pages = {
             "Statistics": self.statistics,
             "Usage and cost": self.usage,

@@ -5,8 +5,8 @@ from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 from maxrm.client import InvalidInput
-from maxrm.model.flag_values import parse_hosts
-from maxrm.model.pool import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
+from maxrm.model.options.flag_values import parse_hosts
+from maxrm.model.pools.config import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
 
 
 def hosts_in(text: str) -> list[str]:

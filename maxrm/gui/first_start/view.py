@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 from maxrm.client import InvalidInput, MaxrmError
 from maxrm.client.pools import pool_names
 from maxrm.gui.first_start.pool_file import write_pool_file
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import (
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import (
     Field,
     Notice,
     Text,
@@ -24,26 +24,26 @@ from maxrm.gui.kit.parts import (
     line_edit,
     row,
 )
-from maxrm.gui.kit.rows import Column
 from maxrm.gui.kit.settings import config_folder
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Workers
-from maxrm.model.pool import EMBEDDED_NAME
-from maxrm.model.upkeep import Finding, Report
+from maxrm.gui.kit.table_model import Column
+from maxrm.gui.kit.workers import Workers
+from maxrm.model.pools.config import EMBEDDED_NAME
+from maxrm.model.pools.reports import Finding, PoolReport
 
 T = TypeVar("T")
 
-_GRAVITY = {"problem": 0, "warning": 1, "ok": 2}
+_SEVERITY = {"problem": 0, "warning": 1, "ok": 2}
 _VERDICTS = {"problem": "Problem", "warning": "Warning", "ok": "OK"}
 _COLUMNS: list[Column[Finding]] = [
     Column(
         "Verdict",
         lambda f: _VERDICTS[f.verdict],
         11,
-        lambda f: _GRAVITY[f.verdict],
+        lambda f: _SEVERITY[f.verdict],
         state=attrgetter("verdict"),
     ),
-    Column("Host", attrgetter("host"), 10, lambda finding: words.natural(finding.host)),
+    Column("Host", attrgetter("host"), 10, lambda finding: wording.natural(finding.host)),
     Column("Check", attrgetter("check"), 14),
     Column("Finding", attrgetter("detail"), 38),
     Column("Remedy", attrgetter("remedy")),
@@ -83,7 +83,7 @@ class FirstStart(QWidget):
             _COLUMNS,
             lambda finding: f"{finding.host}/{finding.check}/{finding.detail}",
             "Check some hosts or examine your pool, to see what is wrong and how to mend it.",
-            lambda finding: (_GRAVITY[finding.verdict], words.natural(finding.host)),
+            lambda finding: (_SEVERITY[finding.verdict], wording.natural(finding.host)),
         )
         self._lay_out()
         self.scheduler.returnPressed.connect(self.join.click)
@@ -134,28 +134,28 @@ class FirstStart(QWidget):
             done(answer)
 
         self._set_busy(True)
-        self.notice.say(doing, "accent")
+        self.notice.display(doing, "accent")
         self._workers.call(self, work, finished, self._failed)
 
     def _set_busy(self, busy: bool) -> None:
         for each in (self.join, self.build, self.check, self.examine):
             each.setEnabled(not busy)
         for field in self.fields.values():
-            field.complain()
+            field.show_error()
 
     def _failed(self, error: MaxrmError) -> None:
         self._set_busy(False)
         field = self.fields.get(getattr(error, "field", None) or "")
-        self.notice.say("" if field else error)
+        self.notice.display("" if field else error)
         if field:
-            field.complain(error)
+            field.show_error(error)
 
     def _progress(self, line: str) -> None:
-        self._workers.post(partial(self.notice.say, f"{line}…", "accent"))
+        self._workers.post(partial(self.notice.display, f"{line}…", "accent"))
 
     def _trust(self, fingerprints: dict[str, str]) -> bool:
         lines = "\n".join(f"{host}  {key}" for host, key in fingerprints.items())
-        question = f"Trust the SSH keys of {words.counted(len(fingerprints), 'new host')}?"
+        question = f"Trust the SSH keys of {wording.counted(len(fingerprints), 'new host')}?"
         return self._workers.ask(partial(confirm, self, question, lines, "Trust them"))
 
     def _consent(self, pool: str, account: str) -> bool:
@@ -170,8 +170,8 @@ class FirstStart(QWidget):
     def _join(self) -> None:
         host = self.scheduler.text().strip()
 
-        def work() -> Report | None:
-            from maxrm.client.pool_admin import join_pool
+        def work() -> PoolReport | None:
+            from maxrm.client.management.lifecycle import join_pool
 
             if not host:
                 raise InvalidInput("ask whoever runs the pool for this name", "scheduler")
@@ -185,8 +185,8 @@ class FirstStart(QWidget):
     def _build(self) -> None:
         name, hosts = self.name.text().strip(), self.hosts.toPlainText()
 
-        def work() -> Report:
-            from maxrm.client.pool_admin import bring_up
+        def work() -> PoolReport:
+            from maxrm.client.management.lifecycle import bring_up
 
             if name in pool_names() and name != EMBEDDED_NAME:
                 raise InvalidInput(
@@ -203,14 +203,14 @@ class FirstStart(QWidget):
         work = partial(write_pool_file, config_folder(), name, hosts)
         self._run("Examining…", work, lambda path: self._diagnose(file=str(path)))
 
-    def _report(self, outcome: str, report: Report | None) -> None:
+    def _report(self, outcome: str, report: PoolReport | None) -> None:
         if report is None:
-            self.notice.say("Nothing was changed.", "muted")
+            self.notice.display("Nothing was changed.", "muted")
             return
         remarks = (*report.failures, *report.warnings, *report.facts)
-        lines = [f"{words.few(r.hosts)}: {r.text}" if r.hosts else r.text for r in remarks]
+        lines = [f"{wording.few(r.hosts)}: {r.text}" if r.hosts else r.text for r in remarks]
         changes = "; ".join(change.text for change in report.changes)
-        told = [f"The pool {report.pool} {outcome}", *map(words.sentence, lines[:4])]
+        told = [f"The pool {report.pool} {outcome}", *map(wording.sentence, lines[:4])]
         if changes:
             told.append(f"Added to your account: {changes}")
         self.owners_note = report.notice
@@ -220,7 +220,7 @@ class FirstStart(QWidget):
 
     def _diagnose(self, pool: str | None = None, file: str | None = None, before: str = "") -> None:
         def work() -> list[Finding]:
-            from maxrm.client.pool_admin import diagnose
+            from maxrm.client.management.lifecycle import diagnose
 
             return diagnose(pool, file)
 
@@ -233,13 +233,13 @@ class FirstStart(QWidget):
     def show_findings(self, findings: list[Finding], before: str = "") -> None:
         self.findings.rows.replace(findings)
         problems, warnings = (sum(f.verdict == v for f in findings) for v in ("problem", "warning"))
-        found = (words.counted(problems, "problem"), words.counted(warnings, "warning"))
+        found = (wording.counted(problems, "problem"), wording.counted(warnings, "warning"))
         summary = (
             f"Found {found[0]} and {found[1]}. A problem stops jobs; a warning costs a feature."
             if problems or warnings
             else f"All {len(findings):,} checks pass."
         )
-        self.notice.say(
+        self.notice.display(
             f"{before}\n{summary}".strip(), "bad" if problems else "warn" if warnings else "good"
         )
 
@@ -248,4 +248,4 @@ class FirstStart(QWidget):
         self.remedy.setVisible(finding is not None)
         if finding:
             remedy = f"\nRemedy: {finding.remedy}" if finding.remedy else ""
-            self.remedy.say(f"{finding.host}: {finding.detail}{remedy}")
+            self.remedy.display(f"{finding.host}: {finding.detail}{remedy}")

@@ -7,10 +7,10 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import HostForecast, MaxrmError
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Segments, Text, column, every, row
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import SegmentedButtons, Text, column, every, row
 from maxrm.gui.kit.plots import TimePlot
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
 
@@ -25,9 +25,9 @@ class LoadChart(QWidget):
         self.host: str | None = None
         self.forecast: HostForecast | None = None
         self.plot = TimePlot("Load and forecast", "%")
-        self.kind = Segments("Kind of load", {"cpu": "CPU", "memory": "Memory"})
+        self.kind = SegmentedButtons("Kind of load", {"cpu": "CPU", "memory": "Memory"})
         self._summary = Text(tone="muted", wrap=True)
-        self._asking = Latest(link.workers, self, self._take, self._failed)
+        self._asking = LatestCall(link.workers, self, self._take, self._failed)
         self.kind.changed.connect(self._draw)
         self.setLayout(column(row((self._summary, 1), self.kind), (self.plot, 1), gap=4))
         every(30, self, self._asking.when_idle(self._ask))
@@ -37,7 +37,7 @@ class LoadChart(QWidget):
         self.host = host
         self._asking.forget()
         self._take(None)
-        self.plot.advise("Reading its curves…" if host else "Choose a host.")
+        self.plot.show_advice("Reading its curves…" if host else "Choose a host.")
         self._ask()
 
     def _ask(self) -> None:
@@ -46,14 +46,14 @@ class LoadChart(QWidget):
 
     def _failed(self, error: MaxrmError) -> None:
         self._take(None)
-        self.plot.advise(words.sentence(f"{error}."))
+        self.plot.show_advice(wording.sentence(f"{error}."))
 
     def _take(self, forecast: HostForecast | None) -> None:
         self.forecast = forecast
         summary = f"{forecast.load_words} Guests are left out." if forecast else ""
-        self._summary.say(summary)
+        self._summary.display(summary)
         self.plot.setAccessibleDescription(summary)
-        self.setToolTip(words.tip(summary))
+        self.setToolTip(wording.tip(summary))
         self._draw()
         self.forecast_changed.emit(forecast)
 

@@ -10,8 +10,8 @@ from maxrm.gui.hosts.chart import LoadChart
 from maxrm.gui.hosts.table import COLUMNS, STATE_NAMES, system_of
 from maxrm.gui.hosts.week import WeekMap
 from maxrm.gui.jobs.table import columns_named, job_order
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import (
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import (
     Facts,
     Text,
     card,
@@ -24,7 +24,7 @@ from maxrm.gui.kit.parts import (
     tabs,
 )
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
 
@@ -43,7 +43,7 @@ class HostDetail(QWidget):
             "Guests", columns, attrgetter("id"), "No job runs here now.", job_order
         )
         self._facts = [Facts() for _ in range(3)]
-        self._asking = Latest(link.workers, self, self.guests.rows.replace, self._no_guests)
+        self._asking = LatestCall(link.workers, self, self.guests.rows.replace, self._no_guests)
         week = column(
             Text("When it is usually free", bold=True), (self.week, 1), self._pattern, gap=6
         )
@@ -60,29 +60,29 @@ class HostDetail(QWidget):
         self.tabs.currentChanged.connect(self._refresh)
         every(2, self.guests, self._asking.when_idle(self._ask_guests))
 
-    def tell(self, host: HostInfo) -> None:
+    def update_from(self, host: HostInfo) -> None:
         another, self.host = self.host is None or host.name != self.host.name, host
         if another:
             self.chart.show_host(host.name)
             self._asking.forget()
             self.guests.rows.replace(())
             self._ask_guests()
-        self.title.say(host.name)
+        self.title.display(host.name)
         parts = (
             STATE_NAMES[host.state] + (f": {host.reason}" if host.reason else ""),
             system_of(host),
         )
-        self._state.say(" · ".join(filter(None, parts)))
-        self.users.say(f"Logged in: {', '.join(host.users) or 'nobody'}")
+        self._state.display(" · ".join(filter(None, parts)))
+        self.users.display(f"Logged in: {', '.join(host.users) or 'nobody'}")
         if self._facts[0].isVisible():
             known = [(each.title, text) for each in COLUMNS[1:] if (text := each.text(host))]
             share = -(-len(known) // len(self._facts))
             for place, facts in enumerate(self._facts):
-                facts.tell(dict(known[place * share : (place + 1) * share]))
+                facts.update_from(dict(known[place * share : (place + 1) * share]))
 
     def _refresh(self) -> None:
         if self.host:
-            self.tell(self.host)
+            self.update_from(self.host)
             self._ask_guests()
 
     def _ask_guests(self) -> None:
@@ -91,9 +91,9 @@ class HostDetail(QWidget):
             self._asking.ask(lambda: self._link.client().jobs(host=host.name))
 
     def _no_guests(self, error: Exception) -> None:
-        self.guests.advice = words.sentence(str(error))
+        self.guests.advice = wording.sentence(str(error))
         self.guests.rows.replace(())
 
     def _take_forecast(self, forecast: HostForecast | None) -> None:
-        self.week.tell(forecast)
-        self._pattern.say(words.sentence((forecast and forecast.presence_words) or ""))
+        self.week.update_from(forecast)
+        self._pattern.display(wording.sentence((forecast and forecast.presence_words) or ""))

@@ -5,9 +5,9 @@ from operator import attrgetter
 from typing import Any
 
 from maxrm.client import HostInfo
-from maxrm.gui.kit import words
-from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit import wording
 from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.table_model import Column
 from maxrm.gui.link import PoolLink
 from maxrm.model.units import format_duration, format_size
 
@@ -38,7 +38,7 @@ def _number(
     value = attrgetter(field)
     return Column(
         title,
-        lambda h: words.maybe(show, value(h)),
+        lambda h: wording.maybe(show, value(h)),
         7 if field.endswith("_s") else 5,
         value,
         True,
@@ -50,7 +50,7 @@ def _load(title: str, field: str) -> Column[HostInfo]:
     value = attrgetter(field)
     return Column(
         title,
-        lambda host: words.maybe("{:.0f}%".format, value(host)),
+        lambda host: wording.maybe("{:.0f}%".format, value(host)),
         10,
         value,
         bar=lambda host: [(value(host) / 100, "warn" if value(host) > 90 else "accent")],
@@ -58,7 +58,7 @@ def _load(title: str, field: str) -> Column[HostInfo]:
 
 
 COLUMNS: list[Column[HostInfo]] = [
-    Column("Host", attrgetter("name"), 10, lambda host: words.natural(host.name)),
+    Column("Host", attrgetter("name"), 10, lambda host: wording.natural(host.name)),
     Column("State", lambda h: STATE_NAMES[h.state], 12, state=attrgetter("state")),
     _load("CPU", "cpu_percent"),
     _load("Memory use", "memory_percent"),
@@ -72,7 +72,7 @@ COLUMNS: list[Column[HostInfo]] = [
     Column("OS", lambda host: host.os or "", 7, hidden=True),
     Column("Architecture", lambda host: host.arch or "", hidden=True),
     Column(
-        "Address", lambda h: h.ip or "", 14, lambda h: h.ip and words.natural(h.ip), hidden=True
+        "Address", lambda h: h.ip or "", 14, lambda h: h.ip and wording.natural(h.ip), hidden=True
     ),
     _number("CPUs in use", "cpus_in_use", str, True),
     _number("Free disk", "disk_free_mib", format_size, True),
@@ -96,7 +96,9 @@ class HostTable(Table[HostInfo]):
     """The pool's hosts, kept up to date."""
 
     def __init__(self, link: PoolLink) -> None:
-        super().__init__("Hosts", COLUMNS, attrgetter("name"), tie=lambda h: words.natural(h.name))
+        super().__init__(
+            "Hosts", COLUMNS, attrgetter("name"), tie=lambda h: wording.natural(h.name)
+        )
         self.rows.put(link.hosts.values())
         link.hosts_changed.connect(self._put)
         link.reset.connect(self._clear)

@@ -5,10 +5,10 @@ from PySide6.QtGui import QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from maxrm.gui.hosts.table import STATE_NAMES, HostTable
-from maxrm.gui.kit import icons, words
-from maxrm.gui.kit.cells import Lettering, draw_bar, draw_text
-from maxrm.gui.kit.rows import Index
+from maxrm.gui.kit import icons, wording
 from maxrm.gui.kit.table import draw_advice
+from maxrm.gui.kit.table_cells import CachedText, draw_bar, draw_text
+from maxrm.gui.kit.table_model import Index
 from maxrm.gui.kit.theme import colours, scaled, tint
 
 _SELECTED = QStyle.StateFlag.State_Selected
@@ -21,7 +21,7 @@ class _Tile(QStyledItemDelegate):
         self.faces: dict[tuple[tuple[str, str], str, bool], QPixmap] = {}  # of one painting
         self._line = view.fontMetrics().height()
         self.size = QSize(1, 2 * self._line + 26)
-        self._names = Lettering(scaled(view.font(), 1, bold=True))
+        self._names = CachedText(scaled(view.font(), 1, bold=True))
         self._small = scaled(view.font(), 0.92)
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
@@ -31,7 +31,7 @@ class _Tile(QStyledItemDelegate):
         host, box, tones = self._rows.at(index.row()), option.rect, self.tones
         working = host.state == "available" and host.jobs > 0
         look = icons.look_of("running" if working else host.state)
-        state = words.counted(host.jobs, "job") if working else STATE_NAMES[host.state]
+        state = wording.counted(host.jobs, "job") if working else STATE_NAMES[host.state]
         key = (look, state, bool(option.state & _SELECTED))
         if key not in self.faces:
             self.faces[key] = self._face(*key, painter.device().devicePixelRatioF())

@@ -11,8 +11,8 @@ from maxrm.gui import terminals
 from maxrm.gui.hosts.detail import HostDetail
 from maxrm.gui.hosts.table import STATE_NAMES, HostTable
 from maxrm.gui.hosts.tiles import HostTiles
-from maxrm.gui.kit.browser import action, button_for, menu_button, search_box, split
-from maxrm.gui.kit.parts import Notice, Segments, Text, chooser, column, every, row
+from maxrm.gui.kit.controls import Notice, SegmentedButtons, Text, chooser, column, every, row
+from maxrm.gui.kit.list_view import action, button_for, menu_button, search_box, split
 from maxrm.gui.link import PoolLink
 from maxrm.gui.submit.draft import plan_of
 
@@ -28,7 +28,7 @@ class HostsView(QWidget):
         self.tiles = HostTiles(self.table)
         self.search = search_box(self, "Search hosts")
         self.state = chooser("State", {"All states": None} | {v: k for k, v in STATE_NAMES.items()})
-        self.shape = Segments("Show as", {"table": "Table", "tiles": "Tiles"})
+        self.shape = SegmentedButtons("Show as", {"table": "Table", "tiles": "Tiles"})
         self._summary, self._lists = Text(tone="muted"), QStackedWidget()
         self._lists.addWidget(self.table)
         self._lists.addWidget(self.tiles)
@@ -66,7 +66,7 @@ class HostsView(QWidget):
         hosts = self._link.hosts.values()
         states = Counter(host.state for host in hosts)
         used, cpus = sum(h.cpus_in_use for h in hosts), sum(h.cpus or 0 for h in hosts)
-        self._summary.say(
+        self._summary.display(
             f"  {states['available']:,} of {len(hosts):,} available · "
             f"{used:,} of {cpus:,} CPUs run jobs"
         )
@@ -77,13 +77,13 @@ class HostsView(QWidget):
             each.setEnabled(host is not None)
         self.detail.setVisible(host is not None)
         if host and self.isVisible():
-            self.detail.tell(host)
+            self.detail.update_from(host)
 
     def _open_terminal(self) -> None:
         if host := self.table.current():
-            self.notice.say()
+            self.notice.display()
             shell = plan_of({"mode": "terminal", "host": host.name}).words[1:]
-            terminals.in_terminal(self._link, self, shell, self.notice.say)
+            terminals.in_terminal(self._link, self, shell, self.notice.display)
 
     def _pin(self) -> None:
         if host := self.table.current():

@@ -5,7 +5,7 @@ from PySide6.QtGui import QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from maxrm.client import HostForecast
-from maxrm.gui.kit import words
+from maxrm.gui.kit import wording
 from maxrm.gui.kit.theme import colours, faded, scaled
 
 _PRIVATE = "Only its owner and admins may see when this host is usually free."
@@ -24,7 +24,7 @@ class WeekMap(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(320, 150)
 
-    def tell(self, forecast: HostForecast | None) -> None:
+    def update_from(self, forecast: HostForecast | None) -> None:
         self.free = forecast.free_by_hour if forecast else None
         self._advice = _PRIVATE if forecast else ""
         self.setAccessibleDescription((forecast and forecast.presence_words) or self._advice)
@@ -36,8 +36,8 @@ class WeekMap(QWidget):
         for day, hours in enumerate(self.free):
             for hour, chance in enumerate(hours):
                 if self._cell(day, hour).contains(event.pos()):
-                    text = f"{words.DAYS[day]} {hour:02}:00: free {chance:.0%} of the time"
-                    QToolTip.showText(event.globalPos(), words.tip(text), self)
+                    text = f"{wording.DAYS[day]} {hour:02}:00: free {chance:.0%} of the time"
+                    QToolTip.showText(event.globalPos(), wording.tip(text), self)
         return True
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -51,7 +51,7 @@ class WeekMap(QWidget):
             for day, hours in enumerate(self.free):
                 first = self._cell(day, 0)
                 name = QRectF(0, first.top(), first.left(), first.height())
-                painter.drawText(name, Qt.AlignmentFlag.AlignVCenter, words.DAYS[day])
+                painter.drawText(name, Qt.AlignmentFlag.AlignVCenter, wording.DAYS[day])
                 for hour, chance in enumerate(hours):
                     cell = self._cell(day, hour).toRect().adjusted(0, 0, -1, -1)
                     painter.fillRect(cell, faded(tones["muted"], 0.12))

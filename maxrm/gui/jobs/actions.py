@@ -7,9 +7,9 @@ from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction
 
 from maxrm.client import Client, JobInfo, MaxrmError
-from maxrm.gui.kit import words
-from maxrm.gui.kit.browser import action
-from maxrm.gui.kit.parts import Notice, confirm
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Notice, confirm
+from maxrm.gui.kit.list_view import action
 from maxrm.gui.kit.table import Table
 from maxrm.gui.link import PoolLink
 from maxrm.model.jobs import JobState
@@ -70,12 +70,12 @@ class JobActions(QObject):
         title, _, suits = _VERBS[verb]
         jobs = list(filter(suits, self._mine()))
         if not jobs:
-            self._notice.say(f"'{title}' suits none of your selected jobs.", "warn")
+            self._notice.display(f"'{title}' suits none of your selected jobs.", "warn")
             return
         which = f"{len(jobs):,} jobs" if jobs[1:] else f"job {jobs[0].id} ({jobs[0].name[:80]})"
         if verb == "cancel":
             others = sorted({job.user for job in jobs} - {self._link.user})
-            whose = f" This includes work of {words.few(others)}." if others else ""
+            whose = f" This includes work of {wording.few(others)}." if others else ""
             consequence = f"What is running is stopped, and its work is lost.{whose}"
             if not confirm(
                 self._table,
@@ -87,11 +87,11 @@ class JobActions(QObject):
         slow = len(jobs) > 10 and verb not in ("cancel", "hold", "release")
         if slow and not confirm(self._table, f"{title}: {which}?", "Each is done in turn.", title):
             return
-        self._notice.say(
+        self._notice.display(
             f"{title}: {which}…" if verb in ("checkpoint", "migrate") else "", "accent"
         )
         work = partial(_perform, verb, [job.id for job in jobs])
-        self._link.call(self, work, lambda told: self._notice.say(*told), self._notice.say)
+        self._link.call(self, work, lambda told: self._notice.display(*told), self._notice.display)
 
 
 def _perform(verb: str, ids: list[str], client: Client) -> tuple[str, str]:
@@ -107,7 +107,7 @@ def _perform(verb: str, ids: list[str], client: Client) -> tuple[str, str]:
         except MaxrmError as error:
             done = f"{len(told):,} of {len(ids):,} were done, and then: " if told else ""
             return f"{done}{error}", "bad"
-    return words.few(told, 3) + ".", "good"
+    return wording.few(told, 3) + ".", "good"
 
 
 def _perform_one(verb: str, id: str, client: Client) -> str:

@@ -12,8 +12,8 @@ from maxrm.gui.jobs.log import LogView
 from maxrm.gui.jobs.table import columns_named, job_order, reason_of
 from maxrm.gui.jobs.timeline import Timeline
 from maxrm.gui.jobs.why import WhyView
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import (
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import (
     Facts,
     Notice,
     Text,
@@ -27,7 +27,7 @@ from maxrm.gui.kit.parts import (
     tabs,
 )
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 from maxrm.model.units import format_duration, format_size
 
@@ -55,8 +55,8 @@ class JobDetail(QWidget):
         self.task_actions = JobActions(link, self.tasks, notice)
         self.log, self.why, self.timeline = LogView(link), WhyView(link), Timeline()
         self.facts = Facts()
-        self._listing = Latest(link.workers, self, self.tasks.rows.put, notice.say)
-        self._asking = Latest(link.workers, self, self._show, notice.say)
+        self._listing = LatestCall(link.workers, self, self.tasks.rows.put, notice.display)
+        self._asking = LatestCall(link.workers, self, self._show, notice.display)
         pages = {
             "Tasks": self.tasks,
             "Log": self.log,
@@ -71,7 +71,7 @@ class JobDetail(QWidget):
         self.tabs.tabBarClicked.connect(self._prefer)
         every(1, self, self._refresh)
 
-    def tell(self, job: JobInfo) -> None:
+    def update_from(self, job: JobInfo) -> None:
         if self._row is None or self._row.id != job.id:
             self._task, self._listed, self._list_again_at = None, None, 0.0
             self._listing.forget()
@@ -96,7 +96,7 @@ class JobDetail(QWidget):
         if task := self._task:
             self._asking.poll(lambda: self._link.client().job(task))
         elif self.job:
-            self.timeline.tell(self.job)
+            self.timeline.update_from(self.job)
         self._list_tasks()
 
     def _list_tasks(self) -> None:
@@ -112,28 +112,28 @@ class JobDetail(QWidget):
         for tab in (TASKS, LOG, TIMELINE):
             self.tabs.setTabVisible(tab, is_array == (tab == TASKS))
         if not is_array:
-            self.log.tell(job)
-        self.why.tell(job)
+            self.log.update_from(job)
+        self.why.update_from(job)
         if before is None or before.id != job.id:
             waits = job.started_at is None and self._chosen_tab == LOG
             self.tabs.setCurrentIndex(TASKS if is_array else WHY if waits else self._chosen_tab)
         elif job.started_at and not before.started_at and not is_array:
             self.tabs.setCurrentIndex(self._chosen_tab)
         self.back.setVisible(self._task is not None)
-        self.title.say(f"{job.id}  {job.name[:60]}")
+        self.title.display(f"{job.id}  {job.name[:60]}")
         where, reason = f" on {job.host}" if job.host else "", reason_of(job)
-        self._state.say(f"{job.state.capitalize()}{where}" + (f" · {reason}" if reason else ""))
-        self.timeline.tell(job)
+        self._state.display(f"{job.state.capitalize()}{where}" + (f" · {reason}" if reason else ""))
+        self.timeline.update_from(job)
         if job != before:
-            self.facts.tell(_facts_of(job))
+            self.facts.update_from(_facts_of(job))
 
 
 def _facts_of(job: JobInfo) -> dict[str, str | None]:
     needs = (
-        words.counted(job.cpus, "CPU"),
-        words.maybe(format_size, job.memory_mib),
-        words.counted(job.gpus, "GPU") if job.gpus else "",
-        words.maybe(lambda s: f"at most {format_duration(s)}", job.time_limit_s),
+        wording.counted(job.cpus, "CPU"),
+        wording.maybe(format_size, job.memory_mib),
+        wording.counted(job.gpus, "GPU") if job.gpus else "",
+        wording.maybe(lambda s: f"at most {format_duration(s)}", job.time_limit_s),
     )
     return {
         "Command": shlex.join(job.command),
@@ -143,16 +143,16 @@ def _facts_of(job: JobInfo) -> dict[str, str | None]:
         "Queue": job.queue,
         "Account": job.account,
         "Priority": str(job.priority or ""),
-        "Submitted": words.moment(job.submitted_at),
-        "Started": words.maybe(words.moment, job.started_at),
-        "Ended": words.maybe(words.moment, job.ended_at),
-        "Exit status": words.maybe(str, job.exit_code),
+        "Submitted": wording.moment(job.submitted_at),
+        "Started": wording.maybe(wording.moment, job.started_at),
+        "Ended": wording.maybe(wording.moment, job.ended_at),
+        "Exit status": wording.maybe(str, job.exit_code),
         "Output": job.output,
         "Errors": job.error,
         "Can move": None if job.can_move is None else "Yes" if job.can_move else "No",
         "Why not": "\n".join(job.cannot_move_because),
         "Note": "\n".join(job.move_caveats),
-        "Last checkpoint": words.maybe(words.moment, job.checkpoint_at),
+        "Last checkpoint": wording.maybe(wording.moment, job.checkpoint_at),
         "Checkpoint problem": job.checkpoint_problem,
         "Restores": "\n".join(
             f"Attempt {each.number}: {remark}" for each in job.attempts for remark in each.remarks

@@ -10,10 +10,10 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QSlider, QWidget
 
 from maxrm.client import JobInfo, MaxrmError
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Segments, Text, column, every, row
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import SegmentedButtons, Text, column, every, row
 from maxrm.gui.kit.theme import fixed_font
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
 WINDOW_BYTES = 64 * 1024
@@ -25,7 +25,7 @@ _LINE = re.compile(rb"[^\n]{0,%d}\n|[^\n]{1,%d}[\x80-\xbf]{0,3}" % (_LINE_LENGTH
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()].|[=>78M])")
 
 
-class Window(NamedTuple):
+class LogExcerpt(NamedTuple):
     """Whole lines of a log, as far as they fit."""
 
     lines: list[str]
@@ -34,7 +34,7 @@ class Window(NamedTuple):
     size: int  # of the whole log
 
 
-def window_of(data: bytes, start: int, size: int, focus: int) -> Window:
+def excerpt_of(data: bytes, start: int, size: int, focus: int) -> LogExcerpt:
     """The lines of `data`, which lies at `start`. If they are too many, those around `focus`."""
     if start and 0 <= (cut := data.find(b"\n", 0, _LINE_LENGTH)) < len(data) - 1:
         data, start = data[cut + 1 :], start + cut + 1
@@ -43,13 +43,13 @@ def window_of(data: bytes, start: int, size: int, focus: int) -> Window:
     first = max(min(before - _MOST_LINES // 2, len(starts) - 1 - _MOST_LINES), 0)
     starts = starts[first : first + _MOST_LINES + 1]
     lines = [_shown(data[a:b]) for a, b in pairwise(starts)]
-    return Window(lines, [start + at for at in starts[:-1]], start + starts[-1], size)
+    return LogExcerpt(lines, [start + at for at in starts[:-1]], start + starts[-1], size)
 
 
 def _shown(line: bytes) -> str:
     """As a terminal leaves it: without colours, and of a progress bar its last state."""
     text = _ESCAPES.sub("", line.decode(errors="replace")).rstrip("\r\n").rpartition("\r")[2]
-    return words.printable(text).replace("\u2028", " ").replace("\u2029", " ")
+    return wording.printable(text).replace("\u2028", " ").replace("\u2029", " ")
 
 
 class LogView(QWidget):
@@ -57,7 +57,7 @@ class LogView(QWidget):
         super().__init__()
         self._link = link
         self._job: JobInfo | None = None
-        self.window_shown = Window([], [], 0, 0)
+        self.window_shown = LogExcerpt([], [], 0, 0)
         self._settled = self._filling = False
         self._focus = 0
         self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True, undoRedoEnabled=False)
@@ -68,14 +68,14 @@ class LogView(QWidget):
         self.text.setTextInteractionFlags(
             keys.TextSelectableByMouse | keys.TextSelectableByKeyboard
         )
-        self.stream = Segments("Stream", {"stdout": "Output", "stderr": "Errors"})
+        self.stream = SegmentedButtons("Stream", {"stdout": "Output", "stderr": "Errors"})
         self.follow, self.where = QCheckBox("Follow"), Text(tone="muted")
         self.position = QSlider(Qt.Orientation.Horizontal)
         self.position.setMaximum(_STEPS)
         self.position.setPageStep(_STEPS // 20)
         self.position.setAccessibleName("Position in the output")
         self.position.setFixedWidth(200)
-        self._reading = Latest(link.workers, self, self._take, self._failed)
+        self._reading = LatestCall(link.workers, self, self._take, self._failed)
         bar = row(self.stream, (self.where, 1), self.position, self.follow, gap=12)
         self.setLayout(column(bar, (self.text, 1)))
         self.stream.changed.connect(self._open)
@@ -84,7 +84,7 @@ class LogView(QWidget):
         self.text.verticalScrollBar().valueChanged.connect(self._scrolled)
         every(0.7, self, self._poll)
 
-    def tell(self, job: JobInfo) -> None:
+    def update_from(self, job: JobInfo) -> None:
         before, self._job = self._job, job
         if before is None or before.id != job.id:
             self._open()
@@ -99,7 +99,7 @@ class LogView(QWidget):
         self._reading.forget()
         self._settled = False
         self.follow.setChecked(True)
-        self._show(Window([], [], 0, 0))
+        self._show(LogExcerpt([], [], 0, 0))
         self.text.setPlaceholderText("")
         if self.isVisible():
             self._read(None)
@@ -116,7 +116,7 @@ class LogView(QWidget):
             stderr = self.stream.value() == "stderr"
             self._reading.ask(partial(_fetch, self._link, job.id, stderr, focus))
 
-    def _take(self, window: Window) -> None:
+    def _take(self, window: LogExcerpt) -> None:
         job = self._job
         if job and not window.size:
             advice = "It wrote nothing here." if job.ended else "Nothing has been written yet."
@@ -127,10 +127,10 @@ class LogView(QWidget):
             self.text.verticalScrollBar().setValue(self.text.verticalScrollBar().maximum())
 
     def _failed(self, error: MaxrmError) -> None:
-        self.where.say(words.sentence(str(error)) if self.window_shown.size else "")
-        self.text.setPlaceholderText(words.printable(words.sentence(f"{error}.")))
+        self.where.display(wording.sentence(str(error)) if self.window_shown.size else "")
+        self.text.setPlaceholderText(wording.printable(wording.sentence(f"{error}.")))
 
-    def _show(self, window: Window) -> None:
+    def _show(self, window: LogExcerpt) -> None:
         self.window_shown, self._filling = window, True
         across = self.text.horizontalScrollBar().value()
         self.text.setPlainText("\n".join(window.lines))
@@ -148,8 +148,8 @@ class LogView(QWidget):
         self.position.setVisible(partial_view)
         if partial_view and not self.position.isSliderDown():
             self.position.setValue(_STEPS if following else _STEPS * self._focus // window.size)
-        size = words.byte_size(window.size) if window.size else ""
-        self.where.say(f"At {words.byte_size(start)} of {size}" if partial_view else size)
+        size = wording.byte_size(window.size) if window.size else ""
+        self.where.display(f"At {wording.byte_size(start)} of {size}" if partial_view else size)
         self._filling = False
 
     def _jump(self, step: int) -> None:
@@ -169,11 +169,11 @@ class LogView(QWidget):
             self._read(window.offsets[min(line, len(window.offsets) - 1)])
 
 
-def _fetch(link: PoolLink, job: str, stderr: bool, focus: int | None) -> Window:
+def _fetch(link: PoolLink, job: str, stderr: bool, focus: int | None) -> LogExcerpt:
     client = link.client()
     size = client.log_size(job, stderr=stderr)
     middle = size if focus is None else focus
     start = max(min(middle - WINDOW_BYTES // 2, size - WINDOW_BYTES), 0)
     wanted = min(WINDOW_BYTES, size - start)
     data = b"".join(client.logs(job, stderr=stderr, offset=start, size=wanted)) if wanted else b""
-    return window_of(data, start, size, middle)
+    return excerpt_of(data, start, size, middle)

@@ -8,13 +8,13 @@ from operator import attrgetter
 from PySide6.QtCore import Qt
 
 from maxrm.client import JobInfo
-from maxrm.gui.kit import icons, words
-from maxrm.gui.kit.parts import every
-from maxrm.gui.kit.rows import Column, Shares
+from maxrm.gui.kit import icons, wording
+from maxrm.gui.kit.controls import every
 from maxrm.gui.kit.table import Table
+from maxrm.gui.kit.table_model import Column, Shares
 from maxrm.gui.link import PoolLink
-from maxrm.model.flag_values import format_signal
 from maxrm.model.jobs import ENDED, JobState, split_id
+from maxrm.model.options.flag_values import format_signal
 from maxrm.model.units import format_duration, format_size
 
 _IN_BAR: tuple[JobState, ...] = (
@@ -67,7 +67,7 @@ def _progress_bar(job: JobInfo) -> Shares:
 def _moment(title: str, field: str, hidden: bool = True) -> Column[JobInfo]:
     value = attrgetter(field)
     return Column(
-        title, lambda job: words.maybe(words.moment, value(job)), 12, value, hidden=hidden
+        title, lambda job: wording.maybe(wording.moment, value(job)), 12, value, hidden=hidden
     )
 
 
@@ -85,13 +85,15 @@ COLUMNS: list[Column[JobInfo]] = [
     ),
     Column("Host", lambda job: job.host or "", 8),
     Column("CPUs", lambda job: str(job.cpus), 4, attrgetter("cpus"), right=True),
-    Column("Run time", lambda j: words.maybe(format_duration, run_time_s(j)), 7, run_time_s, True),
+    Column(
+        "Run time", lambda j: wording.maybe(format_duration, run_time_s(j)), 7, run_time_s, True
+    ),
     _moment("Submitted", "submitted_at", hidden=False),
     _moment("Started", "started_at"),
     _moment("Ended", "ended_at"),
     Column(
         "Memory",
-        lambda job: words.maybe(format_size, job.memory_mib),
+        lambda job: wording.maybe(format_size, job.memory_mib),
         6,
         attrgetter("memory_mib"),
         right=True,

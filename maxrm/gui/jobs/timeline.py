@@ -8,9 +8,9 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import Attempt, JobInfo
-from maxrm.gui.kit import icons, words
-from maxrm.gui.kit.cells import draw_text
-from maxrm.gui.kit.rows import RIGHT
+from maxrm.gui.kit import icons, wording
+from maxrm.gui.kit.table_cells import draw_text
+from maxrm.gui.kit.table_model import RIGHT
 from maxrm.gui.kit.theme import colours, faded
 from maxrm.model.units import format_duration, format_size
 
@@ -72,11 +72,11 @@ class Timeline(QWidget):
         self.spans: list[Span] = []
         self.setAccessibleName("Attempts and moves")
 
-    def tell(self, job: JobInfo) -> None:
+    def update_from(self, job: JobInfo) -> None:
         self.spans = spans_of(job, time.time())
-        told = "\n".join(f"{words.moment(s.start)} {s.title}: {s.story}" for s in self.spans)
+        told = "\n".join(f"{wording.moment(s.start)} {s.title}: {s.story}" for s in self.spans)
         self.setAccessibleDescription(told)
-        self.setToolTip(words.tip(told))
+        self.setToolTip(wording.tip(told))
         self.setMinimumHeight((len(self.spans) + 1) * self._step())
         self.update()
 
@@ -107,8 +107,8 @@ class Timeline(QWidget):
                 )
             painter.setPen(tones["muted"])
             axis = QRect(left, len(self.spans) * step, round(width), step)
-            draw_text(painter, axis, words.moment(first))
-            draw_text(painter, axis, words.moment(last), RIGHT)
+            draw_text(painter, axis, wording.moment(first))
+            draw_text(painter, axis, wording.moment(last), RIGHT)
 
     def _step(self) -> int:
         return self.fontMetrics().height() + 11

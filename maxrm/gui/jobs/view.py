@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QMenu, QWidget
 from maxrm.gui.jobs.actions import JobActions
 from maxrm.gui.jobs.detail import JobDetail
 from maxrm.gui.jobs.table import JobTable
-from maxrm.gui.kit import words
-from maxrm.gui.kit.browser import button_for, menu_button, search_box, split
-from maxrm.gui.kit.parts import Notice, Segments, Text, chooser, column, row
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Notice, SegmentedButtons, Text, chooser, column, row
+from maxrm.gui.kit.list_view import button_for, menu_button, search_box, split
 from maxrm.gui.link import PoolLink
 
 _STATES = {
@@ -32,7 +32,7 @@ class JobsView(QWidget):
         self.verbs = JobActions(link, self.table, self.notice)
         self.detail = JobDetail(link, self.notice)
         self.search, self.state = search_box(self, "Search jobs"), chooser("State", _STATES)
-        self.whose = Segments("Whose jobs", {"mine": "Mine", "all": "Everyone's"})
+        self.whose = SegmentedButtons("Whose jobs", {"mine": "Mine", "all": "Everyone's"})
         self.count = Text(tone="muted")
         entries, more = list(self.verbs.named.values()), QMenu(self)
         more.addActions(entries[3:])
@@ -81,12 +81,12 @@ class JobsView(QWidget):
     def _show_chosen(self) -> None:
         job, selected, rows = self.table.current(), self.table.selected_count(), self.table.rows
         counted = f"{selected:,} of {rows.rowCount():,} selected" if selected > 1 else ""
-        self.count.say(f"  {counted or words.counted(rows.rowCount(), 'job')}")
+        self.count.display(f"  {counted or wording.counted(rows.rowCount(), 'job')}")
         self.detail.setVisible(job is not None)
         if job and self.isVisible():
             if self.detail.job is None or self.detail.job.id.partition(".")[0] != job.id:
-                self.notice.say()
-            self.detail.tell(job)
+                self.notice.display()
+            self.detail.update_from(job)
             if self._wanted_task and self._wanted_task.startswith(f"{job.id}."):
                 self.detail.show_task(self._wanted_task)
                 self._wanted_task = None

@@ -4,9 +4,9 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import Explanation, JobInfo, MaxrmError
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Facts, Text, column, every, scrolling
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Facts, Text, column, every, scrolling
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 from maxrm.gui.submit.placement import PlacementView
 from maxrm.model.units import format_duration
@@ -24,12 +24,12 @@ class WhyView(QWidget):
             Facts(),
             PlacementView(wide=True),
         )
-        self._asking = Latest(link.workers, self, self._take, self._failed)
+        self._asking = LatestCall(link.workers, self, self._take, self._failed)
         story = column(self.summary, self._facts, self._placement, None, gap=10)
         self.setLayout(column(scrolling(story)))
         every(3, self, self._asking.when_idle(self._poll))
 
-    def tell(self, job: JobInfo) -> None:
+    def update_from(self, job: JobInfo) -> None:
         before, self._job = self._job, job
         if before is None or before.id != job.id:
             self._asking.forget()
@@ -49,23 +49,23 @@ class WhyView(QWidget):
             self._asking.ask(lambda: self._link.client().why(job.id))
 
     def _clear(self, summary: str) -> None:
-        self.summary.say(summary)
-        self._facts.tell({})
-        self._placement.tell(None)
+        self.summary.display(summary)
+        self._facts.update_from({})
+        self._placement.update_from(None)
 
     def _failed(self, error: MaxrmError) -> None:
-        self._clear(words.sentence(f"{error}."))
+        self._clear(wording.sentence(f"{error}."))
 
     def _take(self, why: Explanation) -> None:
-        self.summary.say(f"Job {why.job} is {why.state}: {why.summary}.")
+        self.summary.display(f"Job {why.job} is {why.state}: {why.summary}.")
         terms = ", ".join(f"{name.replace('_', ' ')} {v:.2f}" for name, v in why.priority.items())
         likely_unmovable = why.placement and why.placement.likely_unmovable
-        self._facts.tell(
+        self._facts.update_from(
             {
-                "Expected start": words.maybe(words.moment, why.expected_start_at),
-                "Expected run time": words.maybe(format_duration, why.expected_run_s),
+                "Expected start": wording.maybe(wording.moment, why.expected_start_at),
+                "Expected run time": wording.maybe(format_duration, why.expected_run_s),
                 "Expected to move": _UNMOVABLE if likely_unmovable else None,
                 "Priority": terms and f"{sum(why.priority.values()):.2f} ({terms})",
             }
         )
-        self._placement.tell(why.placement)
+        self._placement.update_from(why.placement)

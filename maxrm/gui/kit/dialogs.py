@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
-from maxrm.gui.kit.parts import Field, Item, Notice, button, column, row
+from maxrm.gui.kit.controls import Field, Item, Notice, button, column, row
 
 
 class FormDialog(QDialog):
@@ -32,8 +32,8 @@ class FormDialog(QDialog):
         """Show the error beside the field that it names, or else above the buttons."""
         blamed = self.fields.get(getattr(error, "field", None) or "")
         for field in self.fields.values():
-            field.complain(error if field is blamed else "")
-        self.notice.say("" if blamed else error)
+            field.show_error(error if field is blamed else "")
+        self.notice.display("" if blamed else error)
         self.go.setEnabled(True)
         if blamed:
             blamed.editor.setFocus()

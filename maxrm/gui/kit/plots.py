@@ -10,7 +10,7 @@ from PySide6.QtCore import QEvent, QRectF, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
-from maxrm.gui.kit.parts import Text, column, holder
+from maxrm.gui.kit.controls import Text, column, holder
 from maxrm.gui.kit.theme import colours, faded, scaled
 
 _STYLES = {
@@ -76,10 +76,10 @@ class TimePlot(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(400, 160)
 
-    def advise(self, text: object) -> None:
+    def show_advice(self, text: object) -> None:
         """Show words instead of a plot."""
         self._paint = None
-        self.advice.say(str(text))
+        self.advice.display(str(text))
         self._pages.setCurrentIndex(0)
 
     def draw(self, paint: Callable[[], None]) -> None:

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QHeaderView, QSplitter, QTableView, QWidget
 VERSION = 1
 
 
-class Remembered(msgspec.Struct, kw_only=True):
+class StoredSettings(msgspec.Struct, kw_only=True):
     version: int = VERSION
     history: list[str] = []  # newest first
     templates: dict[str, dict[str, str]] = {}
@@ -20,7 +20,7 @@ class Remembered(msgspec.Struct, kw_only=True):
     layouts: dict[str, str] = {}  # Qt's own records, in base 64
 
 
-class _Header(msgspec.Struct):
+class _FileVersion(msgspec.Struct):
     version: int
 
 
@@ -60,19 +60,19 @@ class Settings:
             with suppress(KeyError, ValueError):
                 restore(b64decode(self.now.layouts[name]))
 
-    def _read(self) -> Remembered:
+    def _read(self) -> StoredSettings:
         self.problem = ""
         try:
             data = self.path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-            if msgspec.json.decode(data, type=_Header).version <= VERSION:
-                return msgspec.json.decode(data, type=Remembered)
+            if msgspec.json.decode(data, type=_FileVersion).version <= VERSION:
+                return msgspec.json.decode(data, type=StoredSettings)
             cause = "is from a later release of maxrm"
         except FileNotFoundError:
-            return Remembered()
+            return StoredSettings()
         except (OSError, ValueError, msgspec.DecodeError) as error:
             cause = f"cannot be read ({error})"
         self.problem = f"{self.path} {cause}, so nothing is remembered; move it away to start anew"
-        return Remembered()
+        return StoredSettings()
 
     def _write(self) -> None:
         with suppress(OSError):

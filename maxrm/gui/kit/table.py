@@ -9,8 +9,8 @@ from PySide6.QtCore import QItemSelection, QItemSelectionModel, QPoint, Qt, Sign
 from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QHeaderView, QMenu, QTableView
 
-from maxrm.gui.kit.cells import Cells, Lettering
-from maxrm.gui.kit.rows import Column, Index, Rows
+from maxrm.gui.kit.table_cells import CachedText, CellDelegate
+from maxrm.gui.kit.table_model import Column, Index, TableModel
 from maxrm.gui.kit.theme import colours
 
 T = TypeVar("T")
@@ -42,8 +42,8 @@ class Table(QTableView, Generic[T]):
     ) -> None:
         super().__init__()
         self.advice = advice
-        self.rows: Rows[T] = Rows(columns, key, tie, self)
-        self._cells = Cells(self.rows, self)
+        self.rows: TableModel[T] = TableModel(columns, key, tie, self)
+        self._cells = CellDelegate(self.rows, self)
         self._moving = False
         self._current: str | None = None
         self._top: str | None = None
@@ -142,7 +142,7 @@ class Table(QTableView, Generic[T]):
     def paintEvent(self, event: QPaintEvent) -> None:
         self._cells.tones = colours()
         if self._cells.lettering.font != self.font():
-            self._cells.lettering = Lettering(self.font())
+            self._cells.lettering = CachedText(self.font())
         self._cells.focused_row = self.currentIndex().row() if self.hasFocus() else -1
         super().paintEvent(event)
         if not self.rows.rowCount() and not self.rows.busy:

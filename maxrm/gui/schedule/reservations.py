@@ -8,15 +8,24 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import Cron, Reservation
-from maxrm.gui.kit import words
-from maxrm.gui.kit.browser import action, button_for, split
-from maxrm.gui.kit.parts import Notice, Segments, Text, button, column, confirm, every, row
-from maxrm.gui.kit.rows import Column
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import (
+    Notice,
+    SegmentedButtons,
+    Text,
+    button,
+    column,
+    confirm,
+    every,
+    row,
+)
+from maxrm.gui.kit.list_view import action, button_for, split
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.table_model import Column
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
-from maxrm.gui.schedule.board import Board, Booking, Slot
-from maxrm.gui.schedule.reserving import ReserveDialog
+from maxrm.gui.schedule.reserve_dialog import ReserveDialog
+from maxrm.gui.schedule.timeline import DraggedRange, ReservationTimeline, ReservationWindow
 
 _MOST_WINDOWS = 200
 
@@ -31,14 +40,14 @@ _COLUMNS: list[Column[Reservation]] = [
     Column("Name", attrgetter("name"), 12),
     Column("User", attrgetter("user"), 7),
     Column("Kind", _kind, 18),
-    Column("From", lambda each: words.moment(each.start_at), 15, attrgetter("start_at")),
-    Column("Until", lambda each: words.moment(each.end_at), 15, attrgetter("end_at")),
-    Column("Hosts", lambda each: words.few(each.hosts, 2), 22, lambda each: len(each.hosts)),
+    Column("From", lambda each: wording.moment(each.start_at), 15, attrgetter("start_at")),
+    Column("Until", lambda each: wording.moment(each.end_at), 15, attrgetter("end_at")),
+    Column("Hosts", lambda each: wording.few(each.hosts, 2), 22, lambda each: len(each.hosts)),
     Column("Reason", attrgetter("reason")),
 ]
 
 
-def _bookings(link: PoolLink, after: float) -> list[Booking]:
+def _bookings(link: PoolLink, after: float) -> list[ReservationWindow]:
     """Each reservation's next window, and for those that repeat, the ones from `after` on."""
     found = []
     for each in link.client().reservations.all():
@@ -50,22 +59,24 @@ def _bookings(link: PoolLink, after: float) -> list[Booking]:
         if each.repeat:
             since = max(each.start_at, after - length_s)
             starts += Cron.next_runs(each.repeat, zone=each.zone, after=since, count=_MOST_WINDOWS)
-        found += [Booking(each, hosts, start, start + length_s) for start in starts]
+        found += [ReservationWindow(each, hosts, start, start + length_s) for start in starts]
     return found
 
 
-class Reservations(QWidget):
+class ReservationsTab(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
-        self._link, self.notice, self.board = link, Notice(), Board()
+        self._link, self.notice, self.board = link, Notice(), ReservationTimeline()
         advice = "No host is reserved. Drag across the timeline to reserve some."
         self.table: Table[Reservation] = Table(
             "Reservations", _COLUMNS, attrgetter("name"), advice, attrgetter("start_at")
         )
         self._remove = action(self.table, "Remove", self._remove_selected, "Del")
         self.add = button("Reserve…", self._open_dialog, primary=True)
-        self.span = Segments("Length of the timeline", {"1": "Day", "3": "3 days", "7": "Week"})
-        self._asking = Latest(link.workers, self, self._take, self.notice.say)
+        self.span = SegmentedButtons(
+            "Length of the timeline", {"1": "Day", "3": "3 days", "7": "Week"}
+        )
+        self._asking = LatestCall(link.workers, self, self._take, self.notice.display)
         steps = [
             button(t, partial(self._move, n))
             for t, n in (("Earlier", -1), ("Now", 0), ("Later", 1))
@@ -87,11 +98,11 @@ class Reservations(QWidget):
     def refresh(self) -> None:
         if self.isVisible() and not self._link.problem:
             if self._link.hosts.keys() != set(self.board.hosts):
-                self.board.show_hosts(sorted(self._link.hosts, key=words.natural))
+                self.board.show_hosts(sorted(self._link.hosts, key=wording.natural))
             self._asking.ask(partial(_bookings, self._link, self.board.start))
 
     def showEvent(self, event: QShowEvent) -> None:
-        self.notice.say()
+        self.notice.display()
         self.refresh()
 
     def _move(self, steps: int) -> None:
@@ -102,7 +113,7 @@ class Reservations(QWidget):
         board.viewport().update()
         self.refresh()
 
-    def _take(self, bookings: list[Booking]) -> None:
+    def _take(self, bookings: list[ReservationWindow]) -> None:
         self.board.bookings = bookings
         self.board.viewport().update()
         self.table.rows.replace(booking.reservation for booking in bookings)
@@ -113,7 +124,7 @@ class Reservations(QWidget):
         self.board.highlighted = chosen.name if chosen else None
         self.board.viewport().update()
 
-    def _open_dialog(self, slot: Slot | None = None) -> None:
+    def _open_dialog(self, slot: DraggedRange | None = None) -> None:
         dialog = ReserveDialog(self._link, self, slot)
         dialog.accepted.connect(self.refresh)
         dialog.open()
@@ -121,11 +132,11 @@ class Reservations(QWidget):
     def _remove_selected(self) -> None:
         names = [each.name for each in self.table.selected()]
         consequence = "Jobs that were to run there join the ordinary queue."
-        if names and confirm(self, f"Give up {words.few(names)}?", consequence, "Remove"):
-            self.notice.say()
+        if names and confirm(self, f"Give up {wording.few(names)}?", consequence, "Remove"):
+            self.notice.display()
             self._link.call(
                 self,
                 lambda c: c.reservations.remove(*names),
                 lambda _: self.refresh(),
-                self.notice.say,
+                self.notice.display,
             )

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from maxrm.client import InvalidInput, JobFile, JobSpec, MaxrmError, read_job_file
 from maxrm.client.job_files import read_lines
 from maxrm.model.cron import check_recurring
-from maxrm.model.flags import FLAGS, Fields, command_line, merge, spec_of
+from maxrm.model.options.flags import FLAGS, Fields, command_line, merge, spec_of
 from maxrm.model.spec import Interactive, check_spec
 
 Draft = dict[str, str]
@@ -42,10 +42,10 @@ def plan_of(draft: Draft) -> Plan:
             plan.words[1:2] = _cron_words(draft)
         return plan
     except InvalidInput as error:
-        raise InvalidInput(str(error), blamed(error, draft)) from None
+        raise InvalidInput(str(error), field_of_error(error, draft)) from None
 
 
-def blamed(error: MaxrmError, draft: Draft) -> str | None:
+def field_of_error(error: MaxrmError, draft: Draft) -> str | None:
     """The key of the draft that an error is about, if it is about one."""
     field = getattr(error, "field", None) or ""
     names = [flag.name for flag in FLAGS if flag.field == field and draft.get(flag.name)]

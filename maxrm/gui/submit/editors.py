@@ -6,13 +6,22 @@ from collections.abc import Iterable
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QGridLayout, QLineEdit, QWidget
 
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Field, Segments, Text, button, column, holder, line_edit, row
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import (
+    Field,
+    SegmentedButtons,
+    Text,
+    button,
+    column,
+    holder,
+    line_edit,
+    row,
+)
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.link import PoolLink
-from maxrm.gui.schedule.recurrence import Recurrence
 from maxrm.gui.submit.command import CommandLine
 from maxrm.gui.submit.draft import BATCH_ONLY, BY_NAME, Draft
+from maxrm.gui.submit.recurrence import Recurrence
 
 _MODES = {"batch": "Batch", "terminal": "Terminal", "x11": "X11 window"}
 _TIMES = {"now": "Now", "at": "At a time", "night": "At night", "recurring": "Recurring"}
@@ -42,7 +51,7 @@ _OPTIONS = (
 )
 
 
-class Offers(QComboBox):
+class EditableChoice(QComboBox):
     """A value to choose or to type. The first choice stands for none."""
 
     def __init__(self, nothing: str) -> None:
@@ -80,9 +89,12 @@ class Editors(QWidget):
         super().__init__()
         self._link, self.job_file = link, ""
         self.command = CommandLine(settings)
-        self.mode, self.when = Segments("Run as", _MODES), Segments("Start", _TIMES)
-        self._systems, self._hosts = Offers("Same as this machine"), Offers("Any host")
-        self._clusters = Offers("None: this pool's own hosts")
+        self.mode, self.when = SegmentedButtons("Run as", _MODES), SegmentedButtons("Start", _TIMES)
+        self._systems, self._hosts = (
+            EditableChoice("Same as this machine"),
+            EditableChoice("Any host"),
+        )
+        self._clusters = EditableChoice("None: this pool's own hosts")
         self._advice = Text(tone="muted", wrap=True)
         self.recurrence = Recurrence()
         self.more = button("More options")
@@ -121,10 +133,10 @@ class Editors(QWidget):
     def pin(self, host: str) -> None:
         self._hosts.setText(host)
 
-    def complain(self, key: str | None, message: object = "") -> bool:
+    def show_error(self, key: str | None, message: object = "") -> bool:
         """Show a message beside one field alone. False if there is no such field."""
         for name, field in self.fields.items():
-            field.complain(message if name == key else "")
+            field.show_error(message if name == key else "")
         if key in self.fields and self._options.isAncestorOf(self.fields[key]):
             self.more.setChecked(True)
         return key in self.fields
@@ -136,7 +148,7 @@ class Editors(QWidget):
         systems = {str(name) for name, _ in kinds} | {each for _, each in kinds if each}
         self._systems.offer(["any", *sorted(systems)])
         if len(hosts) + 1 != self._hosts.count():
-            self._hosts.offer(sorted(hosts, key=words.natural))
+            self._hosts.offer(sorted(hosts, key=wording.natural))
 
     def _offer_clusters(self) -> None:
         clusters = self._link.status.clusters if self._link.status else ()
@@ -144,9 +156,9 @@ class Editors(QWidget):
         # A template may name one that this pool lacks, and that must not be hidden.
         self.fields["cluster"].setVisible(bool(clusters or self._clusters.text()))
 
-    def _editor(self, name: str) -> QLineEdit | Offers:
+    def _editor(self, name: str) -> QLineEdit | EditableChoice:
         editor = self.fields[name].editor
-        assert isinstance(editor, QLineEdit | Offers)
+        assert isinstance(editor, QLineEdit | EditableChoice)
         return editor
 
     def _make_fields(self) -> dict[str, Field]:
@@ -164,7 +176,7 @@ class Editors(QWidget):
         }
         for name, field in fields.items():
             if name in BY_NAME:
-                field.editor.setToolTip(words.tip(BY_NAME[name].help))
+                field.editor.setToolTip(wording.tip(BY_NAME[name].help))
             if isinstance(field.editor, QLineEdit):
                 field.editor.textChanged.connect(self.changed)
         return fields
@@ -205,7 +217,7 @@ class Editors(QWidget):
         self.when.setEnabled(batch)
         self.fields["at"].setVisible(case == "at")
         self.recurrence.setVisible(case == "recurring")
-        self._advice.say(_ADVICE[case])
+        self._advice.display(_ADVICE[case])
         for name in self.fields.keys() & BATCH_ONLY:
             self.fields[name].setEnabled(batch)
         self.changed.emit()

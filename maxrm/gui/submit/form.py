@@ -9,14 +9,14 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from maxrm.client import Explanation, JobFile, MaxrmError, read_job_file
 from maxrm.gui import terminals
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import Notice, Text, button, card, column, every, row, scrolling
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Notice, Text, button, card, column, every, row, scrolling
 from maxrm.gui.kit.settings import Settings
-from maxrm.gui.kit.work import Latest
+from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
-from maxrm.gui.submit.draft import Draft, Plan, blamed, draft_of, plan_of
+from maxrm.gui.submit.draft import Draft, Plan, draft_of, field_of_error, plan_of
 from maxrm.gui.submit.editors import Editors
-from maxrm.gui.submit.outlook import Outlook
+from maxrm.gui.submit.preview_panel import PreviewPanel
 from maxrm.gui.submit.sending import Sent, checked, preview, send
 from maxrm.gui.submit.templates import Templates
 
@@ -33,13 +33,13 @@ class SubmitForm(QWidget):
         super().__init__()
         self._link, self._settings = link, settings or Settings()
         self._last_id = ""
-        self.editors, self.outlook = Editors(link, self._settings), Outlook()
+        self.editors, self.preview_panel = Editors(link, self._settings), PreviewPanel()
         self.go = button("Submit", self.submit, primary=True)
         self.show_job = button("Show it", lambda: self.job_wanted.emit(self._last_id))
         self.notice, self.remarks = Notice(self.show_job), Notice()
         self.templates = Templates(self._settings, self.editors.draft, self.fill)
-        self._planning = Latest(link.workers, self, self._planned, self._unplanned)
-        self._previewing = Latest(link.workers, self, self._previewed, self._refused)
+        self._planning = LatestCall(link.workers, self, self._planned, self._unplanned)
+        self._previewing = LatestCall(link.workers, self, self._previewed, self._refused)
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._plan)
         self._lay_out()
@@ -55,7 +55,7 @@ class SubmitForm(QWidget):
     def fill(self, draft: Draft) -> None:
         """Set the fields: `command`, and flags by name as they are typed. Others are cleared."""
         self.editors.fill(draft)
-        self.notice.say()
+        self.notice.display()
 
     def load(self, path: str) -> None:
         """Fill the form in from a job script, an HTCondor submit file or a program."""
@@ -72,7 +72,7 @@ class SubmitForm(QWidget):
             return
         draft = self.editors.draft()
         self.go.setEnabled(False)
-        self.notice.say()
+        self.notice.display()
         if draft["mode"] != "batch":
             self._link.call(
                 self, partial(checked, draft), partial(self._attend, draft), self._failed
@@ -102,8 +102,8 @@ class SubmitForm(QWidget):
         form = card(
             (scrolling(column(self.editors, None)), 1), self.remarks, self.notice, actions, gap=10
         )
-        self.outlook.setMinimumWidth(260)
-        self.setLayout(row((form, 13), (self.outlook, 7), gap=12))
+        self.preview_panel.setMinimumWidth(260)
+        self.setLayout(row((form, 13), (self.preview_panel, 7), gap=12))
 
     def _choose_script(self) -> None:
         folder = self.editors.draft().get("chdir", "")
@@ -131,37 +131,41 @@ class SubmitForm(QWidget):
         self._planning.ask(partial(plan_of, draft))
 
     def _planned(self, plan: Plan) -> None:
-        self.outlook.show_command(plan.words)
-        self.remarks.say("\n".join(plan.file.warnings[:4]), "warn")
+        self.preview_panel.show_command(plan.words)
+        self.remarks.display("\n".join(plan.file.warnings[:4]), "warn")
         self._previewing.ask(lambda: preview(plan, self._link.client()))
 
     def _unplanned(self, error: MaxrmError) -> None:
-        self.outlook.show_command([])
+        self.preview_panel.show_command([])
         self._refused(error)
 
     def _previewed(self, answer: Explanation) -> None:
         draft = self.editors.draft()
         if "command" in draft or not self.editors.fields["command"].problem.text():
-            self.editors.complain(None)
-        self.outlook.tell(answer, later=draft["mode"] == "batch" and draft["when"] != "now")
+            self.editors.show_error(None)
+        self.preview_panel.update_from(
+            answer, later=draft["mode"] == "batch" and draft["when"] != "now"
+        )
 
     def _refused(self, error: MaxrmError) -> None:
-        if self.editors.complain(blamed(error, self.editors.draft()), error):
-            self.outlook.advise("It cannot run like this", "Mend the field that is marked.")
+        if self.editors.show_error(field_of_error(error, self.editors.draft()), error):
+            self.preview_panel.show_advice(
+                "It cannot run like this", "Mend the field that is marked."
+            )
         else:
-            self.outlook.advise("It cannot run now", f"{error}.")
+            self.preview_panel.show_advice("It cannot run now", f"{error}.")
 
     def _failed(self, error: MaxrmError) -> None:
         self.go.setEnabled(True)
-        key = blamed(error, self.editors.draft())
-        if self.editors.complain(key, error):
+        key = field_of_error(error, self.editors.draft())
+        if self.editors.show_error(key, error):
             self.editors.fields[str(key)].editor.setFocus()
         else:
             self._tell(error)
 
     def _tell(self, message: object, tone: str = "bad", job: str = "") -> None:
         self._last_id = job
-        self.notice.say(message, tone)
+        self.notice.display(message, tone)
         self.show_job.setVisible(bool(job and self.receivers("2job_wanted(QString)")))
 
     def _accepted(self) -> None:
@@ -170,7 +174,7 @@ class SubmitForm(QWidget):
 
     def _sent(self, sent: Sent) -> None:
         self._accepted()
-        told = "\n".join(map(words.sentence, sent.lines[:5]))
+        told = "\n".join(map(wording.sentence, sent.lines[:5]))
         self._tell(told, "warn" if sent.lines[1:] else "good", sent.jobs[0] if sent.jobs else "")
         for id in sent.jobs:
             self._link.await_end(id)

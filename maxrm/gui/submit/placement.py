@@ -4,10 +4,10 @@ from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from maxrm.gui.kit import words
-from maxrm.gui.kit.cells import draw_bar, draw_text
-from maxrm.gui.kit.parts import Facts, Text, column, row
-from maxrm.gui.kit.rows import RIGHT
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Facts, Text, column, row
+from maxrm.gui.kit.table_cells import draw_bar, draw_text
+from maxrm.gui.kit.table_model import RIGHT
 from maxrm.gui.kit.theme import colours
 from maxrm.model.jobs import Placement, Score
 
@@ -75,11 +75,11 @@ class _Scores(QWidget):
         self._scores: tuple[Score, ...] = ()
         self.setAccessibleName("Costs of the best hosts")
 
-    def tell(self, scores: tuple[Score, ...]) -> None:
+    def update_from(self, scores: tuple[Score, ...]) -> None:
         self._scores = scores[:_SHOWN]
         self.setFixedHeight(len(self._scores) * (self.fontMetrics().height() + 5))
         details = "\n".join(f"{s.host} {s.total:.2f}: {_terms_text(s)}" for s in self._scores)
-        self.setToolTip(words.tip(details))
+        self.setToolTip(wording.tip(details))
         self.setAccessibleDescription(details)
         self.update()
 
@@ -108,19 +108,19 @@ class PlacementView(QWidget):
         best = column(self._titles[0], self._scores, self._terms, *filler, gap=5)
         rest = column(self._titles[1], self.ruled_out, *filler, gap=5)
         self.setLayout(row((best, 1), (rest, 1), gap=32) if wide else column(best, rest, gap=16))
-        self.tell(None)
+        self.update_from(None)
 
-    def tell(self, placement: Placement | None) -> None:
+    def update_from(self, placement: Placement | None) -> None:
         best, removed = (placement.best, placement.removed) if placement else ((), {})
-        self._scores.tell(best)
-        self._terms.say(f"{best[0].host}: {_terms_text(best[0])}" if best else "")
+        self._scores.update_from(best)
+        self._terms.display(f"{best[0].host}: {_terms_text(best[0])}" if best else "")
         for part in (self._titles[0], self._scores, self._terms):
             part.setVisible(bool(best))
-        self._titles[1].say(f"Ruled out: {words.counted(sum(removed.values()), 'host')}")
+        self._titles[1].display(f"Ruled out: {wording.counted(sum(removed.values()), 'host')}")
         self._titles[1].setVisible(any(removed.values()))
-        self.ruled_out.tell(
+        self.ruled_out.update_from(
             {
-                words.sentence(_RULED_OUT.get(rule, rule.replace("_", " "))): f"{count:,}"
+                wording.sentence(_RULED_OUT.get(rule, rule.replace("_", " "))): f"{count:,}"
                 for rule, count in removed.items()
                 if count
             }

@@ -3,8 +3,8 @@
 from typing import NamedTuple, cast
 
 from maxrm.client import Client, CronSpec, Explanation, InvalidInput, MaxrmError, fit_to_pool
-from maxrm.gui.kit import words
-from maxrm.gui.submit.draft import Draft, Plan, blamed, plan_of
+from maxrm.gui.kit import wording
+from maxrm.gui.submit.draft import Draft, Plan, field_of_error, plan_of
 from maxrm.model.cron import Missed, Overlap
 
 
@@ -28,7 +28,7 @@ def send(draft: Draft, client: Client) -> Sent:
     try:
         return _send(draft, client)
     except MaxrmError as error:
-        if key := blamed(error, draft):
+        if key := field_of_error(error, draft):
             raise InvalidInput(str(error), key) from None
         raise
 
@@ -47,7 +47,7 @@ def _send(draft: Draft, client: Client) -> Sent:
             for spec in specs
         ]
         entry = client.cron.add_all(entries)[0]
-        first = words.maybe(lambda at: f" Its first run is {words.moment(at)}.", entry.next_at)
+        first = wording.maybe(lambda at: f" Its first run is {wording.moment(at)}.", entry.next_at)
         return Sent([f"It is in the schedule as {entry.name}.{first}", *warnings], [])
     for spec in specs if len(specs) > 1 else ():
         client.preview(spec)  # so that a refusal leaves none of them queued
@@ -62,5 +62,5 @@ def _send(draft: Draft, client: Client) -> Sent:
             break
         ids.append(submitted.id)
         warnings += submitted.warnings
-    what = f"Job {ids[0]} is" if len(ids) == 1 else f"Jobs {words.few(ids)} are"
+    what = f"Job {ids[0]} is" if len(ids) == 1 else f"Jobs {wording.few(ids)} are"
     return Sent([f"{what} submitted.", *warnings], ids)

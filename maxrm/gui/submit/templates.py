@@ -5,8 +5,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QInputDialog, QMenu, QPushButton
 
-from maxrm.gui.kit import words
-from maxrm.gui.kit.parts import confirm
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import confirm
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.submit.draft import Draft
 
@@ -26,13 +26,13 @@ class Templates(QPushButton):
         self._menu.clear()
         templates = sorted(self._settings.now.templates.items())
         for name, draft in templates:
-            self._menu.addAction(words.menu_text(name), partial(self._fill, draft))
+            self._menu.addAction(wording.menu_text(name), partial(self._fill, draft))
         self._menu.addSeparator()
         self._menu.addAction("Save this form as a template…", self._save)
         if templates:
             removal = self._menu.addMenu("Delete a template")
             for name, _ in templates:
-                removal.addAction(words.menu_text(name), partial(self._delete, name))
+                removal.addAction(wording.menu_text(name), partial(self._delete, name))
 
     def _save(self) -> None:
         draft = self._draft()

@@ -7,10 +7,11 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QIcon, QPainter
 from PySide6.QtWidgets import QApplication, QMenu, QSystemTrayIcon
 
-from maxrm.client import InvalidInput, MaxrmError, owner
-from maxrm.gui.kit import icons, words
+from maxrm.client import InvalidInput, MaxrmError
+from maxrm.client.desktop import owner
+from maxrm.gui.kit import icons, wording
 from maxrm.gui.kit.theme import Theme, colours
-from maxrm.gui.tray.panel import Panel
+from maxrm.gui.tray.panel import OwnerPanel
 
 _MOST_LISTED = 8
 _RETRY_S = 10.0
@@ -21,7 +22,7 @@ class Tray(QSystemTrayIcon):
 
     def __init__(self, accounts: Sequence[str] = ()) -> None:
         super().__init__(icons.program_icon())
-        self.panel, self.menu = Panel(), QMenu()
+        self.panel, self.menu = OwnerPanel(), QMenu()
         self._shown: object = None
         self.setContextMenu(self.menu)
         self.activated.connect(self._clicked)
@@ -45,14 +46,14 @@ class Tray(QSystemTrayIcon):
             ended: list[MaxrmError | None] = []
             try:
                 with owner.watching(accounts, ended.append):
-                    workers.post(self.panel.sensing.say)
+                    workers.post(self.panel.sensing.display)
                     while not (ended or workers.stopped.wait(0.5)):
                         pass
             except MaxrmError as error:
                 ended = [error]
             cause = next(filter(None, ended), "the desktop session has ended")
             workers.post(
-                partial(self.panel.sensing.say, f"your input is not sensed: {cause}", "warn")
+                partial(self.panel.sensing.display, f"your input is not sensed: {cause}", "warn")
             )
             if isinstance(cause, InvalidInput):
                 workers.post(self.open_panel)
@@ -72,13 +73,13 @@ class Tray(QSystemTrayIcon):
         self.menu.clear()
         more = [f"and {len(guests) - _MOST_LISTED} more"] if guests[_MOST_LISTED:] else []
         for line in (headline or "maxrm", *(guests[:_MOST_LISTED] or ["No guests"]), *more):
-            self.menu.addAction(words.menu_text(line)).setEnabled(False)
+            self.menu.addAction(wording.menu_text(line)).setEnabled(False)
         self.menu.addSeparator()
         self.menu.addActions(list(self.panel.verbs.values()))
         self.menu.addSeparator()
         self.menu.addAction("Show details", self.open_panel)
         self.menu.addAction("Quit", QApplication.quit)
-        self.setToolTip(f"{headline}: {words.counted(len(guests), 'guest')}")
+        self.setToolTip(f"{headline}: {wording.counted(len(guests), 'guest')}")
         state = pools[0].state if pools else "unknown"
         badge = {"claimed": "lock", "unknown": "question", "present": "person"}.get(state)
         self.setIcon(_badged(badge or ("play" if guests else "tick")))

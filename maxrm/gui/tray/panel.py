@@ -6,18 +6,19 @@ from functools import partial
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
-from maxrm.client import InvalidInput, MaxrmError, owner
-from maxrm.gui.kit import words
-from maxrm.gui.kit.browser import action, button_for
-from maxrm.gui.kit.parts import Notice, Text, column, row
-from maxrm.gui.kit.rows import Column
+from maxrm.client import InvalidInput, MaxrmError
+from maxrm.client.desktop import owner
+from maxrm.gui.kit import wording
+from maxrm.gui.kit.controls import Notice, Text, column, row
+from maxrm.gui.kit.list_view import action, button_for
 from maxrm.gui.kit.table import Table
-from maxrm.gui.kit.work import Latest, Workers
-from maxrm.gui.tray.terms import TermsDialog
-from maxrm.model.lending import Guest, OwnerStatus
+from maxrm.gui.kit.table_model import Column
+from maxrm.gui.kit.workers import LatestCall, Workers
+from maxrm.gui.tray.lending_dialog import LendingDialog
+from maxrm.model.pools.lending import Guest, OwnerStatus
 from maxrm.model.units import format_size
 
-Lodger = tuple[str, Guest]  # with its pool
+PoolGuest = tuple[str, Guest]  # with its pool
 
 _POLL_MS = 2000
 _HEADLINES = {
@@ -27,17 +28,17 @@ _HEADLINES = {
     "unknown": "Your machine is not lent",
     "asleep": "Your machine is going to sleep",
 }
-_COLUMNS: list[Column[Lodger]] = [
+_COLUMNS: list[Column[PoolGuest]] = [
     Column("Guest", lambda each: each[1].name, 17),
     Column("Whose", lambda each: each[1].user, 9),
     Column("State", lambda each: each[1].state.capitalize(), 11, state=lambda each: each[1].state),
     Column("CPU", lambda e: f"{e[1].cpu_percent:.0f}%", 4, lambda e: e[1].cpu_percent, True),
     Column("Memory", lambda e: format_size(e[1].memory_mib), 6, lambda e: e[1].memory_mib, True),
-    Column("Since", lambda e: words.moment(e[1].started_at), 11, lambda e: e[1].started_at),
+    Column("Since", lambda e: wording.moment(e[1].started_at), 11, lambda e: e[1].started_at),
 ]
 
 
-class Panel(QWidget):
+class OwnerPanel(QWidget):
     changed = Signal()
     refused = Signal()
 
@@ -47,7 +48,7 @@ class Panel(QWidget):
         self.pools: list[OwnerStatus] = []
         self.headline, self.detail = Text(size=1.35, bold=True), Text(tone="muted", wrap=True)
         self.notice, self.sensing = Notice(), Notice()
-        self.guests: Table[Lodger] = Table(
+        self.guests: Table[PoolGuest] = Table(
             "Guests",
             _COLUMNS,
             lambda each: f"{each[0]}/{each[1].job}",
@@ -70,18 +71,18 @@ class Panel(QWidget):
         )
         self.setWindowTitle("maxrm on this machine")
         self.resize(660, 340)
-        self._asking = Latest(self.workers, self, self.tell, self._unknown)
+        self._asking = LatestCall(self.workers, self, self.update_from, self._unknown)
         self.timer = QTimer(self)
         self.timer.timeout.connect(lambda: self._asking.poll(owner.status))
         self.timer.start(_POLL_MS)
         self._asking.ask(owner.status)
 
-    def tell(self, pools: list[OwnerStatus]) -> None:
+    def update_from(self, pools: list[OwnerStatus]) -> None:
         self.pools, first = pools, pools[0]
         kept = "; ".join(first.lending.keep_hours)
         names = ", ".join(f"{each.pool} (run by {each.account})" for each in pools)
         lines = (
-            words.sentence(f"{first.reason}.") if first.reason else "",
+            wording.sentence(f"{first.reason}.") if first.reason else "",
             f"Pool: {names}." + (f" You keep {kept}." if kept else ""),
         )
         headline = (
@@ -91,11 +92,11 @@ class Panel(QWidget):
 
     def _unknown(self, error: MaxrmError) -> None:
         self.pools = []
-        self._show("Nothing is known of guests", words.sentence(f"{error}."))
+        self._show("Nothing is known of guests", wording.sentence(f"{error}."))
 
     def _show(self, headline: str, detail: str) -> None:
-        self.headline.say(headline)
-        self.detail.say(detail)
+        self.headline.display(headline)
+        self.detail.display(detail)
         self.guests.rows.replace((each.pool, guest) for each in self.pools for guest in each.guests)
         lent = [each for each in self.pools if not each.dedicated]
         for verb in self.verbs.values():
@@ -104,19 +105,19 @@ class Panel(QWidget):
         self.changed.emit()
 
     def _do(self, work: Callable[[], list[OwnerStatus]]) -> None:
-        self.notice.say()
+        self.notice.display()
         self._asking.forget()
-        self.workers.call(self, work, self.tell, self._refuse)
+        self.workers.call(self, work, self.update_from, self._refuse)
 
     def _refuse(self, error: MaxrmError) -> None:
-        self.notice.say(error)
+        self.notice.display(error)
         self.refused.emit()
 
     def _open_terms(self) -> None:
-        dialog = TermsDialog(self, self.pools[0].lending)
+        dialog = LendingDialog(self, self.pools[0].lending)
 
         def saved(pools: list[OwnerStatus]) -> None:
-            self.tell(pools)
+            self.update_from(pools)
             dialog.accept()
 
         def save() -> None:

@@ -13,7 +13,7 @@ from maxrm.launch.clusters import records
 from maxrm.launch.clusters.batch_system import BatchSystem, CommandOutput, ListedJob
 from maxrm.launch.clusters.records import ClusterRecord, key_of, name_of
 from maxrm.launch.clusters.session import LoginNodeSession, RemoteError, as_sent
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES
 from maxrm.wire.messages import link, orders
 from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Launch

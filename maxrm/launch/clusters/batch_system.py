@@ -4,7 +4,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.wire.messages.orders import Launch
 
 RECORD = "{record}"  # in a submission's words, stands for the attempt's folder on the cluster

@@ -13,7 +13,7 @@ from maxrm.launch.clusters.batch_system import (
     Stage,
     SubmitResult,
 )
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.wire.messages.orders import ClusterAsk, Launch
 
 # A state that is not named here counts as running, which can never cause a second submission.

@@ -17,9 +17,9 @@ from maxrm.launch.clusters.session import LoginNodeSession, RemoteError
 from maxrm.launch.ssh.login import KeyRefused, LoginLimits, SshLogin
 from maxrm.launch.ssh.settings import resolve
 from maxrm.launch.transport import TransportListener
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Refused
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire.messages import link
 from maxrm.wire.transport.frames import FrameReader, frame
 from maxrm.wire.transport.loop import Callback

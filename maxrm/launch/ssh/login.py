@@ -14,8 +14,8 @@ import paramiko
 from maxrm.launch.ssh.fair_semaphore import FairSemaphore
 from maxrm.launch.ssh.host_keys import KnownHostKeys, look_up
 from maxrm.launch.ssh.settings import SshSettings, resolve
-from maxrm.model.deployment import SchedulerSecrets
 from maxrm.model.errors import Refused, Unavailable
+from maxrm.model.pools.deployment import SchedulerSecrets
 
 _CONNECTING_S = 6.0
 _BANNER_S = 15.0

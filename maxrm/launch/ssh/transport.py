@@ -16,8 +16,8 @@ import paramiko
 from maxrm.launch.clusters.transport import ClusterTransport
 from maxrm.launch.ssh.login import LoginLimits, SshLogin
 from maxrm.launch.transport import LinkTransport, TransportListener, runner_command
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, NotFound
+from maxrm.model.pools.deployment import Deployment
 from maxrm.wire.transport.loop import Callback, Loop
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import shutil
 
 from msgspec.structs import replace
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.hosts import Gpu, HostFacts, HostSample
-from maxrm.model.pool import HostConfig
+from maxrm.model.pools.config import HostConfig
+from maxrm.model.pools.deployment import Deployment
 from maxrm.monitor_slave.metrics import gpu
 from maxrm.monitor_slave.metrics.facts import (
     Interface,

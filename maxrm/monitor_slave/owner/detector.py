@@ -4,7 +4,7 @@ import math
 import time
 from typing import NamedTuple
 
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.monitor_slave.metrics.host import HostMetrics, own_config
 from maxrm.monitor_slave.metrics.load import HostReading
 from maxrm.monitor_slave.metrics.probes import Mailbox

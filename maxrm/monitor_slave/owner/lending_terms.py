@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, NewerFormat, NotAllowed, Unavailable
-from maxrm.model.lending import Lending
+from maxrm.model.pools.lending import Lending
 from maxrm.model.units import LONGEST_S, format_moment
 from maxrm.wire import stored
 

@@ -5,7 +5,7 @@ import os
 import pwd
 from contextlib import suppress
 
-from maxrm.model.lending import HOME_OPT_OUT_FILE, OPT_OUT_FILE, SYSTEM_OPT_OUT_FILE
+from maxrm.model.pools.lending import HOME_OPT_OUT_FILE, OPT_OUT_FILE, SYSTEM_OPT_OUT_FILE
 
 
 class OptOut:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from maxrm.model.lending import OwnerState
+from maxrm.model.pools.lending import OwnerState
 from maxrm.monitor_slave.metrics.displays import Display
 from maxrm.monitor_slave.owner.logind import LoginSession
 

@@ -7,7 +7,7 @@ import zlib
 from msgspec import Struct
 
 from maxrm import __version__
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.pool.daemon.control import module_command
 from maxrm.pool.keeper import PLAN_VERSION
 

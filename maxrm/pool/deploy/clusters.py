@@ -7,7 +7,7 @@ from typing import Literal
 
 from maxrm.launch.clusters.access import BATCH_SYSTEMS, forced_line, mark_of, root_of
 from maxrm.model.errors import MaxrmError, Refused
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.pool.deploy.jump_hosts import line_script
 from maxrm.pool.deploy.reports import ReportBuilder
 from maxrm.pool.ssh import authorized_keys, remote

@@ -8,8 +8,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed
-from maxrm.model.pool import EMBEDDED_NAME, PoolConfig
-from maxrm.model.upkeep import Report
+from maxrm.model.pools.config import EMBEDDED_NAME, PoolConfig
+from maxrm.model.pools.reports import PoolReport
 from maxrm.pool import agent_protocol, embedded, host_setup
 from maxrm.pool.daemon.control import change_lock
 from maxrm.pool.deploy import clusters, record_recovery
@@ -82,7 +82,7 @@ def routes_of_record(record: Record) -> SshRoutes:
 
 def take_down(
     name: str, guests: Iterable[tuple[str, str]], progress: Callable[[str], None]
-) -> Report:
+) -> PoolReport:
     """`guests` are the (user, host) of the jobs that run now, which end with the pool."""
     record, notes = own_record(name), ReportBuilder()
     if record is None:

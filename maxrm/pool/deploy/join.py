@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from maxrm.formats.pool_file_values import host_names
-from maxrm.model.deployment import Membership
 from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused
-from maxrm.model.pool import EMBEDDED_NAME
-from maxrm.model.upkeep import Report
+from maxrm.model.pools.config import EMBEDDED_NAME
+from maxrm.model.pools.deployment import Membership
+from maxrm.model.pools.reports import PoolReport
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.daemon.control import account_name
 from maxrm.pool.deploy import clusters, record_recovery
@@ -40,7 +40,7 @@ def join_pool(
     consent: Callable[[str, str], bool],
     confirm_keys: ConfirmKeys = lambda keys: False,
     on_clusters: Sequence[str] = (),
-) -> Report | None:
+) -> PoolReport | None:
     """Join the pool whose scheduler is on `host`, and make it the caller's default.
 
     `consent` is given the pool's name and the account that will be able to run commands as the
@@ -81,7 +81,7 @@ def join_pool(
         return _on_every_host(reach, invitation, errand, notes, advice)
 
 
-def _take_back(reach: SshRoutes, host: str, invitation: Invitation) -> Report:
+def _take_back(reach: SshRoutes, host: str, invitation: Invitation) -> PoolReport:
     """The caller runs this pool, but from a config folder that is gone or is elsewhere."""
     name, pool_id = invitation.address.name, invitation.address.pool_id
     entry, notes = memberships.find_entry(name), ReportBuilder()
@@ -133,7 +133,7 @@ def _join_clusters(
     return notes
 
 
-def leave_clusters(names: Sequence[str], pool: str | None = None) -> Report:
+def leave_clusters(names: Sequence[str], pool: str | None = None) -> PoolReport:
     """Stay in a pool, but take its key out of the caller's account on these clusters."""
     name, notes = memberships.chosen_name(pool), ReportBuilder()
     invitation = invitation_to(name)
@@ -148,7 +148,7 @@ def leave_clusters(names: Sequence[str], pool: str | None = None) -> Report:
     return notes.report(name, {})
 
 
-def leave_pool(pool: str | None = None) -> Report:
+def leave_pool(pool: str | None = None) -> PoolReport:
     """End the caller's jobs in a pool, and take back all that joining gave it."""
     name = memberships.chosen_name(pool)
     if name == EMBEDDED_NAME:
@@ -267,7 +267,7 @@ def _on_every_host(
     errand: agent_protocol.AgentRequest,
     notes: ReportBuilder,
     advice: str,
-) -> Report:
+) -> PoolReport:
     def visit(host: str) -> HostChanges:
         return reach.call(host, errand, HostChanges)
 

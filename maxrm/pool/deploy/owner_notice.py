@@ -4,8 +4,8 @@ import os
 import textwrap
 from collections.abc import Iterable
 
-from maxrm.model.lending import OPT_OUT_FILE
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
+from maxrm.model.pools.lending import OPT_OUT_FILE
 from maxrm.model.units import format_duration
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from maxrm.model.errors import MaxrmError, Refused
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.daemon.control import account_name
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from maxrm.model.upkeep import Remark, Report
+from maxrm.model.pools.reports import PoolReport, Remark
 from maxrm.pool.host_setup import HostChanges
 
 
@@ -20,8 +20,8 @@ class ReportBuilder:
             self.changes += [(host, change) for change in outcome.changes]
             self.warnings += [(host, warning) for warning in outcome.warnings]
 
-    def report(self, pool: str, hosts: Mapping[str, object], notice: str = "") -> Report:
-        return Report(
+    def report(self, pool: str, hosts: Mapping[str, object], notice: str = "") -> PoolReport:
+        return PoolReport(
             pool=pool,
             hosts=tuple(hosts),
             changes=_gathered(self.changes),

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
-from maxrm.model.pool import EMBEDDED_NAME, HostConfig, PoolConfig
+from maxrm.model.pools.config import EMBEDDED_NAME, HostConfig, PoolConfig
+from maxrm.model.pools.reports import PoolReport
 from maxrm.model.units import format_moment
-from maxrm.model.upkeep import Report
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.daemon.control import account_name, change_lock
 from maxrm.pool.deploy import clusters, record_recovery
@@ -51,7 +51,7 @@ def bring_up(
     accept_host_keys: bool = False,
     confirm_keys: ConfirmKeys = lambda keys: False,
     progress: Callable[[str], None] = lambda line: None,
-) -> Report:
+) -> PoolReport:
     """Start the pool of a file, or apply the file to it, and make it the caller's default.
 
     Returns once the scheduler answers and the hosts that were reached have reported. Raises, with
@@ -186,7 +186,7 @@ class _Start:
                 why += '; switch it on, or name another with <scheduler host="..."/>'
             raise Refused(f"the scheduler's host {host} cannot be used: {why}")
 
-    def carry_out(self, accept_new_keys: bool) -> Report:
+    def carry_out(self, accept_new_keys: bool) -> PoolReport:
         running = running_jobs(self._live.membership) if self._live and self._dropped else []
         started = self._deploy(accept_new_keys)
         if ssh := self._record.ssh:
@@ -227,7 +227,7 @@ class _Start:
                 self._has_new_journal = True
         return started
 
-    def _report(self, started: dict[str, HostChanges]) -> Report:
+    def _report(self, started: dict[str, HostChanges]) -> PoolReport:
         config, record = self._config, self._record
         old = {h.name for h in self._live.config.hosts if not h.dedicated} if self._live else set()
         desks = [host.name for host in config.hosts if not host.dedicated]

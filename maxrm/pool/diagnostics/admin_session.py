@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Self
 
 from maxrm.model.admin import HostProcess
-from maxrm.model.deployment import PoolAddress
 from maxrm.model.errors import MaxrmError, Refused
+from maxrm.model.pools.deployment import PoolAddress
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.daemon.control import account_name
 from maxrm.pool.deploy import join

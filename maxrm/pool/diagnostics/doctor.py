@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from maxrm import __version__
-from maxrm.model.deployment import (
+from maxrm.model.errors import MaxrmError, Refused
+from maxrm.model.pools.deployment import (
     ETCD_CLIENT_PORT,
     ETCD_PEER_PORT,
     LAUNCHER_PORT,
@@ -18,9 +19,8 @@ from maxrm.model.deployment import (
     JournalOrigin,
     PoolAddress,
 )
-from maxrm.model.errors import MaxrmError, Refused
+from maxrm.model.pools.reports import Finding
 from maxrm.model.units import format_moment
-from maxrm.model.upkeep import Finding
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.daemon.control import account_name
 from maxrm.pool.deploy import join

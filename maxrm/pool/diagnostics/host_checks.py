@@ -11,7 +11,7 @@ from typing import Any
 
 import maxrm
 from maxrm.model.errors import MaxrmError
-from maxrm.model.upkeep import Finding
+from maxrm.model.pools.reports import Finding
 from maxrm.pool import agent_protocol
 from maxrm.pool.daemon import boot, control, units
 from maxrm.pool.diagnostics import system_checks

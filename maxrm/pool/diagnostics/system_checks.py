@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from glob import glob
 
-from maxrm.model.upkeep import Finding
+from maxrm.model.pools.reports import Finding
 from maxrm.pool.daemon.boot import run_tool
 from maxrm.pool.daemon.control import account_name
 

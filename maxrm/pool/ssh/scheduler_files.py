@@ -5,7 +5,7 @@ import shlex
 
 from msgspec.structs import replace
 
-from maxrm.model.deployment import SchedulerSecrets
+from maxrm.model.pools.deployment import SchedulerSecrets
 from maxrm.pool.state.record import SshAccess, SshKey
 from maxrm.wire.stored import write_atomically
 

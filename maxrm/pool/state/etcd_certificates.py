@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from maxrm.model.etcd import Certificate
+from maxrm.model.pools.etcd import Certificate
 
 # Nobody is there to renew them, and a host with a wrong clock must still get in.
 _SINCE = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)

@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.errors import Refused
-from maxrm.model.etcd import Certificate, EtcdAccess
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
+from maxrm.model.pools.etcd import Certificate, EtcdAccess
 
 _MEMBERS = 3
 _INSTALL = "install etcd (Debian: etcd-server; any etcd on the account's PATH will do)"

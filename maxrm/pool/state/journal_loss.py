@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from maxrm.model.deployment import JournalOrigin
+from maxrm.model.pools.deployment import JournalOrigin
 from maxrm.pool.state.record import Record, seed_host_of
 from maxrm.pool.state.state_folders import JournalPresence
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from maxrm.model.deployment import Membership
 from maxrm.model.errors import InvalidInput, NotFound, Refused
-from maxrm.model.pool import EMBEDDED_NAME, NAME_PATTERN
+from maxrm.model.pools.config import EMBEDDED_NAME, NAME_PATTERN
+from maxrm.model.pools.deployment import Membership
 from maxrm.pool.daemon.control import daemon_pid
 from maxrm.wire import stored
 from maxrm.wire.folders import config_folder, state_path

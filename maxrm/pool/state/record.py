@@ -6,7 +6,8 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from maxrm.model.deployment import (
+from maxrm.model.pools.config import PoolConfig
+from maxrm.model.pools.deployment import (
     Deployment,
     JournalOrigin,
     KeyPair,
@@ -14,7 +15,6 @@ from maxrm.model.deployment import (
     PoolAddress,
     SchedulerSecrets,
 )
-from maxrm.model.pool import PoolConfig
 from maxrm.pool.ssh.authorized_keys import forced_line
 from maxrm.pool.state.etcd_plan import EtcdPlan
 from maxrm.wire.messages.joining import Route

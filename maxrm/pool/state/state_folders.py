@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from maxrm.model.deployment import Deployment, JournalOrigin, PoolAddress
 from maxrm.model.errors import MaxrmError
+from maxrm.model.pools.deployment import Deployment, JournalOrigin, PoolAddress
 from maxrm.pool.state.record import RECORD_FILE, Record
 from maxrm.wire import journal_files, stored
 from maxrm.wire.folders import state_path

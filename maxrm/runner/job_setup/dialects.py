@@ -2,7 +2,7 @@
 
 import os
 
-from maxrm.model.slurm_options import SRUN, SRUN_LETTERS
+from maxrm.model.options.slurm_options import SRUN, SRUN_LETTERS
 
 _SRUN = r"""#!/bin/sh
 # srun for a job step of one task: runs the command here.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 
-from maxrm.model.ulimits import ULIMITS
+from maxrm.model.tasks.ulimits import ULIMITS
 
 # The supervisor may itself fail under a lower limit than this, even if only for a moment.
 _SAFE_FROM = {

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.monitor_master.feed import MonitorFeed
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.state.leader import LeaderState

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from maxrm.model import expansion
 from maxrm.model.jobs import Attempt, JobInfo, JobState
 from maxrm.model.spec import JobSpec
-from maxrm.model.substitution import TooLarge
+from maxrm.model.tasks import expansion
+from maxrm.model.tasks.substitution import TooLarge
 from maxrm.scheduler.core.migration.movability import Movability, movability, movability_of_array
 from maxrm.scheduler.core.queue.explanations import deferral_reason, queue_reason
 from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
@@ -181,14 +181,14 @@ class JobViews:
 
 
 def _expanded(
-    spec: JobSpec, who: expansion.Identity
-) -> tuple[tuple[str, ...], str, expansion.Paths]:
+    spec: JobSpec, who: expansion.TaskIdentity
+) -> tuple[tuple[str, ...], str, expansion.StreamPaths]:
     """A job's command, folder and paths. An earlier release took jobs too large to expand."""
     try:
         paths = expansion.paths_of(spec, who)
         return expansion.command_of(spec, who), expansion.folder_of(spec, who), paths
     except TooLarge:
-        return spec.command, spec.folder or "/", expansion.Paths(None, None, None)
+        return spec.command, spec.folder or "/", expansion.StreamPaths(None, None, None)
 
 
 def _without_remarks(attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:

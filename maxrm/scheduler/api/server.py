@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import zmq
 
-from maxrm.model.deployment import SCHEDULER_PORT, Deployment
 from maxrm.model.errors import MaxrmError, NewerFormat, NotAllowed, Refused, Unavailable
+from maxrm.model.pools.deployment import SCHEDULER_PORT, Deployment
 from maxrm.wire.rpc.requests import PROTOCOL, Answer, Question
 from maxrm.wire.transport.codec import Malformed, decode, encode
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES

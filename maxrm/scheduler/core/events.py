@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from maxrm.model.errors import MaxrmError
 from maxrm.model.hosts import HostReport
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 from maxrm.scheduler.core.policy import Policy
 
 R = TypeVar("R", covariant=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import Gpu, HostFacts, HostSample
-from maxrm.model.pool import HostConfig
+from maxrm.model.pools.config import HostConfig
 
 FloatArray = NDArray[np.float64]
 BoolArray = NDArray[np.bool_]

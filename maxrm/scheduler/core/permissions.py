@@ -6,10 +6,10 @@ never what it runs or writes, because the job acts with its user's rights.
 
 from collections.abc import Collection
 
-from maxrm.model import expansion
 from maxrm.model.errors import NotAllowed, Refused
 from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
+from maxrm.model.tasks import expansion
 from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.core.state.leader import LeaderState
 

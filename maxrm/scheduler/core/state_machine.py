@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from maxrm.model.errors import MaxrmError
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 from maxrm.scheduler.core.events import Asked, Configured, Elected, Now, Reply
 from maxrm.scheduler.core.leadership import become_leader, reconfigure
 from maxrm.scheduler.core.policy import Policy

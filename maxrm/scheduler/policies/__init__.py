@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 from maxrm.scheduler.core.hosts import HostTable
 from maxrm.scheduler.core.policy import Demand, Policy, Priority, Term
 from maxrm.scheduler.policies.built_in import BUILT_IN

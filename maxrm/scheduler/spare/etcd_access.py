@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from maxrm.model.deployment import Deployment
+from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.wire import stored
 from maxrm.wire.transport.etcd import (

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.wire.transport.etcd import Etcd, EtcdRejected, Json, endpoints_of
 

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import zmq
 
-from maxrm.model.deployment import SCHEDULER_PORT, Deployment
 from maxrm.model.errors import MaxrmError, NewerFormat, TimedOut, Unavailable
+from maxrm.model.pools.deployment import SCHEDULER_PORT, Deployment
 from maxrm.wire.rpc.requests import PROTOCOL, Answer, Question, Request
 from maxrm.wire.transport.codec import decode, encode
 from maxrm.wire.transport.sockets import Context, client_socket

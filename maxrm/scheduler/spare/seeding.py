@@ -7,8 +7,8 @@ that goes only once etcd has the snapshot.
 import os
 from contextlib import closing, suppress
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import Unavailable
+from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.core.reconciliation.lost_journal import apply_origin
 from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.store.drops import last_drop_id

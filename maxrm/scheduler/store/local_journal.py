@@ -3,8 +3,8 @@
 import os
 from contextlib import closing, suppress
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.errors import Unavailable
+from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.core.reconciliation.lost_journal import apply_origin
 from maxrm.scheduler.store.formats import encode_snapshot
 from maxrm.scheduler.store.history import History

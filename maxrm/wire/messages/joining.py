@@ -13,9 +13,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from maxrm.model.deployment import PoolAddress
 from maxrm.model.errors import MaxrmError, Refused, Unavailable
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
+from maxrm.model.pools.deployment import PoolAddress
 from maxrm.wire import stored
 from maxrm.wire.transport.codec import Malformed, decode, encode
 from maxrm.wire.transport.frames import FrameReader, frame

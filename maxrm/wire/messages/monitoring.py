@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from maxrm.model.deployment import MONITOR_PORT, Deployment
 from maxrm.model.forecast import HostForecast, Outlook
 from maxrm.model.hosts import HostFacts, HostSample
+from maxrm.model.pools.deployment import MONITOR_PORT, Deployment
 
 VERSION = 1
 REPORT_S = 5.0  # a slave reports at least this often

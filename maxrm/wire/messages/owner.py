@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, MaxrmError, NewerFormat, NotAllowed, Unavailable
-from maxrm.model.lending import Lending, OwnerStatus
+from maxrm.model.pools.lending import Lending, OwnerStatus
 from maxrm.wire.transport.frames import FrameReader, frame
 
 VERSION = 1

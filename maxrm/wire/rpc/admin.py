@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from maxrm.model.retention import HistoryRetention
+from maxrm.model.pools.retention import HistoryRetention
 from maxrm.wire.rpc.requests import Request
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import zmq
 
 from maxrm.model import errors
-from maxrm.model.deployment import SCHEDULER_PORT, Membership
+from maxrm.model.pools.deployment import SCHEDULER_PORT, Membership
 from maxrm.wire.rpc.requests import PROTOCOL, Answer, Question, Request, RerunJob, SubmitJob
 from maxrm.wire.transport.codec import decode, encode
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES

@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from maxrm.model.deployment import ETCD_CLIENT_PORT, Deployment
 from maxrm.model.errors import InvalidInput, Unavailable
-from maxrm.model.etcd import EtcdAccess
+from maxrm.model.pools.deployment import ETCD_CLIENT_PORT, Deployment
+from maxrm.model.pools.etcd import EtcdAccess
 from maxrm.wire.stored import write_atomically
 
 Json = dict[str, Any]

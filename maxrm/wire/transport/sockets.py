@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import zmq
 
-from maxrm.model.deployment import KeyPair
+from maxrm.model.pools.deployment import KeyPair
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES
 
 Socket = zmq.Socket[bytes]

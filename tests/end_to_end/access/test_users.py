@@ -128,10 +128,10 @@ def test_the_file_service_reads_neither_anothers_log_nor_image(lab, hers, requir
     paths = [lab.job(hers, user="alice")["output"], images.splitlines()[0]]
     source = """
         import sys
-        from maxrm.client.channel import Channel
+        from maxrm.client.jobs.launcher_channel import LauncherChannel
         from maxrm.wire.messages.link import Files
         from maxrm.wire.messages.streams import Range, ReadRange
-        channel = Channel(client._connection)
+        channel = LauncherChannel(client._connection)
         channel.dial("ws2", Files())
         talk = channel.conversation()
         def read(path):
@@ -175,7 +175,7 @@ def test_nobody_joins_with_anothers_key(lab):
 
 def test_admin_verbs_are_for_admins(lab, unharmed):
     source = """
-        from maxrm.client.backup import back_up
+        from maxrm.client.management.backup import back_up
         admin = client.admin
         acts = [admin.drain, admin.resume, admin.login, admin.processes, admin.reboot]
         found = [outcome(lambda: act("ws2")) for act in acts]

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import asdict
 
 from maxrm.client.job_files import read_job_file
-from maxrm.client.submitter import complete
-from maxrm.model import expansion
+from maxrm.client.jobs.submission import complete_spec
+from maxrm.model.tasks import expansion
 
 
 @pytest.fixture(scope="module")
@@ -36,9 +36,11 @@ def tasks():
 
     def tasks(file):
         found = []
-        for spec in map(complete, file.specs):
+        for spec in map(complete_spec, file.specs):
             for index, task in enumerate(spec.tasks or (None,)):
-                who = expansion.Identity(17, task, spec.lines[index] if spec.lines else None, "ann")
+                who = expansion.TaskIdentity(
+                    17, task, spec.lines[index] if spec.lines else None, "ann"
+                )
                 found.append(
                     {
                         **asdict(expansion.paths_of(spec, who)),

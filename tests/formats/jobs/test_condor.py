@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maxrm.formats.jobs.condor_values import parse_arguments, parse_environment
+from maxrm.formats.jobs.condor.values import parse_arguments, parse_environment
 from maxrm.model.errors import InvalidInput
 from maxrm.model.spec import JobSpec, check_spec
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from maxrm.formats.jobs.slurm_values import parse_moment, parse_time_limit
 from maxrm.model.errors import InvalidInput
-from maxrm.model.slurm_options import SBATCH
+from maxrm.model.options.slurm_options import SBATCH
 
 
 def script(*directives, body="true"):

@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 from maxrm.client import InvalidInput, JobSpec
-from maxrm.client.submitter import complete
-from maxrm.model import expansion
-from maxrm.model.inheritance import without_enclosing_job
+from maxrm.client.jobs.submission import complete_spec
+from maxrm.model.tasks import expansion
+from maxrm.model.tasks.inheritance import without_enclosing_job
 
 
 def logs_of(file):
     """The names of the first task's shared logs, and whether the array appends to all its logs."""
-    (spec,) = map(complete, file.specs)
-    who = expansion.Identity(17, spec.tasks[0], spec.lines[0] if spec.lines else None, "ann")
+    (spec,) = map(complete_spec, file.specs)
+    who = expansion.TaskIdentity(17, spec.tasks[0], spec.lines[0] if spec.lines else None, "ann")
     return [os.path.basename(path) for path in expansion.shared_logs(spec, who)], spec.append
 
 
@@ -41,7 +41,7 @@ def test_logs_that_tasks_share_are_recognised_in_every_dialect(read, text, expec
 
 def test_limits_are_the_submitters_unless_the_script_says_otherwise(read):
     def limits(directive):
-        return complete(read(f"#SBATCH {directive}\nls").specs[0]).ulimits
+        return complete_spec(read(f"#SBATCH {directive}\nls").specs[0]).ulimits
 
     files = {"nofile": resource.getrlimit(resource.RLIMIT_NOFILE)[0]}
     assert limits("-J a") == limits("--propagate") and len(limits("-J a")) == 10
@@ -49,7 +49,7 @@ def test_limits_are_the_submitters_unless_the_script_says_otherwise(read):
     with pytest.raises(InvalidInput, match=r"line 1: .*'locks'"):
         limits("--propagate=LOCKS")
     with pytest.raises(InvalidInput, match="no limit 'locks'"):
-        complete(JobSpec(command=("ls",), ulimits={"locks": 1}))
+        complete_spec(JobSpec(command=("ls",), ulimits={"locks": 1}))
 
 
 def test_only_a_script_that_asks_for_its_own_path_runs_from_its_folder(read, folder):

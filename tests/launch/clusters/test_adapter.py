@@ -13,7 +13,7 @@ from maxrm.launch.clusters.adapter import ClusterAdapter
 from maxrm.launch.clusters.session import LoginNodeSession, source_of
 from maxrm.launch.clusters.slurm import Slurm, directives_of
 from maxrm.model.errors import Refused
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.wire.messages.link import Ordered
 from maxrm.wire.messages.orders import ClusterAsk, ForgetAttempt, Launch, StartAttempt, StopAttempt
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from maxrm.model.pool import HostConfig
+from maxrm.model.pools.config import HostConfig
 from tests.monitor_slave.desktops import Mutter, Sway, Xvfb
 from tests.monitor_slave.harness import LineProcess
 from tests.rig import eventually
@@ -76,7 +76,7 @@ def test_only_the_named_owner_may_watch_and_a_program_can_do_it_in_a_thread(host
     station.configure(hosts=(HostConfig(name="ws1", owner="owner"),))
     eventually(lambda: station.status().owner == "owner")
     source = (
-        "import sys; from maxrm.client import owner\n"
+        "import sys; from maxrm.client.desktop import owner\n"
         "with owner.watching(on_end=print) as sensor: print(sensor); sys.stdin.read()"
     )
     tray = LineProcess(host, sys.executable, "-uc", source, user="owner", env=desktop.env)

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.lending import Lending, parse_hours
-from maxrm.model.pool import OwnerConfig
+from maxrm.model.pools.config import OwnerConfig
+from maxrm.model.pools.lending import Lending, parse_hours
 from maxrm.monitor_slave.metrics.displays import Display
 from maxrm.monitor_slave.metrics.load import memory_shortage
 from maxrm.monitor_slave.owner.logind import LoginSession

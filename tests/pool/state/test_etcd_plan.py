@@ -1,7 +1,7 @@
 import pytest
 
 from maxrm.model.errors import Refused
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.pool.state.etcd_plan import arrange
 
 

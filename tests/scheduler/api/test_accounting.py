@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from msgspec.structs import replace
 
-from maxrm.cli.periods import parse_past
+from maxrm.cli.options.periods import parse_past
 from maxrm.client.usage import as_csv, sum_usage
 from maxrm.model.errors import InvalidInput, Refused
-from maxrm.model.pool import GroupConfig
+from maxrm.model.pools.config import GroupConfig
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.api.context import Busy
 from maxrm.scheduler.api.handlers import usage as desk_usage

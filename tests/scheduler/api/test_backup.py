@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from maxrm.client import Client, JobSpec
-from maxrm.client.backup import back_up, restore
+from maxrm.client.management.backup import back_up, restore
 from maxrm.model.errors import InvalidInput, NewerFormat, Refused
 from tests.rig import Embedded, Pool, eventually
 

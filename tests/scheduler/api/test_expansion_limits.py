@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 
 from maxrm.client import Client, InvalidInput, JobSpec, Refused
-from maxrm.model import expansion
 from maxrm.model.cron import CronSpec
 from maxrm.model.jobs import Attempt
-from maxrm.model.pool import UserLimits
+from maxrm.model.pools.config import UserLimits
 from maxrm.model.spec import check_spec
+from maxrm.model.tasks import expansion
 from maxrm.scheduler.core.state.records import AttemptPlaced, BlobStored, JobSubmitted
 from maxrm.scheduler.store.formats import encode_entry
 from maxrm.scheduler.store.sqlite import SqliteJournal
@@ -50,7 +50,7 @@ def test_it_is_refused_without_being_built(fields):
 
 
 def test_nothing_in_a_line_is_taken_for_a_placeholder():
-    who = expansion.Identity(1, 7, "{task}{line}", "alice")
+    who = expansion.TaskIdentity(1, 7, "{task}{line}", "alice")
     spec = job(command=("{line}", "{task}{line}{task}", "{{task}}"))
     assert expansion.command_of(spec, who) == ("{task}{line}", "7{task}{line}7", "{7}")
 

@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from maxrm.client import Client, JobSpec, Refused, pools
-from maxrm.model.deployment import SCHEDULER_PORT
+from maxrm.model.pools.deployment import SCHEDULER_PORT
 from maxrm.model.status import Changes
 from maxrm.scheduler.api.context import Busy
 from maxrm.scheduler.api.query_queue import QueryQueue

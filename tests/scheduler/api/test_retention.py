@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import astuple
 
 from maxrm.client import Client, JobSpec, NotAllowed, NotFound, Refused
-from maxrm.client.backup import back_up, restore
-from maxrm.client.retention import retention, set_retention
+from maxrm.client.management.backup import back_up, restore
+from maxrm.client.management.retention import retention, set_retention
 from maxrm.scheduler.store import expiry, history_pages
 from maxrm.scheduler.store.drops import store_drop
 from maxrm.scheduler.store.history import History

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import NotFound, Refused
 from maxrm.model.hosts import HostReport
-from maxrm.model.pool import OwnerConfig, QueueConfig
+from maxrm.model.pools.config import OwnerConfig, QueueConfig
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.core.accounting.fair_share import PastUse
 from maxrm.scheduler.core.events import Configured, HostsReported, LauncherRestarted, Settled

@@ -7,7 +7,7 @@ import pytest
 
 from maxrm.model.errors import Refused
 from maxrm.model.hosts import Gpu
-from maxrm.model.pool import QueueConfig
+from maxrm.model.pools.config import QueueConfig
 from maxrm.policy import DEFAULT
 from maxrm.wire.messages import orders as o
 from maxrm.wire.rpc.requests import MoveJob

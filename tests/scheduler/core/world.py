@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from maxrm.model.errors import MaxrmError
 from maxrm.model.hosts import HostFacts, HostReport, HostSample
 from maxrm.model.jobs import Submitted
-from maxrm.model.pool import HostConfig, PoolConfig
+from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.state.durable import State

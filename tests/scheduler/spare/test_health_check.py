@@ -1,6 +1,6 @@
 import pytest
 
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 from maxrm.scheduler import health_probe
 from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.policies import BUILT_IN, load_policies

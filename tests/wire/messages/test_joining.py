@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from maxrm.model.deployment import PoolAddress
+from maxrm.model.pools.deployment import PoolAddress
 from maxrm.wire import stored
 from maxrm.wire.messages.joining import (
     INVITATION_FILE,

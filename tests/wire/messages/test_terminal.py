@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maxrm.client.terminal_x11 import with_cookie
+from maxrm.client.interactive.x11 import with_cookie
 from maxrm.wire.messages.terminal import WINDOW_BYTES, Data, Segment, TerminalSession
 from maxrm.wire.transport.codec import Malformed
 from maxrm.wire.transport.frames import FrameReader

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from maxrm.model.admin import AdminAct
-from maxrm.model.backup import Restored
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
 from maxrm.model.jobs import split_id
+from maxrm.model.pools.backup import Restored
 from maxrm.scheduler.api import job_lookup
 from maxrm.scheduler.api.context import RequestContext, answers, prepares
 from maxrm.scheduler.core.admin import backup_restore

@@ -3,8 +3,8 @@
 from typing import Any
 
 from maxrm.model.cron import CronEntry
+from maxrm.model.options.cron_syntax import describe
 from maxrm.model.reservations import Reservation
-from maxrm.model.timetable import describe
 from maxrm.scheduler.api.context import RequestContext, answers, prepares
 from maxrm.scheduler.api.handlers.job_changes import await_hosts
 from maxrm.scheduler.core.cron.table import CronTable, Entry

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from maxrm.model.errors import NotAllowed, Refused
-from maxrm.model.expansion import check_largest_task
 from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
+from maxrm.model.tasks.expansion import check_largest_task
 from maxrm.model.units import parse_moment
 from maxrm.scheduler.api import job_lookup
 from maxrm.scheduler.api.context import Busy, RequestContext, prepares

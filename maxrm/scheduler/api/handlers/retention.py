@@ -4,8 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from maxrm.model.retention import HistoryRetention
-from maxrm.model.timetable import find_zone
+from maxrm.model.options.cron_syntax import find_zone
+from maxrm.model.pools.retention import HistoryRetention
 from maxrm.scheduler.api.context import RequestContext, answers
 from maxrm.scheduler.api.handlers.usage import PAGE_S, pace, write_history
 from maxrm.scheduler.core.admin.retention import JobsExpired, Retention, check_keep

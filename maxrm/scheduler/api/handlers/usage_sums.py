@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from maxrm.model.jobs import Attempt
-from maxrm.model.timetable import find_zone
+from maxrm.model.options.cron_syntax import find_zone
 from maxrm.model.usage import PARTIES, PERIODS, UsageRow
 from maxrm.scheduler.core.accounting.prices import Prices
 from maxrm.wire.rpc.accounting import SumUsage

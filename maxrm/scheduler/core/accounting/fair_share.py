@@ -6,7 +6,7 @@ from functools import cached_property
 from math import exp2
 
 from maxrm.model.jobs import Attempt
-from maxrm.model.pool import PoolConfig
+from maxrm.model.pools.config import PoolConfig
 from maxrm.scheduler.core.state.durable import State, StatePart
 from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.core.state.records import Record

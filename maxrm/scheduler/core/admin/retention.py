@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.timetable import find_zone
+from maxrm.model.options.cron_syntax import find_zone
 from maxrm.model.units import LONGEST_S, format_duration
 from maxrm.scheduler.core.admin.audit import audit
 from maxrm.scheduler.core.events import Asked

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from maxrm.model.cron import CronRun, CronSpec, check_recurring
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
-from maxrm.model.timetable import format_in_zone, moments
+from maxrm.model.options.cron_syntax import format_in_zone, moments
 from maxrm.scheduler.core.cron.table import (
     CronEntryAdded,
     CronEntryAdvanced,

@@ -1,7 +1,7 @@
 """Jobs that go to another system's cluster, which stands where a host would in their attempts."""
 
 from maxrm.model.jobs import Attempt
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.scheduler.core.execution import runs
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.jobs import Job

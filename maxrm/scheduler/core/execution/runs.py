@@ -1,8 +1,8 @@
 """Gives an attempt its host, counts it there, and tells the host to start it."""
 
-from maxrm.model import expansion, inheritance
 from maxrm.model.jobs import Attempt, Placement
-from maxrm.model.substitution import TooLarge
+from maxrm.model.tasks import expansion, inheritance
+from maxrm.model.tasks.substitution import TooLarge
 from maxrm.scheduler.core.execution import images
 from maxrm.scheduler.core.execution.links import closed_times, connect, extend_lease, link_to, send
 from maxrm.scheduler.core.hosts import Host
@@ -147,7 +147,7 @@ def _launch(core: LeaderState, run: Run) -> Launch:
         command=expansion.command_of(spec, who),
         script=blobs[submission.script] if submission.script else None,
         dialect=spec.dialect,
-        defaults=inheritance.listed(defaults, environment),
+        defaults=inheritance.with_defaults_variable(defaults, environment),
         environment=environment,
         variables=expansion.variables_of(spec, who, run.link.host, restarts),
         folder=expansion.folder_of(spec, who),

@@ -2,9 +2,9 @@
 
 from numpy import count_nonzero
 
-from maxrm.model.expansion import check_task
 from maxrm.model.jobs import Placement
-from maxrm.model.substitution import MOST_CHARACTERS, TooLarge
+from maxrm.model.tasks.expansion import check_task
+from maxrm.model.tasks.substitution import MOST_CHARACTERS, TooLarge
 from maxrm.scheduler.core.accounting.limits import limit_reached
 from maxrm.scheduler.core.events import Settled, Ticked
 from maxrm.scheduler.core.execution import images, preemption, runs

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from maxrm.model.deployment import Deployment
 from maxrm.model.jobs import Attempt
+from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.core.events import Configured, MembershipChanged
 from maxrm.scheduler.core.reconciliation.report_validation import sanitise
 from maxrm.scheduler.core.state.durable import State, StatePart

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused
+from maxrm.model.options.cron_syntax import moments
 from maxrm.model.reservations import Reservation
-from maxrm.model.timetable import moments
 from maxrm.scheduler.core.hosts import BoolArray, HostTable
 from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.core.placement.selection import filter_hosts

@@ -5,8 +5,8 @@ from itertools import count, islice, pairwise
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, NotAllowed, Refused
+from maxrm.model.options.cron_syntax import find_zone, plain_expression
 from maxrm.model.reservations import HostNeeds, Reservation, ReservationSpec, check_reservation
-from maxrm.model.timetable import find_zone, plain_expression
 from maxrm.model.units import format_moment
 from maxrm.scheduler.core.events import Asked, MembershipChanged
 from maxrm.scheduler.core.permissions import check_admin

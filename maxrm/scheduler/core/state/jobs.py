@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from maxrm.model.expansion import Identity
 from maxrm.model.jobs import Attempt, job_id
 from maxrm.model.spec import JobSpec
+from maxrm.model.tasks.expansion import TaskIdentity
 from maxrm.scheduler.core.state.transitions import ImageState
 from maxrm.wire.messages.orders import Image
 
@@ -79,8 +79,8 @@ class Submission(Struct, array_like=True):
     started_at: float | None = None
     ended_at: float | None = None
 
-    def identity(self, job: Job) -> Identity:
-        return Identity(job.number, job.task, job.line, self.user)
+    def identity(self, job: Job) -> TaskIdentity:
+        return TaskIdentity(job.number, job.task, job.line, self.user)
 
     def placed(self) -> int:
         return sum(self.counts.get(phase, 0) for phase in PLACED)

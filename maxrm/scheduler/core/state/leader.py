@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from maxrm.model.jobs import Attempt
-from maxrm.model.pool import PoolConfig, QueueConfig
+from maxrm.model.pools.config import PoolConfig, QueueConfig
 from maxrm.scheduler.core.accounting.fair_share import PresentUse
 from maxrm.scheduler.core.events import Asked, Log, Now, Reply
 from maxrm.scheduler.core.hosts import HostTable

@@ -4,7 +4,7 @@ import pytest
 
 from maxrm.model.cron import CronSpec
 from maxrm.model.errors import NotAllowed
-from maxrm.model.pool import QueueConfig
+from maxrm.model.pools.config import QueueConfig
 from maxrm.model.spec import JobSpec
 from maxrm.wire.rpc.calendar import AddCronEntries, EditCronEntry
 from maxrm.wire.rpc.requests import EditJob

@@ -2,7 +2,7 @@ import pytest
 
 from maxrm.model.cron import CronSpec
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused
-from maxrm.model.pool import UserLimits
+from maxrm.model.pools.config import UserLimits
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.cron import entries as cron
@@ -10,7 +10,7 @@ from maxrm.scheduler.core.cron.table import CronTable
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.wire.rpc.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
 from maxrm.wire.transport.codec import decode
-from tests.model.test_timetable import AUTUMN, BERLIN, SPRING, unix
+from tests.model.options.test_cron_syntax import AUTUMN, BERLIN, SPRING, unix
 from tests.scheduler.core.world import MONDAY, World
 
 HOUR = 3600

@@ -1,6 +1,6 @@
 import pytest
 
-from maxrm.model.pool import ClusterConfig
+from maxrm.model.pools.config import ClusterConfig
 from maxrm.scheduler.core.execution import clusters
 from maxrm.scheduler.core.queue.explanations import queue_reason
 from tests.scheduler.core.world import Runner, World

@@ -4,7 +4,7 @@ import pytest
 
 from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import Gpu
-from maxrm.model.pool import ClusterConfig, OwnerConfig
+from maxrm.model.pools.config import ClusterConfig, OwnerConfig
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.api.job_views import JobViews
 from maxrm.scheduler.core.placement.demands import demand_of

@@ -1,7 +1,7 @@
 import pytest
 
 from maxrm.model.errors import Refused
-from maxrm.model.pool import OwnerConfig
+from maxrm.model.pools.config import OwnerConfig
 from maxrm.model.spec import Interactive
 from maxrm.wire.messages.orders import AttemptChanged
 from maxrm.wire.rpc.requests import MoveJob

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from maxrm.model.cron import CronSpec
 from maxrm.model.errors import Refused
 from maxrm.model.hosts import HostReport, HostSample
-from maxrm.model.pool import HostConfig, OwnerConfig, QueueConfig
+from maxrm.model.pools.config import HostConfig, OwnerConfig, QueueConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.admin import backup_restore

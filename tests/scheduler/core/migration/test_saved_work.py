@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from maxrm.client.move_results import why_not_moved, why_not_saved
+from maxrm.client.jobs.move_results import why_not_moved, why_not_saved
 from maxrm.model.errors import NotAllowed, Refused
 from maxrm.model.jobs import JobInfo
 from maxrm.scheduler.api.job_views import JobViews

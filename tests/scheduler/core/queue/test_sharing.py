@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from maxrm.model.errors import NotAllowed, NotFound, Refused
-from maxrm.model.pool import GroupConfig, QueueConfig, UserLimits
+from maxrm.model.pools.config import GroupConfig, QueueConfig, UserLimits
 from maxrm.model.spec import Interactive
 from maxrm.scheduler.core.accounting.fair_share import PastUse
 from maxrm.scheduler.core.queue.explanations import explain_waiting

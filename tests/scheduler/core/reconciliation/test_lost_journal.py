@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from maxrm.model.deployment import JournalOrigin
+from maxrm.model.pools.deployment import JournalOrigin
 from maxrm.pool.state import journal_loss
 from maxrm.pool.state.record import new_record
 from maxrm.scheduler.core import events

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused
-from maxrm.model.pool import GroupConfig, HostConfig, QueueConfig, UserLimits
+from maxrm.model.pools.config import GroupConfig, HostConfig, QueueConfig, UserLimits
 from maxrm.model.reservations import HostNeeds, Reservation, ReservationSpec
 from maxrm.model.units import format_moment
 from maxrm.scheduler.core import events

@@ -1,0 +1,1 @@
+"""Options, arguments and value types that several verbs share."""

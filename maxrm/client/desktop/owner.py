@@ -1,0 +1,166 @@
+"""This machine as its owner sees it. Nothing here needs a scheduler, or joining a pool.
+
+A machine may be in several pools. Each call goes to all of them, and returns each one's status.
+"""
+
+import os
+import pwd
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
+from maxrm.model.pools.lending import Guest, Lending, OwnerStatus
+from maxrm.wire.folders import config_folder
+from maxrm.wire.messages import owner
+from maxrm.wire.stored import write_atomically
+
+__all__ = [
+    "Guest",
+    "Lending",
+    "OwnerStatus",
+    "become_watcher",
+    "claim",
+    "install",
+    "lend",
+    "release",
+    "status",
+    "uninstall",
+    "watching",
+]
+
+_AUTOSTART_FILE = "maxrm-owner-watch.desktop"
+
+
+def status() -> list[OwnerStatus]:
+    """Raises Unavailable if no pool runs on this machine."""
+    return _ask_all(owner.GetStatus())
+
+
+def claim(for_s: float | None = None) -> list[OwnerStatus]:
+    """Send the guests away, and take no more until `release` or for `for_s`."""
+    return _ask_all(owner.Claim(for_s))
+
+
+def release() -> list[OwnerStatus]:
+    return _ask_all(owner.Release())
+
+
+def lend(lending: Lending) -> list[OwnerStatus]:
+    """Replace the hours that the owner keeps, and the limits on what is lent."""
+    lending.check()
+    return _ask_all(owner.SetLending(lending))
+
+
+def _ask_all(request: owner.OwnerRequest) -> list[OwnerStatus]:
+    """A failure in one pool is raised only after the others have had the request."""
+    answers, errors, dedicated = [], [], []
+    for link in filter(None, map(owner.dial, owner.listening())):
+        with link:
+            try:
+                found = owner.ask(link, owner.GetStatus())
+                if found.dedicated and not isinstance(request, owner.GetStatus):
+                    dedicated.append(found)
+                else:
+                    answers.append(
+                        found if request == owner.GetStatus() else owner.ask(link, request)
+                    )
+            except MaxrmError as error:
+                errors.append(error)
+    if errors and not (answers and isinstance(request, owner.GetStatus)):
+        raise errors[0]
+    if dedicated and not answers:
+        raise Unavailable(
+            f"this machine is dedicated to the pool {dedicated[0].pool}, so it has no owner; "
+            f"ask {dedicated[0].account} to change that"
+        )
+    if not answers:
+        raise Unavailable("no pool runs on this machine, so it has no guests")
+    return sorted(answers, key=lambda found: (found.dedicated, found.pool))
+
+
+def _uids(accounts: Sequence[str]) -> list[int]:
+    uids = []
+    for account in accounts:
+        try:
+            uids.append(pwd.getpwnam(account).pw_uid)
+        except (KeyError, ValueError):
+            raise InvalidInput(f"there is no account {account!r} on this machine") from None
+    return uids
+
+
+@contextmanager
+def watching(
+    accounts: Sequence[str] = (), on_end: Callable[[MaxrmError | None], None] | None = None
+) -> Iterator[str]:
+    """Report this desktop session's input from a thread, and give the name of the sensor.
+
+    Only the pools that `accounts` run are told, or all if none is named. Raises Unavailable if
+    the session cannot be sensed. The thread calls `on_end` as it ends, with the cause if it failed.
+    """
+    from maxrm.monitor_slave.desktop.watcher import Watcher
+
+    watcher = Watcher(_uids(accounts))
+
+    def run() -> None:
+        problem = None
+        try:
+            watcher.run()
+        except MaxrmError as error:
+            problem = error
+        if on_end:
+            on_end(problem)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        yield watcher.sensor
+    finally:
+        watcher.stop()
+        thread.join()
+
+
+def become_watcher(accounts: Sequence[str] = ()) -> NoReturn:
+    """Replace this process with a watcher, which then holds nothing that it does not need."""
+    words = ["-P", "-m", "maxrm.monitor_slave.desktop", *map(str, _uids(accounts))]
+    os.execv(sys.executable, [sys.executable, *words])
+
+
+def _autostart_path() -> str:
+    return os.path.join(os.path.dirname(config_folder()), "autostart", _AUTOSTART_FILE)
+
+
+def desktop_word(word: str) -> str:
+    """One argument of an Exec line: quoted, then escaped as every value of the file is."""
+    quoted = "".join(f"\\{char}" if char in '"`$\\' else char for char in word)
+    return '"' + quoted.replace("\\", "\\\\").replace("\n", "\\n").replace("%", "%%") + '"'
+
+
+def install(accounts: Sequence[str] = ()) -> str:
+    """Start a watcher with each of the caller's desktop sessions. Returns the entry's path."""
+    _uids(accounts)
+    words = [sys.executable, "-P", "-m", "maxrm", "owner", "watch"]
+    words += [f"--account={account}" for account in accounts]
+    lines = [
+        "[Desktop Entry]",
+        "Type=Application",
+        "Name=maxrm idle watcher",
+        "Comment=Stops guest jobs as soon as you use this machine",
+        f"Exec={' '.join(map(desktop_word, words))}",
+        "NoDisplay=true",
+    ]
+    path = _autostart_path()
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, os.fsencode("".join(f"{line}\n" for line in lines)))
+    return path
+
+
+def uninstall() -> bool:
+    """Remove the autostart entry. False if there was none."""
+    try:
+        os.unlink(_autostart_path())
+    except FileNotFoundError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Runs a job on the caller's own terminal and display."""

@@ -1,0 +1,1 @@
+"""The steps behind Client's calls on batch jobs."""

@@ -1,0 +1,1 @@
+"""Starts, stops, joins and backs up whole pools."""

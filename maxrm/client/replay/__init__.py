@@ -1,0 +1,1 @@
+"""Runs the pool's own code over recorded data."""

@@ -1,0 +1,1 @@
+"""Reads HTCondor submit files. Begin with `submit_file.py`."""

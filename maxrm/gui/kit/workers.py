@@ -1,0 +1,145 @@
+"""Calls that may wait, made off the UI thread and answered on it."""
+
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+from shiboken6 import isValid
+
+from maxrm.model.errors import MaxrmError, Unavailable
+
+T = TypeVar("T")
+Failed = Callable[[MaxrmError], object]
+
+_MOST_THREADS = 12
+
+
+class Workers(QObject):
+    """Threads that last, as a Client keeps sockets for each thread that uses it.
+
+    They are daemons, unlike those of Python's and Qt's pools, so quitting never awaits a call.
+    """
+
+    _posted = Signal(object)
+
+    def __init__(self, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.threads: list[threading.Thread] = []
+        self.stopped = threading.Event()
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def call(
+        self, asker: QObject, work: Callable[[], T], done: Callable[[T], object], failed: Failed
+    ) -> None:
+        """Neither `done` nor `failed` is called once `asker` has been deleted."""
+        if self.stopped.is_set():
+            return
+        self._tasks.put(partial(self._perform, asker, work, done, failed))
+        if not self._idle.acquire(blocking=False) and len(self.threads) < _MOST_THREADS:
+            self.spawn(self._serve)
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        self.threads.append(threading.Thread(target=work, daemon=True))
+        self.threads[-1].start()
+
+    def post(self, act: Callable[[], object]) -> None:
+        """From any thread: do this on the UI thread."""
+        with suppress(RuntimeError):  # this object is gone
+            self._posted.emit(act)
+
+    def ask(self, question: Callable[[], bool]) -> bool:
+        """From a worker: wait for what the UI thread answers. It is no if the work is stopped."""
+        answers: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self.post(lambda: answers.put(question()))
+        while not self.stopped.is_set():
+            with suppress(queue.Empty):
+                return answers.get(timeout=0.5)
+        return False
+
+    def stop(self) -> None:
+        self.stopped.set()
+        for _ in self.threads:
+            self._tasks.put(None)
+
+    def _deliver(self, act: Callable[[], object]) -> None:
+        if not self.stopped.is_set():
+            act()
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            task()
+            self._idle.release()
+
+    def _perform(
+        self, asker: QObject, work: Callable[[], T], done: Callable[[T], object], failed: Failed
+    ) -> None:
+        answer: Callable[[], object]
+        try:
+            answer = partial(done, work())
+        except MaxrmError as error:
+            answer = partial(failed, error)
+        except OSError as error:
+            answer = partial(failed, described(error))
+        except Exception as error:
+            answer = partial(_report_fault, failed, error)
+        self.post(lambda: answer() if isValid(asker) else None)
+
+
+def described(error: OSError) -> MaxrmError:
+    return Unavailable(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _report_fault(failed: Failed, error: Exception) -> None:
+    failed(MaxrmError(f"maxrm met a fault of its own: {error!r}"))
+    raise error
+
+
+class LatestCall:
+    """A question that is asked again and again, of which only the newest matters.
+
+    One is in flight at most, so a pool that is slow or away gathers no backlog.
+    """
+
+    def __init__(
+        self, workers: Workers, asker: QObject, done: Callable[[Any], object], failed: Failed
+    ) -> None:
+        self._workers, self._asker, self._done, self._failed = workers, asker, done, failed
+        self._next: Callable[[], object] | None = None
+        self._wanted = self.busy = False
+
+    def ask(self, work: Callable[[], object]) -> None:
+        """The answer to any earlier question is dropped."""
+        self._next, self._wanted = work, False
+        if not self.busy:
+            self._begin()
+
+    def poll(self, work: Callable[[], object]) -> None:
+        """Ask, unless an answer is on its way."""
+        if not self.busy:
+            self.ask(work)
+
+    def when_idle(self, act: Callable[[], object]) -> Callable[[], object]:
+        """For a timer, which would otherwise drop every answer that is slower than it."""
+        return lambda: None if self.busy else act()
+
+    def forget(self) -> None:
+        self._next, self._wanted = None, False
+
+    def _begin(self) -> None:
+        if work := self._next:
+            self._next, self._wanted, self.busy = None, True, True
+            done, failed = partial(self._end, self._done), partial(self._end, self._failed)
+            self._workers.call(self._asker, work, done, failed)
+
+    def _end(self, tell: Callable[[Any], object], answer: object) -> None:
+        self.busy = False
+        if self._wanted:
+            tell(answer)
+        else:
+            self._begin()

@@ -1,0 +1,1 @@
+"""The job flags, and the text forms of their values."""

@@ -1,0 +1,1 @@
+"""A pool's configuration, keys and reports."""

@@ -1,0 +1,1 @@
+"""What the process of a job or of an array's task is given."""
