@@ -6,8 +6,8 @@ import pwd
 import sys
 
 from maxrm.model.errors import MaxrmError
-from maxrm.monitor_slave.metrics.processes import others_are_hidden
 from maxrm.monitor_slave.owner.presence import REMEDY
+from maxrm.system.linux import proc
 from maxrm.wire.messages import owner
 
 _RESTART = "run maxrm up again"
@@ -31,7 +31,7 @@ def check_sensing(pool_id: str, account: str | None = None) -> dict[str, str | N
         problem, _, remedy = status.reason.partition("; ")
     elif status.sensor == "none":
         problem, remedy = "it has a desktop that cannot be sensed", REMEDY
-    elif not status.dedicated and others_are_hidden():
+    elif not status.dedicated and proc.others_are_hidden():
         problem = "/proc hides other accounts, so guests' load cannot be told from the owner's"
         remedy = "add the pool's account to the group in the gid= option of /proc"
     return {

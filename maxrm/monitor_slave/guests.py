@@ -8,6 +8,7 @@ from maxrm.model.units import format_size
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.load import ResourceShare
 from maxrm.monitor_slave.owner.presence import OwnerFinding
+from maxrm.system.linux import proc
 from maxrm.wire.messages.owner import HEARTBEAT_S, RegisterGuest, Verdict, user_name
 
 _NOTHING = ResourceShare(0.0, 0)
@@ -140,7 +141,6 @@ def _state(
 def _may_be_of(pid: int, uid: int) -> bool:
     """True also for a process that /proc hides."""
     try:
-        with open(f"/proc/{pid}/status", "rb") as file:
-            return int(file.read().partition(b"\nUid:")[2].split()[0]) == uid
-    except (OSError, IndexError):
+        return int(proc.fields(pid)[b"Uid"].split()[0]) == uid
+    except (OSError, LookupError):
         return True

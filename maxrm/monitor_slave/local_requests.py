@@ -10,10 +10,10 @@ from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.host import HostMetrics
 from maxrm.monitor_slave.metrics.probes import boot_clock
-from maxrm.monitor_slave.metrics.processes import descends_from
 from maxrm.monitor_slave.owner.detector import OwnerDetector
 from maxrm.monitor_slave.owner.lending_terms import Caller
 from maxrm.monitor_slave.owner.presence import WatchedDesktop
+from maxrm.system.linux import proc
 from maxrm.wire.messages import owner
 from maxrm.wire.stored import refuse_newer
 
@@ -69,7 +69,7 @@ class LocalRequestHandler:
             user=user,
             admin=link.uid in (0, os.getuid()) or user in self.deployment.config.admins,
             named_owner=self._desk.config.owner,
-            guest=descends_from(link.pid, self._guests.roots),
+            guest=proc.descends_from(link.pid, self._guests.roots),
         )
 
     def _change(self, caller: Caller, request: owner.OwnerRequest) -> None:

@@ -2,25 +2,10 @@
 
 import os
 import signal
-from contextlib import suppress
 
-from maxrm.system.linux import proc, process_control
+from maxrm.system.linux import proc
 from maxrm.system.linux.proc import Process, read_process
-
-
-def send_signal(pid: int, number: int) -> None:
-    """Signal a process, or with a negative number a group, unless it is gone or out of reach."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, number)
-
-
-def kill_marked(mark: int) -> bool:
-    """Kill what a dead supervisor left behind. True if nothing of it was still alive."""
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    found = [read_process(pid) for pid in pids if process_control.is_marked(pid, mark)]
-    for process in filter(None, found):
-        send_signal(process.pid, signal.SIGKILL)
-    return not any(process and process.state != b"Z" for process in found)
+from maxrm.system.linux.process_control import send_signal
 
 
 class ProcessTree:
@@ -52,7 +37,9 @@ class ProcessTree:
 
     def expecting(self, number: int) -> list[int]:
         """The processes that catch the signal, or wait for it."""
-        return [process.pid for process in self.members() if _expects(process.pid, number)]
+        return [
+            process.pid for process in self.members() if proc.expects_signal(process.pid, number)
+        ]
 
     def ask(self, number: int) -> None:
         """Signal the processes that expect it, sparing their wrappers; or else the leader."""
@@ -92,52 +79,3 @@ class ProcessTree:
 
 def threads_of(members: list[Process]) -> list[int]:
     return [thread for process in members for thread in proc.threads(process.pid)]
-
-
-def used_and_mapped_mib(process: Process) -> tuple[float, float]:
-    """Its anonymous and shared memory; and the pages of mapped files, which can be dropped."""
-    try:
-        status = proc.fields(process.pid)
-        return _sum_mib(status, b"RssAnon", b"RssShmem"), _sum_mib(status, b"RssFile")
-    except (OSError, KeyError):  # it has ended
-        return 0.0, 0.0
-
-
-def memory_files_mib(members: list[Process]) -> float:
-    """The size of the open files that live in memory. They count even if nobody maps them."""
-    blocks = {}
-    for process in members:
-        with suppress(OSError):
-            for descriptor in proc.descriptors(process.pid):
-                if descriptor.target.startswith(("/memfd:", "/dev/shm/")):
-                    status = os.stat(descriptor.link)
-                    blocks[status.st_dev, status.st_ino] = status.st_blocks
-    return sum(blocks.values()) * 512 / 2**20
-
-
-def proportional_memory_mib(members: list[Process], files_mib: float = 0.0) -> float:
-    """The memory in use, with shared pages counted once. It is much slower to read than the sum.
-
-    `files_mib` comes from `memory_files_mib`, and may be the very pages that are mapped as shared.
-    """
-    private = shared = 0.0
-    for process in members:
-        try:
-            sizes = proc.fields(process.pid, "smaps_rollup")
-            private += _sum_mib(sizes, b"Pss_Anon")
-            shared += _sum_mib(sizes, b"Pss_Shmem")
-        except (OSError, KeyError):  # it has ended, or hides its maps
-            private += used_and_mapped_mib(process)[0]
-    return private + max(shared, files_mib)
-
-
-def _sum_mib(fields: dict[bytes, bytes], *names: bytes) -> float:
-    return sum(int(fields[name].split()[0]) for name in names) / 1024
-
-
-def _expects(pid: int, number: int) -> bool:
-    try:
-        status = proc.fields(pid, "status")
-    except OSError:
-        return False
-    return bool((int(status[b"SigCgt"], 16) | int(status[b"SigBlk"], 16)) >> (number - 1) & 1)

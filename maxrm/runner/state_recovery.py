@@ -25,7 +25,7 @@ def recreate_folders(pool_id: str, layout: Layout) -> None:
 def living_supervisors(pool_id: str) -> set[int]:
     """Those of this user and pool, found without any file of maxrm's."""
     found = {}
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+    for pid in proc.pids():
         with suppress(OSError):
             is_own = os.stat(f"/proc/{pid}").st_uid == os.geteuid()
             process = proc.read_process(pid) if is_own else None

@@ -21,6 +21,7 @@ from maxrm.sandbox.interrupted_calls import InterruptedCall, SleepTimes
 from maxrm.sandbox.timers import PausedTimer
 from maxrm.system.linux import libc, proc, ptrace
 from maxrm.system.linux.proc import Process
+from maxrm.system.linux.process_control import send_signal
 from maxrm.system.linux.ptrace import Call, Thread, TracedProcess, Tracer
 
 _MOST_ROUNDS = 3
@@ -123,8 +124,7 @@ class Freezer:
             with_zombies = {process.parent for process in members if process.state == b"Z"}
             for process in reversed(members):
                 if process.pid not in pause.stopped_by_job:
-                    with suppress(ProcessLookupError, PermissionError):
-                        os.kill(process.pid, signal.SIGCONT)
+                    send_signal(process.pid, signal.SIGCONT)
                 if process.pid in traced:
                     with suppress(OSError):
                         _resume(traced[process.pid], pause, process.pid in with_zombies)

@@ -7,7 +7,7 @@ from functools import cache
 
 from maxrm.sandbox import ssh_config
 from maxrm.sandbox.errors import SandboxError
-from maxrm.system.linux import libc
+from maxrm.system.linux import libc, proc
 
 # Ids up to this one are left for the supervisor's first threads, and for CRIU while it restores.
 LAST_RESERVED_PID = 1000
@@ -57,9 +57,9 @@ def _refusal(cause: str | None) -> str:
 def _settle_or_exit(uid: int, gid: int, report: tuple[int, ...]) -> None:
     try:
         if uid:
-            libc.write_setting("/proc/self/setgroups", "deny")
-            libc.write_setting("/proc/self/uid_map", f"{uid} {uid} 1")
-            libc.write_setting("/proc/self/gid_map", f"{gid} {gid} 1")
+            proc.write_setting("/proc/self/setgroups", "deny")
+            proc.write_setting("/proc/self/uid_map", f"{uid} {uid} 1")
+            proc.write_setting("/proc/self/gid_map", f"{gid} {gid} 1")
         else:
             # A slave still receives the host's new mounts, such as automounted homes.
             libc.mount(None, "/", libc.MS_REC | libc.MS_SLAVE)
@@ -88,7 +88,7 @@ def last_pid() -> int:
 
 
 def set_last_pid(pid: int) -> None:
-    libc.write_setting(_LAST_PID, str(pid))
+    proc.write_setting(_LAST_PID, str(pid))
 
 
 @cache
@@ -130,7 +130,7 @@ def resume_clocks(clocks: Clocks) -> None:
         for name, then, now in zip(("monotonic", "boottime"), clocks, _kernel_clocks(), strict=True)
     ]
     libc.unshare(libc.CLONE_NEWTIME)
-    libc.write_setting("/proc/self/timens_offsets", "".join(lines))
+    proc.write_setting("/proc/self/timens_offsets", "".join(lines))
     libc.enter_namespace("/proc/self/ns/time_for_children")
 
 

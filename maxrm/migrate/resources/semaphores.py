@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from maxrm.migrate.inventory import Inventory
 from maxrm.migrate.resources.system_v import CREATE_NEW, REMOVE, table
-from maxrm.system.linux import libc
+from maxrm.system.linux import libc, proc
 from maxrm.system.linux.ptrace import Call, TracedProcess
 
 _LAST_USER, _GET_ALL, _SET_ALL = 11, 13, 17
@@ -58,7 +58,7 @@ def passing_blocker(held: Inventory, started_at: float) -> str | None:
 
 def restore(sets: list[SemaphoreSet]) -> None:
     for each in sets:
-        libc.write_setting("/proc/sys/kernel/sem_next_id", str(each.id))
+        proc.write_setting("/proc/sys/kernel/sem_next_id", str(each.id))
         libc.call("semget", each.key, len(each.values), CREATE_NEW | each.mode)
         libc.call(
             "semctl", each.id, 0, _SET_ALL, (ctypes.c_ushort * len(each.values))(*each.values)

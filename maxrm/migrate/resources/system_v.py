@@ -15,7 +15,7 @@ from msgspec import Struct
 from maxrm.migrate.errors import undoing
 from maxrm.migrate.inventory import Inventory
 from maxrm.migrate.resources.nameless_files import vacate
-from maxrm.system.linux import libc
+from maxrm.system.linux import libc, proc
 from maxrm.system.linux.proc import Mapping
 from maxrm.system.linux.ptrace import Call, Tracer
 
@@ -91,7 +91,7 @@ def enter_own_namespace() -> None:
 
 def restore(segments: list[SharedSegment], image: str) -> None:
     for segment in segments:
-        libc.write_setting("/proc/sys/kernel/shm_next_id", str(segment.id))
+        proc.write_setting("/proc/sys/kernel/shm_next_id", str(segment.id))
         flags = CREATE_NEW | segment.mode & _PERMISSIONS
         libc.call("shmget", segment.key, segment.size, flags)
         with _attached(segment, 0) as memory, open(os.path.join(image, segment.part), "rb") as file:

@@ -5,12 +5,12 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from maxrm.monitor_slave.metrics.processes import ProcessTable, arguments
+from maxrm.monitor_slave.metrics.processes import ProcessTable
+from maxrm.system.linux import proc
 from maxrm.wire.messages.owner import dial, peer
 
 _X_SOCKET = re.compile(r"@?/tmp/\.X11-unix/X(\d+)")
 _WAYLAND_SOCKET = re.compile(r"/.*/wayland-\d+")
-_LISTENING = " 00010000 "
 
 
 class Display(NamedTuple):
@@ -25,13 +25,11 @@ class Display(NamedTuple):
 
 class DisplayFinder:
     def __init__(self) -> None:
-        self._servers: dict[tuple[str, str], tuple[int, Display]] = {}  # by path and inode
+        self._servers: dict[tuple[str, int], tuple[int, Display]] = {}  # by path and inode
 
     def find(self, table: ProcessTable, roots: frozenset[int]) -> tuple[Display, ...]:
         """All but those of the guests below `roots`, and the X servers in Wayland desktops."""
-        with open("/proc/net/unix", encoding="utf-8", errors="replace") as file:
-            rows = [line.split(None, 7) for line in file if _LISTENING in line and "/" in line]
-        sockets = [(row[7].rstrip("\n"), row[6]) for row in rows if len(row) == 8]
+        sockets = proc.listening_unix_sockets()
         guests = table.tree(roots)
         found = {
             path: Display(path, _uid(path))
@@ -67,7 +65,9 @@ def _x_server(path: str) -> tuple[int, Display]:
         return 0, Display(name, _uid(path.lstrip("@")))
     with link:
         pid, uid = peer(link)
-    words = arguments(pid)
+    words = []
+    with suppress(OSError):
+        words = proc.arguments(pid)
     return pid, Display(
         name, uid, words[words.index("-auth") + 1] if "-auth" in words[:-1] else None
     )

@@ -17,9 +17,9 @@ from maxrm.monitor_slave.metrics.facts import (
 )
 from maxrm.monitor_slave.metrics.load import Sampler
 from maxrm.monitor_slave.metrics.probes import Mailbox, PeriodicProbe
-from maxrm.monitor_slave.metrics.processes import descends_from
 from maxrm.monitor_slave.metrics.slow_readings import SlowReadings, take_slow_readings
 from maxrm.monitor_slave.owner.opt_out import OptOut
+from maxrm.system.linux import proc
 from maxrm.wire.messages.monitoring import REPORT_S
 
 _DAY_S = 86_400.0
@@ -121,4 +121,4 @@ class HostMetrics:
         return interface
 
     def _read_gpus(self) -> gpu.GpuReading:
-        return gpu.read_gpus(lambda pid: descends_from(pid, self.sampler.roots))
+        return gpu.read_gpus(lambda pid: proc.descends_from(pid, self.sampler.roots))

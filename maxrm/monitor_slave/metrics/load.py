@@ -8,13 +8,9 @@ import psutil
 
 from maxrm.monitor_slave.metrics.displays import Display, DisplayFinder
 from maxrm.monitor_slave.metrics.probes import boot_clock
-from maxrm.monitor_slave.metrics.processes import (
-    ProcessTable,
-    UsageMeter,
-    arguments,
-    others_are_hidden,
-)
+from maxrm.monitor_slave.metrics.processes import ProcessTable, UsageMeter
 from maxrm.monitor_slave.metrics.terminals import TerminalFinder, UserTerminal
+from maxrm.system.linux import proc
 
 _LEAST_FREE_SHARE = 0.05
 _MOST_RESERVE_MIB = 2048
@@ -71,8 +67,10 @@ def _cpu_times() -> tuple[float, float]:
 def _services_root() -> int:
     """The keeper, below which are the pool's services on this host."""
     parent = os.getppid()
-    kept = any(word.startswith("maxrm.pool") for word in arguments(parent))
-    return parent if kept else os.getpid()
+    with suppress(OSError):
+        if any(word.startswith("maxrm.pool") for word in proc.arguments(parent)):
+            return parent
+    return os.getpid()
 
 
 class Sampler:
@@ -134,7 +132,7 @@ class Sampler:
         pool = [by_root[root] for root in table.tops({*roots, self._services})]
         owner_percent = max(cpu_percent - sum(share.cpu_percent for share in pool), 0.0)
         # The use of a guest that cannot be seen must not pass for the owner's.
-        known = before is not None and not (roots and others_are_hidden())
+        known = before is not None and not (roots and proc.others_are_hidden())
         guest_percent = min(sum(share.cpu_percent for share in guests), cpu_percent)
         return HostLoad(
             at=now,

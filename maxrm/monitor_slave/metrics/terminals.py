@@ -3,7 +3,8 @@
 import os
 from typing import NamedTuple
 
-from maxrm.monitor_slave.metrics.processes import ProcessTable, others_are_hidden
+from maxrm.monitor_slave.metrics.processes import ProcessTable
+from maxrm.system.linux import proc
 
 ACCESS_STEP_S = 8  # the kernel moves a terminal's access time once in each such step
 
@@ -38,7 +39,7 @@ class TerminalFinder:
             table.scan(roots, full=True)
             holders = _holders(table, roots)
         self._looked_for = stamps
-        if devices and others_are_hidden():
+        if devices and proc.others_are_hidden():
             job_uids = frozenset()
         found = []
         for path, status in devices.items():

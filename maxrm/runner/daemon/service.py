@@ -19,7 +19,7 @@ from maxrm.runner.streams.helpers import in_background
 from maxrm.runner.streams.hub import ChannelHub
 from maxrm.runner.supervision.slave_link import RunnerRegistration
 from maxrm.runner.supervision.supervisor import RunnerContext
-from maxrm.system.linux import process_control
+from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import find_parents
 from maxrm.wire import stored
 from maxrm.wire.folders import protect_from_tmpfiles
@@ -65,8 +65,8 @@ class Runner:
     def run(self) -> None:
         loop = self._loop
         protect_from_tmpfiles(self._layout.state)
-        process_control.name_process(b"maxrm-runner")
-        process_control.adopt_orphans()
+        libc.name_process(b"maxrm-runner")
+        libc.adopt_orphans()
         host_cpus()  # read once here, so that no supervisor has to
         children = process_control.signal_pipe(signal.SIGCHLD)
         loop.add_reader(children, lambda: _reap(children))

@@ -9,11 +9,11 @@ from maxrm.model.errors import MaxrmError
 from maxrm.runner import layout
 from maxrm.runner.channel import SocketChannel
 from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted
-from maxrm.runner.process_tree import kill_marked
 from maxrm.runner.state_recovery import FileIdentity
 from maxrm.runner.supervision.slave_link import uid_of
 from maxrm.runner.supervision.supervisor import RunnerContext, supervise
 from maxrm.system.linux.cgroups import Cgroup
+from maxrm.system.linux.process_control import kill_marked
 from maxrm.wire.messages import owner
 from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Report, StartAttempt
 from maxrm.wire.transport.frames import frame

@@ -1,6 +1,5 @@
 """Keeps a job's threads on as many CPUs as it asked for, and changes those when better are free."""
 
-import ctypes
 import os
 import time
 from collections.abc import Collection, Iterator
@@ -9,10 +8,10 @@ from typing import NamedTuple
 
 from maxrm.runner.job_setup.cpu_claims import CpuClaims, CpuLoad, host_cpus
 from maxrm.runner.process_tree import ProcessTree, threads_of
+from maxrm.system.linux import libc
 from maxrm.system.linux.proc import Process
 
 _REVIEW_S = 0.9  # a little under the time between two samples of a job
-_current_cpu = ctypes.CDLL(None).sched_getcpu
 
 
 class _Ticks(NamedTuple):
@@ -46,7 +45,7 @@ class Affinity:
             return
         before = self._cpus
         # The kernel has just woken this process on the CPU that it found least busy.
-        self._claims.take(self._count, before or (_current_cpu(),))
+        self._claims.take(self._count, before or (libc.current_cpu(),))
         self._cpus = self._claims.held or before
         if before and self._cpus != before:
             self._gather(self._tree.members())

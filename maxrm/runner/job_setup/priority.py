@@ -7,13 +7,13 @@ from contextlib import contextmanager, suppress
 
 from maxrm.runner.job_setup.program import CannotStart
 from maxrm.runner.process_tree import threads_of
-from maxrm.system.linux import process_control
+from maxrm.system.linux import libc, proc
 from maxrm.system.linux.proc import Process
 
 
 def make_oom_first(pid: int) -> None:
     with suppress(OSError):
-        _write(f"/proc/{pid}/oom_score_adj", b"1000")
+        proc.write_setting(f"/proc/{pid}/oom_score_adj", "1000")
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def make_idle(thread: int = 0) -> None:
     with suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, thread, 19)
         os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-    process_control.set_idle_io(thread)
+    libc.set_idle_io(thread)
 
 
 def make_all_idle(members: list[Process]) -> None:
@@ -93,7 +93,7 @@ class Autogroups:
         """False if it must be tried again: without root, a host allows ten changes a second."""
         if session not in self._lowered:
             try:
-                _write(f"/proc/{pid}/autogroup", b"19")
+                proc.write_setting(f"/proc/{pid}/autogroup", "19")
             except BlockingIOError:
                 return False
             except OSError:
@@ -106,11 +106,3 @@ class Autogroups:
         # A child that has not yet been moved would take the supervisor's own session down.
         own = os.getsid(0)
         return all(self.lower(p.pid, p.session) for p in members if p.session != own)
-
-
-def _write(path: str, value: bytes) -> None:
-    fd = os.open(path, os.O_WRONLY)
-    try:
-        os.write(fd, value)
-    finally:
-        os.close(fd)

@@ -18,13 +18,7 @@ from maxrm.runner.job_setup.affinity import Affinity
 from maxrm.runner.job_setup.program import CannotStart, Program
 from maxrm.runner.job_setup.ulimits import Ulimits
 from maxrm.runner.layout import Layout
-from maxrm.runner.process_tree import (
-    ProcessTree,
-    memory_files_mib,
-    proportional_memory_mib,
-    send_signal,
-    used_and_mapped_mib,
-)
+from maxrm.runner.process_tree import ProcessTree
 from maxrm.runner.supervision.attempt_policy import LEASE_EXPIRED, CheckpointFailure
 from maxrm.runner.supervision.leftovers import Leftovers
 from maxrm.runner.supervision.logs import Logs
@@ -33,7 +27,13 @@ from maxrm.sandbox.environment import MOVABLE_DEFAULTS
 from maxrm.sandbox.freezer import Freezer
 from maxrm.system.linux import proc, process_control
 from maxrm.system.linux.cgroups import Cgroup
+from maxrm.system.linux.memory_use import (
+    memory_files_mib,
+    proportional_memory_mib,
+    used_and_mapped_mib,
+)
 from maxrm.system.linux.proc import Process
+from maxrm.system.linux.process_control import send_signal
 from maxrm.wire.messages.orders import Image, Mobility, StartAttempt
 from maxrm.wire.transport.loop import Callback, Loop
 

@@ -4,6 +4,7 @@ import os
 import stat
 from collections import Counter
 
+from maxrm.system.linux import proc
 from maxrm.system.linux.proc import Process
 
 GRACE_S = 0.5  # for any of them to end
@@ -32,10 +33,10 @@ class Leftovers:
         return [process for process in members if process.pid not in filters]
 
     def note_killed(self, processes: list[Process]) -> None:
-        """Call it before they are killed, while they still have names."""
+        """Call this before they are killed, since it leaves out those that are exiting."""
         for process in processes:
-            if process.state != b"Z" and (name := _name_of(process.pid)):
-                self._killed.setdefault(process.pid, name)
+            if process.name and process.state != b"Z" and not proc.is_exiting(process.pid):
+                self._killed.setdefault(process.pid, _printable(process.name))
 
     def notice(self) -> str:
         """What the job's user should be told, if anything was killed."""
@@ -55,11 +56,7 @@ class Leftovers:
         return stat.S_ISFIFO(status.st_mode) and (status.st_dev, status.st_ino) != self._job_input
 
 
-def _name_of(pid: int) -> str:
-    """Empty for a process that is gone, or is already exiting and so has no memory left."""
-    try:
-        with open(f"/proc/{pid}/statm", "rb") as memory, open(f"/proc/{pid}/comm", "rb") as file:
-            name = b"" if memory.read(2) == b"0 " else file.read().rstrip(b"\n")
-    except OSError:
-        return ""
-    return "".join(c if c.isprintable() else "?" for c in name.decode(errors="replace"))
+def _printable(name: str) -> str:
+    return "".join(
+        c if c.isprintable() else "?" for c in os.fsencode(name).decode(errors="replace")
+    )

@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from maxrm.model.jobs import Outcome
 from maxrm.runner.job_setup.program import CannotStart
 from maxrm.runner.supervision.attempt_policy import LEASE_EXPIRED
-from maxrm.system.linux import process_control
+from maxrm.system.linux import libc
 from maxrm.wire.messages.orders import Launch
 from maxrm.wire.transport.loop import Loop
 
@@ -243,7 +243,7 @@ class Logs:
 
     def _copy_until(self, stop: int) -> None:
         if self._guest:
-            process_control.set_idle_io(0)
+            libc.set_idle_io(0)
         while self._flowing:
             waiting = select.poll()
             for fd in (stop, *(log.pipe for log in self._flowing)):

@@ -23,7 +23,7 @@ from maxrm.runner.supervision.attempt import SupervisedAttempt
 from maxrm.runner.supervision.attempt_policy import EndRequest
 from maxrm.runner.supervision.job import SupervisorContext
 from maxrm.runner.supervision.watchdog import Watchdog
-from maxrm.system.linux import process_control
+from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import Cgroup, CgroupParents
 from maxrm.wire.folders import protect_from_tmpfiles
 from maxrm.wire.messages.orders import AttemptEnded, StartAttempt
@@ -57,8 +57,8 @@ def supervise(
         process_control.close_all_but(each.fileno() for each in sockets)
         os.setsid()
         sockets[1].listen()  # again, so that a later runner's peer credentials name this process
-        process_control.name_process(state_recovery.SUPERVISOR_NAME.encode())
-        process_control.adopt_orphans()
+        libc.name_process(state_recovery.SUPERVISOR_NAME.encode())
+        libc.adopt_orphans()
         if unmovable:
             process_control.mark_descendants(mark)
         protect_from_tmpfiles(site.layout.state)

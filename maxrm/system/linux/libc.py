@@ -1,4 +1,7 @@
-"""The Linux system calls that Python 3.11 lacks. Each raises OSError."""
+"""The Linux system calls that Python 3.11 lacks. This is the only module that loads libc.
+
+A function raises OSError, unless its docstring says that it ignores errors.
+"""
 
 import ctypes
 import os
@@ -18,13 +21,21 @@ _SYS_PIDFD_OPEN, _SYS_CLONE3, _SYS_PIDFD_GETFD = 434, 435, 438  # the same on ev
 _MS_BIND, _MNT_DETACH = 0x1000, 2
 _AT_FDCWD, _STATX_BTIME, _STATX_BTIME_WORD = -100, 0x800, 10
 _CLONE_CHILD_CLEARTID, _CLONE_CHILD_SETTID = 0x200000, 0x1000000
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _PR_GET_TID_ADDRESS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 40, 47, 2
 _CAPABILITY_VERSION_3 = 0x20080522
 _SYNC_FILE_RANGE_WRITE = 2
+_IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
+_SYS_IOPRIO_SET = {
+    "x86_64": 251, "i686": 289, "aarch64": 30, "riscv64": 30, "loongarch64": 30, "armv7l": 314,
+    "ppc64le": 273, "ppc64": 273, "s390x": 282,
+}.get(os.uname().machine)  # fmt: skip
 
 # PyDLL keeps the interpreter's lock during a call, as a fork needs.
 _libc = ctypes.PyDLL(None, use_errno=True)
 _blocking_libc = ctypes.CDLL(None, use_errno=True)
+# These are looked up now, so that a job's start does not pay for it.
+_syscall, _sched_getcpu = _libc.syscall, _libc.sched_getcpu
 
 
 def _checked(result: int) -> int:
@@ -45,6 +56,28 @@ def _prctl(option: int, second: object, third: int = 0) -> None:
     _checked(_libc.prctl(c_int(option), second, c_ulong(third), c_ulong(0), c_ulong(0)))
 
 
+def name_process(name: bytes) -> None:
+    """Set the name that `top` shows for this process. Ignores errors."""
+    _libc.prctl(_PR_SET_NAME, name, 0, 0, 0)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of each descendant whose own parent dies. Ignores errors."""
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, c_ulong(1), 0, 0, 0)
+
+
+def set_idle_io(thread: int) -> None:
+    """Let a thread use a disk only when nobody else does. 0 is the caller. Ignores errors."""
+    if _SYS_IOPRIO_SET is not None:
+        _syscall(_SYS_IOPRIO_SET, _IOPRIO_WHO_PROCESS, thread, _IOPRIO_IDLE)
+
+
+def current_cpu() -> int:
+    """The CPU on which the caller runs, or -1 if the kernel does not tell."""
+    cpu: int = _sched_getcpu()
+    return cpu
+
+
 def fork_with(flags: int) -> int:
     """`os.fork` into new namespaces. The caller must have one thread, as libc is not told."""
     # libc caches its thread id at this address; its own fork has the kernel renew it likewise.
@@ -54,7 +87,7 @@ def fork_with(flags: int) -> int:
         flags |= _CLONE_CHILD_SETTID | _CLONE_CHILD_CLEARTID
     arguments = (c_uint64 * 8)(flags, 0, tid_address.value, 0, signal.SIGCHLD)
     _libc.PyOS_BeforeFork()
-    pid: int = _libc.syscall(c_long(_SYS_CLONE3), arguments, c_ulong(ctypes.sizeof(arguments)))
+    pid: int = _syscall(c_long(_SYS_CLONE3), arguments, c_ulong(ctypes.sizeof(arguments)))
     number = ctypes.get_errno()
     if pid == 0:
         _libc.PyOS_AfterFork_Child()
@@ -122,17 +155,8 @@ def created_at(path: str) -> float | None:
     return float(seconds + nanoseconds / 1e9) if status[0] & _STATX_BTIME else None
 
 
-def write_setting(path: str, text: str) -> None:
-    """Write a file of /proc, which wants its value in one call."""
-    fd = os.open(path, os.O_WRONLY)
-    try:
-        os.write(fd, text.encode())
-    finally:
-        os.close(fd)
-
-
 def start_writeback(fd: int) -> None:
-    """Have the disk start on a file's dirty pages, so that a later fsync has little to wait for."""
+    """Start writing a file's dirty pages, so that a later fsync is quick. Ignores errors."""
     _libc.sync_file_range(fd, c_uint64(0), c_uint64(0), _SYNC_FILE_RANGE_WRITE)
 
 

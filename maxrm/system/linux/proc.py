@@ -1,23 +1,37 @@
-"""What /proc says of a process. Unless it says otherwise, each function raises OSError."""
+"""Reads /proc. A function raises OSError unless its docstring names another result.
+
+The node daemon and the monitor slave import this on every workstation, so keep its imports light.
+"""
 
 import os
+from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
 
 DELETED = " (deleted)"  # /proc appends this to the path of a file that has lost its name
 
 _PAGE_MIB = os.sysconf("SC_PAGE_SIZE") / 2**20
-_TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+_TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+_LISTENING = " 00010000 "  # the flags of a listening socket in /proc/net/unix
 
 
 class Process(NamedTuple):
+    """The fields of /proc/PID/stat that maxrm uses."""
+
     pid: int
-    state: bytes
+    name: str
+    state: bytes  # such as b"R", b"T" for stopped or b"Z" for a zombie
     parent: int
     session: int
-    cpu_s: float  # with that of the children that it has reaped
+    terminal: int  # the device number of its controlling terminal, or 0
+    cpu_s: float  # includes the children that it has reaped
+    start_ticks: int  # clock ticks from boot to its start
     resident_mib: float
-    name: str
+
+    @property
+    def started_s(self) -> float:
+        """Seconds from boot to its start."""
+        return self.start_ticks / _TICKS_PER_S
 
 
 class Mapping(NamedTuple):
@@ -65,17 +79,60 @@ class Descriptor(NamedTuple):
         return int(details["flags"], 8), int(details["pos"])
 
 
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def read_process(pid: int) -> Process | None:
-    """None if it is gone."""
+    """Return None if the process is gone or hidden. The id may be that of a thread."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            head, _, tail = file.read(1024).rpartition(b")")
-        fields, name = tail.split(), os.fsdecode(head.partition(b"(")[2])
-        cpu_s = sum(map(int, fields[11:15])) * _TICK_S
-        resident_mib = int(fields[21]) * _PAGE_MIB
-        return Process(pid, fields[0], int(fields[1]), int(fields[3]), cpu_s, resident_mib, name)
+            head, _, tail = file.read(2048).rpartition(b")")
+        words = tail.split()
+        return Process(
+            pid,
+            os.fsdecode(head.partition(b"(")[2]),
+            words[0],
+            int(words[1]),
+            int(words[3]),
+            int(words[4]),
+            sum(map(int, words[11:15])) / _TICKS_PER_S,
+            int(words[19]),
+            int(words[21]) * _PAGE_MIB,
+        )
     except (OSError, IndexError):
         return None
+
+
+def descends_from(pid: int, roots: Container[int]) -> bool:
+    """Whether the process is one of `roots`, or a descendant of one."""
+    while pid > 0 and pid not in roots:
+        process = read_process(pid)
+        pid = process.parent if process else 0
+    return pid > 0
+
+
+def others_are_hidden() -> bool:
+    """Whether /proc shows only this account's processes, as with the hidepid option."""
+    return read_process(1) is None
+
+
+def expects_signal(pid: int, number: int) -> bool:
+    """Whether the process catches or blocks the signal. False if the process is gone."""
+    try:
+        status = fields(pid)
+    except OSError:
+        return False
+    return bool((int(status[b"SigCgt"], 16) | int(status[b"SigBlk"], 16)) >> (number - 1) & 1)
+
+
+def is_exiting(pid: int) -> bool:
+    """Whether the process is gone, or has already given up its memory."""
+    try:
+        with open(f"/proc/{pid}/statm", "rb") as file:
+            return file.read(2) == b"0 "
+    except OSError:
+        return True
 
 
 def fields(pid: int, name: str = "status") -> dict[bytes, bytes]:
@@ -126,6 +183,23 @@ def descriptors(pid: int) -> list[Descriptor]:
 def arguments(pid: int) -> list[str]:
     with open(f"/proc/{pid}/cmdline", "rb") as file:
         return os.fsdecode(file.read()).split("\0")
+
+
+def listening_unix_sockets() -> list[tuple[str, int]]:
+    """The address and inode of each one that has a name. An abstract address begins with "@"."""
+    with open("/proc/net/unix", encoding="utf-8", errors="replace") as file:
+        rows = [line.split(None, 7) for line in file if _LISTENING in line]
+    named = (row for row in rows if len(row) == 8 and row[6].isdecimal())
+    return [(row[7].rstrip("\n"), int(row[6])) for row in named]
+
+
+def write_setting(path: str, text: str) -> None:
+    """Write a file of /proc, which needs its whole value in one call."""
+    fd = os.open(path, os.O_WRONLY)
+    try:
+        os.write(fd, text.encode())
+    finally:
+        os.close(fd)
 
 
 class Descendants:

@@ -1,6 +1,5 @@
-"""The Linux facilities that the standard library does not wrap."""
+"""Signals, descriptors and marks with which a process controls itself and its descendants."""
 
-import ctypes
 import fcntl
 import os
 import resource
@@ -8,32 +7,15 @@ import signal
 from collections.abc import Iterable
 from contextlib import suppress
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_prctl, _syscall = _libc.prctl, _libc.syscall
+from maxrm.system.linux import proc
 
-_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _RLIMIT_LOCKS = 10
-_IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
-_IOPRIO_SET = {
-    "x86_64": 251, "i686": 289, "aarch64": 30, "riscv64": 30, "loongarch64": 30, "armv7l": 314,
-    "ppc64le": 273, "ppc64": 273, "s390x": 282,
-}.get(os.uname().machine)  # fmt: skip
 
 
-def name_process(name: bytes) -> None:
-    """What `top` calls this process."""
-    _prctl(_PR_SET_NAME, name, 0, 0, 0)
-
-
-def adopt_orphans() -> None:
-    """Descendants whose parent dies become this process's children, and so cannot slip away."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
-
-
-def set_idle_io(thread: int) -> None:
-    """Let a thread use a disk only when nobody else does; 0 is the caller."""
-    if _IOPRIO_SET is not None:
-        _syscall(_IOPRIO_SET, _IOPRIO_WHO_PROCESS, thread, _IOPRIO_IDLE)
+def send_signal(pid: int, number: int) -> None:
+    """Signal a process, or a group if `pid` is negative. Do nothing if it is gone or not ours."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
 
 
 def mark_descendants(mark: int) -> None:
@@ -46,7 +28,15 @@ def mark_descendants(mark: int) -> None:
         resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
 
 
-def is_marked(pid: int, mark: int) -> bool:
+def kill_marked(mark: int) -> bool:
+    """Kill each process that has the mark. Return True if none of them was still alive."""
+    found = [proc.read_process(pid) for pid in proc.pids() if _is_marked(pid, mark)]
+    for process in filter(None, found):
+        send_signal(process.pid, signal.SIGKILL)
+    return not any(process and process.state != b"Z" for process in found)
+
+
+def _is_marked(pid: int, mark: int) -> bool:
     try:
         return resource.prlimit(pid, _RLIMIT_LOCKS)[0] == mark
     except OSError:
