@@ -10,9 +10,9 @@ from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.policy import Policy
-from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state.records import AttemptPlaced
 from maxrm.scheduler.core.state_machine import Scheduler
+from maxrm.scheduler.core.wiring import new_state
 from maxrm.wire.rpc.requests import SubmitJob
 
 JOB = JobSpec(command=("true",), folder="/", cpus=4, memory_mib=4096, os="Linux", tags=("trial",))
@@ -61,7 +61,7 @@ def place_test_job(round: int, config: PoolConfig, policies: Mapping[str, Policy
     hosts = tuple(HostConfig(name=name, tags=host.tags) for name, host in table.items())
     config = replace(config, hosts=hosts, queues=(), groups=(), limits=(), clusters=())
     reports = [HostReport(name, host.sample, host.facts(name)) for name, host in table.items()]
-    scheduler = Scheduler(State(), config, policies, "trial")
+    scheduler = Scheduler(new_state(), config, policies, "trial")
     happenings = (
         events.Elected(1, ""),
         events.HostsReported(reports),

@@ -17,8 +17,8 @@ from maxrm.model.pools.simulation import (
 )
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state_machine import Scheduler
+from maxrm.scheduler.core.wiring import new_state
 from maxrm.scheduler.policies import load_policies
 from maxrm.simulate.hosts import SimulatedHosts
 from maxrm.simulate.owners import AWAY, SimulatedOwners
@@ -68,7 +68,7 @@ class Simulation:
             lease_s=1e12,
             policy=policy,
         )
-        self._scheduler = Scheduler(State(), config, load_policies(config), "")
+        self._scheduler = Scheduler(new_state(), config, load_policies(config), "")
 
     def run(self, progress: Callable[[float], None]) -> SimulationResult:
         hosts, owners, jobs, submitted = self._hosts, self._owners, self._jobs, 0

@@ -12,8 +12,8 @@ from maxrm.migrate.images.manifest import Manifest
 from maxrm.model.pools.deployment import Deployment
 from maxrm.pool.state.memberships import Entry
 from maxrm.pool.state.record import Record as PoolRecord
-from maxrm.scheduler.core.state.durable import Ledger, StatePart
-from maxrm.scheduler.core.state_machine import Record
+from maxrm.scheduler.core.state.durable import Ledger
+from maxrm.scheduler.core.wiring import PARTS, RECORDS
 from maxrm.wire.messages.orders import Order, Report
 
 PUBLIC = ("maxrm.client", "maxrm.policy", "maxrm.gui.widgets")
@@ -62,7 +62,7 @@ def commands(command=maxrm, path="maxrm"):
 
 
 def stored_shapes():
-    roots = [*Record.kinds.values(), *StatePart.kinds.values(), Ledger, Deployment, Manifest]
+    roots = [*RECORDS, *PARTS, Ledger, Deployment, Manifest]
     found = {}
 
     def visit(kind):

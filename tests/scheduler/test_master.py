@@ -5,15 +5,14 @@ FAULT = """
 import sys
 
 if "maxrm.scheduler" in sys.orig_argv:
-    import maxrm.scheduler.core.state_machine
-    from maxrm.scheduler.core.state.leader import SERVERS
+    from maxrm.scheduler.core.wiring import REQUEST_HANDLERS
     from maxrm.wire.rpc.requests import SubmitJob
 
-    def serve(core, asked, submit=SERVERS[SubmitJob]):
+    def serve(core, asked, submit=REQUEST_HANDLERS[SubmitJob]):
         answer = submit(core, asked)
         return 1 / 0 if asked.request.spec.name == "poison" else answer
 
-    SERVERS[SubmitJob] = serve
+    REQUEST_HANDLERS[SubmitJob] = serve
 """
 
 

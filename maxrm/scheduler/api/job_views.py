@@ -163,7 +163,7 @@ class JobViews:
             return state, job.reason or self._queue_reason(submission, job)
         if job.phase not in PLACED:
             return state, job.reason
-        link, move = self._core.runs[job.id].link, self._core.moves.get(job.id)
+        link, move = self._core.runs[job.id].link, self._core.migration.moves.get(job.id)
         if link.problem:
             return state, f"{link.host} is out of reach, and it may still be running there"
         if move and move.goal != "keep":

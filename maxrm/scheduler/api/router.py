@@ -12,7 +12,7 @@ from maxrm.scheduler.api.query_queue import QueryQueue
 from maxrm.scheduler.api.server import RpcCall, RpcServer
 from maxrm.scheduler.api.subscriptions import JobWaits, PoolWatchers
 from maxrm.scheduler.core.events import Asked, Reply
-from maxrm.scheduler.core.state.leader import SERVERS
+from maxrm.scheduler.core.wiring import REQUEST_HANDLERS
 from maxrm.wire.rpc.requests import AwaitJobs, Watch
 from maxrm.wire.transport.codec import decode
 
@@ -39,7 +39,9 @@ class RequestRouter:
 
     def __init__(self, desk: RequestContext, door: RpcServer) -> None:
         self._desk, self._door = desk, door
-        self._kinds = {k.__name__: k for k in (*SERVERS, *ANSWERERS, *PREPARERS, AwaitJobs, Watch)}
+        self._kinds = {
+            k.__name__: k for k in (*REQUEST_HANDLERS, *ANSWERERS, *PREPARERS, AwaitJobs, Watch)
+        }
         self._undecided: dict[bytes, list[RpcCall]] = {}
         self._queries = QueryQueue()
         self._waits = JobWaits(desk, door)
@@ -63,7 +65,7 @@ class RequestRouter:
                 "the pool's maxrm does not know this request; ask its admin to upgrade"
             )
         request: Any = decode(visit.question.body, kind)
-        if kind not in SERVERS and kind not in PREPARERS:
+        if kind not in REQUEST_HANDLERS and kind not in PREPARERS:
             self._queries.add(visit, request)
             return None
         asked = Asked(visit.id, visit.user, request)

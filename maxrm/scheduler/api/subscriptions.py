@@ -99,7 +99,11 @@ class JobWaits:
         core = self._desk.core
         run = core.runs.get(id)
         if request.until == "settled":
-            return not (id in core.moves or id in core.departures or (run and run.evicting))
+            return not (
+                id in core.migration.moves
+                or id in core.migration.queued_moves
+                or (run and run.evicting)
+            )
         if request.until == "ended":
             return False
         if run is None:

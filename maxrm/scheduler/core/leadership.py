@@ -4,6 +4,7 @@ from maxrm.scheduler.core.accounting.fair_share import HalfLifeChanged, PastUse
 from maxrm.scheduler.core.events import Configured, Elected
 from maxrm.scheduler.core.execution import host_health, runs
 from maxrm.scheduler.core.execution.links import connect, extend_lease, link_to
+from maxrm.scheduler.core.execution.preemption import Suspended
 from maxrm.scheduler.core.hosts import HostTable
 from maxrm.scheduler.core.placement.demands import demand_of
 from maxrm.scheduler.core.reconciliation.reports import FORMER_MASTER_SILENT
@@ -24,7 +25,7 @@ def become_leader(core: LeaderState, event: Elected) -> None:
         extend_lease(core, run.link, state.ledger.longest_lease_s)
         connect(core, run.link)
         if job.preempted:
-            core.preempted.add(job.id)
+            core.memory(Suspended).jobs.add(job.id)
     state.stirred.update(number for number, each in state.submissions.items() if each.gated)
     if former != event.host and (host := core.hosts.by_name.get(former)):
         host_health.set_aside(core, host, FORMER_MASTER_SILENT, _SUSPECT_S)
@@ -38,7 +39,7 @@ def reconfigure(core: LeaderState, event: Configured) -> None:
         core.config = config
         _build_host_table(core)
     core.config, core.policies, core.dirty = config, event.policies, True
-    core.old_leases_end_at = core.now.steady + 2 * ledger.longest_lease_s
+    core.runners.old_leases_end_at = core.now.steady + 2 * ledger.longest_lease_s
     if config.lease_s > ledger.longest_lease_s:
         core.record(LeaseChanged(config.lease_s))
     if config.half_life_s != core.state.part(PastUse).half_life_s:

@@ -1,7 +1,6 @@
 """The scheduler's one entry: the live service, the spare's trial and the simulator all use it."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from maxrm.model.errors import MaxrmError
@@ -10,31 +9,10 @@ from maxrm.scheduler.core.events import Asked, Configured, Elected, Now, Reply
 from maxrm.scheduler.core.leadership import become_leader, reconfigure
 from maxrm.scheduler.core.policy import Policy
 from maxrm.scheduler.core.state.durable import State
-from maxrm.scheduler.core.state.leader import HANDLERS, SERVERS, Instruction, LeaderState
+from maxrm.scheduler.core.state.leader import Instruction, LeaderState
 from maxrm.scheduler.core.state.records import Record, RequestServed
+from maxrm.scheduler.core.wiring import EVENT_HANDLERS, REQUEST_HANDLERS
 from maxrm.wire.transport.codec import encode
-
-# Importing one of these adds its records, its parts of the state and its handlers.
-_FEATURES = (
-    "execution.host_health",
-    "reconciliation.reports",
-    "reconciliation.outages",
-    "admin.backup_restore",
-    "migration.migration_policy",
-    "queue.submissions",
-    "queue.changes",
-    "queue.dispatch",
-    "queue.spools",
-    "cron.entries",
-    "reservations.booking",
-    "accounting.budgets",
-    "accounting.statistics",
-    "admin.host_maintenance",
-    "queue.wake_on_lan",
-    "admin.retention",
-)
-for _feature in _FEATURES:
-    import_module(f"maxrm.scheduler.core.{_feature}")
 
 
 class Scheduler:
@@ -42,7 +20,7 @@ class Scheduler:
         self, state: State, config: PoolConfig, policies: Mapping[str, Policy], account: str
     ) -> None:
         """`account` is the user who runs the pool. The first event must be Elected."""
-        self.core = LeaderState(state, config, policies, account)
+        self.core = LeaderState(state, config, policies, account, EVENT_HANDLERS)
 
     def handle(self, event: object, now: Now) -> list[Instruction]:
         """What is to be done about an event, in order. Its records are applied already."""
@@ -56,8 +34,7 @@ class Scheduler:
             event = Configured(core.config, core.policies)
         if isinstance(event, Configured):
             reconfigure(core, event)
-        for handler in HANDLERS[type(event)]:
-            handler(core, event)
+        core.handle(event)
         return core.instructions
 
     def _serve(self, asked: Asked[Any]) -> bytes | MaxrmError:
@@ -65,7 +42,7 @@ class Scheduler:
         if (earlier := core.state.served.get(asked.id)) is not None:
             return earlier
         try:
-            answer = encode(SERVERS[type(asked.request)](core, asked))
+            answer = encode(REQUEST_HANDLERS[type(asked.request)](core, asked))
         except MaxrmError as error:
             return error
         if any(isinstance(instruction, Record) for instruction in core.instructions):

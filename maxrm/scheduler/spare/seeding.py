@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from maxrm.model.errors import Unavailable
 from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.core.reconciliation.lost_journal import apply_origin
-from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.wiring import new_state
 from maxrm.scheduler.store.drops import last_drop_id
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
@@ -56,7 +56,7 @@ def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) 
     try:
         position, snapshot = stored.load(os.path.join(folder, _MOVING_FILE), tuple[int, bytes])
     except FileNotFoundError:
-        position, snapshot = 0, encode_snapshot(State())
+        position, snapshot = 0, encode_snapshot(new_state())
     state = decode_snapshot(snapshot)
     if apply_origin(state, deployment):
         snapshot = encode_snapshot(state)

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-import maxrm.scheduler.core.state_machine  # noqa: F401
 from maxrm.model.errors import NewerFormat
 from maxrm.scheduler.core.state.durable import Ledger, State, StatePart
 from maxrm.scheduler.core.state.records import Record
+from maxrm.scheduler.core.wiring import PARTS, RECORDS, new_state
 from maxrm.wire.stored import refuse_newer
 from maxrm.wire.transport.codec import decode, encode
 
@@ -16,6 +16,11 @@ T = TypeVar("T")
 
 FORMAT = 1
 _Named = list[tuple[str, bytes]]
+_RECORDS = {kind.__name__: kind for kind in RECORDS}
+_SNAPSHOT_PARTS: dict[str, type[Ledger | StatePart]] = {
+    "Ledger": Ledger,
+    **{kind.__name__: kind for kind in PARTS},
+}
 
 
 def _pack(values: Iterable[object]) -> bytes:
@@ -36,7 +41,7 @@ def encode_entry(records: Iterable[Record]) -> bytes:
 
 
 def decode_entry(entry: bytes) -> list[Record]:
-    return _unpack(entry, Record.kinds, "the journal")
+    return _unpack(entry, _RECORDS, "the journal")
 
 
 def encode_snapshot(state: State) -> bytes:
@@ -44,7 +49,6 @@ def encode_snapshot(state: State) -> bytes:
 
 
 def decode_snapshot(snapshot: bytes) -> State:
-    kinds: dict[str, type[Ledger | StatePart]] = {"Ledger": Ledger, **StatePart.kinds}
-    ledger, *parts = _unpack(snapshot, kinds, "the journal's snapshot")
+    ledger, *parts = _unpack(snapshot, _SNAPSHOT_PARTS, "the journal's snapshot")
     assert isinstance(ledger, Ledger)
-    return State(ledger, [part for part in parts if isinstance(part, StatePart)])
+    return new_state(ledger, [part for part in parts if isinstance(part, StatePart)])

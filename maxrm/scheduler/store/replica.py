@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from maxrm.model.errors import InvalidInput
-from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state.records import Record
+from maxrm.scheduler.core.wiring import new_state
 from maxrm.scheduler.store.blob_sweep import BlobSweep
 from maxrm.scheduler.store.formats import (
     decode_entry,
@@ -27,7 +27,7 @@ class Replica:
     def reload(self) -> None:
         """Go back to what the journal holds; `state` becomes a new object."""
         self.position, snapshot = self.journal.latest_snapshot() or (0, b"")
-        self.state = decode_snapshot(snapshot) if snapshot else State()
+        self.state = decode_snapshot(snapshot) if snapshot else new_state()
         self._snapshot_bytes, self._bytes_since = len(snapshot), 0
         self.history.discard()
         self._sweep = BlobSweep(self.history)

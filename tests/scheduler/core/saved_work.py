@@ -87,7 +87,7 @@ class SavedWork:
     def have_been_away(self, job, hosts, for_s):
         world, user = self.world, self.users[job]
         in_the_pool = {host.name for host in world.config.hosts}
-        away = world.cut | world.core.unreachable.get(user, set())
+        away = world.cut | world.core.runners.unreachable.get(user, set())
         return all(
             host in away and world.now - self.heard_at.get((user, host), 0) >= for_s
             for host in in_the_pool.intersection(hosts)

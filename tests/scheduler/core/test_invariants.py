@@ -15,6 +15,7 @@ from maxrm.model.spec import Interactive
 from maxrm.scheduler.core.accounting.fair_share import PastUse
 from maxrm.scheduler.core.events import Configured, HostsReported, LauncherRestarted, Settled
 from maxrm.scheduler.core.execution import images
+from maxrm.scheduler.core.placement import image_choice
 from maxrm.scheduler.store.formats import decode_snapshot, encode_snapshot
 from maxrm.wire.messages import orders as o
 from maxrm.wire.rpc.images import DiscardImages
@@ -259,7 +260,7 @@ def _drop_the_image_for_an_unfit_host(monkeypatch):
 
 
 def _never_wait_for_an_image(monkeypatch):
-    monkeypatch.setattr(images, "wait_left_s", lambda *_: 0)
+    monkeypatch.setattr(image_choice, "wait_left_s", lambda *_: 0)
 
 
 def _take_an_unsynced_image_for_safe(monkeypatch):

@@ -10,9 +10,9 @@ from maxrm.model.jobs import Submitted
 from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
-from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state.records import Record
 from maxrm.scheduler.core.state_machine import Scheduler
+from maxrm.scheduler.core.wiring import new_state
 from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.formats import decode_entry, encode_entry
 from maxrm.wire.messages import orders as o
@@ -205,7 +205,7 @@ class World:
         return self.now + self.wall_offset
 
     def replay(self):
-        state = State()
+        state = new_state()
         for entry in self.journal:
             for record in decode_entry(entry):
                 record.apply(state)

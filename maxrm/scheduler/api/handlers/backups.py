@@ -17,7 +17,6 @@ from maxrm.scheduler.core.admin.audit import ActAudited
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state.jobs import OVER, Phase, Submission
-from maxrm.scheduler.core.state.leader import LeaderState, serves
 from maxrm.scheduler.core.state.records import EpochBegan, RequestServed
 from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.drops import DROP_NUMBER, Drop, drop_id_of
@@ -25,7 +24,6 @@ from maxrm.scheduler.store.formats import decode_snapshot, encode_entry, encode_
 from maxrm.scheduler.store.journal import Restart
 from maxrm.wire.rpc import replication
 from maxrm.wire.rpc.replication import HistoryPage
-from maxrm.wire.rpc.requests import Request
 from maxrm.wire.transport.codec import decode, encode
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES
 
@@ -65,18 +63,11 @@ def begin_restore(desk: RequestContext, asked: Asked[replication.BeginRestore]) 
         desk, [*_submissions(asked.request.first_page), *backup.submissions.values()]
     )
     _refuse_to_drop_other_jobs(desk, asked.request.first_page)
-    return Asked(asked.id, asked.user, _SkipIds(backup_restore.skip_ids(desk.core.state, backup)))
-
-
-class _SkipIds(Request, frozen=True):
-    record: backup_restore.IdsSkipped
-
-
-@serves(_SkipIds)
-def skip_ids(core: LeaderState, asked: Asked[_SkipIds]) -> None:
-    if asked.user != core.account:
-        raise NotAllowed(f"only {core.account}, who runs the pool, may do this")
-    core.record(asked.request.record)
+    return Asked(
+        asked.id,
+        asked.user,
+        backup_restore.SkipIds(backup_restore.skip_ids(desk.core.state, backup)),
+    )
 
 
 @answers(replication.RestoreHistory)

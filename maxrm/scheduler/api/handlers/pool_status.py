@@ -37,7 +37,7 @@ def host_state(core: LeaderState, host: Host) -> tuple[HostState, str]:
         return "unknown", sample.reason
     if host.reserved:
         return "reserved", host.reserved
-    link = core.links.get((core.account, host.name))
+    link = core.runners.links.get((core.account, host.name))
     return "available", link.problem if link else ""
 
 

@@ -1,8 +1,8 @@
 """Keeps an account's jobs from starting once it has spent its budget for the month."""
 
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
-from weakref import WeakKeyDictionary
 
 from maxrm.model.jobs import Attempt
 from maxrm.model.usage import Budget
@@ -10,13 +10,10 @@ from maxrm.scheduler.core.accounting.prices import Prices
 from maxrm.scheduler.core.events import Now
 from maxrm.scheduler.core.state.durable import StatePart
 from maxrm.scheduler.core.state.jobs import Job, Submission
-from maxrm.scheduler.core.state.leader import LIMITS, LeaderState
+from maxrm.scheduler.core.state.leader import LeaderState
 
 _DAY_S = 86_400
 _MONTHS_KEPT = 2
-
-# A pass asks about every lane, so the sums of one event are kept.
-_latest: WeakKeyDictionary[LeaderState, tuple[Now, dict[str, Budget]]] = WeakKeyDictionary()
 
 
 @lru_cache(maxsize=4)
@@ -72,16 +69,22 @@ def budgets(core: LeaderState) -> dict[str, Budget]:
     }
 
 
+@dataclass(slots=True)
+class _BudgetCache:
+    """A pass asks about every lane, so the sums are computed once for each event."""
+
+    made_at: Now | None = None
+    budgets: dict[str, Budget] = field(default_factory=dict)
+
+
 def over_budget(core: LeaderState, submission: Submission) -> str:
     if submission.spec.account is None:
         return ""
-    if core not in _latest or _latest[core][0] is not core.now:
-        _latest[core] = core.now, budgets(core)
-    standing = _latest[core][1].get(submission.spec.account)
+    cache = core.memory(_BudgetCache)
+    if cache.made_at is not core.now:
+        cache.made_at, cache.budgets = core.now, budgets(core)
+    standing = cache.budgets.get(submission.spec.account)
     if standing is None or standing.spent < standing.budget:
         return ""
     amount = f"{standing.budget:.2f} {core.config.currency}".rstrip()
     return f"account {standing.account} has spent its budget of {amount} for {standing.month}"
-
-
-LIMITS.append(over_budget)

@@ -1,24 +1,16 @@
 """Fair share: how much each user and account has had lately, against what is their due."""
 
-from collections import Counter
-from dataclasses import dataclass, field
 from functools import cached_property
 from math import exp2
 
 from maxrm.model.jobs import Attempt
 from maxrm.model.pools.config import PoolConfig
+from maxrm.scheduler.core.state.cpu_use import FIRST_CHARGE_S, PresentUse, payers
 from maxrm.scheduler.core.state.durable import State, StatePart
 from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.core.state.records import Record
 
-# A job counts for this long from its start, so that a burst is shared out within one pass.
-_FIRST_CHARGE_S = 60.0
 MANY_JOBS = 20
-
-
-def _payers(submission: Submission) -> tuple[str, ...]:
-    account = submission.spec.account
-    return (submission.user, f"@{account}") if account else (submission.user,)
 
 
 class PastUse(StatePart):
@@ -29,7 +21,7 @@ class PastUse(StatePart):
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         at = attempt.ended_at or 0.0
-        for payer in _payers(submission):
+        for payer in payers(submission):
             self.used[payer] = (self.of(payer, at) + attempt.ran_s * attempt.cpus, at)
 
     def of(self, payer: str, now: float) -> float:
@@ -42,27 +34,6 @@ class HalfLifeChanged(Record, frozen=True):
 
     def apply(self, state: State) -> None:
         state.part(PastUse).half_life_s = self.half_life_s
-
-
-@dataclass(slots=True)
-class PresentUse:
-    """The CPUs that placed jobs hold."""
-
-    cpus: Counter[str] = field(default_factory=Counter)  # by payer
-    queue_cpus: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
-    last_start: dict[str, float] = field(default_factory=dict)  # by user, in Unix time
-    _cpu_starts: dict[str, float] = field(default_factory=dict)
-
-    def change(self, submission: Submission, since: float, cpus: int) -> None:
-        for payer in _payers(submission):
-            self.cpus[payer] += cpus
-            self._cpu_starts[payer] = self._cpu_starts.get(payer, 0.0) + cpus * since
-        self.queue_cpus[submission.spec.queue, None] += cpus
-        self.queue_cpus[submission.spec.queue, submission.user] += cpus
-
-    def cpu_s(self, payer: str, now: float) -> float:
-        cpus = self.cpus[payer]
-        return max(cpus * (now + _FIRST_CHARGE_S) - self._cpu_starts[payer], 0.0) if cpus else 0.0
 
 
 class FairShares:
@@ -103,7 +74,7 @@ class FairShares:
         return self._scaled({f"@{group.name}": group.share for group in self._config.groups})
 
     def _scaled(self, due: dict[str, float]) -> tuple[dict[str, float], float]:
-        return due, sum(due.values()) / max(sum(map(self._use, due)), _FIRST_CHARGE_S)
+        return due, sum(due.values()) / max(sum(map(self._use, due)), FIRST_CHARGE_S)
 
     def _over(self, payer: str, among: tuple[dict[str, float], float]) -> float:
         due, scale = among

@@ -1,7 +1,8 @@
 """Limits on what users, queues and arrays may have running."""
 
+from maxrm.scheduler.core.accounting.budgets import over_budget
 from maxrm.scheduler.core.state.jobs import Submission
-from maxrm.scheduler.core.state.leader import LIMITS, LeaderState
+from maxrm.scheduler.core.state.leader import LeaderState
 
 
 def limit_reached(core: LeaderState, submission: Submission, *, shared: bool = True) -> str:
@@ -22,10 +23,7 @@ def limit_reached(core: LeaderState, submission: Submission, *, shared: bool = T
             if most is not None and use.queue_cpus[spec.queue, who] + spec.cpus > most:
                 whose = f"{who} in queue" if who else "queue"
                 return f"{whose} {queue.name} is at the limit of {most} CPUs"
-    for limit in LIMITS:
-        if reason := limit(core, submission):
-            return reason
-    return ""
+    return over_budget(core, submission)
 
 
 def over_soft_limit(core: LeaderState, submission: Submission) -> bool:

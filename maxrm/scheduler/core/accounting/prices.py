@@ -2,7 +2,7 @@
 
 from maxrm.scheduler.core.events import Configured
 from maxrm.scheduler.core.state.durable import State, StatePart
-from maxrm.scheduler.core.state.leader import LeaderState, on
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import Record
 
 Terms = tuple[str | None, float | None]  # a department and a rate
@@ -22,7 +22,6 @@ class HostTermsChanged(Record, frozen=True):
         state.part(HostTerms).by_host.update(self.changed)
 
 
-@on(Configured)
 def note_terms(core: LeaderState, event: Configured) -> None:
     known, config = core.state.part(HostTerms).by_host, event.config
     terms: dict[str, Terms] = {cluster.name: (None, cluster.rate) for cluster in config.clusters}

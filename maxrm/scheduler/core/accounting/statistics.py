@@ -1,15 +1,14 @@
 """The pool over time, in bins of four sizes, of which a fixed number is kept."""
 
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from maxrm.model.jobs import Attempt
-from maxrm.scheduler.core.events import Ticked
+from maxrm.scheduler.core.events import Now, Ticked
 from maxrm.scheduler.core.state.durable import State, StatePart
 from maxrm.scheduler.core.state.jobs import Job, Submission
-from maxrm.scheduler.core.state.leader import LeaderState, on
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import Record
 
 BINS_KEPT = {60: 360, 300: 864, 3_600: 2_400, 86_400: 3_660}  # by their length in seconds
@@ -108,32 +107,28 @@ class PoolWatched(Record, frozen=True):
 class _CurrentMinute:
     """The samples of the present minute, which are recorded when it is over."""
 
-    steady: float
-    wall: float
+    sampled_at: Now | None = None
     tally: Tally = field(default_factory=Tally)
-
-
-_watches: WeakKeyDictionary[LeaderState, _CurrentMinute] = WeakKeyDictionary()
 
 
 def unrecorded(core: LeaderState) -> list[tuple[float, Tally]]:
     """What only the leader knows so far, each with its moment."""
     starts = (first_start(run.submission, run.job, run.attempt) for run in core.runs.values())
     found = [each for each in starts if each]
-    return [*found, (watch.wall, watch.tally)] if (watch := _watches.get(core)) else found
+    minute = core.memory(_CurrentMinute)
+    return [*found, (minute.sampled_at.wall, minute.tally)] if minute.sampled_at else found
 
 
-@on(Ticked)
 def sample_pool(core: LeaderState, _: Ticked) -> None:
     if not core.due("statistics", 0.5 + (len(core.runs) + len(core.state.submissions)) / 5_000):
         return
-    now = core.now
-    watch = _watches.setdefault(core, _CurrentMinute(now.steady, now.wall))
-    if now.wall // _FINEST_S != watch.wall // _FINEST_S and watch.tally.watched_s:
-        core.record(PoolWatched(watch.wall, watch.tally))
-        watch.tally = Tally()
-    watch.tally.add(_sample(core, min(now.steady - watch.steady, _LONGEST_GAP_S)))
-    watch.steady, watch.wall = now
+    now, minute = core.now, core.memory(_CurrentMinute)
+    last = minute.sampled_at or now
+    if now.wall // _FINEST_S != last.wall // _FINEST_S and minute.tally.watched_s:
+        core.record(PoolWatched(last.wall, minute.tally))
+        minute.tally = Tally()
+    minute.tally.add(_sample(core, min(now.steady - last.steady, _LONGEST_GAP_S)))
+    minute.sampled_at = now
 
 
 def _sample(core: LeaderState, span_s: float) -> Tally:

@@ -2,20 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from maxrm.model.admin import AdminAct
 from maxrm.model.jobs import split_id
-from maxrm.scheduler.core.cron import entries as _entries  # noqa: F401
 from maxrm.scheduler.core.cron.table import CronTable
 from maxrm.scheduler.core.events import Asked, Configured
-from maxrm.scheduler.core.migration import migration_policy  # noqa: F401
 from maxrm.scheduler.core.permissions import check_admin
-from maxrm.scheduler.core.queue import changes  # noqa: F401
-from maxrm.scheduler.core.reservations import booking  # noqa: F401
 from maxrm.scheduler.core.reservations.book import ReservationBook
 from maxrm.scheduler.core.state.durable import State, StatePart
-from maxrm.scheduler.core.state.leader import SERVERS, LeaderState, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import Record
 from maxrm.wire.rpc.admin import NoteBackup
 from maxrm.wire.rpc.calendar import AddReservation, RemoveCronEntries, RemoveReservations
@@ -24,6 +20,7 @@ from maxrm.wire.transport.codec import encode
 
 R = TypeVar("R")
 Act = tuple[str, str, str]  # action, target and detail
+RequestHandler = Callable[[LeaderState, Asked[R]], object]
 Describer = Callable[[LeaderState, Asked[R]], Iterable[Act]]
 
 MOST_ACTS = 10_000
@@ -62,13 +59,11 @@ def audit(core: LeaderState, user: str, action: str, target: str = "", detail: s
     core.log(f"admin {user}: {action} {target!r} {detail!r}")
 
 
-@serves(NoteBackup)
 def note_backup(core: LeaderState, asked: Asked[NoteBackup]) -> None:
     check_admin(core, asked.user)
     audit(core, asked.user, "backup", asked.request.file)
 
 
-@on(Configured)
 def note_settings(core: LeaderState, event: Configured) -> None:
     config, before = event.config, core.state.part(AuditLog).settings
     digest = blake2b(encode(config), digest_size=16).hexdigest()
@@ -80,23 +75,20 @@ def note_settings(core: LeaderState, event: Configured) -> None:
         )
 
 
-def _audits(kind: type[R]) -> Callable[[Describer[R]], Describer[R]]:
-    """Audit what a function says of an admin's request beforehand, if it is then granted."""
+def audited(handle: RequestHandler[R], describe: Describer[R]) -> RequestHandler[R]:
+    """Wrap a request's handler, so that what an admin does with it is audited.
 
-    def register(describe: Describer[R]) -> Describer[R]:
-        serve = SERVERS[kind]
+    The acts are described first, while their targets still exist, and recorded on success.
+    """
 
-        def serve_and_audit(core: LeaderState, asked: Asked[Any]) -> object:
-            acts = list(describe(core, asked)) if core.is_admin(asked.user) else []
-            answer = serve(core, asked)
-            for act in acts:
-                audit(core, asked.user, *act)
-            return answer
+    def handle_and_audit(core: LeaderState, asked: Asked[R]) -> object:
+        acts = list(describe(core, asked)) if core.is_admin(asked.user) else []
+        answer = handle(core, asked)
+        for act in acts:
+            audit(core, asked.user, *act)
+        return answer
 
-        SERVERS[kind] = serve_and_audit
-        return describe
-
-    return register
+    return handle_and_audit
 
 
 def _on_others(
@@ -121,38 +113,34 @@ def _entry_owners(core: LeaderState, user: str, *words: str) -> dict[str, str]:
     return {entry.id: entry.user for entry in entries}
 
 
-@_audits(ChangeJobs)
-def _changing_jobs(core: LeaderState, asked: Asked[ChangeJobs]) -> Iterable[Act]:
+def describe_job_changes(core: LeaderState, asked: Asked[ChangeJobs]) -> Iterable[Act]:
     live = (id for id in asked.request.jobs if id not in asked.ended)
     return _on_others(asked.user, asked.request.action, "job", _job_owners(core, *live))
 
 
-@_audits(EditJob)
-def _editing_a_job(core: LeaderState, asked: Asked[EditJob]) -> Iterable[Act]:
+def describe_edit(core: LeaderState, asked: Asked[EditJob]) -> Iterable[Act]:
     values = ", ".join(f"{field}={value}" for field, value in asked.request.changes.items())
     return _on_others(asked.user, "edit", "job", _job_owners(core, asked.request.job), values)
 
 
-@_audits(MoveJob)
-def _moving_a_job(core: LeaderState, asked: Asked[MoveJob]) -> Iterable[Act]:
+def describe_move(core: LeaderState, asked: Asked[MoveJob]) -> Iterable[Act]:
     action = "migrate" if asked.request.migrate else "checkpoint"
     return _on_others(asked.user, action, "job", _job_owners(core, asked.request.job))
 
 
-@_audits(RemoveCronEntries)
-def _removing_entries(core: LeaderState, asked: Asked[RemoveCronEntries]) -> Iterable[Act]:
+def describe_cron_removal(core: LeaderState, asked: Asked[RemoveCronEntries]) -> Iterable[Act]:
     owners = _entry_owners(core, asked.user, *asked.request.entries)
     return _on_others(asked.user, "remove", "cron entry", owners)
 
 
-@_audits(AddReservation)
-def _planning_maintenance(core: LeaderState, asked: Asked[AddReservation]) -> Iterable[Act]:
+def describe_maintenance(core: LeaderState, asked: Asked[AddReservation]) -> Iterable[Act]:
     if (spec := asked.request.spec).maintenance:
         yield "reserve", "maintenance", " ".join(spec.hosts)
 
 
-@_audits(RemoveReservations)
-def _removing_reservations(core: LeaderState, asked: Asked[RemoveReservations]) -> Iterable[Act]:
+def describe_reservation_removal(
+    core: LeaderState, asked: Asked[RemoveReservations]
+) -> Iterable[Act]:
     named = map(core.state.part(ReservationBook).find, asked.request.names)
     owners = {each.name: "the pool" if each.maintenance else each.user for each in named}
     return _on_others(asked.user, "remove", "reservation", owners)

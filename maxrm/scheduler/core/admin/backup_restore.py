@@ -5,10 +5,13 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from maxrm.model.errors import NotAllowed
 from maxrm.scheduler.core.cron.table import CronTable
+from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.reconciliation.lost_journal import LossRestored, LostJournal
-from maxrm.scheduler.core.state.durable import State, StatePart
+from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import (
     BlobStored,
     HostDrained,
@@ -17,6 +20,7 @@ from maxrm.scheduler.core.state.records import (
     UserJoined,
     WaitingJobsChanged,
 )
+from maxrm.wire.rpc.requests import Request
 from maxrm.wire.transport.codec import decode, encode
 
 HELD = "held by a restore; release it once you know that it has not run since the backup"
@@ -48,8 +52,21 @@ class PartRestored(Record, frozen=True):
     part: bytes
 
     def apply(self, state: State) -> None:
-        kind = StatePart.kinds[self.kind]
+        kind = {each.__name__: each for each in state.parts}[self.kind]
         state.parts[kind] = decode(self.part, kind)
+
+
+class SkipIds(Request, frozen=True):
+    """What the API turns a BeginRestore into, once it has read the backup."""
+
+    record: IdsSkipped
+
+
+def record_skipped_ids(core: LeaderState, asked: Asked[SkipIds]) -> None:
+    # A client can send any request that has a handler, so the account is checked here too.
+    if asked.user != core.account:
+        raise NotAllowed(f"only {core.account}, who runs the pool, may do this")
+    core.record(asked.request.record)
 
 
 def skip_ids(state: State, backup: State) -> IdsSkipped:

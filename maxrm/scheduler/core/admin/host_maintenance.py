@@ -13,7 +13,7 @@ from maxrm.scheduler.core.hosts import Host
 from maxrm.scheduler.core.permissions import check_admin
 from maxrm.scheduler.core.placement.refusals import find_host
 from maxrm.scheduler.core.state.durable import State, StatePart
-from maxrm.scheduler.core.state.leader import LeaderState, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import HostDrained, Record
 from maxrm.wire.rpc.admin import DrainHosts, HostAccess, RebootHost, ResumeHosts, VisitHost
 
@@ -59,7 +59,6 @@ def _named_hosts(core: LeaderState, user: str, names: tuple[str, ...]) -> list[H
     return list(dict.fromkeys(find_host(core.hosts, name) for name in dict.fromkeys(names)))
 
 
-@serves(DrainHosts)
 def drain(core: LeaderState, asked: Asked[DrainHosts]) -> None:
     hosts, reason = _named_hosts(core, asked.user, asked.request.hosts), asked.request.reason
     if len(reason) > _MOST_REASON_CHARACTERS:
@@ -71,7 +70,6 @@ def drain(core: LeaderState, asked: Asked[DrainHosts]) -> None:
     audit(core, asked.user, "drain", " ".join(host.name for host in hosts), reason)
 
 
-@serves(ResumeHosts)
 def resume(core: LeaderState, asked: Asked[ResumeHosts]) -> None:
     """It also ends the rest of a host that was set aside, and calls off a reboot that waits."""
     hosts = _named_hosts(core, asked.user, asked.request.hosts)
@@ -91,7 +89,6 @@ def _host_way(core: LeaderState, host: Host) -> HostAccess:
     )
 
 
-@serves(VisitHost)
 def visit(core: LeaderState, asked: Asked[VisitHost]) -> HostAccess:
     request = asked.request
     (host,) = _named_hosts(core, asked.user, (request.host,))
@@ -99,7 +96,6 @@ def visit(core: LeaderState, asked: Asked[VisitHost]) -> HostAccess:
     return _host_way(core, host)
 
 
-@serves(RebootHost)
 def reboot_host(core: LeaderState, asked: Asked[RebootHost]) -> HostAccess:
     request, user = asked.request, asked.user
     (host,) = _named_hosts(core, user, (request.host,))
@@ -141,7 +137,6 @@ def _end_reboot(core: LeaderState, host: Host, reboot: Reboot) -> None:
         _set_drained(core, host, None)
 
 
-@on(Ticked)
 def finish_reboots(core: LeaderState, _: Ticked) -> None:
     """A scheduler that was itself rebooted has not seen the host go, but sees its new boot."""
     for name, reboot in list(core.state.part(Reboots).by_host.items()):

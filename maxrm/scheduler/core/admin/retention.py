@@ -10,7 +10,7 @@ from maxrm.scheduler.core.admin.audit import audit
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.permissions import check_admin
 from maxrm.scheduler.core.state.durable import State, StatePart
-from maxrm.scheduler.core.state.leader import LeaderState, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import Record
 from maxrm.wire.rpc.admin import SetRetention
 
@@ -48,7 +48,6 @@ class JobsExpired:
     jobs: int
 
 
-@on(JobsExpired)
 def drop_jobs(core: LeaderState, event: JobsExpired) -> None:
     core.record(HistoryDropped(event.drop))
     core.log(f"dropped {event.jobs} old jobs from the history, and kept their totals")
@@ -59,7 +58,6 @@ def check_keep(keep_s: float | None) -> None:
         raise InvalidInput("jobs can be kept for 1 second to 100 years, or for ever", "keep_s")
 
 
-@serves(SetRetention)
 def set_retention(core: LeaderState, asked: Asked[SetRetention]) -> None:
     check_admin(core, asked.user)
     keep_s = asked.request.keep_s

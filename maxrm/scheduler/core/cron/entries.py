@@ -21,7 +21,7 @@ from maxrm.scheduler.core.events import Asked, MembershipChanged, Ticked
 from maxrm.scheduler.core.queue.admission import admit
 from maxrm.scheduler.core.queue.changes import cancel
 from maxrm.scheduler.core.queue.submissions import submit
-from maxrm.scheduler.core.state.leader import LeaderState, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.rpc.calendar import AddCronEntries, EditCronEntry, RemoveCronEntries
 from maxrm.wire.transport.codec import encode
 
@@ -34,7 +34,6 @@ _MOST_IN_A_TICK = 100
 _WRONG_CLOCK_S = 86_400.0
 
 
-@serves(AddCronEntries)
 def add_entries(core: LeaderState, asked: Asked[AddCronEntries]) -> list[str]:
     table, user, specs = core.state.part(CronTable), asked.user, asked.request.specs
     own = table.of(user)
@@ -77,7 +76,6 @@ def _own_entry(core: LeaderState, user: str, word: str) -> Entry:
     return entry
 
 
-@serves(EditCronEntry)
 def edit_entry(core: LeaderState, asked: Asked[EditCronEntry]) -> str:
     changes = {field: value for field, value in asdict(asked.request).items() if value is not None}
     entry = _own_entry(core, asked.user, changes.pop("entry"))
@@ -91,7 +89,6 @@ def edit_entry(core: LeaderState, asked: Asked[EditCronEntry]) -> str:
     return entry.id
 
 
-@serves(RemoveCronEntries)
 def remove_entries(core: LeaderState, asked: Asked[RemoveCronEntries]) -> None:
     entries = [_own_entry(core, asked.user, word) for word in asked.request.entries]
     for id, user in {entry.id: entry.user for entry in entries}.items():
@@ -99,14 +96,12 @@ def remove_entries(core: LeaderState, asked: Asked[RemoveCronEntries]) -> None:
         core.log(f"{asked.user} removed cron entry {id} of {user}")
 
 
-@on(MembershipChanged)
 def remove_entries_of_user(core: LeaderState, event: MembershipChanged) -> None:
     if event.key is None:
         for entry in core.state.part(CronTable).of(event.user):
             core.record(CronEntryRemoved(entry.id))
 
 
-@on(Ticked)
 def fire_due_entries(core: LeaderState, _: Ticked) -> None:
     entries = core.state.part(CronTable).entries
     if not entries:

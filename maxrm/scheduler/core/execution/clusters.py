@@ -30,7 +30,7 @@ def cluster_reason(core: LeaderState, user: str, name: str) -> str:
     """Why a job that names a cluster has not been handed to it."""
     if all(cluster.name != name for cluster in core.config.clusters):
         return f"cluster {name} is no longer in the pool file"
-    if (link := core.links.get((user, name))) and link.problem:
+    if (link := core.runners.links.get((user, name))) and link.problem:
         return f"waits for cluster {name}: {link.problem}"
     if _waiting_at(core, user, name) >= MOST_WAITING:
         return f"{MOST_WAITING} jobs of {user} wait in the queue of cluster {name} already"
@@ -49,5 +49,5 @@ def _takes(cluster: ClusterConfig, job: Job, demand: Demand) -> bool:
 
 
 def _waiting_at(core: LeaderState, user: str, name: str) -> int:
-    link = core.links.get((user, name))
+    link = core.runners.links.get((user, name))
     return sum(run.job.phase == "starting" for run in link.runs.values()) if link else 0

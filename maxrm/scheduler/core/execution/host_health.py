@@ -4,7 +4,7 @@ import re
 
 from maxrm.scheduler.core.events import HostsReported, Ticked
 from maxrm.scheduler.core.hosts import Host
-from maxrm.scheduler.core.state.leader import LeaderState, Run, on
+from maxrm.scheduler.core.state.leader import LeaderState, Run
 from maxrm.scheduler.core.state.records import HostFailed, HostMeasured
 
 _FAILURES_TO_SET_ASIDE = 5
@@ -13,7 +13,6 @@ _LONGEST_PAUSE_S = 1800.0
 _LACKING = re.compile("folder|input|program|execut|not found|is missing")
 
 
-@on(HostsReported)
 def update_hosts(core: LeaderState, event: HostsReported) -> None:
     hosts = core.hosts
     hosts.knows_rhythm = event.knows_rhythm
@@ -42,8 +41,8 @@ def _changed(core: LeaderState, host: Host, was_up: bool) -> None:
             core.record(HostFailed(host.name))
             core.log(f"{host.name} has stopped reporting")
     elif host.up and not was_up:
-        for user in core.unreachable:
-            if link := core.links.get((user, host.name)):
+        for user in core.runners.unreachable:
+            if link := core.runners.links.get((user, host.name)):
                 link.retry_at = 0.0
 
 
@@ -93,7 +92,6 @@ def reinstate(core: LeaderState, host: Host) -> None:
     core.changed_hosts.add(host.name)
 
 
-@on(Ticked)
 def reinstate_due_hosts(core: LeaderState, _: Ticked) -> None:
     if core.due("set aside", 1.0):
         for row in (~core.hosts.open).nonzero()[0]:

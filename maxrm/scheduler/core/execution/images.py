@@ -1,11 +1,11 @@
 """Which checkpoint images a job has, on which hosts, and which one it goes on from."""
 
-import math
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from maxrm.scheduler.core.execution.links import link_to, mark_possible_orphans, send_clean_up
+from maxrm.scheduler.core.placement.image_choice import holders, is_being_copied
 from maxrm.scheduler.core.state.jobs import Job, KeptImage
 from maxrm.scheduler.core.state.leader import LeaderState, PendingCopy, Run
 from maxrm.scheduler.core.state.records import ImagesChanged
@@ -36,64 +36,15 @@ def keep_only(core: LeaderState, job: Job, images: tuple[KeptImage, ...]) -> Non
         new = find_image(job, old.image.id)
         for host in old.hosts:
             if new is None or host not in new.hosts:
-                drop_copy(core, _user(core, job), old.image.id, host)
+                drop_copy(core, core.state.user_of(job), old.image.id, host)
 
 
 def drop_copy(core: LeaderState, user: str, id: str, host: str) -> None:
     send_clean_up(core, link_to(core, user, host), DropImages((id,)))
 
 
-def _user(core: LeaderState, job: Job) -> str:
-    return core.state.submissions[job.number].user
-
-
 def find_image(job: Job, id: str) -> KeptImage | None:
     return next((kept for kept in job.images if kept.image.id == id), None)
-
-
-def holders(core: LeaderState, job: Job, kept: KeptImage) -> list[str]:
-    """The hosts that have a copy and can be reached."""
-    if kept.state == "expected":
-        return []
-    hosts, lost = core.hosts.by_name, core.unreachable.get(_user(core, job), ())
-    return [name for name in kept.hosts if name in hosts and hosts[name].up and name not in lost]
-
-
-def newest_reachable(core: LeaderState, job: Job) -> KeptImage | None:
-    return next((kept for kept in job.images[::-1] if holders(core, job, kept)), None)
-
-
-def best_image(core: LeaderState, job: Job) -> KeptImage:
-    """The image that the job is to go on from. If that one has no holders, the job waits."""
-    fallback = newest_reachable(core, job)
-    for kept in job.images[::-1]:
-        if kept is fallback or wait_left_s(core, job, kept, fallback) > 0:
-            return kept
-    return job.images[-1]
-
-
-def wait_left_s(core: LeaderState, job: Job, kept: KeptImage, fallback: KeptImage | None) -> float:
-    """How much longer to wait for an image that is out of reach, instead of using `fallback`.
-
-    Nobody knows when a host will be back, so the job waits for as long as the work at stake
-    would take to do again. That never costs more than twice the better choice. A start from the
-    beginning also empties the job's output, so it needs hosts that have been down for a lease.
-    """
-    hosts = [host for name in kept.hosts if (host := core.hosts.by_name.get(name))]
-    if is_being_copied(core, kept):
-        return math.inf
-    if fallback:
-        at_stake_s = kept.image.ran_s - fallback.image.ran_s
-    elif core.state.submissions[job.number].spec.restart and not any(host.up for host in hosts):
-        at_stake_s = max(kept.image.ran_s, core.config.lease_s)
-    else:
-        return math.inf
-    last_seen = -math.inf
-    for host in hosts:
-        link = core.links.get((_user(core, job), host.name))
-        is_cut_off = host.up and link and link.failures
-        last_seen = max(last_seen, link.failing_since if link and is_cut_off else host.silent_since)
-    return last_seen + at_stake_s - core.now.steady
 
 
 def adopt(
@@ -122,7 +73,7 @@ def add(core: LeaderState, job: Job, image: Image, host: str, state: ImageState)
     """Add a job's newest image. The last durable one with two copies stays beside it."""
     older = job.images
     keep_only(core, job, (*older, KeptImage(image, host, (host,), state)))
-    move = core.moves.get(job.id)
+    move = core.migration.moves.get(job.id)
     in_use = move.image.image.id if move and move.image else ""
     older = tuple(kept for kept in older if kept.image.id != in_use)
     if state == "durable":
@@ -166,10 +117,6 @@ def replace_image(core: LeaderState, job: Job, kept: KeptImage, changed: KeptIma
     keep_only(core, job, tuple(changed if old == kept else old for old in job.images))
 
 
-def is_being_copied(core: LeaderState, kept: KeptImage) -> bool:
-    return any(id == kept.image.id for id, _ in core.copies)
-
-
 def copy(
     core: LeaderState,
     job: Job,
@@ -180,10 +127,10 @@ def copy(
     failed: Collection[str] = (),
 ) -> None:
     """Have an image copied. `failed` are hosts with which earlier tries of this copy failed."""
-    if (kept.image.id, target) not in core.copies:
+    if (kept.image.id, target) not in core.migration.copies:
         untried = [host for host in holders(core, job, kept) if host not in failed]
-        source, user = (untried or kept.hosts)[0], _user(core, job)
-        core.copies[kept.image.id, target] = PendingCopy(user, sync, tuple(failed))
+        source, user = (untried or kept.hosts)[0], core.state.user_of(job)
+        core.migration.copies[kept.image.id, target] = PendingCopy(user, sync, tuple(failed))
         mark_possible_orphans(core, link_to(core, user, target))
         core.instructions.append(CopyImage(user, kept.image, source, target, sync))
 
@@ -194,7 +141,7 @@ def back_up(core: LeaderState, job: Job, kept: KeptImage, failed: Collection[str
         return False
     if is_being_copied(core, kept):
         return True
-    unfit = {*kept.hosts, *failed, *core.unreachable.get(_user(core, job), ())}
+    unfit = {*kept.hosts, *failed, *core.runners.unreachable.get(core.state.user_of(job), ())}
     others = [
         host
         for host in core.hosts.rows

@@ -7,9 +7,9 @@ from maxrm.wire.messages.orders import Order, StopAttempt
 
 
 def link_to(core: LeaderState, user: str, host: str) -> Link:
-    link = core.links.get((user, host))
+    link = core.runners.links.get((user, host))
     if link is None:
-        link = core.links[user, host] = Link(user, host)
+        link = core.runners.links[user, host] = Link(user, host)
     return link
 
 

@@ -1,6 +1,6 @@
 """Makes room for urgent and interactive jobs, and for any job at the cost of best-effort ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,13 @@ class PreemptionPlan:
     host: Host
     suspend: list[Run]
     evict: list[Run]  # for their memory or GPUs; some may be on their way already
+
+
+@dataclass(slots=True)
+class Suspended:
+    """The jobs that were suspended for others, and resume once their hosts have room."""
+
+    jobs: set[str] = field(default_factory=set)
 
 
 def rank(core: LeaderState, spec: JobSpec) -> int:
@@ -80,7 +87,7 @@ def _plan_on(core: LeaderState, demand: Demand, own: int, host: Host) -> Preempt
         if rank(core, run.submission.spec) < own
         and run.job.phase != "starting"
         and run.link.clock is not None
-        and run.job.id not in core.moves
+        and run.job.id not in core.migration.moves
         and run.job.id != spared
     ]
     weaker.sort(key=lambda run: (not run.evicting, rank(core, run.submission.spec), -run.since))
@@ -134,17 +141,20 @@ def preempt(core: LeaderState, room: PreemptionPlan, for_job: str) -> None:
         evict(core, run, f"job {for_job} needs its room")
     for run in room.suspend:
         core.record(SuspensionChanged(run.job.id, f"preempted by job {for_job}", preempted=True))
-        core.preempted.add(run.job.id)
+        core.memory(Suspended).jobs.add(run.job.id)
         send(core, run.link, SetPaused(*run.key, True))
 
 
 def resume_preempted(core: LeaderState) -> None:
-    stopped = [run for id in core.preempted if (run := core.runs.get(id)) and run.job.preempted]
-    core.preempted.clear()
+    suspended = core.memory(Suspended).jobs
+    if not suspended:
+        return
+    stopped = [run for id in suspended if (run := core.runs.get(id)) and run.job.preempted]
+    suspended.clear()
     for run in sorted(stopped, key=lambda run: (run.since, run.key)):
         host = core.hosts.by_name.get(run.link.host)
-        if run.job.id in core.moves or (host and _idle_cpus(core, host) < run.cpus):
-            core.preempted.add(run.job.id)
+        if run.job.id in core.migration.moves or (host and _idle_cpus(core, host) < run.cpus):
+            suspended.add(run.job.id)
         else:
             core.record(SuspensionChanged(run.job.id, run.frozen_because()))
             send(core, run.link, SetPaused(*run.key, False))

@@ -6,9 +6,10 @@ from maxrm.model.tasks.substitution import TooLarge
 from maxrm.scheduler.core.execution import images
 from maxrm.scheduler.core.execution.links import closed_times, connect, extend_lease, link_to, send
 from maxrm.scheduler.core.hosts import Host
+from maxrm.scheduler.core.placement import image_choice
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.jobs import Job, Submission
-from maxrm.scheduler.core.state.leader import HANDLERS, LeaderState, Run
+from maxrm.scheduler.core.state.leader import LeaderState, Run
 from maxrm.scheduler.core.state.records import AttemptPlaced
 from maxrm.wire.messages.launcher import Reported
 from maxrm.wire.messages.orders import AttemptEnded, ClusterAsk, Launch, StartAttempt
@@ -38,7 +39,7 @@ def start(
     core: LeaderState, job: Job, demand: Demand, host: Host, placement: Placement | None
 ) -> None:
     submission, spec = core.state.submissions[job.number], demand.spec
-    saved_s = images.best_image(core, job).image.ran_s if job.images else job.saved_s
+    saved_s = image_choice.best_image(core, job).image.ran_s if job.images else job.saved_s
     gpus = tuple(host.free_gpus(spec.gpu_memory_mib or 0)[: spec.gpus]) if spec.gpus else ()
     attempt = new_attempt(job, demand, host, placement)
     leased = could_start_elsewhere(core, submission)
@@ -54,7 +55,9 @@ def track(core: LeaderState, job: Job, demand: Demand) -> Run:
     if run.attempt.restored:
         # The journal has the point that it goes on from. Of several such images, any will do.
         alike = [k for k in job.images if k.image.ran_s == job.saved_s and k.state != "expected"]
-        run.image = max(alike[::-1], key=lambda k: bool(images.holders(core, job, k)), default=None)
+        run.image = max(
+            alike[::-1], key=lambda k: bool(image_choice.holders(core, job, k)), default=None
+        )
     return run
 
 
@@ -112,8 +115,7 @@ def advance(core: LeaderState, run: Run, *, paused: bool = False) -> None:
     except TooLarge as error:
         # An earlier release took it. It ends as if its host had found that no host could run it.
         ended = AttemptEnded(*run.key, "bad_output", detail=str(error))
-        for handler in HANDLERS[Reported]:
-            handler(core, Reported(link.user, link.host, ended))
+        core.handle(Reported(link.user, link.host, ended))
         return
     run.sent = run.ordered = True
     extend_lease(core, link, core.config.lease_s)

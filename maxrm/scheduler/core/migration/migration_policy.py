@@ -14,7 +14,7 @@ from maxrm.scheduler.core.placement.backfill import time_left_s
 from maxrm.scheduler.core.placement.reasons import obstacles
 from maxrm.scheduler.core.placement.refusals import find_host
 from maxrm.scheduler.core.state.jobs import WAITING
-from maxrm.scheduler.core.state.leader import LeaderState, Move, Run, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState, Move, Run
 from maxrm.scheduler.core.state.records import CheckpointProblemNoted, WorkLost
 from maxrm.wire.rpc.images import DiscardImages
 from maxrm.wire.rpc.requests import MoveJob
@@ -28,7 +28,6 @@ _WORTHWHILE_SPEED_UP = 1.5
 _FOR_SPEED = "another host is much faster for it now"
 
 
-@on(Ticked)
 def review_running_jobs(core: LeaderState, _: Ticked) -> None:
     if not core.due("leavers", 0.5):
         return
@@ -56,10 +55,10 @@ def _least_recently_reviewed(runs: list[Run]) -> list[Run]:
 
 
 def _expire_queued_moves(core: LeaderState) -> None:
-    for id, departure in list(core.departures.items()):
+    for id, departure in list(core.migration.queued_moves.items()):
         job = core.state.find(id)
         if job is None or (job.phase in WAITING and core.now.steady > departure.until):
-            del core.departures[id]
+            del core.migration.queued_moves[id]
             if job:
                 problem = "its room on another host was taken, so it waits for any host"
                 core.record(CheckpointProblemNoted(id, problem))
@@ -78,7 +77,9 @@ def _could_leave(core: LeaderState, run: Run) -> bool:
 
 def _is_steady(core: LeaderState, run: Run) -> bool:
     job = run.job
-    busy = job.phase == "starting" or job.cancelling or run.evicting or job.id in core.moves
+    busy = (
+        job.phase == "starting" or job.cancelling or run.evicting or job.id in core.migration.moves
+    )
     return not busy and run.link.clock is not None
 
 
@@ -147,7 +148,6 @@ def _guest_speed(core: LeaderState, host: Host, more_cpus: int) -> float:
     return host.facts.speed * max(min(left / wanted, 1.0), 0.01)
 
 
-@serves(MoveJob)
 def move_on_request(core: LeaderState, asked: Asked[MoveJob]) -> str:
     request = asked.request
     run = core.runs.get(own_job(core, asked.user, request.job).id)
@@ -182,13 +182,12 @@ def _why_no_image(core: LeaderState, run: Run) -> str:
     return "; ".join(why_not_started_movable(core, run))
 
 
-@serves(DiscardImages)
 def discard_on_request(core: LeaderState, asked: Asked[DiscardImages]) -> None:
     """A fresh start empties the job's output, so not even an admin may choose it for a user."""
     job = core.state.find(asked.request.job)
     if job is None:
         raise Refused(f"job {asked.request.job[:50]} is not a waiting job or task")
-    if (user := core.state.submissions[job.number].user) != asked.user:
+    if (user := core.state.user_of(job)) != asked.user:
         raise NotAllowed(f"only {user} may discard the work of job {job.id}")
     if job.phase not in WAITING:
         raise Refused(f"job {job.id} has a host, and only a waiting job can start afresh")
@@ -198,5 +197,5 @@ def discard_on_request(core: LeaderState, asked: Asked[DiscardImages]) -> None:
     reason = "its checkpoint was discarded, so it starts from the beginning"
     core.record(WorkLost(job.id, reason, "queued", discarded=True))
     core.record(CheckpointProblemNoted(job.id, ""))
-    core.pauses.pop(job.id, None)
+    core.backoff.paused_hosts.pop(job.id, None)
     core.dirty = True

@@ -54,7 +54,7 @@ def fire(core: LeaderState, move: Move, event: MoveEvent, problem: str = "") -> 
 
 def begin(core: LeaderState, move: Move) -> None:
     job = move.source.job
-    core.moves[job.id] = move
+    core.migration.moves[job.id] = move
     move.deadline = core.now.steady + _LONGEST_S
     note_saving(core, move.source)
     core.log(f"job {job.id} is being checkpointed on {move.source.link.host}: {move.why}")
@@ -70,7 +70,7 @@ def abandon(core: LeaderState, move: Move) -> None:
 
 def state_of_image(core: LeaderState, run: Run, *, paused: bool) -> ImageState:
     """What is known of an image that has just been made, since its report does not say."""
-    move = core.moves.get(run.job.id)
+    move = core.migration.moves.get(run.job.id)
     if not paused:  # it is a periodic one, unless it answers a predump
         return "unproven" if run.predumped else "durable"
     is_for_move = move and move.goal == "move" and move.stage not in _BEFORE_THE_PAUSE
@@ -112,7 +112,7 @@ def target_failed(core: LeaderState, move: Move, problem: str) -> None:
 
 def is_paused(core: LeaderState, run: Run) -> bool:
     """Whether the scheduler wants this attempt stopped."""
-    move = core.moves.get(run.job.id)
+    move = core.migration.moves.get(run.job.id)
     if move and move.goal != "keep" and (run is move.target or move.stage not in _BEFORE_THE_PAUSE):
         return True
     return run.job.preempted
@@ -212,7 +212,7 @@ def _commit_move(core: LeaderState, move: Move) -> None:
     job, saved_s = source.job, move.image.image.ran_s
     if _can_skip_sync(move):
         images.fire(core, job, "carried the job", [move.image])
-    del core.moves[job.id]
+    del core.migration.moves[job.id]
     runs.vacate(core, source)
     core.record(
         AttemptClosed(
@@ -252,7 +252,7 @@ def _decline(core: LeaderState, move: Move) -> None:
 
 def _close(core: LeaderState, move: Move) -> None:
     job = move.source.job
-    del core.moves[job.id]
+    del core.migration.moves[job.id]
     core.record(SavingChanged(job.id, False))
     _drop_target(core, move)
 

@@ -51,7 +51,9 @@ def how_to_start_afresh(job: Job) -> str:
 def has_other_hosts(core: LeaderState, run: Run, rules: tuple[Constraint, ...]) -> bool:
     """Whether a host that has not failed the job, and that its user can reach, meets the rules."""
     demand = demand_of(core, run.submission, run.job)
-    unreachable = core.unreachable.get(run.link.user, ()) if constraints.down in rules else ()
+    unreachable = (
+        core.runners.unreachable.get(run.link.user, ()) if constraints.down in rules else ()
+    )
     demand.avoid = (*run.job.avoid, run.link.host, *unreachable)
     return bool(filter_hosts(demand, core.hosts, rules).any())
 
@@ -115,7 +117,7 @@ def try_later(
         return _hold(core, job, reason)
     if (count := sum(each.host == host for each in in_a_row) - free_tries) > 0:
         pause_s = min(first_pause_s * 2 ** min(count - 1, 20), _LONGEST_PAUSE_S)
-        core.pauses.setdefault(job.id, {})[host] = core.now.steady + pause_s
+        core.backoff.paused_hosts.setdefault(job.id, {})[host] = core.now.steady + pause_s
     return Disposition("queued", reason, keep_images=True)
 
 

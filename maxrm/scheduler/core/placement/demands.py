@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.accounting.estimates import UNKNOWN_RUN_S, Experience, remaining_s
 from maxrm.scheduler.core.accounting.fair_share import MANY_JOBS, FairShares
-from maxrm.scheduler.core.execution.images import best_image
+from maxrm.scheduler.core.placement.image_choice import best_image
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.jobs import Job, Submission, kind_of
 from maxrm.scheduler.core.state.lanes import Lane
@@ -68,7 +68,11 @@ def demand_of(
         demand.expected_memory_mib = max([memory_mib, *(a.peak_memory_mib for a in job.attempts)])
     if demand.movable and experience.unmovable:
         demand.likely_unmovable = (user, kind) in experience.unmovable
-    if core.departures and job.phase == "queued" and (departure := core.departures.get(job.id)):
+    if (
+        core.migration.queued_moves
+        and job.phase == "queued"
+        and (departure := core.migration.queued_moves.get(job.id))
+    ):
         if departure.wanted_host:
             demand.spec = replace(spec, host=departure.wanted_host)
         elif not spec.host:
@@ -85,8 +89,11 @@ def demand_of(
 
 
 def _hosts_to_avoid(core: LeaderState, job: Job, user: str) -> Collection[str]:
-    unreachable, misfits = core.unreachable.get(user), core.misfits.get(job.number)
-    paused = core.pauses.get(job.id, ()) if core.pauses else ()
+    unreachable, misfits = (
+        core.runners.unreachable.get(user),
+        core.backoff.start_failures.get(job.number),
+    )
+    paused = core.backoff.paused_hosts.get(job.id, ()) if core.backoff.paused_hosts else ()
     if not (unreachable or misfits or paused):
         return job.avoid
     # A host that keeps failing an array's tasks is spared them, while others run them.

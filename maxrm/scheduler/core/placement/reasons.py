@@ -34,8 +34,8 @@ def obstacles(core: LeaderState, demand: Demand, placement: Placement) -> str:
         parts.append(f"{count} host{'s' * (count != 1)} {words}")
     text = ", ".join(reversed(parts))
     if "passed_over" in placement.removed:
-        for host in sorted(core.unreachable.get(demand.user, ()))[:1]:
-            text += f" ({host}: {core.links[demand.user, host].problem})"
+        for host in sorted(core.runners.unreachable.get(demand.user, ()))[:1]:
+            text += f" ({host}: {core.runners.links[demand.user, host].problem})"
     return text
 
 

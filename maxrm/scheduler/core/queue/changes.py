@@ -20,7 +20,7 @@ from maxrm.scheduler.core.permissions import (
 from maxrm.scheduler.core.queue.admission import admit, without_removed_names
 from maxrm.scheduler.core.reconciliation import endings
 from maxrm.scheduler.core.state.jobs import PLACED, WAITING, Job, Phase, Submission
-from maxrm.scheduler.core.state.leader import LeaderState, Run, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState, Run
 from maxrm.scheduler.core.state.records import (
     CancelAsked,
     SubmissionChanged,
@@ -46,7 +46,6 @@ _FIXED_ONCE_STARTED = {
 }  # fmt: skip
 
 
-@serves(ChangeJobs)
 def change_jobs(core: LeaderState, asked: Asked[ChangeJobs]) -> None:
     action, ids = asked.request.action, asked.request.jobs
     live = [id for id in dict.fromkeys(ids) if id not in asked.ended]
@@ -91,14 +90,14 @@ def cancel(core: LeaderState, id: str, reason: str) -> None:
     for run in placed:
         _stop(core, run)
     if jobs and jobs[0].number not in core.state.submissions:
-        core.misfits.pop(jobs[0].number, None)
+        core.backoff.start_failures.pop(jobs[0].number, None)
     core.dirty = True
 
 
 def _stop(core: LeaderState, run: Run) -> None:
     if not run.job.cancelling:
         core.record(CancelAsked(run.job.id))
-    if move := core.moves.get(run.job.id):
+    if move := core.migration.moves.get(run.job.id):
         moves.abandon(core, move)
     if run.sent:
         send(core, run.link, StopAttempt(*run.key, "cancelled"))
@@ -107,7 +106,6 @@ def _stop(core: LeaderState, run: Run) -> None:
         endings.withdraw(core, run, "cancelled", "")
 
 
-@serves(EditJob)
 def edit_job(core: LeaderState, asked: Asked[EditJob]) -> None:
     id, changes = asked.request.job, asked.request.changes
     submission = own_submission(core, asked.user, id)
@@ -155,7 +153,6 @@ def _check_editable(submission: Submission, changes: dict[str, Any]) -> None:
             raise Refused(f"job {number} has started, so its {field} can no longer change")
 
 
-@on(MembershipChanged)
 def add_or_remove_user(core: LeaderState, event: MembershipChanged) -> None:
     if event.key is not None:
         if event.key not in core.state.ledger.keys:

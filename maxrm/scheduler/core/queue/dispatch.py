@@ -7,37 +7,34 @@ from maxrm.model.tasks.expansion import check_task
 from maxrm.model.tasks.substitution import MOST_CHARACTERS, TooLarge
 from maxrm.scheduler.core.accounting.limits import limit_reached
 from maxrm.scheduler.core.events import Settled, Ticked
-from maxrm.scheduler.core.execution import images, preemption, runs
+from maxrm.scheduler.core.execution import preemption, runs
 from maxrm.scheduler.core.execution.clusters import send_to_cluster
 from maxrm.scheduler.core.hosts import BoolArray, HostTable, greatest
-from maxrm.scheduler.core.placement import constraints
+from maxrm.scheduler.core.placement import constraints, image_choice
 from maxrm.scheduler.core.placement.backfill import BackfillHold, earliest_room
 from maxrm.scheduler.core.placement.selection import filter_hosts, place
 from maxrm.scheduler.core.policy import Demand, Policy
 from maxrm.scheduler.core.queue.deferred_jobs import release_due_submissions
 from maxrm.scheduler.core.queue.ranking import RankedQueue, any_may_start
 from maxrm.scheduler.core.state.jobs import Job, Submission
-from maxrm.scheduler.core.state.leader import LeaderState, on
+from maxrm.scheduler.core.state.leader import LeaderState
 
 MOST_STARTS = 100  # in one pass, so that requests are served in between
 _MOST_STARTED_CHARACTERS = 2 * MOST_CHARACTERS  # in one pass, for the same reason
 _FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.ROOM)}
 
 
-@on(Ticked)
 def request_periodic_pass(core: LeaderState, _: Ticked) -> None:
     """Loads, forecasts and ages change without any event that would start a pass."""
-    if (core.state.waiting or core.preempted) and core.due("pass", 1.0):
+    if (core.state.waiting or core.memory(preemption.Suspended).jobs) and core.due("pass", 1.0):
         core.dirty = True
 
 
-@on(Settled)
 def place_jobs(core: LeaderState, _: Settled) -> None:
     release_due_submissions(core)
     if core.dirty:
         core.dirty = False
-        if core.preempted:
-            preemption.resume_preempted(core)
+        preemption.resume_preempted(core)
         if core.state.waiting:
             SchedulingPass(core).run()
     if core.state.stirred:
@@ -102,7 +99,7 @@ class SchedulingPass:
         if limit_reached(core, core.state.submissions[job.number]):
             self._keep_turn(job, demand)
             return False
-        if job.images and not images.holders(core, job, images.best_image(core, job)):
+        if job.images and not image_choice.holders(core, job, image_choice.best_image(core, job)):
             return False
         policy = core.policy(core.queue(spec.queue))
         if spec.cluster:

@@ -3,7 +3,7 @@
 from maxrm.scheduler.core.events import Ticked
 from maxrm.scheduler.core.state.durable import State, StatePart
 from maxrm.scheduler.core.state.jobs import Submission
-from maxrm.scheduler.core.state.leader import LeaderState, on
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import Record
 from maxrm.wire.messages.launcher import KeepSpools
 
@@ -21,7 +21,6 @@ class SpoolsSwept(Record, frozen=True):
         state.part(SpoolsToSweep).users.clear()
 
 
-@on(Ticked)
 def sweep_spools(core: LeaderState, _: Ticked) -> None:
     users = core.state.part(SpoolsToSweep).users
     if not users or not core.due("spools", 1.0):

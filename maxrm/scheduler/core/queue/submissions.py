@@ -1,6 +1,7 @@
 """Takes new jobs."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from maxrm.scheduler.core.placement.selection import filter_hosts
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.queue.admission import admit
 from maxrm.scheduler.core.state.jobs import WAITING, Need, Submission
-from maxrm.scheduler.core.state.leader import LeaderState, serves
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.quota import text_bytes
 from maxrm.scheduler.core.state.records import BlobStored, JobSubmitted, WaitingJobsChanged
 from maxrm.wire.rpc.requests import SubmitJob
@@ -26,7 +27,11 @@ MOST_UNFINISHED = 1_000_000
 _ALWAYS_ROOM_FOR = 1_000  # of each user, so that nobody can shut the others out
 
 
-@serves(SubmitJob)
+@dataclass(slots=True)
+class _Warned:
+    users: set[str] = field(default_factory=set)  # who were told that their jobs cannot move
+
+
 def submit_job(core: LeaderState, asked: Asked[SubmitJob]) -> Submitted:
     return submit(core, asked.user, asked.request.spec, asked.ended)
 
@@ -128,10 +133,11 @@ def _warnings(core: LeaderState, demand: Demand) -> tuple[str, ...]:
         warnings.append("its deadline is before it can start")
     if demand.movable and not spec.cluster and not hosts.can_checkpoint.all():
         rows = filter_hosts(demand, hosts, constraints.LASTING).nonzero()[0]
-        first_time = demand.user not in core.warned
+        warned = core.memory(_Warned).users
+        first_time = demand.user not in warned
         unable = hosts.probed[rows].any() and not hosts.can_checkpoint[rows].any()
         if unable and (first_time or spec.movable):
-            core.warned.add(demand.user)
+            warned.add(demand.user)
             problem = hosts.rows[rows[hosts.probed[rows]][0]].facts.checkpoint_problem
             warnings.append(
                 f"no host can checkpoint this job ({problem}), so it is suspended in place while "

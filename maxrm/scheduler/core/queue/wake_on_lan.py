@@ -1,7 +1,7 @@
 """Wakes as many sleeping hosts as the waiting jobs could use, if the pool file allows it."""
 
+from dataclasses import dataclass, field
 from itertools import islice
-from weakref import WeakKeyDictionary
 
 from maxrm.scheduler.core.accounting.limits import limit_reached
 from maxrm.scheduler.core.events import Ticked
@@ -11,7 +11,7 @@ from maxrm.scheduler.core.placement.demands import demand_of
 from maxrm.scheduler.core.placement.reservation_filter import reserved
 from maxrm.scheduler.core.placement.selection import filter_hosts
 from maxrm.scheduler.core.state.lanes import Lane
-from maxrm.scheduler.core.state.leader import LeaderState, on
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.messages.launcher import WakeHost
 
 _EVERY_S = 2.0
@@ -21,14 +21,16 @@ _AGAIN_S = 300.0
 _MOST_LANES = 200
 _RULES = (*constraints.LASTING, constraints.passed_over, constraints.can_restore, reserved)
 
-_called_at: WeakKeyDictionary[LeaderState, dict[str, float]] = WeakKeyDictionary()
+
+@dataclass(slots=True)
+class _WakeCalls:
+    sent_at: dict[str, float] = field(default_factory=dict)  # by host
 
 
-@on(Ticked)
 def wake_hosts(core: LeaderState, _: Ticked) -> None:
     if not (core.config.wake_on_lan and core.state.waiting and core.due("waking", _EVERY_S)):
         return
-    called_at, now = _called_at.setdefault(core, {}), core.now.steady
+    called_at, now = core.memory(_WakeCalls).sent_at, core.now.steady
     ages = {
         host: now - called_at.get(host.name, now - _AGAIN_S)
         for host in core.hosts.rows

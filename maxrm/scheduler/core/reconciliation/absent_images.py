@@ -6,7 +6,7 @@ from maxrm.model.units import format_duration
 from maxrm.scheduler.core.accounting.limits import limit_reached
 from maxrm.scheduler.core.execution import images
 from maxrm.scheduler.core.migration.restore_failures import how_to_start_afresh
-from maxrm.scheduler.core.placement import constraints
+from maxrm.scheduler.core.placement import constraints, image_choice
 from maxrm.scheduler.core.placement.demands import demand_of
 from maxrm.scheduler.core.placement.selection import filter_hosts
 from maxrm.scheduler.core.reconciliation import endings
@@ -68,7 +68,12 @@ def reconcile_roster(core: LeaderState, link: Link, roster: Roster) -> None:
     for job_id, id in roster.images:
         job = _own_job(core, link, job_id)
         kept = images.find_image(job, id) if job and id else None
-        if job and kept and link.host not in kept.hosts and not images.holders(core, job, kept):
+        if (
+            job
+            and kept
+            and link.host not in kept.hosts
+            and not image_choice.holders(core, job, kept)
+        ):
             images.add_copy(core, job, kept, link.host, synced=False)
             core.dirty = True
     if (link.user, link.host) not in core.state.ledger.strays:
@@ -84,19 +89,19 @@ def reconcile_roster(core: LeaderState, link: Link, roster: Roster) -> None:
 
 def _own_job(core: LeaderState, link: Link, id: str) -> Job | None:
     job = core.state.find(id)
-    return job if job and core.state.submissions[job.number].user == link.user else None
+    return job if job and core.state.user_of(job) == link.user else None
 
 
 def expire_waits(core: LeaderState) -> None:
     """Start a job afresh if waiting for its images costs more, but only once a host is free."""
     for job in [job for job in core.state.imaged.values() if job.phase == "queued"]:
-        if images.newest_reachable(core, job):
+        if image_choice.newest_reachable(core, job):
             continue
-        if any(images.wait_left_s(core, job, kept, None) > 0 for kept in job.images):
+        if any(image_choice.wait_left_s(core, job, kept, None) > 0 for kept in job.images):
             continue
         submission = core.state.submissions[job.number]
         demand = demand_of(core, submission, job)
-        demand.image_from, demand.avoid = None, core.unreachable.get(submission.user, ())
+        demand.image_from, demand.avoid = None, core.runners.unreachable.get(submission.user, ())
         demand.expected_memory_mib = submission.spec.memory_mib or 0
         free = filter_hosts(demand, core.hosts, (*constraints.ELIGIBLE, *constraints.ROOM))
         if free.any() and not limit_reached(core, submission):
@@ -106,13 +111,13 @@ def expire_waits(core: LeaderState) -> None:
 
 def reason_to_wait(core: LeaderState, job: Job) -> str:
     """Why the job waits for a host that has its image, or "" if it does not."""
-    kept = images.best_image(core, job)
-    if images.holders(core, job, kept):
+    kept = image_choice.best_image(core, job)
+    if image_choice.holders(core, job, kept):
         return ""
     where = "should be" if kept.state == "expected" else "is"
     reason = f"waits for {', '.join(kept.hosts)}, where its image {where}"
-    fallback = images.newest_reachable(core, job)
-    left_s = images.wait_left_s(core, job, kept, fallback)
+    fallback = image_choice.newest_reachable(core, job)
+    left_s = image_choice.wait_left_s(core, job, kept, fallback)
     other_course = "goes on from an earlier image" if fallback else "starts from the beginning"
     if left_s <= 0:
         reason += f"; it {other_course} as soon as another host is free"

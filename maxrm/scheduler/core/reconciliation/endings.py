@@ -53,7 +53,7 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
     elif job.phase == "starting" and run.sent and outcome == "lost":
         _leave_later_images_behind(core, run)  # it may have run unseen
     at = max(at, run.attempt.started_at or at)
-    move = core.moves.get(job.id)
+    move = core.migration.moves.get(job.id)
     if move:
         moves.abandon(core, move)
     is_synced = ended.outcome == "checkpointed"
@@ -87,10 +87,12 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
         )
     )
     if not run.submission.jobs:
-        core.misfits.pop(job.number, None)
+        core.backoff.start_failures.pop(job.number, None)
     if run.must_leave and job.phase == "queued":
         wanted = move.wanted_host if move else None
-        core.departures[job.id] = QueuedMove(run.link.host, wanted, core.now.steady + _DEPARTURE_S)
+        core.migration.queued_moves[job.id] = QueuedMove(
+            run.link.host, wanted, core.now.steady + _DEPARTURE_S
+        )
     if made and made in job.images:
         images.back_up(core, job, made)
     if outcome == "output_full" and run.submission.counts.get("queued"):
@@ -103,9 +105,9 @@ def began(core: LeaderState, run: Run, at: float) -> None:
     job = run.job
     if not run.attempt.restored:
         host_health.note_start(core, run)
-    if core.departures:
-        core.departures.pop(job.id, None)
-    if misfits := core.misfits.get(job.number):
+    if core.migration.queued_moves:
+        core.migration.queued_moves.pop(job.id, None)
+    if misfits := core.backoff.start_failures.get(job.number):
         misfits[run.link.host] = 0
     if job.images:
         _leave_later_images_behind(core, run)
@@ -198,7 +200,7 @@ def _not_started(core: LeaderState, run: Run, ended: AttemptEnded) -> Dispositio
         # The file server may be down for every host, so the job must not run out of hosts.
         return restore_failures.try_later(core, run, reason, first_pause_s=_HUNG_FILES_S)
     if run.submission.is_array:
-        misfits = core.misfits.setdefault(run.job.number, {})
+        misfits = core.backoff.start_failures.setdefault(run.job.number, {})
         misfits[run.link.host] = misfits.get(run.link.host, 0) + 1
     if not run.submission.spec.cluster and restore_failures.has_other_hosts(
         core, run, constraints.USABLE

@@ -3,18 +3,18 @@
 from maxrm.model.failures import AGAINST_THE_COPY, NO_ROOM
 from maxrm.scheduler.core.execution import images, runs
 from maxrm.scheduler.core.migration import moves
+from maxrm.scheduler.core.placement import image_choice
 from maxrm.scheduler.core.reconciliation import endings
 from maxrm.scheduler.core.reconciliation.report_validation import sanitise
-from maxrm.scheduler.core.state.leader import LeaderState, Move, Run, on
+from maxrm.scheduler.core.state.leader import LeaderState, Move, Run
 from maxrm.wire.messages.launcher import ImageCopied
 
 _MOST_BACKUP_HOSTS = 3
 
 
-@on(ImageCopied)
 def image_copied(core: LeaderState, event: ImageCopied) -> None:
     id, event = event.image.id, sanitise(event)
-    copy = core.copies.pop((id, event.target), None)
+    copy = core.migration.copies.pop((id, event.target), None)
     if copy is None:
         return
     job = core.state.find(event.image.job)
@@ -28,7 +28,7 @@ def image_copied(core: LeaderState, event: ImageCopied) -> None:
     elif event.problem and event.kind in AGAINST_THE_COPY:
         images.drop_bad_copy(core, job, id, event.source)
 
-    run, move = core.runs.get(job.id), core.moves.get(job.id)
+    run, move = core.runs.get(job.id), core.migration.moves.get(job.id)
     move = move if move and move.image and move.image.image.id == id else None
     if run and _waits_for(run, event):
         _fetched(core, run, event)
@@ -59,7 +59,7 @@ def _fetched(core: LeaderState, run: Run, event: ImageCopied) -> None:
     kept = images.find_image(job, event.image.id)
     if event.problem:
         run.failed_sources.append(event.source)
-    untried = kept and set(images.holders(core, job, kept)).difference(run.failed_sources)
+    untried = kept and set(image_choice.holders(core, job, kept)).difference(run.failed_sources)
     if (kept and not event.problem) or (untried and event.kind not in NO_ROOM):
         runs.advance(core, run)
     else:

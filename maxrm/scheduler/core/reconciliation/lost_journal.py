@@ -13,7 +13,7 @@ from maxrm.scheduler.core.events import Configured, MembershipChanged
 from maxrm.scheduler.core.reconciliation.report_validation import sanitise
 from maxrm.scheduler.core.state.durable import State, StatePart
 from maxrm.scheduler.core.state.jobs import Job, KeptImage, Submission
-from maxrm.scheduler.core.state.leader import LeaderState, on
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import AttemptNumberUsed, ImagesChanged, Record, StraysNoted
 from maxrm.wire.messages.launcher import Reported
 from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, Checkpointed, Roster
@@ -110,7 +110,6 @@ def may_be_restored(core: LeaderState, id: str) -> bool:
     return job is None or job.phase == "held"
 
 
-@on(MembershipChanged)
 def look_for_lost_jobs(core: LeaderState, event: MembershipChanged) -> None:
     """A user's runners can be reached only once that user is known again."""
     if event.key is not None and core.state.part(LostJournal).awaits_restore(core.now.wall):
@@ -119,7 +118,6 @@ def look_for_lost_jobs(core: LeaderState, event: MembershipChanged) -> None:
                 core.record(StraysNoted(event.user, host.name, True))
 
 
-@on(Reported)
 def note_images(core: LeaderState, event: Reported) -> None:
     lost = core.state.part(LostJournal)
     if not lost.is_recent(core.now.wall):
@@ -136,7 +134,6 @@ def note_images(core: LeaderState, event: Reported) -> None:
                 _return_image(core, each.job)
 
 
-@on(Configured)
 def return_images(core: LeaderState, _: Configured) -> None:
     """A restore ends with a new master, which gives the restored jobs what was found."""
     for id in list(core.state.part(LostJournal).found):
@@ -147,7 +144,7 @@ def _return_image(core: LeaderState, id: str) -> None:
     job = core.state.find(id)
     if job is None:
         return
-    user = core.state.submissions[job.number].user
+    user = core.state.user_of(job)
     found = core.state.part(LostJournal).found[id].get(user)
     if found and may_be_restored(core, id):
         if found.attempt > job.last_attempt:

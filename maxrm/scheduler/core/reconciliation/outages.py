@@ -5,7 +5,7 @@ from maxrm.scheduler.core.execution import host_health
 from maxrm.scheduler.core.execution.links import connect, link_to, send_clean_up
 from maxrm.scheduler.core.migration import moves
 from maxrm.scheduler.core.reconciliation import absent_images, endings
-from maxrm.scheduler.core.state.leader import LeaderState, Link, on
+from maxrm.scheduler.core.state.leader import LeaderState, Link
 from maxrm.scheduler.core.state.records import LeaseChanged, SavingChanged
 from maxrm.wire.messages.launcher import LinkDown
 from maxrm.wire.messages.orders import StopAttempt
@@ -15,14 +15,13 @@ _LONGEST_RETRY_S = 15.0
 _CLUSTER_RETRY_FACTOR = 8  # a cluster may ban a host whose logins fail often
 
 
-@on(LinkDown)
 def link_down(core: LeaderState, event: LinkDown) -> None:
     link = link_to(core, event.user, event.host)
     was_open, link.clock, link.connecting = link.clock is not None, None, False
     link.stopping.clear()  # the first roster of the next link shows what is left
     for run in list(link.runs.values()):
         core.state.touched[run.job.number] = run.submission
-        move = core.moves.get(run.job.id)
+        move = core.migration.moves.get(run.job.id)
         if move and move.source is run:
             moves.fire(core, move, "source link broke", f"the link to {link.host} broke")
     if event.reason and not was_open:
@@ -41,12 +40,12 @@ def _could_not_open(core: LeaderState, link: Link, reason: str) -> None:
     if link.host not in core.hosts.by_name:
         retry_s *= _CLUSTER_RETRY_FACTOR
     link.retry_at = core.now.steady + retry_s
-    core.unreachable.setdefault(link.user, set()).add(link.host)
+    core.runners.unreachable.setdefault(link.user, set()).add(link.host)
     core.changed_hosts.add(link.host)
     if link.user == core.account and link.failures == 1:
         host_health.count_failure(core, link.host, reason)
     for run in list(link.runs.values()):
-        move = core.moves.get(run.job.id)
+        move = core.migration.moves.get(run.job.id)
         if move and move.target is run:
             moves.target_failed(core, move, reason)
         elif not run.sent:
@@ -56,48 +55,50 @@ def _could_not_open(core: LeaderState, link: Link, reason: str) -> None:
             send_clean_up(core, link, StopAttempt(*run.key, "lost"))
 
 
-@on(LauncherRestarted)
 def launcher_restarted(core: LeaderState, _: LauncherRestarted) -> None:
-    core.copies.clear()
-    for move in list(core.moves.values()):
+    core.migration.copies.clear()
+    for move in list(core.migration.moves.values()):
         moves.fire(core, move, "interrupted", "the launcher restarted")
-    for link in list(core.links.values()):
+    for link in list(core.runners.links.values()):
         link_down(core, LinkDown(link.user, link.host, ""))
 
 
-@on(Configured)
 def close_inherited_moves(core: LeaderState, _: Configured) -> None:
     """A new leader does not carry on its predecessor's moves, and tells their users so."""
     for run in core.runs.values():
-        if run.job.saving and not (run.job.id in core.moves or run.evicting):
+        if run.job.saving and not (run.job.id in core.migration.moves or run.evicting):
             core.record(SavingChanged(run.job.id, False))
             moves.note_problem(
                 core, run, "the scheduler was lost before it had finished; try again"
             )
 
 
-@on(Ticked)
 def check_links_and_timeouts(core: LeaderState, _: Ticked) -> None:
     if not core.due("links", 0.5):
         return
     now = core.now.steady
     for user, host in core.state.ledger.strays:
         link_to(core, user, host)
-    for link in list(core.links.values()):
+    for link in list(core.runners.links.values()):
         if link.runs and now > link.lapses_at:
             _expire_leases(core, link)
         if link.clock is None and not link.connecting and now >= link.retry_at:
             _retry(core, link)
-    for move in [move for move in core.moves.values() if now > move.deadline]:
+    for move in [move for move in core.migration.moves.values() if now > move.deadline]:
         moves.fire(core, move, "interrupted", "the checkpoint or its copy took too long")
         move.source.next_look_at = now + moves.RETRY_S
-    if core.state.ledger.longest_lease_s > core.config.lease_s and now > core.old_leases_end_at:
+    if (
+        core.state.ledger.longest_lease_s > core.config.lease_s
+        and now > core.runners.old_leases_end_at
+    ):
         core.record(LeaseChanged(core.config.lease_s))
     absent_images.expire_waits(core)
-    for id, hosts in list(core.pauses.items()):
-        core.pauses[id] = {host: until for host, until in hosts.items() if until > now}
-        if not core.pauses[id]:
-            del core.pauses[id]
+    for id, hosts in list(core.backoff.paused_hosts.items()):
+        core.backoff.paused_hosts[id] = {
+            host: until for host, until in hosts.items() if until > now
+        }
+        if not core.backoff.paused_hosts[id]:
+            del core.backoff.paused_hosts[id]
 
 
 def _retry(core: LeaderState, link: Link) -> None:
@@ -108,8 +109,8 @@ def _retry(core: LeaderState, link: Link) -> None:
     if link.runs or ((has_strays or awaited) and exists):
         connect(core, link)
     elif not has_strays and not awaited:
-        core.unreachable.get(link.user, set()).discard(link.host)
-        del core.links[link.user, link.host]
+        core.runners.unreachable.get(link.user, set()).discard(link.host)
+        del core.runners.links[link.user, link.host]
 
 
 def _may_log_in_to_cluster(core: LeaderState, link: Link) -> bool:
@@ -121,7 +122,7 @@ def _may_log_in_to_cluster(core: LeaderState, link: Link) -> bool:
 def _expire_leases(core: LeaderState, link: Link) -> None:
     """No lease that this link carried can still hold, so its leased attempts are frozen or dead."""
     for run in list(link.runs.values()):
-        move = core.moves.get(run.job.id)
+        move = core.migration.moves.get(run.job.id)
         if not run.sent:
             continue
         if move and move.target is run:

@@ -4,10 +4,10 @@ from maxrm.model.failures import AGAINST_THE_COPY
 from maxrm.scheduler.core.execution import host_health, images, runs
 from maxrm.scheduler.core.execution.links import closed_times, extend_lease, link_to, send
 from maxrm.scheduler.core.migration import mobility_reports, moves
-from maxrm.scheduler.core.reconciliation import absent_images, endings, image_copies  # noqa: F401
+from maxrm.scheduler.core.reconciliation import absent_images, endings
 from maxrm.scheduler.core.reconciliation.lost_journal import may_be_restored
 from maxrm.scheduler.core.reconciliation.report_validation import sanitise
-from maxrm.scheduler.core.state.leader import LeaderState, Link, Run, on
+from maxrm.scheduler.core.state.leader import LeaderState, Link, Run
 from maxrm.scheduler.core.state.records import StraysNoted, SuspensionChanged, UsageCorrected
 from maxrm.wire.messages.launcher import Reported
 from maxrm.wire.messages.orders import (
@@ -26,7 +26,6 @@ from maxrm.wire.messages.orders import (
 FORMER_MASTER_SILENT = "its scheduler was lost, and it has not answered since"
 
 
-@on(Reported)
 def handle_report(core: LeaderState, event: Reported) -> None:
     link, report = link_to(core, event.user, event.host), sanitise(event.report)
     if isinstance(report, Roster):
@@ -51,7 +50,7 @@ def _is_target(core: LeaderState, run: Run) -> bool:
 
 def _started(core: LeaderState, run: Run, remarks: tuple[str, ...]) -> None:
     if _is_target(core, run):
-        moves.fire(core, core.moves[run.job.id], "target restored")
+        moves.fire(core, core.migration.moves[run.job.id], "target restored")
     elif run.job.phase == "starting":
         endings.began(core, run, core.now.wall)
     mobility_reports.note_remarks(core, run, remarks)
@@ -76,7 +75,11 @@ def _changed(core: LeaderState, run: Run, report: AttemptChanged) -> None:
     if not job.preempted and not job.cancelling and run.frozen_because() != job.reason:
         core.record(SuspensionChanged(job.id, run.frozen_because()))
     is_news = report.image is not None and report.image.id != run.newest_image
-    if (kept := images.adopt(core, run, report.image)) and is_news and job.id not in core.moves:
+    if (
+        (kept := images.adopt(core, run, report.image))
+        and is_news
+        and job.id not in core.migration.moves
+    ):
         images.back_up(core, job, kept)
 
 
@@ -86,14 +89,14 @@ def _checkpointed(core: LeaderState, run: Run, report: Checkpointed) -> None:
     if kept is None:
         return
     moves.note_problem(core, run, "")
-    if move := core.moves.get(report.job):
+    if move := core.migration.moves.get(report.job):
         moves.image_made(core, move, kept, paused=report.paused)
     else:
         images.back_up(core, run.job, kept)
 
 
 def _checkpoint_failed(core: LeaderState, run: Run, report: CheckpointFailed) -> None:
-    move = core.moves.get(report.job)
+    move = core.migration.moves.get(report.job)
     if move is None:
         moves.note_problem(core, run, report.reason)
     elif move.source is run:
@@ -107,7 +110,7 @@ def _ended(core: LeaderState, link: Link, report: AttemptEnded) -> None:
         run.sent = False
         if run.image and report.kind in AGAINST_THE_COPY:
             images.drop_bad_copy(core, run.job, run.image.image.id, link.host)
-        moves.target_failed(core, core.moves[report.job], report.detail or report.outcome)
+        moves.target_failed(core, core.migration.moves[report.job], report.detail or report.outcome)
     elif run:
         mobility_reports.note_remarks(core, run, report.remarks)
         if report.outcome == "completed":
@@ -121,7 +124,7 @@ def _ended(core: LeaderState, link: Link, report: AttemptEnded) -> None:
 
 def _correct_usage(core: LeaderState, link: Link, report: AttemptEnded) -> None:
     job = core.state.find(report.job)
-    if job is None or core.state.submissions[job.number].user != link.user:
+    if job is None or core.state.user_of(job) != link.user:
         return
     for attempt in job.attempts:
         same = (attempt.number, attempt.host) == (report.attempt, link.host)
@@ -149,7 +152,7 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     if unwanted:
         send(core, link, DropImages(unwanted))
     arriving = any(_is_target(core, run) for run in link.runs.values()) or any(
-        target == link.host for _, target in core.copies
+        target == link.host for _, target in core.migration.copies
     )
     suspected = bool(stale or unwanted or arriving or link.doubted or link.stopping)
     link.doubted = False
@@ -165,8 +168,8 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
 
 def _opened(core: LeaderState, link: Link, clock: float) -> None:
     link.clock, link.connecting, link.failures, link.problem = clock, False, 0, ""
-    if link.host in core.unreachable.get(link.user, ()):
-        core.unreachable[link.user].remove(link.host)
+    if link.host in core.runners.unreachable.get(link.user, ()):
+        core.runners.unreachable[link.user].remove(link.host)
         core.dirty = True
     host = core.hosts.by_name.get(link.host)
     if host and host.set_aside == FORMER_MASTER_SILENT:
@@ -182,7 +185,7 @@ def _reconcile(core: LeaderState, run: Run, live: AttemptChanged | None) -> None
                 core, run.link, StopAttempt(*run.key, "cancelled" if job.cancelling else "evicted")
             )
     elif _is_target(core, run):
-        moves.fire(core, core.moves[job.id], "target answered")
+        moves.fire(core, core.migration.moves[job.id], "target answered")
     elif job.cancelling:
         # Its order to start may still be on the way; the host answers this one either way.
         send(core, run.link, StopAttempt(*run.key, "cancelled"))
@@ -199,9 +202,13 @@ def _wanted(core: LeaderState, link: Link, job_id: str, image: str) -> bool:
     if may_be_restored(core, job_id):
         return True
     job = core.state.find(job_id)
-    if job is None or core.state.submissions[job.number].user != link.user:
+    if job is None or core.state.user_of(job) != link.user:
         return False
     kept = images.find_image(job, image)
     # An attempt that runs here may have made an image that it is yet to report.
     runs_here = any(id == job_id for id, _ in link.runs)
-    return runs_here or (image, link.host) in core.copies or bool(kept and link.host in kept.hosts)
+    return (
+        runs_here
+        or (image, link.host) in core.migration.copies
+        or bool(kept and link.host in kept.hosts)
+    )

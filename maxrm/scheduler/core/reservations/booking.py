@@ -13,13 +13,12 @@ from maxrm.scheduler.core.permissions import check_admin
 from maxrm.scheduler.core.reservations.book import Booked, ReservationBook, ReservationMade
 from maxrm.scheduler.core.reservations.enforcement import end_reservation, update_bookings
 from maxrm.scheduler.core.reservations.search import free_hosts, matching_hosts
-from maxrm.scheduler.core.state.leader import LeaderState, on, serves
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.rpc.calendar import AddReservation, RemoveReservations
 
 _JUST_NOW_S = 60.0  # for the way here, and for clocks that differ
 
 
-@serves(AddReservation)
 def add_reservation(core: LeaderState, asked: Asked[AddReservation]) -> Reservation:
     spec, user = asked.request.spec, asked.user
     check_reservation(spec)
@@ -97,7 +96,6 @@ def _check_limits(core: LeaderState, user: str, more_hours: float) -> None:
         )
 
 
-@serves(RemoveReservations)
 def remove_reservations(core: LeaderState, asked: Asked[RemoveReservations]) -> None:
     book = core.state.part(ReservationBook)
     named = [book.find(name) for name in dict.fromkeys(asked.request.names)]
@@ -111,7 +109,6 @@ def remove_reservations(core: LeaderState, asked: Asked[RemoveReservations]) -> 
     update_bookings(core)
 
 
-@on(MembershipChanged)
 def remove_reservations_of_user(core: LeaderState, event: MembershipChanged) -> None:
     """Maintenance is the pool's, so it outlasts the admin who planned it."""
     if event.key is None:

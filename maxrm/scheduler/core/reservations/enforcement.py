@@ -16,7 +16,7 @@ from maxrm.scheduler.core.placement.reservation_filter import BookedWindow, move
 from maxrm.scheduler.core.placement.selection import filter_hosts
 from maxrm.scheduler.core.reservations.book import Booked, ReservationBook, ReservationEnded, Window
 from maxrm.scheduler.core.state.jobs import Submission
-from maxrm.scheduler.core.state.leader import LeaderState, Move, Run, on
+from maxrm.scheduler.core.state.leader import LeaderState, Move, Run
 from maxrm.scheduler.core.state.records import SubmissionChanged
 
 # The first window ends a job. The others are for a host that sleeps through it.
@@ -92,13 +92,11 @@ def end_reservation(core: LeaderState, name: str, why: str) -> None:
             core.record(SubmissionChanged(each.number, each.gated, spec))
 
 
-@on(Configured)
 def rebuild_bookings(core: LeaderState, _: Configured) -> None:
     if core.state.part(ReservationBook).booked:
         update_bookings(core)
 
 
-@on(Ticked)
 def enforce_reservations(core: LeaderState, _: Ticked) -> None:
     book, now = core.state.part(ReservationBook), core.now.wall
     if not book.booked or not core.due("reservations", 0.5):
@@ -131,7 +129,9 @@ def _outside_runs(core: LeaderState, row: int, welcome: frozenset[str]) -> list[
 
 def _can_be_moved_now(core: LeaderState, run: Run) -> bool:
     job = run.job
-    return not (job.phase == "starting" or job.cancelling or run.evicting or job.id in core.moves)
+    return not (
+        job.phase == "starting" or job.cancelling or run.evicting or job.id in core.migration.moves
+    )
 
 
 def _vacate(core: LeaderState, slot: BookedWindow) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from msgspec import Struct
 
@@ -20,11 +20,7 @@ MOST_REMEMBERED_REQUESTS = 20_000
 class StatePart(Struct):
     """The durable state of one feature. It is stored under its class name; fields need defaults."""
 
-    kinds: ClassVar[dict[str, type["StatePart"]]] = {}
     restorable: ClassVar[bool] = True  # a restore takes it back to the backup's
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        StatePart.kinds[cls.__name__] = cls
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         """Called, in replay too, when an attempt has got its outcome."""
@@ -55,11 +51,12 @@ class Ledger(Struct):
 
 
 class State:
-    def __init__(self, ledger: Ledger | None = None, parts: list[StatePart] | None = None) -> None:
-        self.ledger = ledger or Ledger()
-        self.submissions = self.ledger.submissions
-        self.parts = {kind: kind() for kind in StatePart.kinds.values()}
-        self.parts.update({type(part): part for part in parts or ()})
+    """The ledger, the features' parts and indexes over them. `wiring.new_state` makes one."""
+
+    def __init__(self, ledger: Ledger, parts: Iterable[StatePart]) -> None:
+        self.ledger = ledger
+        self.submissions = ledger.submissions
+        self.parts = {type(part): part for part in parts}
         self.served = OrderedDict(self.ledger.served)
 
         self.waiting = WaitingJobs()
@@ -97,6 +94,9 @@ class State:
     def job(self, id: str) -> Job:
         number, task = split_id(id)
         return self.submissions[number].jobs[task]
+
+    def user_of(self, job: Job) -> str:
+        return self.submissions[job.number].user
 
     def admit(self, submission: Submission) -> None:
         self.submissions[submission.number] = self.touched[submission.number] = submission

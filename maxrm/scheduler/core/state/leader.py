@@ -1,15 +1,15 @@
 """What a leading scheduler knows beyond the journal, and the tables that route its events."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from maxrm.model.jobs import Attempt
 from maxrm.model.pools.config import PoolConfig, QueueConfig
-from maxrm.scheduler.core.accounting.fair_share import PresentUse
-from maxrm.scheduler.core.events import Asked, Log, Now, Reply
+from maxrm.scheduler.core.events import Log, Now, Reply
 from maxrm.scheduler.core.hosts import HostTable
 from maxrm.scheduler.core.policy import Policy
+from maxrm.scheduler.core.state.cpu_use import PresentUse
 from maxrm.scheduler.core.state.durable import State
 from maxrm.scheduler.core.state.jobs import Job, KeptImage, Submission
 from maxrm.scheduler.core.state.records import Record
@@ -17,7 +17,7 @@ from maxrm.scheduler.core.state.transitions import MoveEvent, Stage
 from maxrm.wire.messages.launcher import ToLauncher
 from maxrm.wire.messages.orders import AttemptKey, Mobility
 
-E = TypeVar("E")
+M = TypeVar("M")
 
 # A Record is to be committed. Nothing that follows it may be acted on until it is.
 Instruction = Record | ToLauncher | Reply | Log
@@ -145,33 +145,81 @@ class QueuedMove:
     until: float
 
 
+@dataclass(slots=True)
+class RunnerState:
+    """How the runners can be reached. `execution/links.py` and `reconciliation/` change it."""
+
+    links: dict[tuple[str, str], Link] = field(default_factory=dict)  # by user and host
+    unreachable: dict[str, set[str]] = field(default_factory=dict)  # by user, hosts that failed
+    old_leases_end_at: float = 0.0  # of those that were given before the lease was shortened
+
+
+@dataclass(slots=True)
+class MigrationState:
+    """The moves and the copies of images that are under way."""
+
+    moves: dict[str, Move] = field(default_factory=dict)  # by job id
+    queued_moves: dict[str, QueuedMove] = field(default_factory=dict)  # by job id
+    copies: dict[tuple[str, str], PendingCopy] = field(default_factory=dict)  # by image and target
+
+
+@dataclass(slots=True)
+class BackoffState:
+    """The hosts that jobs avoid for a while after failures. `placement/demands.py` applies it."""
+
+    # By job id and host, when the job may try that host again.
+    paused_hosts: dict[str, dict[str, float]] = field(default_factory=dict)
+    # By array and host, how many tasks failed to start there since one last started.
+    start_failures: dict[int, dict[str, int]] = field(default_factory=dict)
+
+
+Handler = Callable[["LeaderState", Any], None]
+
+
 class LeaderState:
+    """The first argument of every handler, where it is called `core`.
+
+    `state` is durable. The rest is lost with the leader, and a new leader rebuilds it from the
+    journal and the runners' reports. A module keeps what only it needs in `memory`.
+    """
+
     def __init__(
-        self, state: State, config: PoolConfig, policies: Mapping[str, Policy], account: str
+        self,
+        state: State,
+        config: PoolConfig,
+        policies: Mapping[str, Policy],
+        account: str,
+        handlers: Mapping[type, Sequence[Handler]],
     ) -> None:
         self.state, self.config, self.policies, self.account = state, config, policies, account
         self.now = Now(0.0, 0.0)
         self.hosts = HostTable((), {})
-        self.links: dict[tuple[str, str], Link] = {}
-        self.runs: dict[str, Run] = {}  # each placed job's present attempt
-        self.runs_on: dict[str, dict[AttemptKey, Run]] = {}  # by host, with moves' targets
-        self.moves: dict[str, Move] = {}
-        self.departures: dict[str, QueuedMove] = {}  # by job
-        self.preempted: set[str] = set()
+        self.runs: dict[str, Run] = {}  # the present attempt of each placed job, by job id
+        self.runs_on: dict[str, dict[AttemptKey, Run]] = {}  # by host; includes moves' targets
         self.use = PresentUse()
-        self.unreachable: dict[str, set[str]] = {}  # by user, the hosts whose link failed
-        self.copies: dict[tuple[str, str], PendingCopy] = {}  # by image id and target
-        self.pauses: dict[
-            str, dict[str, float]
-        ] = {}  # by job and host, when to try a restore again
-        self.misfits: dict[int, dict[str, int]] = {}  # by array and host, tasks that did not start
-        self.alarms: list[tuple[float, int]] = []  # a heap of deferred submissions' moments
-        self.changed_hosts: set[str] = set()  # for watchers, who empty it
-        self.warned: set[str] = set()  # users who were told that jobs cannot move
-        self.old_leases_end_at = 0.0  # those given before the lease was shortened
-        self.dirty = False  # a pass might start something
-        self.instructions: list[Instruction] = []
+
+        self.runners = RunnerState()
+        self.migration = MigrationState()
+        self.backoff = BackoffState()
+        self._memory: dict[type, Any] = {}
+
+        self.instructions: list[Instruction] = []  # the outcome of the present event
+        self.dirty = False  # something has changed, so a scheduling pass might start a job
+        self.changed_hosts: set[str] = set()  # for the clients that watch; the API empties it
+        self._handlers = handlers
         self._next_at: dict[str, float] = {}
+
+    def handle(self, event: object) -> None:
+        """Call the event's handlers, in the order that `wiring.py` gives."""
+        for handler in self._handlers[type(event)]:
+            handler(self, event)
+
+    def memory(self, kind: type[M]) -> M:
+        """This leader's one instance of a feature's own class, which is made on first use."""
+        found: M | None = self._memory.get(kind)
+        if found is None:
+            found = self._memory[kind] = kind()
+        return found
 
     def record(self, record: Record) -> None:
         record.apply(self.state)
@@ -203,34 +251,3 @@ class LeaderState:
 
     def policy(self, queue: QueueConfig) -> Policy:
         return self.policies[queue.policy or self.config.policy]
-
-
-HANDLERS: dict[type, list[Callable[[LeaderState, Any], None]]] = {}
-SERVERS: dict[type, Callable[[LeaderState, Asked[Any]], object]] = {}
-# Each gives the reason why a submission's next job may not start now, or "".
-LIMITS: list[Callable[[LeaderState, Submission], str]] = []
-
-
-def on(
-    event: type[E],
-) -> Callable[[Callable[[LeaderState, E], None]], Callable[[LeaderState, E], None]]:
-    """Have a function called for each event of a type."""
-
-    def register(handler: Callable[[LeaderState, E], None]) -> Callable[[LeaderState, E], None]:
-        HANDLERS.setdefault(event, []).append(handler)
-        return handler
-
-    return register
-
-
-def serves(request: type[E]) -> Callable[[Callable[[LeaderState, Asked[E]], object]], Any]:
-    """Have a function answer a request. It raises MaxrmError before it records anything.
-
-    If it records, its answer is kept, and a repeat of the request gets that again.
-    """
-
-    def register(server: Callable[[LeaderState, Asked[E]], object]) -> Any:
-        SERVERS[request] = server
-        return server
-
-    return register

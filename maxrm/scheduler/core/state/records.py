@@ -3,8 +3,6 @@
 A record is stored under its class name. Names and fields are for ever; new fields need defaults.
 """
 
-from typing import Any, ClassVar
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -16,10 +14,7 @@ from maxrm.scheduler.core.state.jobs import Job, KeptImage, Need, Phase, Submiss
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    kinds: ClassVar[dict[str, type["Record"]]] = {}
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        Record.kinds[cls.__name__] = cls
+    """One change of the durable state. Every subclass is listed in `wiring.RECORDS`."""
 
     def apply(self, state: State) -> None:
         raise NotImplementedError

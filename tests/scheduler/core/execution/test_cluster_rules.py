@@ -56,10 +56,10 @@ def test_a_cluster_is_not_tried_for_ever_for_someone_who_is_not_a_user(world):
     world.partition("hpc")
     world.change("cancel", job, user="gone")
     world.wait(200)
-    failures = world.core.links["gone", "hpc"].failures
+    failures = world.core.runners.links["gone", "hpc"].failures
     world.wait(1000, step_s=20)
     assert world.job(job).phase == "cancelled"
-    assert world.core.links["gone", "hpc"].failures == failures
+    assert world.core.runners.links["gone", "hpc"].failures == failures
 
 
 def test_only_so_many_jobs_wait_in_a_clusters_queue(world, monkeypatch):

@@ -128,7 +128,7 @@ def test_a_fault_while_a_big_job_warms_its_target_leaves_no_move_hanging(world, 
     faults = {"take_over": world.take_over, "link": lambda: world.break_link(source)}
     faults.get(fault, lambda: world.power_cut(fault))()
     world.wait(200)
-    assert (world.executing(), len(world.processes()), world.core.moves) == ([job], 1, {})
+    assert (world.executing(), len(world.processes()), world.core.migration.moves) == ([job], 1, {})
 
 
 def test_a_big_job_runs_on_until_its_target_has_a_first_image(world):
@@ -220,7 +220,7 @@ def test_submit_warns_once_where_no_host_can_checkpoint():
 def test_a_move_goes_on_if_a_newer_image_replaces_the_one_being_copied(world):
     job = world.submit()
     world.ask(MoveJob(job, migrate=True))
-    world.flow(until=lambda: world.core.copies)
+    world.flow(until=lambda: world.core.migration.copies)
     world.save_periodically(job)
     runner, _ = world.holder(job)
     while runner.outbox:

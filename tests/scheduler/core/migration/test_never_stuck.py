@@ -107,7 +107,7 @@ def test_a_job_is_not_left_frozen_when_its_link_breaks_as_it_is_parked():
     world.owner("a", True)
     world.flow()
     world.tick(5)
-    world.flow(until=lambda: world.core.copies)
+    world.flow(until=lambda: world.core.migration.copies)
     runner = world.holder(job)[0]
     world.break_link(runner)
     world.handle(runner.outbox.pop())
@@ -135,7 +135,7 @@ def test_a_job_whose_image_was_on_its_way_at_a_take_over_does_not_wait_for_a_dea
     world.owner("a", True)
     world.wait(20)
     world.heal("c")
-    world.flow(until=lambda: world.core.copies)
+    world.flow(until=lambda: world.core.migration.copies)
     world.power_cut("a")
     world.power_cut("b")
     world.take_over()
@@ -195,7 +195,11 @@ def test_a_job_that_holds_locks_goes_to_the_host_that_was_named():
     runner.dump = dump_with_locks
     world.ask(MoveJob(job, migrate=True, host="c"))
     world.flow()
-    assert (world.host_of(job), world.executing(), world.core.departures) == ("c", [job], {})
+    assert (world.host_of(job), world.executing(), world.core.migration.queued_moves) == (
+        "c",
+        [job],
+        {},
+    )
 
 
 def test_a_job_that_moves_by_the_queue_comes_back_if_its_room_was_taken():

@@ -341,7 +341,7 @@ def disturb(request, fault, steps, **fields):
     left = iter(range(steps))
     world.flow(until=lambda: next(left, None) is None)
     FAULTS[fault](world, job)
-    while job in world.core.moves or job in world.core.departures:
+    while job in world.core.migration.moves or job in world.core.migration.queued_moves:
         world.wait(1)
     return world, before, info(world, job)
 
@@ -380,7 +380,7 @@ def test_a_move_is_given_up_if_its_job_turns_out_to_have_run_on():
     world = lab()
     job = world.submit()
     world.ask(MoveJob(job, migrate=True))
-    world.flow(until=lambda: world.core.copies)
+    world.flow(until=lambda: world.core.migration.copies)
     runner, key = world.holder(job)
     runner.live[key].ran_s += 1
     runner.dump(runner.live[key])

@@ -11,7 +11,7 @@ from maxrm.pool.state.record import new_record
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.admin import backup_restore
 from maxrm.scheduler.core.reconciliation.lost_journal import KEPT_S, apply_origin
-from maxrm.scheduler.core.state.durable import State
+from maxrm.scheduler.core.wiring import new_state
 from maxrm.scheduler.store.formats import encode_entry
 from tests.scheduler.core.world import World
 
@@ -19,7 +19,7 @@ from tests.scheduler.core.world import World
 def lose_journal(world):
     origin = JournalOrigin(first_number=2_000_000, begun_at=world.wall)
     deployment = SimpleNamespace(origin=origin, account="admin", config=world.config)
-    world.journal = [encode_entry(apply_origin(State(), deployment))]
+    world.journal = [encode_entry(apply_origin(new_state(), deployment))]
     world.take_over()
     world.handle(events.MembershipChanged("alice", "her key"))
 
