@@ -13,11 +13,13 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
+from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.runner import layout as files
+from maxrm.runner.daemon.replacement import LINK, STOP, VERSION, end_runner_of_other_release
 from maxrm.runner.layout import Layout
 
-_LINK, _STOP, _TAKEN = b"L", b"S", b"+"
+_TAKEN = b"+"
 _PATIENCE_S = 30.0
 _MOST_STARTS = 3
 _LINK_PIPE_BYTES = 1024 * 1024  # images and bulk output would wake the runner for every 64 KiB
@@ -26,6 +28,8 @@ _MOST_LOG_BYTES = 1024 * 1024
 
 def attach_login(pool_id: str, layout: Layout, *, stop: bool) -> None:
     """Give the runner this process's link, or stop it. Returns when the runner has done with us."""
+    if not stop:
+        end_runner_of_other_release(layout.socket)
     deadline, starts = time.monotonic() + _PATIENCE_S, 0
     while time.monotonic() < deadline:
         if (runner := files.dial(layout.socket)) is None:
@@ -46,7 +50,7 @@ def _hand_over(runner: socket.socket, stop: bool) -> bool:
     said = b""
     with suppress(ConnectionError, TimeoutError):
         runner.settimeout(_PATIENCE_S)
-        socket.send_fds(runner, [_STOP if stop else _LINK], [] if stop else [0, 1])
+        socket.send_fds(runner, [STOP if stop else LINK], [] if stop else [0, 1])
         said = runner.recv(1)
         runner.settimeout(None)
         while more := runner.recv(4096):
@@ -66,7 +70,9 @@ def accept_login(listener: socket.socket) -> tuple[socket.socket, tuple[int, int
     with suppress(OSError):
         caller.settimeout(2.0)
         request, fds, _, _ = socket.recv_fds(caller, 1, 2)
-        if request == _STOP or (request == _LINK and len(fds) == 2):
+        if request == VERSION:
+            caller.sendall(__version__.encode())
+        elif request == STOP or (request == LINK and len(fds) == 2):
             caller.sendall(_TAKEN)
             for fd in fds:
                 os.set_inheritable(fd, False)
