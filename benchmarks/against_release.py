@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks import contenders
 from benchmarks.figures import Figure, Target
-from benchmarks.short_jobs import JOBS, Field
+from benchmarks.short_jobs import JOBS, Comparison
 from tests.released.install import installed
 
 RELEASE = "0.1.0"
@@ -20,10 +20,10 @@ def measure():
     with installed(RELEASE) as release:
         for pool, start in POOLS.items():
             with ExitStack() as stack:
-                field = Field(stack, {RELEASE: partial(start, release), "now": start})
+                comparison = Comparison(stack, {RELEASE: partial(start, release), "now": start})
                 for what, unit, rounds, call, factor in MEASURES:
-                    trials = {name: (name, rounds, call) for name in field.drivers}
-                    found = field.take_turns(trials, warm_up=0)
+                    trials = {name: (name, rounds, call) for name in comparison.drivers}
+                    found = comparison.take_turns(trials, warm_up=0)
                     bound = found[RELEASE].times(factor)
                     target = Target(bound, at_least=factor < 1, basis=f"{factor} x {RELEASE}")
                     for name, targets in ((RELEASE, []), ("now", [target])):

@@ -8,9 +8,9 @@ import time
 from collections import defaultdict
 
 from benchmarks.contenders import Driver
-from benchmarks.crowd import Crowd
 from benchmarks.figures import Figure, Target, growth
-from benchmarks.usage import cpu_s, resident_mb
+from benchmarks.process_usage import cpu_s, resident_mb
+from benchmarks.simulated_pool import SimulatedPool
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.state.records import Record
@@ -32,13 +32,13 @@ STEPS = {
 TARGETS_S = {"submit": [Target(2)], "list": [Target(0.5)]}
 
 
-def write_history(crowd):
-    """With the scheduler's own core and store, which submit the jobs and cancel them."""
+def write_history(pool):
+    """Fills the history by submitting and cancelling jobs in the scheduler's own core."""
     paths = [
-        crowd.host.disk.joinpath(*crowd.folder.parts[4:], n) for n in (JOURNAL_FILE, HISTORY_FILE)
+        pool.host.disk.joinpath(*pool.folder.parts[4:], n) for n in (JOURNAL_FILE, HISTORY_FILE)
     ]
     replica = Replica(SqliteJournal(str(paths[0])), History(str(paths[1])))
-    config = crowd.deployment.config
+    config = pool.deployment.config
     scheduler = Scheduler(replica.state, config, load_policies(config), "pool")
 
     def commit(event):
@@ -59,29 +59,29 @@ def write_history(crowd):
         os.chown(path, USERS["pool"], USERS["pool"])
 
 
-def settle(crowd):
-    """Until the scheduler has written what was cancelled into its history."""
+def settle(pool):
+    """Waits until the scheduler has written the cancelled jobs into its history."""
     for _ in range(120):
-        before = cpu_s(crowd.scheduler)
+        before = cpu_s(pool.scheduler)
         time.sleep(0.5)
-        if cpu_s(crowd.scheduler) - before < 0.04:
+        if cpu_s(pool.scheduler) - before < 0.04:
             return
 
 
-def restart_s(crowd, user):
-    crowd.kill_scheduler()
+def restart_s(pool, user):
+    pool.kill_scheduler()
     began = time.monotonic()
-    crowd.start_scheduler()
+    pool.start_scheduler()
     user("command_ms", *STEPS["list"])
     return time.monotonic() - began
 
 
 def measure():
     taken_s, waits_ms, memory_mb = defaultdict(list), defaultdict(list), {}
-    with Crowd(HOSTS) as crowd:
-        write_history(crowd)
-        crowd.start()
-        user, other = Driver(crowd.host, "System"), Driver(crowd.host, "Maxrm")
+    with SimulatedPool(HOSTS) as pool:
+        write_history(pool)
+        pool.start()
+        user, other = Driver(pool.host, "System"), Driver(pool.host, "Maxrm")
         other("keep_asking")
         for count in (FEW, MANY):
             for _ in range(ROUNDS):
@@ -91,10 +91,10 @@ def measure():
                     taken_s[step, count].append(user("command_ms", *line) / 1000)
                     waits_ms[step, count].append(other("longest_wait_ms"))
                     if step == "submit":
-                        memory_mb.setdefault(count, resident_mb(crowd.scheduler))
-                settle(crowd)
+                        memory_mb.setdefault(count, resident_mb(pool.scheduler))
+                settle(pool)
         user("command_ms", *(word.format(count=MANY) for word in STEPS["submit"]))
-        restarts_s = [restart_s(crowd, user) for _ in range(ROUNDS)]
+        restarts_s = [restart_s(pool, user) for _ in range(ROUNDS)]
 
     for step in STEPS:
         large = Figure(

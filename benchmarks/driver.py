@@ -82,7 +82,7 @@ class Maxrm(System):
         threading.Thread(target=ask, daemon=True).start()
 
     def longest_wait_ms(self):
-        """Since the last call, and with the question that is under way."""
+        """The longest wait since the last call, including the request that is under way."""
         answered = len(self.waits_s)
         while len(self.waits_s) == answered:
             time.sleep(0.005)

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks import contenders
 from benchmarks.figures import Figure, Target
-from benchmarks.usage import percents_of_a_core, private_mb, resident_mb
+from benchmarks.process_usage import percents_of_a_core, private_mb, resident_mb
 from tests.monitor_slave.desktops import Xvfb
 from tests.monitor_slave.harness import MonitoredHost
 from tests.rig import Rig
@@ -26,12 +26,12 @@ RIVALS = {
 
 
 def workstation(stack, host, start_sensor):
-    """Its slave and its sensor, once the slave has heard from that."""
+    """Starts a monitor slave and a sensor, and returns both processes once they have connected."""
     desktop = Xvfb(host)
-    station = stack.enter_context(MonitoredHost.alone(host))
+    monitored = stack.enter_context(MonitoredHost.alone(host))
     sensor = start_sensor(desktop)
-    station.reports("absent", sensor="x11")
-    return [psutil.Process(each.pid) for each in (station.slave, sensor)]
+    monitored.reports("absent", sensor="x11")
+    return [psutil.Process(each.pid) for each in (monitored.slave, sensor)]
 
 
 def measure():
@@ -43,7 +43,7 @@ def measure():
         if find_spec("PySide6"):
             groups[TRAY] = workstation(stack, rig["ws2"], lambda x: x.spawn("maxrm", "tray"))[1:]
         else:
-            absent[TRAY] = "install maxrm[gui]"
+            absent[TRAY] = "run pip install '.[gui]' in the clone"
         for name, (start, daemons, prefix) in RIVALS.items():
             try:
                 running = stack.enter_context(start()).host.processes()

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.figures import Figure, Target
-from benchmarks.usage import percents_of_a_core, resident_mb
+from benchmarks.process_usage import percents_of_a_core, resident_mb
 from maxrm.wire.messages import launcher, link, orders
 from maxrm.wire.transport.frames import frame
 from tests.launch.bench import Bench

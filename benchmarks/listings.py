@@ -5,9 +5,9 @@ import sys
 import time
 
 from benchmarks.contenders import Driver
-from benchmarks.crowd import Crowd
 from benchmarks.figures import Figure, Target
-from benchmarks.usage import peak_resident_mb
+from benchmarks.process_usage import peak_resident_mb
+from benchmarks.simulated_pool import SimulatedPool
 
 # What is listed, by how many clients, the tasks in the array, and the length of its output path.
 CASES = (
@@ -33,14 +33,14 @@ assert rows == int(sys.argv[2]), rows
 
 def measure():
     for what, clients, tasks, path_length in CASES:
-        with Crowd(1) as crowd:
-            crowd.start()
+        with SimulatedPool(1) as pool:
+            pool.start()
             flags = ("--hold", "--array", f"1-{tasks}", "--output", "x" * path_length + "{task}")
-            array = crowd.host.submit(*flags, "--", "true")
-            user = Driver(crowd.host, "Maxrm")
+            array = pool.host.submit(*flags, "--", "true")
+            user = Driver(pool.host, "Maxrm")
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             command = (sys.executable, "-c", LIST, array, str(tasks))
-            listers = [crowd.host.spawn(*command, **pipes) for _ in range(clients)]
+            listers = [pool.host.spawn(*command, **pipes) for _ in range(clients)]
             for lister in listers:
                 lister.stdout.readline()
             began, submits_ms = time.monotonic(), []
@@ -49,7 +49,7 @@ def measure():
             while any(lister.poll() is None for lister in listers):
                 submits_ms.append(user("submit_ms"))
                 time.sleep(0.1)
-            taken_s, memory_mb = time.monotonic() - began, peak_resident_mb(crowd.scheduler)
+            taken_s, memory_mb = time.monotonic() - began, peak_resident_mb(pool.scheduler)
             failed = sum(lister.returncode != 0 for lister in listers)
         yield Figure(f"{what}: all are done", [taken_s], "s")
         yield Figure("... listings that failed", [failed], "", [Target(0)])

@@ -5,20 +5,20 @@ The fits, once in five minutes for each host, fall outside this span; `curves` m
 
 import time
 
-from benchmarks.crowd import Crowd
 from benchmarks.figures import Figure, Target, growth
-from benchmarks.usage import percents_of_a_core, resident_mb
+from benchmarks.process_usage import percents_of_a_core, resident_mb
+from benchmarks.simulated_pool import SimulatedPool
 from maxrm.wire.messages.monitoring import REPORT_S
 
 FEW, MANY, ROUNDS = 500, 5000, 4
 
 
 def measure():
-    with Crowd(FEW) as few, Crowd(MANY) as many:
+    with SimulatedPool(FEW) as few, SimulatedPool(MANY) as many:
         services = {}
-        for count, crowd in ((FEW, few.start()), (MANY, many.start())):
-            services["monitor master", count] = [crowd.monitor_master]
-            services["scheduler", count] = [crowd.scheduler]
+        for count, pool in ((FEW, few.start()), (MANY, many.start())):
+            services["monitor master", count] = [pool.monitor_master]
+            services["scheduler", count] = [pool.scheduler]
         time.sleep(REPORT_S)
         percents = percents_of_a_core(services, ROUNDS, REPORT_S)
         memory = {key: [resident_mb(*group)] for key, group in services.items()}

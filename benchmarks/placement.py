@@ -18,7 +18,7 @@ HOSTS, JOBS, ARRAYS, USERS, ENDS = 5000, 100_000, 100, 20, 300
 
 
 def one_pass(world):
-    """Its milliseconds, and the placements that it made."""
+    """Runs one scheduling pass, and returns its milliseconds and its placements."""
     began = time.perf_counter()
     todo = world.scheduler.handle(events.Settled(), events.Now(world.now, world.wall))
     took_ms = (time.perf_counter() - began) * 1000
@@ -26,7 +26,7 @@ def one_pass(world):
 
 
 def placements_ms(hosts, jobs):
-    """Of a start while the pool fills, of a whole pass then, and of a pass after one job's end."""
+    """Times each start while the pool fills, each pass then, and the pass after a job's end."""
     chance = random.Random(1)
     world = World({f"ws{n}": {"cpus": 1, "speed": chance.uniform(1, 2)} for n in range(hosts)})
     loads = {name: chance.uniform(0, 10) for name in world.facts}

@@ -14,37 +14,37 @@ GUEST = {"guest": True, "pool_account": "root"}
 KINDS = {"plain": {}, "guest": GUEST, "movable guest": GUEST | {"movable": True}}
 
 
-def start_ms(station, fields):
+def start_ms(runner, fields):
     began = time.perf_counter()
-    job = station.start("true", environment=ENVIRONMENT, **fields)
-    station.expect(orders.AttemptStarted, job)
+    job = runner.start("true", environment=ENVIRONMENT, **fields)
+    runner.expect(orders.AttemptStarted, job)
     took_ms = (time.perf_counter() - began) * 1000
-    station.ended(job)
+    runner.ended(job)
     return took_ms
 
 
-def jobs_per_second(station, fields):
+def jobs_per_second(runner, fields):
     began = time.perf_counter()
     for number in range(JOBS + SLOTS):
         if number >= SLOTS:
-            end = station.expect(orders.AttemptEnded)
+            end = runner.expect(orders.AttemptEnded)
             assert end.outcome == "completed", end
-            station.order(orders.ForgetAttempt(end.job, 1))
-            station.inbox = [m for m in station.inbox if isinstance(m, orders.AttemptEnded)]
+            runner.order(orders.ForgetAttempt(end.job, 1))
+            runner.inbox = [m for m in runner.inbox if isinstance(m, orders.AttemptEnded)]
         if number < JOBS:
-            station.start("true", environment=ENVIRONMENT, **fields)
+            runner.start("true", environment=ENVIRONMENT, **fields)
     return JOBS / (time.perf_counter() - began)
 
 
 def measure():
     with (
         Rig("ws1") as rig,
-        RunnerHarness.on(rig["ws1"], "alice") as station,
+        RunnerHarness.on(rig["ws1"], "alice") as runner,
         rig["ws1"].network(),
-        ScriptedSlave(station.pool_id),
+        ScriptedSlave(runner.pool_id),
     ):
         for kind, fields in KINDS.items():
-            starts = [start_ms(station, fields) for _ in range(51)][1:]
-            rates = [jobs_per_second(station, fields) for _ in range(ROUNDS)]
+            starts = [start_ms(runner, fields) for _ in range(51)][1:]
+            rates = [jobs_per_second(runner, fields) for _ in range(ROUNDS)]
             yield Figure(f"Runner alone, {kind}: order to start", starts, "ms")
             yield Figure(f"Runner alone, {kind}: rate", rates, "jobs/s")

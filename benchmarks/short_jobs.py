@@ -26,12 +26,12 @@ JOBS = 2000
 _REST_S = 0.03  # for the last job's tidying up to end
 
 
-class Field:
-    """The contenders that are here, and why the others are not."""
+class Comparison:
+    """Starts the contenders that are installed, and notes why the others are absent."""
 
-    def __init__(self, stack, field=CONTENDERS):
+    def __init__(self, stack, starters=CONTENDERS):
         self.drivers, self.absent = {}, {}
-        for name, start in field.items():
+        for name, start in starters.items():
             try:
                 self.drivers[name] = stack.enter_context(start())
             except contenders.Absent as why:
@@ -58,16 +58,16 @@ def _named(measure, unit, found, targets):
         )
 
 
-def submit_to_start(field):
+def submit_to_start(comparison):
     rounds = {ALONE: 51, SSH: 51, ETCD: 51, HYPERQUEUE: 51, SLURM: 3, CONDOR: 3}
     trials = {name: (name, count, ["start_ms"]) for name, count in rounds.items()}
-    found = field.take_turns(trials, warm_up=1)
+    found = comparison.take_turns(trials, warm_up=1)
     twice = [Target(found[HYPERQUEUE].times(2), basis="2 x HyperQueue")]
     targets = {ALONE: [Target(found[HYPERQUEUE].median, basis=HYPERQUEUE)], SSH: twice, ETCD: twice}
     return _named("Submit to start", "ms", found, targets)
 
 
-def whole_command(field):
+def whole_command(comparison):
     run, bare, ssh = "maxrm run -- true", "python -c pass", "ssh host true"
     trials = {
         f"{run}, one machine": (ALONE, 21, run.split()),
@@ -77,7 +77,7 @@ def whole_command(field):
         "srun true": (SLURM, 11, ["srun", "true"]),
         "condor_run true": (CONDOR, 1, ["condor_run", "true"]),
     }
-    found = field.take_turns(
+    found = comparison.take_turns(
         {label: (name, n, ["command_ms", *words]) for label, (name, n, words) in trials.items()},
         warm_up=1,
     )
@@ -88,13 +88,13 @@ def whole_command(field):
     return _named("Whole command", "ms", found, {k: both for k in found if k.startswith(run)})
 
 
-def rate(field):
+def rate(comparison):
     """The slow rivals get fewer jobs, or they alone would take ten minutes."""
     plan = dict.fromkeys((ALONE, ETCD, HYPERQUEUE, XARGS), (JOBS, 3))
     plan |= {ALONE: (JOBS, 5), HYPERQUEUE: (JOBS, 5), CONDOR: (300, 1), SLURM: (48, 1)}
     label = {name: f"{name}, {jobs:,} jobs" for name, (jobs, _) in plan.items()}
     trials = {label[name]: (name, n, ["jobs_per_s", jobs]) for name, (jobs, n) in plan.items()}
-    found = field.take_turns(trials, warm_up=0)
+    found = comparison.take_turns(trials, warm_up=0)
 
     def at_least(factor, rival, basis):
         return Target(found[label[rival]].times(factor), at_least=True, basis=basis)
@@ -108,6 +108,6 @@ def rate(field):
 
 def measure():
     with ExitStack() as stack:
-        field = Field(stack)
-        rates = list(rate(field))  # first, as it leaves every pool warm
-        yield from (*submit_to_start(field), *whole_command(field), *rates)
+        comparison = Comparison(stack)
+        rates = list(rate(comparison))  # first, as it leaves every pool warm
+        yield from (*submit_to_start(comparison), *whole_command(comparison), *rates)

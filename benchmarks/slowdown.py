@@ -29,18 +29,18 @@ print((time.monotonic() - began) / used, (guests_ns() - taken) / 1e9 / used)
 """
 
 
-def slowdowns(host, station, guests):
+def slowdowns(host, runner, guests):
     line = f"echo $$; exec taskset -c {CORE} sh -c 'while :; do :; done'"
     jobs = [
-        station.shell(line, guest=True, all_cpus=True, pool_account="root") for _ in range(guests)
+        runner.shell(line, guest=True, all_cpus=True, pool_account="root") for _ in range(guests)
     ]
-    pids = [int(station.output(job)) for job in jobs]
-    processes = station.wait_for_processes(guests)
+    pids = [int(runner.output(job)) for job in jobs]
+    processes = runner.wait_for_processes(guests)
     time.sleep(guests * 0.25)  # sessions are lowered at the pace that the kernel allows
 
     def owner_beside(paused):
         for job in jobs:
-            station.order(orders.SetPaused(job, 1, paused))
+            runner.order(orders.SetPaused(job, 1, paused))
         eventually(lambda: (stopped if paused else running)(processes))
         return map(float, host.python(OWNER, *pids, user="owner").split())
 
@@ -50,7 +50,7 @@ def slowdowns(host, station, guests):
         slowed.append((beside / alone - 1) * 100)
         taken.append(share * 100)
     for job in jobs:
-        station.stop(job)
+        runner.stop(job)
     return slowed, taken
 
 
@@ -58,12 +58,12 @@ def measure():
     with Rig("ws1") as rig:
         host = rig["ws1"]
         with (
-            RunnerHarness.on(host, "alice") as station,
+            RunnerHarness.on(host, "alice") as runner,
             host.network(),
-            ScriptedSlave(station.pool_id),
+            ScriptedSlave(runner.pool_id),
         ):
             for guests in (1, 4):
-                slowed, taken = slowdowns(host, station, guests)
+                slowed, taken = slowdowns(host, runner, guests)
                 what = f"{guests} unfrozen on the owner's core"
                 yield Figure(f"{what}: slowdown", slowed, "%", [Target(2)])
                 yield Figure(f"{what}: CPU taken", taken, "%")

@@ -9,7 +9,7 @@ import time
 
 from benchmarks.contenders import maxrm_alone
 from benchmarks.figures import Figure, Target
-from benchmarks.usage import resident_mb
+from benchmarks.process_usage import resident_mb
 
 JOBS, PARTS = int(os.environ.get("MAXRM_BENCH_SOAK", 200_000)), 10
 HISTORY = "disk, the history"

@@ -52,9 +52,9 @@ def take_over_s(pool, etcd_leads_there):
 
 def measure():
     cases = {"an etcd follower": [], "etcd's leader": []}
-    with Rig(*HOSTS, "desk", cron=True) as rig:
+    with Rig(*HOSTS, "client", cron=True) as rig:
         pool = Pool(rig, hosts={name: {} for name in HOSTS}, schedulers=HOSTS[:2])
-        pool.front = "desk"
+        pool.default_host = "client"
         pool.up()
         for _ in range(ROUNDS):
             for case, times in cases.items():

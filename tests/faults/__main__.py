@@ -16,13 +16,13 @@ from tests.migrate.scenarios import guests_lifted
 from tests.rig import Rig, why_no_rig
 
 
-def play(seed, faults, evidence):
-    """The run's counts and its violations."""
-    with Rig(*HOSTS, "desk", **HOST_OPTIONS) as rig, guests_lifted(rig):
+def run_seed(seed, faults, evidence):
+    """Returns the run's counts and its violations."""
+    with Rig(*HOSTS, "client", **HOST_OPTIONS) as rig, guests_lifted(rig):
         run = Run(rig, seed, lambda line: print(f"{time.time():.0f} seed {seed}{line}", flush=True))
         try:
             with run.submitting():
-                run.deal(run.cards(faults))
+                run.inject_all(run.draw_faults(faults))
             found = run.verdict(patience_s=600)
         except Exception:
             found = [f"the run did not end: {traceback.format_exc()}"]
@@ -40,15 +40,15 @@ def keep_evidence(run, found, folder):
     marks = run.files("marks")
     for name in {violation.partition(":")[0] for violation in found} & marks.keys():
         jobs = [job for job in run.jobs if job["name"] == name]
-        copies = [run.disks.copies[job["id"]] for job in jobs]
-        story = {"jobs": jobs, "copies": copies, "marks": marks[name]}
-        (folder / f"{name}.json").write_text(json.dumps(story, indent=1))
+        copies = [run.images.copies[job["id"]] for job in jobs]
+        details = {"jobs": jobs, "copies": copies, "marks": marks[name]}
+        (folder / f"{name}.json").write_text(json.dumps(details, indent=1))
 
 
 @click.command(help=__doc__)
 @click.option("--faults", default=210, type=click.IntRange(1))
 @click.option("--seed", default=1, help="The first seed.")
-@click.option("--seeds", default=1, type=click.IntRange(1), help="How many seeds to play.")
+@click.option("--seeds", default=1, type=click.IntRange(1), help="How many seeds to run.")
 @click.option("--jobs", default=1, type=click.IntRange(1), help="How many pools run at once.")
 @click.option(
     "--evidence",
@@ -60,9 +60,9 @@ def main(faults, seed, seeds, jobs, evidence):
     if reason := why_no_rig():
         sys.exit(reason)
     began, counts, violations = time.monotonic(), Counter(), 0
-    play_seed = partial(play, faults=-(-faults // seeds), evidence=evidence)
+    run_one = partial(run_seed, faults=-(-faults // seeds), evidence=evidence)
     with ProcessPoolExecutor(jobs) as workers:
-        for summary, found in workers.map(play_seed, range(seed, seed + seeds)):
+        for summary, found in workers.map(run_one, range(seed, seed + seeds)):
             counts.update(summary)
             violations += len(found)
             print(*found, summary, sep="\n", flush=True)

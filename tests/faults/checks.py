@@ -1,7 +1,7 @@
 """Judges a run by what the jobs wrote.
 
 All writers of a job's file append to it on one kernel, so the order of its lines is the order of
-events, whatever the hosts' clocks say. `job.pl` and `desk.py` write the lines.
+events, whatever the hosts' clocks say. `job.pl` and `clients.py` write the lines.
 """
 
 from collections import defaultdict
@@ -17,10 +17,10 @@ class Tick(NamedTuple):
     at: float
 
 
-def violations(marks, jobs, logs, disks):
+def violations(marks, jobs, logs, images):
     """`marks` and `logs` give each job's lines by name, and `jobs` is the pool's final listing.
 
-    `disks` is the Disks that watched the run.
+    `images` is the ImageCopies that watched the run.
     """
     listed = defaultdict(list)
     for job in jobs:
@@ -29,9 +29,9 @@ def violations(marks, jobs, logs, disks):
     for name in sorted({*marks, *listed}):
         lines = [line.split() for line in marks.get(name, [])]
         problems = [
-            *_fate(lines, listed[name], logs.get(name, [])),
+            *_wrong_outcomes(lines, listed[name], logs.get(name, [])),
             *_overlaps(lines),
-            *_lost_images(lines, disks),
+            *_lost_images(lines, images),
         ]
         found += [f"{name}: {problem}" for problem in problems]
     return found
@@ -45,7 +45,7 @@ def ticks_of(lines):
     ]
 
 
-def _fate(lines, listed, log):
+def _wrong_outcomes(lines, listed, log):
     kinds = [line[0] for line in lines]
     ids = {line[1] for line in lines if len(line) > 1} | {job["id"] for job in listed}
     if len(ids) > 1:
@@ -75,7 +75,7 @@ def _overlaps(lines):
         last = tick.execution
 
 
-def _lost_images(lines, disks):
+def _lost_images(lines, images):
     """A job must not go back behind an acknowledged checkpoint while it can reach a copy."""
     ticks, asked = ticks_of(lines), 0
     for index, (kind, *words) in enumerate(lines):
@@ -89,6 +89,8 @@ def _lost_images(lines, disks):
             saved = min((tick.count for tick in before + meanwhile + later[:1]), default=0)
             back = next((tick for tick in later if tick.count < saved), None)
             job, saved_at = words[0], float(words[1])
-            if back and not disks.excuse(job, saved_at, back.at, (saved - back.count) * TICK_S):
+            if back and not images.had_to_go_back(
+                job, saved_at, back.at, (saved - back.count) * TICK_S
+            ):
                 yield f"an acknowledged image was lost (it went back from {saved} to {back.count})"
                 return

@@ -1,4 +1,7 @@
-"""The faults. Each is a context: the harm is done on entry, and mended on exit."""
+"""The faults. Each is a context manager that injects the fault on entry and ends it on exit.
+
+It yields whether the host had anything for the fault to hit.
+"""
 
 import contextlib
 import shutil
@@ -120,8 +123,8 @@ def step_clock(host, offset_s):
     host.set_clock(0)
 
 
-DECK = [
-    *((harm, what) for harm in (kill, pause) for what in PROGRAMS),
+ALL_FAULTS = [
+    *((fault, what) for fault in (kill, pause) for what in PROGRAMS),
     (pause, "host"),
     *[(partition, "host"), (power_cut, "host")] * 3,
     *[(shut_down, "host"), (fill, "disk"), (hang, "folder")] * 3,
@@ -129,12 +132,12 @@ DECK = [
     (step_clock, 86_400),
     (step_clock, -86_400),
 ]
-# Only `maxrm up` mends this one, and that needs every host to answer.
-ALONE = (delete, "pool's state")
+# Only `maxrm up` fixes this one. That needs every host to answer, so no other fault goes with it.
+NEEDS_UP = (delete, "pool's state")
 
 
-def takes_host_away(harm, what):
+def takes_host_away(fault, what):
     """Whether the scheduler may be unable to reach the images on the host meanwhile."""
-    if harm in (kill, pause):
+    if fault in (kill, pause):
         return what in ("host", "runner", "monitor slave")
-    return harm in (partition, power_cut, shut_down) or (harm, what) == ALONE
+    return fault in (partition, power_cut, shut_down) or (fault, what) == NEEDS_UP

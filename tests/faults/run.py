@@ -1,4 +1,4 @@
-"""Deals faults to a pool with spares while clients submit."""
+"""Injects faults into a pool with spares while clients submit."""
 
 import random
 import time
@@ -9,8 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from tests.faults import checks
-from tests.faults.disks import Disks
-from tests.faults.faults import ALONE, DECK, FOLDERS, delete, kill, takes_host_away
+from tests.faults.faults import ALL_FAULTS, FOLDERS, NEEDS_UP, delete, kill, takes_host_away
+from tests.faults.image_copies import ImageCopies
 from tests.rig import Pool, eventually
 from tests.rig.commands import PIPES, finish
 
@@ -21,12 +21,12 @@ PAST_THE_LEASE_S = LEASE_S + 6
 
 
 class Run:
-    """The rig needs HOSTS and a `desk`, with HOST_OPTIONS. The jobs are alice's."""
+    """The rig needs HOSTS and a host named `client`, with HOST_OPTIONS. The jobs are alice's."""
 
-    def __init__(self, rig, seed, say=print):
-        self.rig, self.seed, self.say = rig, seed, say
+    def __init__(self, rig, seed, log=print):
+        self.rig, self.seed, self.log = rig, seed, log
         self.chance = random.Random(seed)
-        self.dealt, self.released, self.disks = Counter(), 0, Disks()
+        self.injected, self.released, self.images = Counter(), 0, ImageCopies()
         self.jobs = []
         self.pool = Pool(
             rig,
@@ -34,39 +34,44 @@ class Run:
             schedulers=HOSTS[:2],
             xml=f'<jobs lease="{LEASE_S}s"/>',
         )
-        self.pool.front = "desk"
+        self.pool.default_host = "client"
         self.pool.up()
         self.pool.join("alice")
         self.pool.sh("mkdir marks logs", user="alice")
-        for name in ("desk.py", "job.pl"):
+        for name in ("clients.py", "job.pl"):
             rig.write(name, Path(__file__).with_name(name).read_text(), user="alice")
 
     @contextmanager
     def submitting(self):
-        """Some jobs outlast their lease, so that a lost host still holds one when it lapses."""
+        """Some jobs outlast their lease, so that a lost host still holds one when it expires."""
         ticks = round((PAST_THE_LEASE_S + 4) / checks.TICK_S)
-        self.desk = self.pool.spawn("python", "desk.py", self.seed, ticks, user="alice", **PIPES)
-        with self.disks.watching([self.rig[h] for h in HOSTS], FOLDERS["images"] + "/[0-9]*"):
+        self.clients = self.pool.spawn(
+            "python", "clients.py", self.seed, ticks, user="alice", **PIPES
+        )
+        with self.images.watching([self.rig[h] for h in HOSTS], FOLDERS["images"] + "/[0-9]*"):
             yield
             self.rig.write("stop", "", user="alice")
-            finish(self.desk, timeout=300)
+            finish(self.clients, timeout=300)
 
-    def cards(self, count):
-        """Whole shuffled decks, so that every kind of fault comes up equally in any long run."""
-        decks = (self.chance.sample(DECK, len(DECK)) for _ in range(count // len(DECK) + 1))
-        return [card for deck in decks for card in deck][:count]
+    def draw_faults(self, count):
+        """Shuffles the whole list repeatedly, so that a long run has every kind equally often."""
+        rounds = (
+            self.chance.sample(ALL_FAULTS, len(ALL_FAULTS))
+            for _ in range(count // len(ALL_FAULTS) + 1)
+        )
+        return [fault for shuffled in rounds for fault in shuffled][:count]
 
-    def deal(self, cards):
+    def inject_all(self, faults):
         """A third of the time, two faults are in force together, on different hosts."""
-        cards = list(cards)
-        while cards:
-            together = 2 if self.chance.random() < 1 / 3 and ALONE not in cards[:2] else 1
-            hand, cards = cards[:together], cards[together:]
-            cards += self.play(hand, self.chance.random() < 0.5, self.chance.random() < 0.4)
+        faults = list(faults)
+        while faults:
+            together = 2 if self.chance.random() < 1 / 3 and NEEDS_UP not in faults[:2] else 1
+            batch, faults = faults[:together], faults[together:]
+            faults += self.inject(batch, self.chance.random() < 0.5, self.chance.random() < 0.4)
 
-    def play(self, hand, aim_at_master, past_the_lease):
-        """Returns the second card if the first left it no victim, to be played later."""
-        assert self.desk.poll() is None, f"the clients have ended: {self.desk.stderr.read()}"
+    def inject(self, batch, aim_at_master, past_the_lease):
+        """Injects one or two faults at once. Returns the second if no host was left for it."""
+        assert self.clients.poll() is None, f"the clients have ended: {self.clients.stderr.read()}"
         missed = []
         hosts = self.chance.sample(HOSTS, len(HOSTS))
         hold_s = PAST_THE_LEASE_S if past_the_lease else self.chance.uniform(0.5, 4)
@@ -74,34 +79,34 @@ class Run:
             master = self.master()
             hosts.sort(key=lambda name: name != master)
         with ExitStack() as in_force:
-            for index, (harm, what) in enumerate(hand):
-                hit = partial(self._hit, in_force, harm, what, hosts)
+            for index, (fault, what) in enumerate(batch):
+                hit = partial(self._hit, in_force, fault, what, hosts)
                 if not (name := hit() if index else eventually(hit, f"a {what}", timeout=120)):
-                    missed.append((harm, what))
+                    missed.append((fault, what))
                     break
                 hosts.remove(name)
-                self.dealt[f"{harm.__name__} {what}"] += 1
-                self.say(f"{self.dealt.total():5} {harm.__name__} {what} on {name}")
-            time.sleep(0.5 if all(harm in (kill, delete) for harm, _ in hand) else hold_s)
+                self.injected[f"{fault.__name__} {what}"] += 1
+                self.log(f"{self.injected.total():5} {fault.__name__} {what} on {name}")
+            time.sleep(0.5 if all(fault in (kill, delete) for fault, _ in batch) else hold_s)
         time.sleep(self.chance.uniform(0, 1.5))
         return missed
 
-    def _hit(self, in_force, harm, what, hosts):
-        """The first of the hosts that has such a victim. A fault that misses is not counted."""
-        return next((h for h in hosts if in_force.enter_context(self._fault(harm, what, h))), None)
+    def _hit(self, in_force, fault, what, hosts):
+        """Injects a fault on the first host that has its target, and returns that host or None."""
+        return next((h for h in hosts if in_force.enter_context(self._fault(fault, what, h))), None)
 
     @contextmanager
-    def _fault(self, harm, what, name):
+    def _fault(self, fault, what, name):
         began, etcd_hosts = time.time(), self._etcd_hosts()
-        with harm(self.rig[name], what) as is_hit:
-            if is_hit and harm is delete and what != "pool's state":
-                self.disks.deletions[name].append(began)
+        with fault(self.rig[name], what) as is_hit:
+            if is_hit and fault is delete and what != "pool's state":
+                self.images.deletions[name].append(began)
             yield is_hit
-        if is_hit and (harm, what) == ALONE:
+        if is_hit and (fault, what) == NEEDS_UP:
             self.pool.up()
             eventually(lambda: self._etcd_hosts() >= etcd_hosts, "etcd to rejoin", timeout=120)
-        if is_hit and takes_host_away(harm, what):
-            self.disks.was_away(name, began, time.time())
+        if is_hit and takes_host_away(fault, what):
+            self.images.was_away(name, began, time.time())
 
     def _etcd_hosts(self):
         data = FOLDERS["pool's state"] + "/*/etcd/**/member/wal/*.wal"
@@ -120,7 +125,7 @@ class Run:
         with suppress(AssertionError):
             eventually(self._drained, timeout=patience_s)
         self.jobs = self.pool.json("jobs", "--all", user="alice")
-        return checks.violations(self.files("marks"), self.jobs, self.files("logs"), self.disks)
+        return checks.violations(self.files("marks"), self.jobs, self.files("logs"), self.images)
 
     def _drained(self):
         """The pool holds a job that keeps being lost, and its user would release it."""
@@ -136,7 +141,7 @@ class Run:
         kinds = Counter(line[0] for lines in marks for line in lines)
         ticks = [checks.ticks_of(lines) for lines in marks]
         return {
-            "faults": self.dealt.total(),
+            "faults": self.injected.total(),
             "acknowledged": kinds["acknowledged"],
             "held and released": self.released,
             "refused": kinds["refused"],

@@ -1,14 +1,14 @@
 import pytest
 
 from tests.faults.checks import violations
-from tests.faults.disks import Disks
+from tests.faults.image_copies import ImageCopies
 
 DONE = {"id": "1", "name": "a", "state": "completed", "reason": ""}
 # Saved at tick 100 and second 20. At second 60 it starts from the beginning.
 GOES_BACK = "x100, saving 1, saved 1 20, x101, y1"
 
 
-def judge(story, *jobs, log=("1", "2"), disks=None):
+def judge(story, *jobs, log=("1", "2"), images=None):
     """In a story, x3 is the third tick of the execution x, and X3 its last line."""
 
     def line(word):
@@ -17,7 +17,7 @@ def judge(story, *jobs, log=("1", "2"), disks=None):
         return f"{'end' if word[0].isupper() else 'tick'} 1 {word[0].lower()} {word[1:]} 60"
 
     marks = {"a": [line(word) for word in story.split(", ")]}
-    return violations(marks, jobs, {"a": list(log)}, disks or Disks())
+    return violations(marks, jobs, {"a": list(log)}, images or ImageCopies())
 
 
 def test_a_restart_a_restore_and_a_refusal_are_allowed():
@@ -56,11 +56,11 @@ def test_each_broken_promise_is_found(story, jobs, problem):
     ],
 )
 def test_a_job_may_go_back_only_if_no_copy_is_to_be_had(deleted, away, is_excused):
-    disks = Disks()
+    images = ImageCopies()
     for host in "ab":
-        disks.saw("1-image", host, 19)
+        images.saw("1-image", host, 19)
     for host, at in deleted.items():
-        disks.deletions[host].append(at)
+        images.deletions[host].append(at)
     for host, span in away.items():
-        disks.was_away(host, *span)
-    assert (not judge(GOES_BACK, disks=disks)) == is_excused
+        images.was_away(host, *span)
+    assert (not judge(GOES_BACK, images=images)) == is_excused

@@ -79,7 +79,7 @@ class EtcdCluster:
         return Etcd(lambda: endpoints_of(deployment)[: 1 if alone else None], tls)
 
     def wait(self):
-        """Until every member serves. As the keeper would, this restarts one that gives up."""
+        """Waits until every member serves. Like the node daemon, this restarts one that exits."""
         for name in self.plan.shared.members:
             client = self.client(name, alone=True)
 

@@ -11,15 +11,17 @@ class Pool(Commands):
 
     `hosts` maps a host's name to its attributes, and defaults to all the rig's hosts. `owner` holds
     attributes of <owner>, and `xml` any further elements. Commands take `on=HOST` and `user=NAME`,
-    and by default run as `pool` on the first host.
+    and by default run as `pool` on `default_host`, which is the first host.
     """
 
     def __init__(self, rig, *, hosts=None, schedulers=(), owner=None, xml="", program="maxrm"):
         self.rig, self.program = rig, program
         self.hosts = hosts or {host.name: {} for host in rig}
         self.schedulers, self.owner, self.xml = schedulers, owner or {}, xml
-        self.front = next(iter(self.hosts))
+        self.default_host = next(iter(self.hosts))
         self.write_file()
+
+    front = property(fset=lambda self, name: setattr(self, "default_host", name))
 
     def write_file(self):
         def element(name, attributes):
@@ -49,10 +51,10 @@ class Pool(Commands):
         return self
 
     def join(self, user):
-        self.maxrm("join", self.schedulers[0] if self.schedulers else self.front, user=user)
+        self.maxrm("join", self.schedulers[0] if self.schedulers else self.default_host, user=user)
 
     def host_states(self):
         return {host["name"]: host["state"] for host in self.json("hosts")}
 
     def spawn(self, *argv, on=None, **options):
-        return self.rig[on or self.front].spawn(*argv, **options)
+        return self.rig[on or self.default_host].spawn(*argv, **options)

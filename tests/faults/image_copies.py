@@ -1,16 +1,16 @@
-"""What really became of the copies of each image, seen on the hosts' disks."""
+"""Tracks where the copies of each image were, by watching the hosts' disks."""
 
 import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 
-# After a fault is mended, a host needs this long to start its services and be heard. It also
+# After a fault has ended, a host needs this long to start its services and report. It also
 # bounds the time from the scheduler's choice of an image to the restored job's first line.
 SETTLING_S = 10
 
 
-class Disks:
+class ImageCopies:
     """Times are those of the kernel's wall clock."""
 
     def __init__(self):
@@ -28,7 +28,7 @@ class Disks:
             start = outages.pop()[0]
         outages.append((start, end + SETTLING_S))
 
-    def excuse(self, job, saved_at, back_at, at_stake_s):
+    def had_to_go_back(self, job, saved_at, back_at, at_stake_s):
         """Whether the job had to go back: every copy of its image was deleted or out of reach.
 
         Its image is the acknowledged one, or a later one that replaced that by getting two copies.

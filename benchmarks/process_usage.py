@@ -1,11 +1,11 @@
-"""What running processes use."""
+"""Measures the CPU time and memory of running processes."""
 
 import time
 from pathlib import Path
 
 
 def cpu_s(process):
-    """Of all its threads, to the nanosecond."""
+    """The CPU time of all its threads, to the nanosecond."""
     tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
     return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 

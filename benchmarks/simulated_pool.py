@@ -1,7 +1,7 @@
-"""A real scheduler and monitor master with thousands of hosts, which a process impersonates.
+"""A real scheduler and monitor master with thousands of hosts, which one process simulates.
 
 Each host has its own key and its own CURVE connection over loopback TCP, in a test host's network.
-Their owners are at them or have claimed them, so jobs queue and nothing is launched.
+Every owner is present or has claimed the host, so jobs queue and nothing is launched.
 """
 
 import itertools
@@ -38,7 +38,7 @@ memberships.make_default("lab")
 """
 
 
-class Crowd:
+class SimulatedPool:
     """Commands of `pool` on `host` reach the scheduler. Nothing runs until `start`."""
 
     def __init__(self, count):
@@ -52,7 +52,7 @@ class Crowd:
         self._rig = Rig("ws1")
         self.host = self._rig["ws1"]
         self.folder = self.host.path(STATE)
-        self._station = MonitoredHost(self.host, self.deployment)
+        self._monitored = MonitoredHost(self.host, self.deployment)
         self._reporter = None
         self.host.python(_JOIN, encode(Membership(address=own.address, key=key)).hex())
 
@@ -67,8 +67,8 @@ class Crowd:
 
     def start(self):
         """Returns once the scheduler knows that every host is up."""
-        self._station.start_master()
-        self.monitor_master = psutil.Process(self._station.master.pid)
+        self._monitored.start_master()
+        self.monitor_master = psutil.Process(self._monitored.master.pid)
         self.start_scheduler()
         with self.host.network():
             self._reporter = multiprocessing.get_context("fork").Process(

@@ -1,4 +1,4 @@
-"""A user's program, on a host that no fault touches: `python desk.py SEED MOST_TICKS`.
+"""A user's program, on a host that no fault touches: `python clients.py SEED MOST_TICKS`.
 
 Until the file `stop` appears, two clients submit unmovable jobs, and two each keep saving and
 moving a movable one. A fifth marks each job's file as soon as the pool shows the job completed.
