@@ -19,7 +19,7 @@ def main() -> None:
     except Exception:
         logging.exception("crashed")
         status = 1
-    # Threads may be waiting for hosts, and a successor is waiting for the port.
+    # Exit at once: threads may still wait for hosts, and the next launcher needs the port.
     os._exit(status)
 
 

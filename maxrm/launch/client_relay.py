@@ -1,4 +1,4 @@
-"""Joins clients to channels of their own runners."""
+"""Relays streams, such as terminals and logs, between clients and their own runners."""
 
 import logging
 import time
@@ -22,44 +22,46 @@ from maxrm.wire.transport.sockets import (
 
 log = logging.getLogger(__name__)
 
-MOST_CHANNELS_PER_USER = 2000
-_VANISHED_CLIENT_MS = 120_000
+MAX_CHANNELS_PER_USER = 2000
+_CLIENT_TIMEOUT_MS = 120_000
 _BATCH = 256
 
 
 class _ClientStream(NamedTuple):
     key: str
-    tap: LinkChannel
+    channel: LinkChannel
 
 
 class ClientRelay:
+    """A ZeroMQ server. Each client connection is joined to one channel of a link."""
+
     def __init__(self, loop: Loop, deployment: Deployment, links: RunnerLinks) -> None:
         if not deployment.secrets:
             raise InvalidInput(f"{deployment.host} is not a scheduler host; run 'maxrm up' again")
         self._loop = loop
         self._links = links
         self._users: dict[str, str] = {}
-        self._calls: dict[bytes, _ClientStream] = {}
+        self._streams: dict[bytes, _ClientStream] = {}
         self._context: Context = zmq.Context()
-        self._doorkeeper = CurveAuthenticator(self._context, lambda key: key in self._users)
-        # A suspended client answers no heartbeat, yet is not gone: only its kernel can tell.
+        self._authenticator = CurveAuthenticator(self._context, lambda key: key in self._users)
+        # A suspended client answers no heartbeat, so TCP alone decides whether it has gone.
         self._socket = server_socket(self._context, deployment.secrets.server, heartbeat_s=0)
-        self._socket.tcp_maxrt = _VANISHED_CLIENT_MS
+        self._socket.tcp_maxrt = _CLIENT_TIMEOUT_MS
         self._socket.router_mandatory = True
-        self._socket.sndhwm = 100_000  # the ends' windows bound the bytes
+        self._socket.sndhwm = 100_000  # flow control at both ends limits the bytes
         self._endpoint = deployment.address.endpoint(None, LAUNCHER_PORT)
         self._listening = False
-        self._complained_at = time.monotonic()
+        self._warned_at = time.monotonic()
         # These only wake the loop, which then calls `drain`.
         loop.add_reader(self._socket.fileno(), lambda: None)
-        loop.add_reader(self._doorkeeper.socket.fileno(), lambda: None)
-        self._probe()
+        loop.add_reader(self._authenticator.socket.fileno(), lambda: None)
+        self._probe_clients()
 
     def admit(self, keys: dict[str, str]) -> None:
-        """Let in these keys alone. Nobody is heard before the first call."""
+        """Set the users by their keys. The relay begins to listen at the first call."""
         self._users = keys
-        for peer, call in list(self._calls.items()):
-            if keys.get(call.key) != call.tap.link.user:
+        for peer, stream in list(self._streams.items()):
+            if keys.get(stream.key) != stream.channel.link.user:
                 self.hang_up(peer, "you are no longer a user of this pool")
         if not self._listening:
             self._listening = True
@@ -67,7 +69,7 @@ class ClientRelay:
 
     def drain(self) -> None:
         """Call before each wait: ZeroMQ signals only what arrives after a socket was last used."""
-        self._doorkeeper.answer()
+        self._authenticator.answer()
         for _ in range(_BATCH):
             if not (message := receive_authenticated(self._socket)):
                 return
@@ -92,49 +94,50 @@ class ClientRelay:
         except Malformed:
             self.hang_up(peer, "the pool does not understand this client; install its release")
             return
-        call = self._calls.get(peer)
+        stream = self._streams.get(peer)
         if isinstance(message, Dial):
             self._end(peer)
             self._open(peer, key, message)
-        elif not call or call.key != key:
+        elif not stream or stream.key != key:
             self.send(peer, Hangup())
         elif isinstance(message, Hangup):
             self._end(peer)
         elif message.data:
-            call.tap.send(message.data)
+            stream.channel.send(message.data)
 
-    def _open(self, peer: bytes, key: str, dial: Dial) -> None:
+    def _open(self, peer: bytes, key: str, open_transport: Dial) -> None:
         user = self._users.get(key)
-        if dial.protocol != PROTOCOL:
+        if open_transport.protocol != PROTOCOL:
             self.hang_up(peer, "this client and the pool differ in release; install the pool's")
         elif user is None:
             self.hang_up(peer, "you are not a user of this pool; see 'maxrm join'")
-        elif sum(call.key == key for call in self._calls.values()) >= MOST_CHANNELS_PER_USER:
-            self.hang_up(peer, f"you have {MOST_CHANNELS_PER_USER} streams open, the limit")
+        elif sum(stream.key == key for stream in self._streams.values()) >= MAX_CHANNELS_PER_USER:
+            self.hang_up(peer, f"you have {MAX_CHANNELS_PER_USER} streams open, the limit")
         else:
-            tap = LinkChannel(
-                self._links.reach(user, dial.host),
-                dial.service,
+            channel = LinkChannel(
+                self._links.get_or_open(user, open_transport.host),
+                open_transport.service,
                 lambda data: self.send(peer, Carry(data)),
                 partial(self.hang_up, peer),
             )
-            self._calls[peer] = _ClientStream(key, tap)
+            self._streams[peer] = _ClientStream(key, channel)
 
     def _end(self, peer: bytes, *, deserted: bool = False) -> None:
-        if call := self._calls.pop(peer, None):
-            call.tap.close(deserted=deserted)
+        if stream := self._streams.pop(peer, None):
+            stream.channel.close(deserted=deserted)
 
     def _listen(self) -> None:
-        """Jobs do not need the port, so they go on while a predecessor still holds it."""
+        """Bind the port, and retry while an earlier launcher holds it. Jobs do not need it."""
         try:
             self._socket.bind(self._endpoint)
         except zmq.ZMQError as error:
-            if time.monotonic() - self._complained_at > 60:
-                self._complained_at = time.monotonic()
+            if time.monotonic() - self._warned_at > 60:
+                self._warned_at = time.monotonic()
                 log.warning("'run' and 'logs' cannot work: %s; change the pool's port", error)
             self._loop.call_later(0.2, self._listen)
 
-    def _probe(self) -> None:
-        for peer in list(self._calls):
+    def _probe_clients(self) -> None:
+        """Send each client an empty message every second, to find those that have gone."""
+        for peer in list(self._streams):
             self.send(peer, Carry())
-        self._loop.call_later(1.0, self._probe)
+        self._loop.call_later(1.0, self._probe_clients)

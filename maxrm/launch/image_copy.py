@@ -17,11 +17,12 @@ _TRIES = 3
 
 
 class ImageCopy:
-    """Wires two channels together. The sink paces the source, and has the last word.
+    """Joins a channel of the source to a channel of the target, which is the sink.
 
-    Memory is sent as its differences from an earlier image that both hosts hold, and a fault of
-    that one looks like a fault of this one. So the source's copy is only called corrupt or
-    missing after a try in which the image was sent whole.
+    The sink sets the pace, and its answer decides whether the copy succeeded. Memory is sent as its
+    differences from an earlier image that both hosts hold, so damage to that image looks like
+    damage to this one. The source's copy is therefore called corrupt or missing only after a try in
+    which the image was sent whole.
     """
 
     def __init__(
@@ -30,39 +31,41 @@ class ImageCopy:
         links: RunnerLinks,
         order: CopyImage,
         cap_mib: int,
-        tell: Callable[[ImageCopied], None],
+        report: Callable[[ImageCopied], None],
     ) -> None:
         self._loop, self._links = loop, links
         self._order = order
         self._cap_mib = cap_mib
-        self._tell = tell
+        self._report = report
         self._tries = 0
         self._done = False
-        self._whole = False  # the source is not told which images the sink holds
+        self._send_whole = False  # if set, the source is not told which images the sink holds
         self._start()
-        self._watch()
+        self._check_progress()
 
     def _start(self) -> None:
         order = self._order
         self._tries += 1
-        self._moved = True
+        self._progressed = True
         self._has_base = False
         self._answers: FrameReader[BlockingMessage] = FrameReader(BlockingMessage)
-        source, target = (self._links.reach(order.user, h) for h in (order.source, order.target))
+        source, target = (
+            self._links.get_or_open(order.user, h) for h in (order.source, order.target)
+        )
         sink = ImageSink(order.image, self._cap_mib, order.sync)
-        self._sink = LinkChannel(target, sink, self._answered, self._broke)
+        self._sink = LinkChannel(target, sink, self._from_sink, self._channel_broke)
         self._source = LinkChannel(
             source, ImageSource(order.image), self._sink.send, self._source_closed
         )
 
-    def _answered(self, data: bytes) -> None:
-        self._moved = True
+    def _from_sink(self, data: bytes) -> None:
+        self._progressed = True
         try:
             answers = list(self._answers.feed(data))
         except Malformed as error:
             self._finish(str(error), "unknown")
             return
-        if self._whole:
+        if self._send_whole:
             data = b"".join(
                 frame(ImagesHeld(()) if isinstance(a, ImagesHeld) else a) for a in answers
             )
@@ -70,7 +73,7 @@ class ImageCopy:
             self._source.send(data)
         for answer in answers:
             if isinstance(answer, ImagesHeld):
-                self._has_base = bool(answer.ids) and not self._whole
+                self._has_base = bool(answer.ids) and not self._send_whole
             elif isinstance(answer, ImageStored):
                 self._finish("", "unknown")
             elif isinstance(answer, Failed):
@@ -80,28 +83,28 @@ class ImageCopy:
     def _failed(self, failure: Failed) -> None:
         kind = classify(failure.kind, failure.reason)
         if kind in AGAINST_THE_COPY and self._has_base:
-            self._whole = True
+            self._send_whole = True
             self._start_again()
         else:
             self._finish(failure.reason, kind)
 
     def _source_closed(self, reason: str) -> None:
-        """If the source said why it gives up, the sink repeats that, and ends the copy."""
+        """If the source sent an error before it closed, the sink returns it and ends the copy."""
         if reason:
             self._finish(reason, "link_broken")
         else:
-            self._loop.call_later(2.0, partial(self._still_unanswered, self._tries))
+            self._loop.call_later(2.0, partial(self._sink_timed_out, self._tries))
 
-    def _still_unanswered(self, tries: int) -> None:
+    def _sink_timed_out(self, tries: int) -> None:
         if tries == self._tries:
-            self._broke("")
+            self._channel_broke("")
 
-    def _broke(self, reason: str) -> None:
+    def _channel_broke(self, reason: str) -> None:
         if self._done:
             return
         if reason or self._tries >= _TRIES:
             self._finish(reason or "the transfer kept breaking off", "link_broken")
-        else:  # an idle runner may have been leaving just then
+        else:  # an idle runner may have been exiting just then
             self._start_again()
 
     def _start_again(self) -> None:
@@ -109,10 +112,10 @@ class ImageCopy:
         self._sink.close()
         self._start()
 
-    def _watch(self) -> None:
-        if self._moved:
-            self._moved = False
-            self._timer = self._loop.call_later(_STALLED_S, self._watch)
+    def _check_progress(self) -> None:
+        if self._progressed:
+            self._progressed = False
+            self._timer = self._loop.call_later(_STALLED_S, self._check_progress)
         else:
             self._finish("the transfer stalled; a disk may be hung", "link_broken")
 
@@ -123,4 +126,4 @@ class ImageCopy:
             self._source.close()
             self._sink.close()
             order = self._order
-            self._tell(ImageCopied(order.image, order.source, order.target, problem, kind))
+            self._report(ImageCopied(order.image, order.source, order.target, problem, kind))

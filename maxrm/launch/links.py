@@ -1,4 +1,4 @@
-"""The launcher's links, one to each runner, and the channels on them."""
+"""The launcher's links, one to each runner, and the channels that share a link."""
 
 import logging
 import time
@@ -16,14 +16,16 @@ from maxrm.wire.transport.loop import Loop
 
 log = logging.getLogger(__name__)
 
-_OPENING_S = 120.0
-_MOST_BACKLOG_BYTES = 256 * 1024 * 1024
+_OPEN_TIMEOUT_S = 120.0
+_MAX_BACKLOG_BYTES = 256 * 1024 * 1024
 
 
 class LinkChannel:
-    """A channel to a service of a runner, or the one with this number that it has opened.
+    """The launcher's end of a byte stream within a link.
 
-    `closed` is told the reason if the runner closes it or the link breaks, but not after `close`.
+    Given a service, it opens a new channel to that service of the runner. Given a number, it
+    accepts the channel that the runner has opened. `closed` is called with the reason if the runner
+    closes the channel or the link breaks, but never after `close`.
     """
 
     def __init__(
@@ -35,7 +37,7 @@ class LinkChannel:
     ) -> None:
         self.link = link
         self.received, self.closed = received, closed
-        self.heard = False
+        self.has_received = False
         self._number = link.open_channel(service, self)
 
     def send(self, data: bytes) -> None:
@@ -46,31 +48,34 @@ class LinkChannel:
 
 
 class RunnerLink:
-    """Open from the runner's first Roster until it is dropped, and never again."""
+    """The connection to one user's runner on one host. It is its transport's listener.
+
+    A link is open from the runner's first Roster until it fails. It is never reopened.
+    """
 
     def __init__(self, user: str, host: str, links: "RunnerLinks") -> None:
         self.user, self.host = user, host
         self.open = False
-        self.carrier: LinkTransport | None = None
+        self.transport: LinkTransport | None = None
         self._links = links
         self._dropped = False
         self._greeting: wire.GreetingFinder | None = wire.GreetingFinder()
         self._reader: FrameReader[wire.FromRunner] = FrameReader(wire.FromRunner)
-        self._early: list[bytes] = []  # channel messages that wait for the link to open
+        self._pending: list[bytes] = []  # channel messages that wait for the link to open
         self._channels: dict[int, LinkChannel] = {}
         self._numbers = count(1)
-        self._heard_at = time.monotonic()
+        self._received_at = time.monotonic()
         self._pinged_at: float | None = None
 
     def send(self, message: wire.ToRunner) -> None:
-        if self.open and self.carrier:
-            self.carrier.send(frame(message))
+        if self.open and self.transport:
+            self.transport.send(frame(message))
         elif not self._dropped:
-            self._early.append(frame(message))
+            self._pending.append(frame(message))
 
-    def open_channel(self, service: wire.ChannelService | int, end: LinkChannel) -> int:
+    def open_channel(self, service: wire.ChannelService | int, channel: LinkChannel) -> int:
         number = service if isinstance(service, int) else next(self._numbers)
-        self._channels[number] = end
+        self._channels[number] = channel
         if not isinstance(service, int):
             self.send(wire.OpenChannel(number, service))
         return number
@@ -93,7 +98,7 @@ class RunnerLink:
                     f"scheduler version {wire.VERSION}; install the same release on both"
                 )
                 return
-        self._heard_at, self._pinged_at = time.monotonic(), None
+        self._received_at, self._pinged_at = time.monotonic(), None
         try:
             messages = self._reader.feed(data)
         except Malformed as error:
@@ -106,15 +111,15 @@ class RunnerLink:
             if not self._dropped:
                 self._handle(message)
 
-    def ended(self, said: str) -> None:
+    def ended(self, stderr: str) -> None:
         chatter = self._greeting.chatter.decode(errors="replace") if self._greeting else ""
-        lines = (said.strip() or chatter.strip()).splitlines()
-        last_words = f": {lines[-1][:300]}" if lines else ""
+        lines = (stderr.strip() or chatter.strip()).splitlines()
+        detail = f": {lines[-1][:300]}" if lines else ""
         if self.open:
             self.failed(f"{self.user}'s runner on {self.host} ended unexpectedly")
         else:
             self.failed(
-                f"{self.user}'s runner did not start on {self.host}{last_words}; "
+                f"{self.user}'s runner did not start on {self.host}{detail}; "
                 "'maxrm doctor' tests the host"
             )
 
@@ -124,69 +129,71 @@ class RunnerLink:
         self._dropped, self.open = True, False
         if reason:
             log.info("no link to %s@%s: %s", self.user, self.host, reason)
-        if self.carrier:
-            self.carrier.close()
+        if self.transport:
+            self.transport.close()
         self._links.forget(self)
-        self._links.tell(LinkDown(self.user, self.host, reason))
+        self._links.report(LinkDown(self.user, self.host, reason))
         while self._channels:
             self._channels.popitem()[1].closed(reason)
 
     def check(self, now: float) -> None:
         """Ping a quiet runner, and drop one that is silent or does not read."""
-        if not self.carrier:
+        if not self.transport:
             return
         if not self.open:
-            if now - self._heard_at > _OPENING_S:
+            if now - self._received_at > _OPEN_TIMEOUT_S:
                 self.failed(
                     f"{self.user}'s login on {self.host} hangs; see whether the home folder is "
                     "mounted there, and that login scripts wait for no input"
                 )
-        elif self.carrier.backlog > _MOST_BACKLOG_BYTES:
+        elif self.transport.backlog > _MAX_BACKLOG_BYTES:
             self.failed(f"the runner on {self.host} stopped reading")
         elif self._pinged_at is None:
-            if now - self._heard_at > self.carrier.patience_s / 3:
+            if now - self._received_at > self.transport.ping_timeout_s / 3:
                 self._pinged_at = now
                 self.send(wire.Ping())
-        elif now - self._pinged_at > self.carrier.patience_s:
+        elif now - self._pinged_at > self.transport.ping_timeout_s:
             self.failed(f"{self.host} stopped answering; it may be off, asleep or cut off")
 
     def _handle(self, message: wire.FromRunner) -> None:
         match message:
             case wire.ChannelData():
-                if end := self._channels.get(message.channel):
-                    end.heard = True
-                    end.received(message.data)
+                if channel := self._channels.get(message.channel):
+                    channel.has_received = True
+                    channel.received(message.data)
             case wire.Calling():
                 if message.channel < 0:
-                    self._links.answer(self, message.channel)
+                    self._links.accept_channel(self, message.channel)
             case wire.CloseChannel():
-                if end := self._channels.pop(message.channel, None):
-                    end.closed(message.reason)
+                if channel := self._channels.pop(message.channel, None):
+                    channel.closed(message.reason)
             case wire.Goodbye():
                 self.failed(message.reason)
             case wire.Pong():
                 pass
             case _:
-                if not self.open and isinstance(message, Roster) and self.carrier:
+                if not self.open and isinstance(message, Roster) and self.transport:
                     self.open = True
-                    self.carrier.send(b"".join(self._early))
-                    self._early.clear()
-                self._links.tell(Reported(self.user, self.host, message))
+                    self.transport.send(b"".join(self._pending))
+                    self._pending.clear()
+                self._links.report(Reported(self.user, self.host, message))
 
 
 class RunnerLinks:
+    """All links, by user and host."""
+
     def __init__(
         self,
         loop: Loop,
-        dial: OpenTransport,
-        tell: Callable[[FromLauncher], None],
-        answer: Callable[[RunnerLink, int], None],
+        open_transport: OpenTransport,
+        report: Callable[[FromLauncher], None],
+        accept_channel: Callable[[RunnerLink, int], None],
     ) -> None:
-        """`tell` reaches the scheduler. `answer` takes the channels that runners open."""
+        """`report` sends to the scheduler. `accept_channel` takes a channel that a runner opens."""
         self._loop = loop
-        self._dial = dial
-        self.tell = tell
-        self.answer = answer
+        self._open_transport = open_transport
+        self.report = report
+        self.accept_channel = accept_channel
         self._links: dict[tuple[str, str], RunnerLink] = {}
         self._check()
 
@@ -195,14 +202,14 @@ class RunnerLinks:
         link = self._links.get((user, host))
         return link if link and link.open else None
 
-    def reach(self, user: str, host: str) -> RunnerLink:
-        """The link, which is open or being opened. A failure is told later, from the loop."""
+    def get_or_open(self, user: str, host: str) -> RunnerLink:
+        """The link, which may still be opening. A failure is reported later, from the loop."""
         if link := self._links.get((user, host)):
             return link
         new = self._links[user, host] = RunnerLink(user, host, self)
         try:
-            new.carrier = self._dial(user, host, new)
-        except (MaxrmError, OSError, RuntimeError) as error:  # the last if threads run out
+            new.transport = self._open_transport(user, host, new)
+        except (MaxrmError, OSError, RuntimeError) as error:  # RuntimeError if threads run out
             reason = f"cannot reach {user}@{host}: {error}"
             self._loop.call_later(0, lambda: new.failed(reason))
         return new

@@ -13,8 +13,8 @@ from maxrm.wire.transport.frames import MAX_FRAME_BYTES, FrameReader, frame
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_S = 20.0
-_MOST_MESSAGE_BYTES = MAX_FRAME_BYTES - 1024  # the launcher wraps an order anew for its runner
+_SEND_TIMEOUT_S = 20.0
+_MAX_MESSAGE_BYTES = MAX_FRAME_BYTES - 1024  # the launcher wraps an order anew for its runner
 
 
 def failed_start(message: ToLauncher, why: str) -> list[FromLauncher]:
@@ -49,18 +49,18 @@ class LauncherProcess:
         return self._child.pid
 
     def fileno(self) -> int:
-        """Readable when `receive` has something to return or to raise."""
+        """The descriptor is readable when `receive` has something to return or to raise."""
         return self._socket.fileno()
 
     def send(self, messages: list[ToLauncher]) -> list[FromLauncher]:
-        """The launcher reads whatever else it does; one that does not is killed.
+        """Send messages to the launcher, and kill it if it has stopped reading.
 
-        Never raises: a dead launcher shows in `receive`. A message that is too large is left out,
-        and the reports that are returned fail the job that it was to start.
+        This never raises, because a dead launcher shows in `receive`. A message that is too large
+        is left out. If it was to start a job, the result holds a report that fails that job.
         """
         frames, failures = [], []
         for message in messages:
-            if len(data := frame(message)) <= _MOST_MESSAGE_BYTES:
+            if len(data := frame(message)) <= _MAX_MESSAGE_BYTES:
                 frames.append(data)
             else:
                 log.error("a %s of %d bytes is not sent", type(message).__name__, len(data))
@@ -93,7 +93,7 @@ class LauncherProcess:
         return self._reader.feed(data)
 
     def reload(self) -> None:
-        """Have the deployment read again."""
+        """Make the launcher read the deployment again."""
         self._child.send_signal(signal.SIGHUP)
 
     def close(self) -> None:
@@ -104,7 +104,7 @@ class LauncherProcess:
         self._child.wait()
 
     def _send_slowly(self, data: bytes) -> None:
-        self._socket.settimeout(_PATIENCE_S)
+        self._socket.settimeout(_SEND_TIMEOUT_S)
         try:
             self._socket.sendall(data)
         finally:

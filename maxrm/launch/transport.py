@@ -1,4 +1,4 @@
-"""What carries a link's bytes, and the carrier that needs no SSH."""
+"""The interface of what carries a link's bytes, and the transport to a runner on this machine."""
 
 import os
 import socket
@@ -14,33 +14,33 @@ from maxrm.wire.transport.loop import Loop
 
 
 class TransportListener(Protocol):
-    """Called on the launcher's loop, and never from within a call to the carrier."""
+    """Receives a transport's events, on the launcher's loop and never inside a call to it."""
 
     def received(self, data: bytes) -> None: ...
 
-    def ended(self, said: str) -> None:
-        """The runner's command ended, having written `said` to stderr."""
+    def ended(self, stderr: str) -> None:
+        """The runner's command has ended. `stderr` is the end of what it wrote there."""
 
     def failed(self, reason: str) -> None:
         """The host could not be reached, or no longer can."""
 
 
 class LinkTransport(Protocol):
-    patience_s: float  # how long a ping may go unanswered
+    ping_timeout_s: float  # how long a ping may go unanswered
 
     @property
-    def backlog(self) -> int: ...
+    def backlog(self) -> int:
+        """The number of bytes that wait to be sent."""
 
     def send(self, data: bytes) -> None:
-        """Never waits."""
+        """Queue the data without blocking."""
 
     def close(self) -> None:
-        """Never waits."""
+        """End the connection without blocking."""
 
 
-OpenTransport = Callable[
-    [str, str, TransportListener], LinkTransport
-]  # user, host; raises MaxrmError or OSError
+# It takes a user and a host, and raises MaxrmError or OSError.
+OpenTransport = Callable[[str, str, TransportListener], LinkTransport]
 
 
 def runner_command(deployment: Deployment) -> list[str]:
@@ -50,7 +50,7 @@ def runner_command(deployment: Deployment) -> list[str]:
 
 
 def _file_for_stderr() -> BinaryIO:
-    """A full disk must not keep a runner from starting, so its last words are given up then."""
+    """A temporary file, or /dev/null on a full disk, which must not keep a runner from starting."""
     try:
         return tempfile.TemporaryFile()
     except OSError:
@@ -58,21 +58,21 @@ def _file_for_stderr() -> BinaryIO:
 
 
 class LocalTransport:
-    """A runner of this account on this machine."""
+    """Starts a runner as this account on this machine, and talks to it over a socket pair."""
 
-    patience_s = 60.0
+    ping_timeout_s = 60.0
 
     def __init__(self, loop: Loop, command: list[str], listener: TransportListener) -> None:
         self._loop = loop
         self._listener = listener
-        self._said = _file_for_stderr()
+        self._stderr = _file_for_stderr()
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self._child = subprocess.Popen(
                 command,
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
-                stderr=self._said,
+                stderr=self._stderr,
                 cwd="/",
                 start_new_session=True,
             )
@@ -88,13 +88,13 @@ class LocalTransport:
 
     def close(self) -> None:
         self._duplex.close()
-        self._said.close()
+        self._stderr.close()
         self._reap()
 
     def _ended(self) -> None:
-        fd = self._said.fileno()
-        said = os.pread(fd, 4096, max(os.fstat(fd).st_size - 4096, 0))
-        self._listener.ended(said.decode(errors="replace"))
+        fd = self._stderr.fileno()
+        stderr = os.pread(fd, 4096, max(os.fstat(fd).st_size - 4096, 0))
+        self._listener.ended(stderr.decode(errors="replace"))
 
     def _reap(self) -> None:
         if self._child.poll() is None:

@@ -14,7 +14,7 @@ _COPIES = 3  # nothing acknowledges a packet
 
 
 def wake(order: WakeHost) -> None:
-    """It never waits, and a failure is only logged."""
+    """Send the packet without blocking. A failure is only logged."""
     try:
         packet, target = magic_packet(order.mac), _target(ipaddress.IPv4Address(order.address))
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sender:

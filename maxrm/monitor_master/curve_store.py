@@ -1,4 +1,4 @@
-"""Keeps a class's curves across restarts: in a file, or else from a peer."""
+"""Saves a class's curves in a file, and loads them from there or from another monitor master."""
 
 import logging
 import os
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _START_DELAY_S = 3.0  # importing numpy would compete with the pool's first job
 _SAVE_S = 600.0
-_STALE_S = 3600.0  # a peer that ran meanwhile knows better than a file this old
-_PEER_PATIENCE_MS = 3000
+_STALE_S = 3600.0  # if the file is older, a peer's curves are preferred
+_PEER_TIMEOUT_MS = 3000
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def curves_path(folder: str, os_class: str) -> str:
 
 
 class CurveStore:
-    """Loads in the background from the moment that it is made."""
+    """A thread begins to load the curves a few seconds after this object is made."""
 
     def __init__(self, folder: str, deployment: Deployment, os_class: str) -> None:
         self._path = curves_path(folder, os_class)
@@ -40,12 +40,13 @@ class CurveStore:
         self._may_write = True
         self._writing = threading.Lock()
         self._save_at = time.monotonic() + _SAVE_S
-        self._wanted = threading.Event()
+        self._needed = threading.Event()
         self._loading: Future[ClassCurves] = Future()
         threading.Thread(target=self._load_later, daemon=True).start()
 
-    def hurry(self) -> None:
-        self._wanted.set()
+    def load_now(self) -> None:
+        """Skip the delay before loading."""
+        self._needed.set()
 
     def loaded(self) -> "ClassCurves | None":
         return self._loading.result() if self._loading.done() else None
@@ -69,7 +70,7 @@ class CurveStore:
             log.warning("cannot save the curves in %s: %s", self._path, error.strerror)
 
     def _load_later(self) -> None:
-        self._wanted.wait(_START_DELAY_S)
+        self._needed.wait(_START_DELAY_S)
         try:
             self._loading.set_result(self._load())
         except Exception as error:
@@ -95,13 +96,13 @@ class CurveStore:
                 os.replace(self._path, f"{self._path}.damaged")
         for host in self._deployment.address.schedulers:
             with suppress(MaxrmError):
-                if host != self._deployment.host and (data := self._ask(host)):
+                if host != self._deployment.host and (data := self._fetch_from(host)):
                     curves = ClassCurves.load(data)
                     log.info("took the curves of %d hosts from %s", len(curves.hosts()), host)
                     return curves
         return ClassCurves() if own is None else own
 
-    def _ask(self, host: str) -> bytes:
+    def _fetch_from(self, host: str) -> bytes:
         """The peer's curves; empty if it has none or does not answer."""
         assert self._deployment.secrets is not None
         key = self._deployment.secrets.server
@@ -109,7 +110,7 @@ class CurveStore:
         with Context() as context, client_socket(context, key, key.public) as socket:
             socket.connect(monitoring.endpoint(self._deployment, self._os_class, host))
             socket.send(encode(monitoring.AskCurves()))
-            while socket.poll(_PEER_PATIENCE_MS):
+            while socket.poll(_PEER_TIMEOUT_MS):
                 part: monitoring.CurvesPart = decode(socket.recv(), monitoring.CurvesPart)
                 parts.append(part.data)
                 if part.last:

@@ -1,4 +1,4 @@
-"""A scheduler's link to every monitor master. Nothing here blocks, or imports numpy."""
+"""A scheduler's connections to all monitor masters. Nothing here blocks, or imports numpy."""
 
 import itertools
 import logging
@@ -21,9 +21,9 @@ from maxrm.wire.transport.codec import decode, encode
 from maxrm.wire.transport.sockets import Context, Socket, client_socket
 
 _FOLLOW_S = 1.0
-_MASTER_GONE_S = 5.0
-_FORECAST_PATIENCE_S = 15.0
-_MOST_MESSAGES = 4  # from one master at a time; each holds up to 200 hosts
+_MASTER_TIMEOUT_S = 5.0
+_FORECAST_TIMEOUT_S = 15.0
+_MAX_MESSAGES = 4  # from one master at a time; each holds up to 200 hosts
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +33,11 @@ class _MasterConnection:
     host: str
     os_class: str
     socket: Socket
-    heard_at: float = float("-inf")
+    received_at: float = float("-inf")
     pulse: monitoring.Pulse | None = None
 
     def alive(self) -> bool:
-        return time.monotonic() - self.heard_at < _MASTER_GONE_S
+        return time.monotonic() - self.received_at < _MASTER_TIMEOUT_S
 
     def send(self, message: monitoring.FromService) -> None:
         with suppress(zmq.Again):
@@ -68,9 +68,9 @@ class MonitorFeed:
                 socket.connect(monitoring.endpoint(deployment, os_class, host))
                 self._masters.append(_MasterConnection(host, os_class, socket))
         self._merger = ReportMerger()
-        self._questions: dict[int, _PendingForecast] = {}
+        self._forecasts: dict[int, _PendingForecast] = {}
         self._ids = itertools.count()
-        self._ticked_at = self._follow_at = self._trust_at = time.monotonic()
+        self._ticked_at = self._follow_at = self._expire_from = time.monotonic()
         self.tick()
 
     def sockets(self) -> list[Socket]:
@@ -80,7 +80,7 @@ class MonitorFeed:
         """Some of the waiting reports; a socket stays readable while it has more."""
         reports: list[HostReport] = []
         for master in self._masters:
-            for _ in range(_MOST_MESSAGES):
+            for _ in range(_MAX_MESSAGES):
                 try:
                     body = master.socket.recv(zmq.NOBLOCK)
                     message: monitoring.ToFollower = decode(body, monitoring.ToFollower)
@@ -90,34 +90,34 @@ class MonitorFeed:
                 except MaxrmError as error:
                     log.warning("ignoring the monitor master on %s: %s", master.host, error)
                 else:
-                    reports += self._take(master, message)
+                    reports += self._handle(master, message)
         return reports
 
     def tick(self) -> list[HostReport]:
-        """Upkeep. Returns a report for each host that has fallen silent."""
+        """Renew the subscriptions. Returns a report for each host that has just fallen silent."""
         now = time.monotonic()
-        if now - self._ticked_at > _MASTER_GONE_S:
-            # The caller stood still, so the silence may be its own.
-            self._trust_at = now + _MASTER_GONE_S
+        if now - self._ticked_at > _MASTER_TIMEOUT_S:
+            # This process was stalled, so the hosts may only seem to be silent.
+            self._expire_from = now + _MASTER_TIMEOUT_S
         self._ticked_at = now
         if now < self._follow_at:
             return []
         self._follow_at = now + _FOLLOW_S
         for master in self._masters:
             master.send(monitoring.Follow())
-        for id in [id for id, question in self._questions.items() if now > question.deadline]:
-            self._questions.pop(id).reply(None)
-        if now < self._trust_at:
+        for id in [id for id, pending in self._forecasts.items() if now > pending.deadline]:
+            self._forecasts.pop(id).reply(None)
+        if now < self._expire_from:
             return []
-        heard = any(master.alive() for master in self._masters)
-        return self._merger.expire(now, NO_REPORTS if heard else "no monitor master answers")
+        any_alive = any(master.alive() for master in self._masters)
+        return self._merger.expire(now, NO_REPORTS if any_alive else "no monitor master answers")
 
     def health(self) -> list[MonitorHealth]:
         return [MonitorHealth(each.host, each.os_class, each.alive()) for each in self._masters]
 
     @property
     def quiet_start_at(self) -> float | None:
-        """When the quiet hours next begin, by the largest class that has any; now, within them."""
+        """When the quiet hours next begin, or now if they have begun. The largest class decides."""
         found = [
             (master.alive(), master.pulse.hosts, master.pulse.quiet_start_at)
             for master in self._masters
@@ -129,25 +129,27 @@ class MonitorFeed:
         """`reply` is called once: with None if no master knows the host, or none answers."""
         asked = [master for master in self._masters if master.alive()] or self._masters
         id = next(self._ids)
-        deadline = time.monotonic() + _FORECAST_PATIENCE_S
-        self._questions[id] = _PendingForecast(reply, deadline, len(asked))
+        deadline = time.monotonic() + _FORECAST_TIMEOUT_S
+        self._forecasts[id] = _PendingForecast(reply, deadline, len(asked))
         for master in asked:
             master.send(monitoring.AskForecast(id, host))
 
     def close(self) -> None:
         for master in self._masters:
             master.socket.close()
-        while self._questions:
-            self._questions.popitem()[1].reply(None)
+        while self._forecasts:
+            self._forecasts.popitem()[1].reply(None)
 
-    def _take(self, master: _MasterConnection, message: monitoring.ToFollower) -> list[HostReport]:
-        now = master.heard_at = time.monotonic()
+    def _handle(
+        self, master: _MasterConnection, message: monitoring.ToFollower
+    ) -> list[HostReport]:
+        now = master.received_at = time.monotonic()
         if isinstance(message, monitoring.Entries):
-            return [new for entry in message.entries if (new := self._merger.take(entry, now))]
+            return [new for entry in message.entries if (new := self._merger.add(entry, now))]
         if isinstance(message, monitoring.Pulse):
             master.pulse = message
-        elif question := self._questions.get(message.id):
-            question.unanswered -= 1
-            if message.forecast is not None or not question.unanswered:
-                self._questions.pop(message.id).reply(message.forecast)
+        elif pending := self._forecasts.get(message.id):
+            pending.unanswered -= 1
+            if message.forecast is not None or not pending.unanswered:
+                self._forecasts.pop(message.id).reply(message.forecast)
         return []

@@ -1,4 +1,4 @@
-"""One account of each host, from masters that repeat each other and may lag or vanish."""
+"""Merges the reports of several monitor masters, which repeat each other and may lag or die."""
 
 from dataclasses import dataclass
 
@@ -12,29 +12,32 @@ NO_REPORTS = "it has stopped reporting"
 class _LatestReport:
     run: int
     number: int
-    heard_at: float
+    received_at: float
     sample: HostSample
     facts: HostFacts | None = None
 
 
 class ReportMerger:
-    """`now` is monotonic time. A host that said it was going to sleep never falls silent."""
+    """Keeps the latest report of each host. `now` is monotonic time.
+
+    A host that stops reporting is marked as silent, unless it said that it was going to sleep.
+    """
 
     def __init__(self) -> None:
         self._hosts: dict[str, _LatestReport] = {}
 
-    def take(self, entry: HostEntry, now: float) -> HostReport | None:
-        """What is new in the entry, if anything."""
-        heard_at = now - entry.age_s
+    def add(self, entry: HostEntry, now: float) -> HostReport | None:
+        """Take an entry, and return what is new in it, if anything."""
+        received_at = now - entry.age_s
         known = self._hosts.get(entry.host)
         fresh = (
             known is None
             or (entry.run == known.run and entry.number > known.number)
-            or (entry.run != known.run and heard_at > known.heard_at)
+            or (entry.run != known.run and received_at > known.received_at)
         )
         if known is None or fresh:
             earlier_facts = known.facts if known else None
-            known = _LatestReport(entry.run, entry.number, heard_at, entry.sample, earlier_facts)
+            known = _LatestReport(entry.run, entry.number, received_at, entry.sample, earlier_facts)
             self._hosts[entry.host] = known
             if _overdue(known, now):
                 known.sample = HostSample(reason=NO_REPORTS)
@@ -57,4 +60,4 @@ class ReportMerger:
 
 
 def _overdue(known: _LatestReport, now: float) -> bool:
-    return now - known.heard_at > SILENT_S and known.sample.owner not in ("silent", "asleep")
+    return now - known.received_at > SILENT_S and known.sample.owner not in ("silent", "asleep")

@@ -41,7 +41,7 @@ def score_presence(trace: Trace, horizon_s: float, forecasts: Floats) -> Presenc
     shares, ends = _outcomes(trace, values, horizon_s)
     away = (values == 0) & ~np.isnan(shares)
     back = away & (shares > 0)
-    # The base rate is as blind as the curves: it counts only horizons that have ended.
+    # Like the curves, the base rate knows only the past: it counts horizons that have ended.
     ended = np.searchsorted(ends, np.arange(1, len(ends) + 1), side="right")
     base_rate = _totals(back)[ended] / np.maximum(_totals(away)[ended], 1)
     scored = away & _warm(trace, PRESENCE_WARM_UP_S)

@@ -1,4 +1,4 @@
-"""The newest report of each host, what followers have yet to hear, and what the curves learn."""
+"""The newest report of each host, and the changes that schedulers have not been sent yet."""
 
 import time
 import zlib
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from maxrm.monitor_master.curves import ClassCurves
 
 OUTLOOK_S = 300.0
-_OUTLOOK_BUDGET_S = 0.01  # at a time, so that an owner's return never waits behind predictions
+_OUTLOOK_BUDGET_S = 0.01  # per call, so that news of an owner never waits for predictions
 _PRESENT = {"absent": False, "present": True, "claimed": True}
 
 
@@ -21,7 +21,7 @@ _PRESENT = {"absent": False, "present": True, "claimed": True}
 class _Row:
     report: Report
     facts: HostFacts
-    heard_at: float
+    received_at: float
     outlook: Outlook | None = None
     outlook_due: float = 0.0
     new_facts: bool = True
@@ -29,12 +29,12 @@ class _Row:
 
 
 class ReportTable:
-    """`now` is monotonic time. Until `curves` is set, reports are only passed on."""
+    """It also feeds each report to `curves`, once that is set. `now` is monotonic time."""
 
     def __init__(self) -> None:
         self.curves: ClassCurves | None = None
         self.changed: set[str] = set()
-        self.urgent = False  # a change that should not wait for others
+        self.urgent = False  # whether a change must be sent at once
         self._rows: dict[str, _Row] = {}
         self._stale: set[str] = set()  # hosts whose outlook is due
 
@@ -45,11 +45,11 @@ class ReportTable:
         return host in self._rows
 
     @property
-    def behind(self) -> bool:
+    def has_stale_outlooks(self) -> bool:
         return bool(self._stale) and self.curves is not None
 
-    def take(self, host: str, report: Report, now: float, unix_time: float) -> bool:
-        """False if the host's facts are missing, without which its report is of no use."""
+    def add(self, host: str, report: Report, now: float, unix_time: float) -> bool:
+        """Take a report. Returns False, and ignores it, if the host's facts are not known."""
         row, sample = self._rows.get(host), report.sample
         if report.facts is None and (row is None or row.report.run != report.run):
             return False
@@ -58,11 +58,11 @@ class ReportTable:
             row = self._rows[host] = _Row(report, report.facts, now)
         elif report.facts is not None and report.facts != row.facts:
             row.facts, row.new_facts = report.facts, True
-        turned = sample.owner != row.report.sample.owner
-        if turned or now >= row.outlook_due:
+        owner_changed = sample.owner != row.report.sample.owner
+        if owner_changed or now >= row.outlook_due:
             self._stale.add(host)
-        self.urgent |= turned or row.new_facts
-        row.report, row.heard_at = report, now
+        self.urgent |= owner_changed or row.new_facts
+        row.report, row.received_at = report, now
         self.changed.add(host)
         if self.curves is not None and sample.owner != "asleep":
             guest_percent = 100 * sample.guest_memory_mib / max(row.facts.memory_mib, 1)
@@ -114,7 +114,7 @@ def _entry(host: str, row: _Row, now: float, facts: bool, outlook: bool) -> Host
         host,
         report.run,
         report.number,
-        now - row.heard_at,
+        now - row.received_at,
         report.sample,
         row.facts if facts else None,
         row.outlook if outlook else None,

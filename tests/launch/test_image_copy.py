@@ -27,9 +27,9 @@ class Host:
         self.loop, self.folder, self.ends = loop, str(folder), {}
         self.store = ImageStore(Layout(self.folder).images)
 
-    def open_channel(self, service, tap):
+    def open_channel(self, service, channel):
         near, far = socket.socketpair()
-        number = id(tap)
+        number = id(channel)
         self.ends[number] = near
 
         def on_data():
@@ -38,10 +38,10 @@ class Host:
             except ConnectionError:
                 data = b""
             if data:
-                tap.received(data)
+                channel.received(data)
             else:
                 self.close_channel(number)
-                tap.closed("")
+                channel.closed("")
 
         self.loop.add_reader(near.fileno(), on_data)
         threading.Thread(target=self.serve, args=(far, service), daemon=True).start()
@@ -80,7 +80,7 @@ def hosts(tmp_path):
 
 def copy(hosts, cap_mib=100):
     class Links:
-        def reach(self, user, host):
+        def get_or_open(self, user, host):
             return hosts[host]
 
     loop, told = hosts["a"].loop, []

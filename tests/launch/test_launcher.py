@@ -117,7 +117,7 @@ sys.stdin.read()
 
 
 class Line:
-    patience_s, backlog = 9.0, 0
+    ping_timeout_s, backlog = 9.0, 0
 
     def __init__(self):
         self.sent = b""
@@ -132,7 +132,11 @@ class Line:
 @pytest.fixture
 def scripted():
     told, line = [], Line()
-    return RunnerLinks(Loop(), lambda *_: line, told.append, None).reach("me", "ws1"), line, told
+    return (
+        RunnerLinks(Loop(), lambda *_: line, told.append, None).get_or_open("me", "ws1"),
+        line,
+        told,
+    )
 
 
 def test_a_greeting_cut_anywhere_is_found_after_any_chatter(scripted):

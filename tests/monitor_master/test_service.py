@@ -146,13 +146,13 @@ def test_the_curves_learn_the_load_that_is_not_the_guests():
         memory_percent=60,
         guest_memory_mib=500,
     )
-    assert not table.take("ws1", monitoring.Report(1, 0, sample), 0, start)
+    assert not table.add("ws1", monitoring.Report(1, 0, sample), 0, start)
     for step in range(120):
         report = monitoring.Report(1, step, sample, HostFacts(name="ws1", memory_mib=1000))
-        table.take("ws1", report, 60 * step, start + 60 * step)
+        table.add("ws1", report, 60 * step, start + 60 * step)
     table.refresh_outlooks(7200, start + 7200)
     (entry,) = table.changes(7200)
     assert entry.outlook.cpu_percent[0] == pytest.approx(20, abs=3)
     assert entry.outlook.memory_percent[0] == pytest.approx(10, abs=3)
-    table.take("ws1", report, 7201, start + 7201)
+    table.add("ws1", report, 7201, start + 7201)
     assert table.changes(7201)[0].outlook is None

@@ -1,4 +1,4 @@
-"""What the launcher and a user's line in a cluster's authorized_keys agree on."""
+"""How the pool gets access to a cluster: the line in authorized_keys, and the records' folder."""
 
 import re
 
@@ -16,14 +16,16 @@ def root_of(pool_id: str, cluster: str) -> str:
 
 
 def mark_of(pool_id: str, cluster: str) -> str:
+    """The comment that identifies the pool's line in authorized_keys."""
     return f"maxrm-{pool_id}-{cluster}-cluster"
 
 
 def forced_line(key: str, pool_id: str, cluster: str, user: str) -> str:
-    """A line for `key`, with no terminal and no forwarding, which names the pool's user.
+    """The line that lets `key` in for `user` of the pool, with no terminal and no forwarding.
 
-    A login shell finds the batch system's commands. Nothing is sent before the greeting, so login
-    scripts cannot eat it. The command reads the same in sh, csh and fish.
+    It runs a login shell, which finds the batch system's commands. The launcher sends nothing
+    before the greeting, so login scripts cannot consume its input. The command means the same in
+    sh, csh and fish.
     """
     if not re.fullmatch(r"[\w.@-]+", user + cluster + pool_id):
         raise InvalidInput(f"{user!r} at {cluster!r} cannot be written to authorized_keys")

@@ -1,6 +1,6 @@
-"""Speaks for one user's jobs on one cluster, as a runner does for a host.
+"""Manages one user's jobs on one cluster, as a runner does on a host.
 
-All that matters is in the records on the cluster, so a new adapter goes on where any other stopped.
+All lasting state is in the records on the cluster, so a new adapter goes on where another stopped.
 """
 
 import base64
@@ -22,7 +22,7 @@ from maxrm.wire.transport.codec import Malformed
 from maxrm.wire.transport.frames import FrameReader, frame
 from maxrm.wire.transport.loop import boot_clock
 
-_QUICKEST_POLL_S, _SLOWEST_POLL_S = 1.0, 30.0
+_MIN_POLL_S, _MAX_POLL_S = 1.0, 30.0
 _BUSY_S = 60.0
 _IDLE_S = 120.0
 
@@ -33,31 +33,31 @@ class _Poll(Struct):
 
 
 class ClusterAdapter:
-    """Call `take` with each message, and `work` after them and within `pause_s`."""
+    """Call `handle` with each message. Call `work` after them, and again within `pause_s`."""
 
     def __init__(
         self,
         session: LoginNodeSession,
-        kind: BatchSystem,
+        system: BatchSystem,
         cluster: ClusterConfig,
         account: str,
-        say: Callable[[link.FromRunner], None],
+        send: Callable[[link.FromRunner], None],
     ) -> None:
         """`account` is the user's name on the cluster."""
-        self._session, self._kind, self._cluster, self._say = session, kind, cluster, say
+        self._session, self._system, self._cluster, self._send = session, system, cluster, send
         self._account = account
         self._known: dict[AttemptKey, AttemptChanged | AttemptEnded] = {}  # those with records
         self._unsent: dict[AttemptKey, Launch] = {}
         self._stopping: set[AttemptKey] = set()
         self._readers: dict[int, FrameReader[ReadRange]] = {}
-        self._hindrance = ""  # why nothing is submitted now
+        self._blocked_by = ""  # why nothing is submitted now
         self._submit_at = self._polled_at = 0.0
-        self._stirred_at = time.monotonic()
+        self._active_at = time.monotonic()
 
     @property
     def idle(self) -> bool:
         busy = self._known or self._unsent or self._readers
-        return not busy and time.monotonic() - self._stirred_at > _IDLE_S
+        return not busy and time.monotonic() - self._active_at > _IDLE_S
 
     @property
     def pause_s(self) -> float:
@@ -65,22 +65,22 @@ class ClusterAdapter:
         now = time.monotonic()
         if self._unsent and now >= self._submit_at:
             return 0.0
-        every_s = min(max((now - self._stirred_at) / 5, _QUICKEST_POLL_S), _SLOWEST_POLL_S)
+        every_s = min(max((now - self._active_at) / 5, _MIN_POLL_S), _MAX_POLL_S)
         return max(self._polled_at + every_s - now, 0.0)
 
-    def take(self, message: link.ToRunner) -> None:
+    def handle(self, message: link.ToRunner) -> None:
         match message:
             case link.Ordered():
                 self._session.epoch = message.epoch
-                self._obey(message.order)
+                self._handle_order(message.order)
             case link.Recount():
-                self._say(self._roster())
+                self._send(self._roster())
             case link.OpenChannel(service=link.Files()):
                 self._readers[message.channel] = FrameReader(ReadRange, 1024 * 1024)
             case link.OpenChannel():
-                self._say(link.CloseChannel(message.channel, "a cluster runs only batch jobs"))
+                self._send(link.CloseChannel(message.channel, "a cluster runs only batch jobs"))
             case link.ChannelData() if message.channel in self._readers:
-                self._serve(message.channel, message.data)
+                self._serve_ranges(message.channel, message.data)
             case link.CloseChannel():
                 self._readers.pop(message.channel, None)
 
@@ -89,12 +89,12 @@ class ClusterAdapter:
         if self._unsent and time.monotonic() >= self._submit_at:
             self._submit(next(iter(self._unsent)))
         now = time.monotonic()
-        if not self.pause_s and now - self._polled_at >= _QUICKEST_POLL_S:
+        if not self.pause_s and now - self._polled_at >= _MIN_POLL_S:
             self._poll()
             self._polled_at = time.monotonic()
-            self._say(self._roster())
+            self._send(self._roster())
 
-    def _obey(self, order: orders.Order) -> None:
+    def _handle_order(self, order: orders.Order) -> None:
         match order:
             case orders.StartAttempt() if (order.job, order.attempt) not in self._known:
                 self._unsent[order.job, order.attempt] = order.launch
@@ -109,10 +109,10 @@ class ClusterAdapter:
         key = order.job, order.attempt
         if key not in self._known:
             outcome = order.outcome if self._unsent.pop(key, None) else "lost"
-            self._say(AttemptEnded(*key, outcome))
+            self._send(AttemptEnded(*key, outcome))
         elif key not in self._stopping:
             self._stopping.add(key)
-            self._stirred_at = time.monotonic()
+            self._active_at = time.monotonic()
             self._note(key, "stop", order.outcome)
 
     def _note(self, key: AttemptKey, what: str, value: object) -> None:
@@ -128,29 +128,29 @@ class ClusterAdapter:
 
     def _submit(self, key: AttemptKey) -> None:
         launch, name = self._unsent.pop(key), self._cluster.name
-        submission = self._kind.submission(launch, self._cluster)
-        files = records.files_of(launch, submission, self._kind)
+        submission = self._system.prepare_submission(launch, self._cluster)
+        files = records.files_of(launch, submission, self._system)
         words = [as_sent(word) for word in submission.words]
-        self._stirred_at, self._hindrance = time.monotonic(), ""
+        self._active_at, self._blocked_by = time.monotonic(), ""
         self._known[key] = AttemptChanged(*key, started=False, note=f"on its way to {name}")
         try:
             self._session.call("submit", name_of(key), files, words, as_sent(launch.folder))
         except RemoteError as error:
             # If it was submitted all the same it has a record, which the next poll finds.
-            self._hold_back(f"cannot write in your home there: {error}")
+            self._delay_submissions(f"cannot write in your home there: {error}")
 
-    def _hold_back(self, reason: str) -> None:
-        self._hindrance, self._submit_at = reason, time.monotonic() + _BUSY_S
+    def _delay_submissions(self, reason: str) -> None:
+        self._blocked_by, self._submit_at = reason, time.monotonic() + _BUSY_S
 
     def _poll(self) -> None:
-        poll = convert(self._session.call("poll", self._kind.listing(self._account)), _Poll)
+        poll = convert(self._session.call("poll", self._system.list_command(self._account)), _Poll)
         found = {key_of(name): record for name, record in poll.records.items()}
         try:
             if poll.listing.status:
                 raise ValueError((poll.listing.err.strip() or "it failed").splitlines()[-1])
-            listing = self._kind.listed(poll.listing.out)
+            listing = self._system.parse_listing(poll.listing.out)
         except ValueError as error:
-            note = f"{self._kind.title} on {self._cluster.name} does not answer: {error}"
+            note = f"{self._system.title} on {self._cluster.name} does not answer: {error}"
             self._known = {
                 key: AttemptChanged(*key, record.claim is not None, note=note)
                 for key, record in found.items()
@@ -158,50 +158,52 @@ class ClusterAdapter:
             return
         by_id = {job.id: job for job in listing}
         by_record = {tuple(job.script.split("/")[-3:-1]): job for job in listing}
-        self._known, doomed = {}, []
+        self._known, to_cancel = {}, []
         for key, record in found.items():
-            receipt = records.submit_result_of(record, None, self._kind)
+            result = records.submit_result_of(record, None, self._system)
             listed = record.verdict or (
-                by_id.get(receipt.text)
-                if receipt.verdict == "taken"
+                by_id.get(result.text)
+                if result.verdict == "taken"
                 else by_record.get((self._session.folder, name_of(key)))
             )
             self._unsent.pop(key, None)
-            self._weigh(key, record, listed)
+            self._update_attempt(key, record, listed)
             is_live = isinstance(self._known.get(key), AttemptChanged)
             if listed and is_live and (record.stop or key in self._stopping):
-                doomed.append(listed.id)
-        if doomed:
-            self._session.call("run", self._kind.cancelling(doomed))
+                to_cancel.append(listed.id)
+        if to_cancel:
+            self._session.call("run", self._system.cancel_command(to_cancel))
 
-    def _weigh(self, key: AttemptKey, record: ClusterRecord, listed: ListedJob | None) -> None:
-        receipt = records.submit_result_of(record, listed, self._kind)
-        if receipt.verdict == "busy":
+    def _update_attempt(
+        self, key: AttemptKey, record: ClusterRecord, listed: ListedJob | None
+    ) -> None:
+        result = records.submit_result_of(record, listed, self._system)
+        if result.verdict == "busy":
             # The roster then lacks it, so the scheduler gives its order again.
             self._forget(key)
-            self._hold_back(receipt.text)
+            self._delay_submissions(result.text)
             return
-        report = records.report_of(key, record, listed, self._kind, self._cluster.name)
+        report = records.report_of(key, record, listed, self._system, self._cluster.name)
         self._known[key] = report
         if isinstance(report, AttemptEnded) and listed and not record.verdict:
             self._note(key, "verdict", to_builtins(listed))
 
     def _roster(self) -> orders.Roster:
-        note = f"waits to be sent to {self._cluster.name}: {self._hindrance}".rstrip(": ")
+        note = f"waits to be sent to {self._cluster.name}: {self._blocked_by}".rstrip(": ")
         live = [each for each in self._known.values() if isinstance(each, AttemptChanged)]
         live += [AttemptChanged(*key, started=False, note=note) for key in self._unsent]
         ended = [each for each in self._known.values() if isinstance(each, AttemptEnded)]
         return orders.Roster(boot_clock(), tuple(live), tuple(ended))
 
-    def _serve(self, channel: int, data: bytes) -> None:
+    def _serve_ranges(self, channel: int, data: bytes) -> None:
         try:
             asked = self._readers[channel].feed(data)
         except Malformed as error:
             del self._readers[channel]
-            self._say(link.CloseChannel(channel, str(error)))
+            self._send(link.CloseChannel(channel, str(error)))
             return
         for wanted in asked:
-            self._say(link.ChannelData(channel, frame(self._read(wanted))))
+            self._send(link.ChannelData(channel, frame(self._read(wanted))))
 
     def _read(self, wanted: ReadRange) -> Range | Failed:
         if "\0" in wanted.path or wanted.offset < 0:

@@ -1,4 +1,4 @@
-"""What a kind of batch system must provide. It only makes commands and reads what they print."""
+"""The interface of a batch system. It only builds commands and parses their output."""
 
 from typing import Literal, Protocol
 
@@ -15,16 +15,19 @@ Stage = Literal[
 
 
 class CommandOutput(Struct, frozen=True):
-    """How a command on the login node ended. A negative status is a signal."""
+    """How a command on the login node ended. A negative status is a signal.
+
+    Records on the cluster store these fields by name.
+    """
 
     status: int
     out: str
     err: str
-    no_folder: str = ""  # it was not run, for want of this folder
+    no_folder: str = ""  # the command was not run, because this folder is missing
 
 
 class ListedJob(Struct, frozen=True, kw_only=True):
-    """A job, as the batch system lists it."""
+    """A job, as the batch system lists it. Records on the cluster store these fields by name."""
 
     id: str
     stage: Stage
@@ -37,13 +40,19 @@ class ListedJob(Struct, frozen=True, kw_only=True):
 
 
 class SubmitResult(Struct, frozen=True):
-    """busy: it is certain that no job was made, and it may be later. unsure: one may have been."""
+    """What became of a submission.
+
+    "busy" means that no job was made, but that a later try may succeed. "unsure" means that a job
+    may have been made.
+    """
 
     verdict: Literal["taken", "refused", "busy", "unsure"]
     text: str  # the job's id if taken, or else the reason
 
 
 class BatchSubmission(Struct, frozen=True):
+    """What is needed to submit one attempt."""
+
     words: list[str]  # the command that submits RECORD/batch
     batch: bytes  # a script that runs `python3 -I RECORD/run.py JOB_ID UNSEEN_CPUS`
     variables: dict[str, str]  # those of the launch that the system does not set itself
@@ -53,19 +62,19 @@ class BatchSubmission(Struct, frozen=True):
 
 class BatchSystem(Protocol):
     title: str
-    own_variables: tuple[str, ...]  # beginnings of names that no job may inherit from its submitter
+    own_variables: tuple[str, ...]  # prefixes of the variables that no job inherits
 
-    def submission(self, launch: Launch, cluster: ClusterConfig) -> BatchSubmission: ...
+    def prepare_submission(self, launch: Launch, cluster: ClusterConfig) -> BatchSubmission: ...
 
-    def receipt(self, said: CommandOutput) -> SubmitResult: ...
+    def parse_submit_output(self, output: CommandOutput) -> SubmitResult: ...
 
-    def listing(self, user: str) -> list[str]:
+    def list_command(self, user: str) -> list[str]:
         """One command that lists all of the user's jobs, with those that ended lately."""
 
-    def listed(self, text: str) -> list[ListedJob]:
-        """Raises ValueError if it cannot be understood: a job left out would count as ended."""
+    def parse_listing(self, text: str) -> list[ListedJob]:
+        """Raises ValueError if it cannot parse the text: a job left out would count as ended."""
 
-    def cancelling(self, ids: list[str]) -> list[str]: ...
+    def cancel_command(self, ids: list[str]) -> list[str]: ...
 
     def cancel_all_command(self, root: str) -> str:
         """A line of sh that cancels every job submitted from under this folder of the home."""

@@ -1,7 +1,8 @@
 """Runs on a cluster's login node, as the job's user, and answers one line of JSON with another.
 
-It is sent over each connection, so it uses only the standard library of Python 3.6. Bytes travel as
-Latin-1 text. Each attempt has a folder, its record; whoever makes that folder submits the job.
+This file is sent over each connection, so it uses only the standard library of Python 3.6. Bytes
+travel as Latin-1 text. Each attempt has a folder, its record. The session that creates the folder
+submits the job, so no attempt is submitted twice.
 """
 
 import base64
@@ -20,7 +21,7 @@ from typing import Any
 
 _NOTES = ("answer", "stop", "verdict", "claim", "status")
 _COMMAND_S = 240
-_FENCE_S = 600  # after this a lower epoch is that of a pool that has started afresh
+_FENCE_S = 600  # after this long, a lower epoch means that the pool has started afresh
 
 
 class Withdrawn(Exception):
@@ -53,13 +54,13 @@ def _write(path: str, data: bytes) -> None:
 
 
 class RecordFolders:
-    """Its public methods are the requests."""
+    """The records of one user and pool. Its public methods are the requests."""
 
     def __init__(self, root: str) -> None:
         self._root = os.path.join(os.path.expanduser("~"), root)
 
     def check(self, epoch: int) -> None:
-        """A session outlives its line in authorized_keys, and may outlive its scheduler's lead."""
+        """Raise Withdrawn if the user has taken back access, or a newer master has been here."""
         if not os.path.exists(self._root + "/allowed"):
             raise Withdrawn("withdrawn")
         path = self._root + "/epoch"
@@ -90,7 +91,7 @@ class RecordFolders:
             return {"status": -signal.SIGKILL, "out": "", "err": words[0] + " hangs"}
         except OSError as error:
             return {"status": 127, "out": "", "err": f"cannot run {words[0]}: {error.strerror}"}
-        out, err = (said.decode(errors="replace") for said in (done.stdout, done.stderr))
+        out, err = (output.decode(errors="replace") for output in (done.stdout, done.stderr))
         return {"status": done.returncode, "out": out, "err": err}
 
     def submit(self, name: str, files: "dict[str, str]", words: "list[str]", folder: str) -> None:
@@ -117,14 +118,18 @@ class RecordFolders:
         _write(os.path.join(self._root, name, what), json.dumps(value).encode())
 
     def forget(self, name: str) -> None:
-        """Renamed first, so that no half of a record is ever seen."""
-        grave = os.path.join(self._root, "." + name)
+        """Delete a record. It is renamed first, so that nobody sees half of one."""
+        hidden = os.path.join(self._root, "." + name)
         with suppress(FileNotFoundError):
-            os.rename(os.path.join(self._root, name), grave)
-        shutil.rmtree(grave, ignore_errors=True)
+            os.rename(os.path.join(self._root, name), hidden)
+        shutil.rmtree(hidden, ignore_errors=True)
 
     def poll(self, words: "list[str]") -> "dict[str, Any]":
-        """A job that was answered for before the listing is in it, unless it is over."""
+        """Return the records, and the output of the listing command `words`.
+
+        Only the submit answers from before the listing are returned. So a job that has an answer
+        and is not listed has ended.
+        """
         answered = {name: record.get("answer") for name, record in self._records().items()}
         listing = self.run(words) if answered else {"status": 0, "out": "", "err": ""}
         records = self._records()

@@ -1,7 +1,7 @@
-"""Runs one attempt on a cluster's node, and notes in its record how it ended.
+"""Runs one attempt on a cluster's node, and writes into its record how it ended.
 
-The note outlasts the batch system's own memory of the job. This file is copied into the record, so
-it uses only the standard library of Python 3.6. Bytes are kept as Latin-1 text.
+The batch system soon forgets an ended job, but the record stays. This file is copied into the
+record, so it uses only the standard library of Python 3.6. Bytes are kept as Latin-1 text.
 """
 
 import json
@@ -100,9 +100,10 @@ def _run(job: "dict[str, Any]", record: str, again: bool) -> "dict[str, Any]":
 
 
 def main(record: str, id: str, unseen_cpus: int) -> int:
-    """Only the first of the cluster's jobs to claim the record runs; the cluster may requeue it.
+    """Run the attempt, unless another of the cluster's jobs has claimed its record.
 
-    `unseen_cpus` count as busy throughout, if the job's processes are not all children of this.
+    The job that holds the claim runs again if the cluster requeues it. `unseen_cpus` count as busy
+    throughout; they are for a job whose processes are not all children of this one.
     """
     again = os.path.exists(record + "/claim")
     _note(record, "claim", id, first=True)

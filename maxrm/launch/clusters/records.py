@@ -1,4 +1,7 @@
-"""An attempt's record on a cluster: what goes into it, and what it says of the attempt."""
+"""An attempt's record, which is a folder in the user's home on the cluster.
+
+This module makes the files that go into a record, and turns a record into a report.
+"""
 
 import json
 import os
@@ -25,7 +28,7 @@ _LOCAL = ("MODULE", "LMOD", "_LM", "__LMOD", "_ModuleTable", "LOADEDMODULES", "B
 
 
 class NodeExitStatus(Struct, frozen=True):
-    """As `on_node` notes it."""
+    """How the program ended, as `on_node.py` writes it into the record."""
 
     code: int | None = None
     signal: int | None = None
@@ -37,8 +40,10 @@ class NodeExitStatus(Struct, frozen=True):
 
 
 class ClusterRecord(Struct, frozen=True):
+    """The notes in a record. Each field but `age_s` has the name of its file."""
+
     age_s: float
-    answer: CommandOutput | None = None  # to the submission
+    answer: CommandOutput | None = None  # the output of the submit command
     claim: str | None = None  # the id of the job that has begun to run it
     status: NodeExitStatus | None = None
     stop: Literal["cancelled", "migrated", "lost", "evicted"] | None = None
@@ -54,10 +59,10 @@ def key_of(name: str) -> AttemptKey:
     return job, int(attempt)
 
 
-def files_of(launch: Launch, submission: BatchSubmission, kind: BatchSystem) -> dict[str, str]:
-    """The user's words are only ever in `job`, which no shell reads."""
+def files_of(launch: Launch, submission: BatchSubmission, system: BatchSystem) -> dict[str, str]:
+    """The files of a new record. The user's command is only in `job`, which no shell reads."""
     pairs = (entry.partition("=") for entry in launch.environment.decode("latin-1").split("\0"))
-    unwanted = (*_LOCAL, *kind.own_variables)
+    unwanted = (*_LOCAL, *system.own_variables)
     inherited = {key: value for key, _, value in pairs if key and not key.startswith(unwanted)}
     given = {as_sent(key): as_sent(value) for key, value in submission.variables.items()}
     if launch.cluster and launch.cluster.named and launch.dialect == "slurm":
@@ -91,9 +96,9 @@ def _interpreter_of(script: bytes) -> list[str]:
 
 
 def submit_result_of(
-    record: ClusterRecord, listed: ListedJob | None, kind: BatchSystem
+    record: ClusterRecord, listed: ListedJob | None, system: BatchSystem
 ) -> SubmitResult:
-    """A job that is listed or has run was taken, whatever became of the answer."""
+    """A job that is listed or has run was accepted, whatever the submit command printed."""
     if id := record.claim or (listed and listed.id):
         return SubmitResult("taken", id)
     if record.answer is None:
@@ -103,34 +108,34 @@ def submit_result_of(
         return SubmitResult(
             "refused", f"it has no folder {folder}; name one of its own with --chdir"
         )
-    return kind.receipt(record.answer)
+    return system.parse_submit_output(record.answer)
 
 
 def report_of(
     key: AttemptKey,
     record: ClusterRecord,
     listed: ListedJob | None,
-    kind: BatchSystem,
+    system: BatchSystem,
     cluster: str,
 ) -> AttemptChanged | AttemptEnded:
-    """`listed` is from a listing that succeeded, or else is the record's verdict."""
-    receipt = submit_result_of(record, listed, kind)
-    if receipt.verdict == "unsure" and record.age_s < UNSURE_S:
-        return AttemptChanged(*key, started=False, note=f"on its way to {cluster}: {receipt.text}")
-    if receipt.verdict == "unsure":
-        return AttemptEnded(*key, record.stop or "lost", detail=receipt.text)
-    if receipt.verdict != "taken":
-        detail = f"{kind.title} refused it: {receipt.text}"
+    """The report for the scheduler. `listed` is from a good listing, or is the saved `verdict`."""
+    result = submit_result_of(record, listed, system)
+    if result.verdict == "unsure" and record.age_s < UNSURE_S:
+        return AttemptChanged(*key, started=False, note=f"on its way to {cluster}: {result.text}")
+    if result.verdict == "unsure":
+        return AttemptEnded(*key, record.stop or "lost", detail=result.text)
+    if result.verdict != "taken":
+        detail = f"{system.title} refused it: {result.text}"
         return AttemptEnded(*key, record.stop or "not_started", detail=detail)
-    known_as = f"{kind.title} job {receipt.text}"
+    label = f"{system.title} job {result.text}"
     if listed and listed.stage in ("waiting", "running"):
-        note = f"{known_as} on {cluster}: {listed.words}"
+        note = f"{label} on {cluster}: {listed.words}"
         return AttemptChanged(*key, record.claim is not None, ran_s=listed.ran_s, note=note)
-    return _ending(key, record, listed, known_as)
+    return _ending(key, record, listed, label)
 
 
 def _ending(
-    key: AttemptKey, record: ClusterRecord, listed: ListedJob | None, known_as: str
+    key: AttemptKey, record: ClusterRecord, listed: ListedJob | None, label: str
 ) -> AttemptEnded:
     status = record.status
     if status is None:
@@ -145,18 +150,18 @@ def _ending(
     if record.stop and status.code != 0:
         outcome, detail = record.stop, ""
     elif listed and listed.stage not in ("waiting", "running", "exited"):
-        # The pool's words for a limit name the job's own, but this may be the cluster's.
+        # The pool's outcomes for limits mean the job's own, and this may be one of the cluster's.
         outcome = "failed"
         if listed.stage in ("cancelled", "lost"):
             outcome = "cancelled" if listed.stage == "cancelled" else "lost"
-        detail = f"{known_as} ended: {listed.words}"
+        detail = f"{label} ended: {listed.words}"
     elif status.problem:
         outcome, detail = "not_started", status.problem
     elif listed and record.claim is None and status.code != 0:
         outcome = "not_started"
-        detail = f"{known_as} failed at once; its node needs python3 and your home folder"
+        detail = f"{label} failed at once; its node needs python3 and your home folder"
     elif status.code is None and status.signal is None:
-        outcome, detail = "failed", f"{known_as} is gone, and left no exit status"
+        outcome, detail = "failed", f"{label} is gone, and left no exit status"
     else:
         outcome, detail = "completed" if status.code == 0 else "failed", ""
     ended = AttemptEnded(

@@ -1,4 +1,4 @@
-"""Requests to `on_login`, over one SSH session. Everything here blocks."""
+"""Sends requests to `on_login.py` over one SSH session. Everything here blocks."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from maxrm.launch.clusters.access import GREETING
 from maxrm.model.errors import Refused, Unavailable
 
-_MOST_LINE_BYTES = 32 * 1024 * 1024
-_MOST_CHATTER_LINES = 10_000
+_MAX_LINE_BYTES = 32 * 1024 * 1024
+_MAX_SKIPPED_LINES = 10_000
 
 
 class SessionStream(Protocol):
@@ -46,7 +46,7 @@ class LoginNodeSession:
         self.folder = os.path.basename(root)
         self._stream, self._cluster, self._advice = stream, cluster, advice
         self._buffer = bytearray()
-        # The same name may be another person's on the cluster, who let the pool in for themselves.
+        # On the cluster this login name may belong to another user of the pool.
         if self._line_after(f"{GREETING} ".encode()).decode(errors="replace") != user:
             raise Refused(f"the account on {cluster} is not meant for {user}; {advice}")
         self._send(f"{source_of('on_login')}\nserve({root!r})")
@@ -67,9 +67,9 @@ class LoginNodeSession:
         self._stream.sendall(json.dumps(message).encode() + b"\n")
 
     def _line_after(self, mark: bytes) -> bytes:
-        """Skips whatever login scripts print."""
-        for _ in range(_MOST_CHATTER_LINES):
-            while (end := self._buffer.find(b"\n")) < 0 and len(self._buffer) < _MOST_LINE_BYTES:
+        """The rest of the next line that begins with `mark`. Login scripts may print others."""
+        for _ in range(_MAX_SKIPPED_LINES):
+            while (end := self._buffer.find(b"\n")) < 0 and len(self._buffer) < _MAX_LINE_BYTES:
                 if not (data := self._stream.recv(1024 * 1024)):
                     raise self._ended()
                 self._buffer += data
@@ -82,6 +82,6 @@ class LoginNodeSession:
         raise Unavailable(f"your login scripts on {self._cluster} print without end")
 
     def _ended(self) -> Unavailable:
-        said = self._stream.recv_stderr(65_536).decode(errors="replace").strip().splitlines()
-        last_words = f": {said[-1][:300]}" if said else ""
-        return Unavailable(f"the session on {self._cluster} ended{last_words}")
+        stderr = self._stream.recv_stderr(65_536).decode(errors="replace").strip().splitlines()
+        detail = f": {stderr[-1][:300]}" if stderr else ""
+        return Unavailable(f"the session on {self._cluster} ended{detail}")

@@ -49,7 +49,7 @@ class Slurm:
     title = "Slurm"
     own_variables: tuple[str, ...] = ("SLURM", "SBATCH_", "SRUN_")
 
-    def submission(self, launch: Launch, cluster: ClusterConfig) -> BatchSubmission:
+    def prepare_submission(self, launch: Launch, cluster: ClusterConfig) -> BatchSubmission:
         ask = launch.cluster or ClusterAsk()
         intact = ask.named and launch.dialect == "slurm"
         directives = directives_of(launch.script or b"") if intact else []
@@ -74,28 +74,30 @@ class Slurm:
             passes_term=any(re.search(r"--signal[= ]+\S*B\S*(TERM|:15)", d) for d in directives),
         )
 
-    def receipt(self, said: CommandOutput) -> SubmitResult:
-        found = re.search(r"^(\d+)(;.*)?$", said.out, re.MULTILINE)
-        if found and not said.status:
+    def parse_submit_output(self, output: CommandOutput) -> SubmitResult:
+        found = re.search(r"^(\d+)(;.*)?$", output.out, re.MULTILINE)
+        if found and not output.status:
             return SubmitResult("taken", found[1])
-        lines = (re.sub(r"^sbatch: (error: )?", "", line).strip() for line in said.err.splitlines())
-        reason = "; ".join(filter(None, lines)) or f"sbatch ended with status {said.status}"
-        if said.status < 0 or _UNSURE.search(reason):
+        lines = (
+            re.sub(r"^sbatch: (error: )?", "", line).strip() for line in output.err.splitlines()
+        )
+        reason = "; ".join(filter(None, lines)) or f"sbatch ended with status {output.status}"
+        if output.status < 0 or _UNSURE.search(reason):
             return SubmitResult("unsure", reason)
         return SubmitResult("busy" if _BUSY.search(reason) else "refused", reason)
 
-    def listing(self, user: str) -> list[str]:
+    def list_command(self, user: str) -> list[str]:
         columns = ":0|,".join(_COLUMNS) + ":0"
         whose = ["--all", "--states=all", f"--user={user}"]
         return ["squeue", "--noheader", *whose, f"--Format={columns}"]
 
-    def listed(self, text: str) -> list[ListedJob]:
+    def parse_listing(self, text: str) -> list[ListedJob]:
         rows = [row for row in map(_ROW.fullmatch, text.splitlines()) if row]
         if text.strip() and not rows:
             raise ValueError(f"squeue printed {text.strip()[:80]!r}")
-        return [_listed(*row.groups()) for row in rows]
+        return [_parse_row(*row.groups()) for row in rows]
 
-    def cancelling(self, ids: list[str]) -> list[str]:
+    def cancel_command(self, ids: list[str]) -> list[str]:
         return ["scancel", *ids]
 
     def cancel_all_command(self, root: str) -> str:
@@ -122,7 +124,11 @@ def directives_of(script: bytes) -> list[str]:
 
 
 def _options(launch: Launch, ask: ClusterAsk, *, intact: bool) -> list[str]:
-    """For a script that is `intact`, whatever is set came from a flag, and overrides it."""
+    """The options for sbatch.
+
+    An `intact` script keeps its own directives. Whatever the launch sets then came from a flag, and
+    overrides them.
+    """
     given = launch.variables.get("SLURM_NTASKS", "") if not intact else ""
     tasks = int(given) if re.fullmatch("[1-9][0-9]{0,8}", given) else 1
     values = {
@@ -140,7 +146,7 @@ def _options(launch: Launch, ask: ClusterAsk, *, intact: bool) -> list[str]:
     return options if launch.restart else [*options, "--no-requeue"]
 
 
-def _listed(
+def _parse_row(
     id: str, state: str, status: str, cpus: str, used: str, reason: str, script: str
 ) -> ListedJob:
     stage, signal = _STAGES.get(state, "running"), int(status) & 0x7F

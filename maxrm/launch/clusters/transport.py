@@ -26,12 +26,12 @@ from maxrm.wire.transport.loop import Callback
 
 log = logging.getLogger(__name__)
 
-_ANSWER_S = 300.0  # longer than the login node lets a command take
+_ANSWER_TIMEOUT_S = 300.0  # longer than the login node lets a command take
 _SHORTEST_LINK_S = 5.0
 
 
 class ClusterTransport:
-    patience_s = 60.0
+    ping_timeout_s = 60.0
     backlog = 0  # the scheduler bounds the orders, and a client waits for each range
 
     def __init__(
@@ -39,17 +39,17 @@ class ClusterTransport:
         deployment: Deployment,
         cluster: ClusterConfig,
         user: str,
-        gates: LoginLimits,
+        limits: LoginLimits,
         listener: TransportListener,
-        post: Callable[[Callback], None],
+        call_in_loop: Callable[[Callback], None],
     ) -> None:
-        """`post` has the launcher's loop make a call."""
+        """`call_in_loop` has the launcher's loop make a call."""
         secrets = deployment.secrets
         if not secrets or not secrets.cluster_key_file:
             raise Refused("the pool has no key for clusters; run 'maxrm up' again")
         self._deployment, self._cluster, self._user = deployment, cluster, user
         self._secrets = replace(secrets, job_key_file=secrets.cluster_key_file)
-        self._gates, self._listener, self._post = gates, listener, post
+        self._limits, self._listener, self._call_in_loop = limits, listener, call_in_loop
         self._login: SshLogin | None = None
         self._reader: FrameReader[link.ToRunner] = FrameReader(link.ToRunner)
         self._inbox: SimpleQueue[link.ToRunner] = SimpleQueue()
@@ -59,7 +59,7 @@ class ClusterTransport:
     def send(self, data: bytes) -> None:
         for message in self._reader.feed(data):
             if isinstance(message, link.Ping):  # the thread may be waiting for a slow controller
-                self._say(link.Pong())
+                self._emit(link.Pong())
             else:
                 self._inbox.put(message)
 
@@ -68,8 +68,9 @@ class ClusterTransport:
         if self._login:
             self._login.interrupt()
 
-    def _say(self, message: link.FromRunner) -> None:
-        self._post(partial(self._listener.received, frame(message)))
+    def _emit(self, message: link.FromRunner) -> None:
+        """Pass a message to the link, as if a runner had sent it."""
+        self._call_in_loop(partial(self._listener.received, frame(message)))
 
     def _advice(self) -> str:
         if self._user == self._deployment.account:
@@ -99,27 +100,27 @@ class ClusterTransport:
                 self._login.close()
             # The scheduler reopens a broken link at once, which must not become a flood of logins.
             time.sleep(max(quiet_until - time.monotonic(), 0))
-            self._post(partial(self._listener.failed, reason))
+            self._call_in_loop(partial(self._listener.failed, reason))
 
     def _open(self) -> ClusterAdapter:
-        """A login name in the pool file, or in its author's SSH settings, is for them alone."""
+        """Log in. Only the pool's account uses a login name from the pool file or ssh's config."""
         name, account = self._cluster.name, self._user
         if self._user == self._deployment.account:
             account = resolve(name, None, self._secrets.ssh_config_file).user or account
-        self._login = SshLogin(account, name, self._secrets, self._gates)
+        self._login = SshLogin(account, name, self._secrets, self._limits)
         channel = self._login.open(None, "true")
-        channel.settimeout(_ANSWER_S)
+        channel.settimeout(_ANSWER_TIMEOUT_S)
         root = root_of(self._deployment.address.pool_id, name)
         session = LoginNodeSession(channel, name, self._user, root, self._advice())
-        self._post(partial(self._listener.received, link.GREETING))
+        self._call_in_loop(partial(self._listener.received, link.GREETING))
         return ClusterAdapter(
-            session, BATCH_SYSTEMS[self._cluster.kind], self._cluster, account, self._say
+            session, BATCH_SYSTEMS[self._cluster.kind], self._cluster, account, self._emit
         )
 
     def _serve(self, adapter: ClusterAdapter) -> None:
         while not self._closed and not adapter.idle:
             adapter.work()
             with suppress(Empty):
-                adapter.take(self._inbox.get(timeout=adapter.pause_s))
+                adapter.handle(self._inbox.get(timeout=adapter.pause_s))
                 for _ in range(self._inbox.qsize()):
-                    adapter.take(self._inbox.get())
+                    adapter.handle(self._inbox.get())

@@ -17,9 +17,9 @@ from maxrm.launch.ssh.settings import SshSettings, resolve
 from maxrm.model.errors import Refused, Unavailable
 from maxrm.model.pools.deployment import SchedulerSecrets
 
-_CONNECTING_S = 6.0
-_BANNER_S = 15.0
-_HANDSHAKE_S = 30.0
+_CONNECT_TIMEOUT_S = 6.0
+_BANNER_TIMEOUT_S = 15.0
+_HANDSHAKE_TIMEOUT_S = 30.0
 _TRIES = 4
 _WINDOW_BYTES = 16 * 1024 * 1024
 _PACKET_BYTES = 128 * 1024
@@ -42,50 +42,52 @@ class KeyRefused(Refused):
 
 
 class LoginLimits:
-    """What all logins of one launcher share."""
+    """Limits how many logins of one launcher proceed at once."""
 
     def __init__(self) -> None:
-        self.processor = FairSemaphore(8, stuck_s=2.0)
+        self.cpu = FairSemaphore(8, expire_s=2.0)
         self._lock = threading.Lock()
         self._servers: dict[object, FairSemaphore] = defaultdict(
-            lambda: FairSemaphore(4, stuck_s=120.0)
+            lambda: FairSemaphore(4, expire_s=120.0)
         )
-        self._tunnels = FairSemaphore(4, stuck_s=5.0)
+        self._tunnels = FairSemaphore(4, expire_s=5.0)
 
     def server(self, settings: SshSettings) -> AbstractContextManager[None]:
-        """Keeps well under a stock sshd's ten unauthenticated connections."""
+        """Stay well under the ten unauthenticated connections that sshd allows by default."""
         with self._lock:
-            return self._servers[settings.gateway, settings.hostname, settings.port].passage()
+            return self._servers[settings.gateway, settings.hostname, settings.port].acquired()
 
     def gateway(self, settings: SshSettings) -> AbstractContextManager[None]:
-        """The same for jump hosts, all as one, since a ProxyCommand does not say which it uses."""
-        return self._tunnels.passage() if settings.gateway else nullcontext()
+        """One limit covers all jump hosts, since a ProxyCommand does not say which it uses."""
+        return self._tunnels.acquired() if settings.gateway else nullcontext()
 
 
 class SshLogin:
-    """`close` releases whatever `open` has made, even if that failed."""
+    """One SSH connection. `close` releases whatever `open` has made, even if that failed."""
 
-    def __init__(self, user: str, host: str, secrets: SchedulerSecrets, gates: LoginLimits) -> None:
+    def __init__(
+        self, user: str, host: str, secrets: SchedulerSecrets, limits: LoginLimits
+    ) -> None:
         self._user, self._host = user, host
         self._secrets = secrets
-        self._gates = gates
-        self._held = ExitStack()
+        self._limits = limits
+        self._cleanup = ExitStack()
         self._socket: socket.socket | None = None
         self.tunnelled = False
 
     def open(self, ip: str | None, command: str) -> paramiko.Channel:
-        """Raises a MaxrmError, or what paramiko and sockets do when a connection breaks."""
-        with self._gates.processor.passage():
+        """Log in and run a command. Raises a MaxrmError, or an error of paramiko or a socket."""
+        with self._limits.cpu.acquired():
             settings = resolve(self._host, ip, self._secrets.ssh_config_file)
             known = look_up(settings, self._secrets.known_hosts_file)
-        with self._gates.server(settings):
-            with self._gates.gateway(settings):
-                connection = self._greeted(settings)
-            with self._gates.processor.passage():
+        with self._limits.server(settings):
+            with self._limits.gateway(settings):
+                connection = self._connect_with_retries(settings)
+            with self._limits.cpu.acquired():
                 transport = self._authenticate(connection, known)
         # paramiko's thread would otherwise wake ten times a second; `interrupt` wakes it instead.
         connection.settimeout(60.0)
-        channel = transport.open_session(timeout=_HANDSHAKE_S)
+        channel = transport.open_session(timeout=_HANDSHAKE_TIMEOUT_S)
         channel.exec_command(command.encode("utf-8", "surrogateescape"))
         return channel
 
@@ -97,9 +99,9 @@ class SshLogin:
 
     def close(self) -> None:
         self.interrupt()
-        self._held.close()
+        self._cleanup.close()
 
-    def _greeted(self, settings: SshSettings) -> socket.socket:
+    def _connect_with_retries(self, settings: SshSettings) -> socket.socket:
         for pause_s in range(1, _TRIES):
             try:
                 return self._connect(settings)
@@ -109,13 +111,15 @@ class SshLogin:
         return self._connect(settings)
 
     def _connect(self, settings: SshSettings) -> socket.socket:
-        """A connection on which sshd has begun to speak."""
+        """Connect, and wait until sshd has begun to send its banner."""
         command = settings.tunnel_command(self._user, self._secrets.ssh_config_file)
         self.tunnelled = command is not None
-        with tempfile.TemporaryFile() as said:
-            connection = self._tunnel(command, said.fileno()) if command else _connect_tcp(settings)
-            self._socket = self._held.enter_context(connection)
-            connection.settimeout(_BANNER_S)
+        with tempfile.TemporaryFile() as stderr:
+            connection = (
+                self._tunnel(command, stderr.fileno()) if command else _connect_tcp(settings)
+            )
+            self._socket = self._cleanup.enter_context(connection)
+            connection.settimeout(_BANNER_TIMEOUT_S)
             try:
                 with suppress(ConnectionError):
                     if connection.recv(7, socket.MSG_PEEK) not in (b"", b"Exceede"):
@@ -128,15 +132,15 @@ class SshLogin:
                 raise _ClosedBeforeBanner(
                     f"sshd on {self._host} keeps hanging up; see its MaxStartups and hosts.deny"
                 )
-            said.seek(0)
-            words = " ".join(said.read(2000).decode(errors="replace").split())
+            stderr.seek(0)
+            message = " ".join(stderr.read(2000).decode(errors="replace").split())
         kind = (
             _ClosedBeforeBanner
-            if "kex_exchange_identification" in words or not words
+            if "kex_exchange_identification" in message or not message
             else Unavailable
         )
         raise kind(
-            f"cannot reach {self._host} through {settings.gateway} ({words or 'it hung up'}); "
+            f"cannot reach {self._host} through {settings.gateway} ({message or 'it hung up'}); "
             f"'ssh {self._host}' must work on the scheduler's host with no agent or password"
         )
 
@@ -147,20 +151,20 @@ class SshLogin:
             child = subprocess.Popen(
                 command, stdin=fd, stdout=fd, stderr=stderr, start_new_session=True
             )
-        self._held.callback(child.wait)
-        self._held.callback(child.kill)
+        self._cleanup.callback(child.wait)
+        self._cleanup.callback(child.kill)
         return ours
 
     def _authenticate(self, connection: socket.socket, known: KnownHostKeys) -> paramiko.Transport:
         transport = paramiko.Transport(
             connection, default_window_size=_WINDOW_BYTES, default_max_packet_size=_PACKET_BYTES
         )
-        self._held.callback(transport.close)
-        transport.handshake_timeout = transport.auth_timeout = _HANDSHAKE_S
+        self._cleanup.callback(transport.close)
+        transport.handshake_timeout = transport.auth_timeout = _HANDSHAKE_TIMEOUT_S
         options = transport.get_security_options()
         options.key_types = known.ranked(tuple(options.key_types))
         options.ciphers = sorted(options.ciphers, key=lambda name: "gcm" not in name)
-        transport.start_client(timeout=_HANDSHAKE_S)
+        transport.start_client(timeout=_HANDSHAKE_TIMEOUT_S)
         shown = transport.get_remote_server_key()
         known.verify((shown.get_name(), shown.get_base64()))
         try:
@@ -186,7 +190,9 @@ class SshLogin:
 def _connect_tcp(settings: SshSettings) -> socket.socket:
     host, place = settings.alias, f"{settings.hostname} port {settings.port}"
     try:
-        connection = socket.create_connection((settings.hostname, settings.port), _CONNECTING_S)
+        connection = socket.create_connection(
+            (settings.hostname, settings.port), _CONNECT_TIMEOUT_S
+        )
     except (socket.gaierror, UnicodeError):
         raise Unavailable(
             f'the name {settings.hostname} does not resolve; give {host} an IP="..." in the '

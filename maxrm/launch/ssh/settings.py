@@ -1,4 +1,7 @@
-"""What OpenSSH would use to reach a host. paramiko's own reader misses Include and more."""
+"""The settings that OpenSSH would use to reach a host.
+
+They come from `ssh -G`, because paramiko's own parser misses Include and other directives.
+"""
 
 import os
 import re
@@ -7,7 +10,7 @@ from dataclasses import dataclass
 
 from maxrm.model.errors import Unavailable
 
-_RESOLVING_S = 30.0
+_RESOLVE_TIMEOUT_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,11 @@ class SshSettings:
 
     @property
     def gateway(self) -> str | None:
-        """What the connection passes through, if anything."""
+        """The first jump host or the proxy command, if the connection is not direct."""
         return self.proxy_jump.split(",")[0] if self.proxy_jump else self.proxy_command
 
     def tunnel_command(self, user: str, config_file: str) -> list[str] | None:
-        """A program whose stdin and stdout lead to the host's sshd, unless it is direct."""
+        """A command whose stdin and stdout lead to the host's sshd; None if no proxy is used."""
         if self.proxy_command:
             tokens = {"%": "%", "h": self.hostname, "n": self.alias, "p": str(self.port), "r": user}
             line = re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), self.proxy_command)
@@ -56,16 +59,16 @@ def resolve(host: str, ip: str | None, config_file: str) -> SshSettings:
     command = [*_ssh(config_file), "-G", *(["-o", f"HostName={ip}"] if ip else []), "--", host]
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_RESOLVING_S
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_RESOLVE_TIMEOUT_S
         )
     except FileNotFoundError:
         raise Unavailable("the scheduler's host has no ssh; install OpenSSH's client") from None
     except subprocess.TimeoutExpired:
         raise Unavailable(f"'ssh -G {host}' hangs; see whether ~/.ssh can be read") from None
     if done.returncode:
-        said = " ".join(os.fsdecode(done.stderr).split())
+        stderr = " ".join(os.fsdecode(done.stderr).split())
         raise Unavailable(
-            f"ssh refuses its settings for {host} ({said}); mend ~/.ssh/config and run 'maxrm up'"
+            f"ssh refuses its settings for {host} ({stderr}); fix ~/.ssh/config and run 'maxrm up'"
         )
     return parse(host, os.fsdecode(done.stdout))
 
@@ -79,7 +82,7 @@ def parse(host: str, text: str) -> SshSettings:
         hostname=values["hostname"],
         port=int(values["port"]),
         key_alias=values.get("hostkeyalias"),
-        # Names are printed unquoted, so only the start of the next tells where one ends.
+        # The paths are printed unquoted, so one ends only where the next begins.
         known_hosts_files=tuple(map(os.path.expanduser, re.split(r" +(?=[/~])", files.strip()))),
         strictness=values.get("stricthostkeychecking", "ask"),
         proxy_jump=values.get("proxyjump"),

@@ -1,11 +1,7 @@
-"""Carries a link on an SSH session. Its own threads do all the waiting for the host."""
+"""Carries a link over an SSH session."""
 
 import logging
-import os
-import resource
-import shlex
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,80 +9,38 @@ from queue import SimpleQueue
 
 import paramiko
 
-from maxrm.launch.clusters.transport import ClusterTransport
-from maxrm.launch.ssh.login import LoginLimits, SshLogin
-from maxrm.launch.transport import LinkTransport, TransportListener, runner_command
-from maxrm.model.errors import MaxrmError, NotFound
-from maxrm.model.pools.deployment import Deployment
-from maxrm.wire.transport.loop import Callback, Loop
+from maxrm.launch.ssh.login import SshLogin
+from maxrm.launch.transport import TransportListener
+from maxrm.model.errors import MaxrmError
+from maxrm.wire.transport.loop import Callback
 
 log = logging.getLogger(__name__)
 
-_BROKEN = (paramiko.SSHException, OSError, EOFError)
+_CONNECTION_ERRORS = (paramiko.SSHException, OSError, EOFError)
 _READ_BYTES = 1024 * 1024
 _READS_AHEAD = 4
 
 
-class RemoteConnector:
-    def __init__(self, loop: Loop) -> None:
-        logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # its errors are tracebacks
-        threading.stack_size(512 * 1024)
-        with suppress(ValueError, OSError):
-            _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        self._gates = LoginLimits()
-        self._calls: deque[Callback] = deque()
-        self._woken, self._wake = os.pipe()
-        os.set_blocking(self._woken, False)
-        os.set_blocking(self._wake, False)
-        loop.add_reader(self._woken, self._run_calls)
-
-    def dial(
-        self, deployment: Deployment, user: str, host: str, listener: TransportListener
-    ) -> LinkTransport:
-        for cluster in deployment.config.clusters:
-            if cluster.name == host:
-                return ClusterTransport(
-                    deployment, cluster, user, self._gates, listener, self._post
-                )
-        config = next((each for each in deployment.config.hosts if each.name == host), None)
-        if not config or not deployment.secrets:
-            raise NotFound(f"{host} is not a host of pool {deployment.address.name}")
-        login = SshLogin(user, host, deployment.secrets, self._gates)
-        start = partial(login.open, config.ip, shlex.join(runner_command(deployment)))
-        return SshTransport(host, login, start, listener, self._post)
-
-    def _post(self, call: Callback) -> None:
-        """Have the loop make a call. For any thread."""
-        self._calls.append(call)
-        with suppress(BlockingIOError):
-            os.write(self._wake, b".")
-
-    def _run_calls(self) -> None:
-        with suppress(BlockingIOError):
-            os.read(self._woken, 65536)
-        for _ in range(len(self._calls)):
-            self._calls.popleft()()
-
-
 class SshTransport:
+    """One thread logs in and reads, and another writes, so the launcher's loop never waits."""
+
     def __init__(
         self,
         host: str,
         login: SshLogin,
         start: Callable[[], paramiko.Channel],
         listener: TransportListener,
-        post: Callable[[Callback], None],
+        call_in_loop: Callable[[Callback], None],
     ) -> None:
         self._host = host
         self._login = login
         self._listener = listener
-        self._post = post
+        self._call_in_loop = call_in_loop
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
-        self._queued_bytes = self._sent_bytes = 0  # each has one thread that writes it
-        self._room = threading.Semaphore(_READS_AHEAD)
+        self._queued_bytes = self._sent_bytes = 0  # only one thread writes each
+        self._read_slots = threading.Semaphore(_READS_AHEAD)
         self._closed = False
-        self.patience_s = 45.0
+        self.ping_timeout_s = 45.0
         threading.Thread(target=self._run, args=(start,), daemon=True).start()
 
     @property
@@ -103,47 +57,47 @@ class SshTransport:
 
     def _run(self, start: Callable[[], paramiko.Channel]) -> None:
         lost = f"the SSH connection to {self._host} broke; it may be off, asleep or cut off"
-        last_call = partial(self._listener.failed, lost)
+        final_call = partial(self._listener.failed, lost)
         try:
             channel = start()
             if self._login.tunnelled:
-                self.patience_s = 9.0  # no kernel here sees the far leg of a tunnel die
+                self.ping_timeout_s = 9.0  # TCP keepalives do not cover the far part of a tunnel
             threading.Thread(target=self._write, args=(channel,), daemon=True).start()
-            said = self._read(channel)
+            stderr = self._read(channel)
             if channel.get_transport().is_active():
-                last_call = partial(self._listener.ended, said)
+                final_call = partial(self._listener.ended, stderr)
         except MaxrmError as error:
-            last_call = partial(self._listener.failed, str(error))
-        except _BROKEN as error:
+            final_call = partial(self._listener.failed, str(error))
+        except _CONNECTION_ERRORS as error:
             reason = f"SSH to {self._host} failed ({error or 'it hung up'}); try 'maxrm doctor'"
-            last_call = partial(self._listener.failed, reason)
+            final_call = partial(self._listener.failed, reason)
         except Exception as error:
             log.exception("SSH to %s failed", self._host)
-            last_call = partial(self._listener.failed, f"SSH to {self._host} failed: {error}")
+            final_call = partial(self._listener.failed, f"SSH to {self._host} failed: {error}")
         finally:
             self._outbox.put(None)
-            self._post(last_call)
+            self._call_in_loop(final_call)
             self._login.close()
 
     def _read(self, channel: paramiko.Channel) -> str:
         """Pass stdout on until it ends, and return the end of stderr."""
-        said = b""
+        stderr = b""
         while not self._closed:
             data = channel.recv(_READ_BYTES)
             while channel.recv_stderr_ready():
-                said = (said + channel.recv_stderr(_READ_BYTES))[-4096:]
+                stderr = (stderr + channel.recv_stderr(_READ_BYTES))[-4096:]
             if not data:
                 break
-            self._room.acquire()
-            self._post(partial(self._deliver, data))
-        return said.decode(errors="replace")
+            self._read_slots.acquire()
+            self._call_in_loop(partial(self._deliver, data))
+        return stderr.decode(errors="replace")
 
     def _deliver(self, data: bytes) -> None:
-        self._room.release()
+        self._read_slots.release()
         self._listener.received(data)
 
     def _write(self, channel: paramiko.Channel) -> None:
-        with suppress(*_BROKEN):  # the reader finds the end too
+        with suppress(*_CONNECTION_ERRORS):  # the reading thread reports the failure
             while (data := self._outbox.get()) is not None:
                 while len(data) < 32_768 and not self._outbox.empty():
                     if (more := self._outbox.get()) is None:

@@ -1,4 +1,4 @@
-"""What is remembered of a host between fits: the sums of its open bin, and its owner's spell."""
+"""What is kept of a host between fits: the sums of its current five-minute bin."""
 
 import msgspec
 
@@ -6,10 +6,12 @@ from maxrm.monitor_master.curves.calendar import BIN_S
 
 
 class OpenBin(msgspec.Struct, array_like=True, gc=False):
-    """`period_s` is the usual time between samples, or 0 until there have been two.
+    """The samples of one host that have not been fitted yet.
 
-    `spell_s` is how long the owner has been present or away, and `unfitted_s` the last part of it,
-    which the hazards have not seen yet. Both add up steps, so setting the clock cannot bend them.
+    `period_s` is the usual time between samples, or 0 until there have been two. `spell_s` is how
+    long the owner has been present or away, and `unfitted_s` is the last part of that, which the
+    hazard models have not seen yet. Both are sums of steps, so a change of the clock does not
+    affect them.
     """
 
     last_time: float

@@ -1,4 +1,4 @@
-"""What the monitor master, the replay and the simulator ask of a class's curves."""
+"""The forecasts that the monitor master, the replay and the simulator get from the curves."""
 
 from collections.abc import Iterable
 from datetime import tzinfo
@@ -26,7 +26,7 @@ class ClassCurves(CurveFitter):
         return list(self.bins)
 
     def forget(self, host: str) -> None:
-        self.settle()
+        self.flush()
         self.bins.pop(host, None)
         for part in storage.parts(self).values():
             part.by_host.pop(host, None)
@@ -109,7 +109,7 @@ class ClassCurves(CurveFitter):
         return tuple(FutureLoad(now + hour * HOUR_S, *row) for hour, row in enumerate(rows))
 
     def _hourly(self, curves: LoadCurves, host: str, now: float) -> tuple[Floats, Floats]:
-        """Single hours: the next one's forecast, fading into the long-run curve."""
+        """A forecast for each hour: that of the next hour, fading into the long-run curve."""
         ahead_s = np.arange(_HOURS_AHEAD, dtype=np.float64) * HOUR_S
         batch = curves.records.read([host])
         curve = load_terms.fitted(batch, self.calendar.local_ahead(now, ahead_s), HOUR_S)
@@ -129,7 +129,7 @@ def _load_rhythm(batch: Batch) -> Rhythm:
 def _pool_rhythm(classes: list[ClassCurves]) -> Rhythm | None:
     """The owners' rhythm or, where they have none, that of the load."""
     for curves in classes:
-        curves.settle()
+        curves.flush()
     total = sum(len(curves.bins) for curves in classes) + 1
     pairs = [(curves, _POOL_SAMPLE * len(curves.bins) // total + 1) for curves in classes]
     owners = np.concatenate([curves.occupancy.sample(share) for curves, share in pairs])

@@ -16,7 +16,7 @@ OCCUPANCY = Cycle(steps=168, step_s=HOUR_S, memory=6)
 LARGEST_PERCENT = 25_600.0  # 256 CPUs at 100% each; differences must fit 16-bit floats
 LATEST_TIME = 2e11
 _BATCH = 256
-_FOUND_AWAY_S = 2.0 * HOUR_S  # a desk that is first seen empty has seldom just been left
+_FOUND_AWAY_S = 2.0 * HOUR_S  # assumed absence of an owner who is first seen to be away
 _SHORTEST_GAP_S = 600.0
 
 
@@ -104,13 +104,13 @@ class CurveFitter:
         if now.cpu_count or now.memory_count or now.present_count:
             closed = self._closed
             if host in closed.get(bin_, ()) or (closed and bin_ not in closed):
-                self.settle()
+                self.flush()
             waiting = self._closed.setdefault(bin_, {})
             waiting[host] = (*now.take_means(), max(now.period_s, BIN_S))
             if len(waiting) >= _BATCH:
-                self.settle()
+                self.flush()
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Fit the closed bins that still wait for a full batch."""
         closed, self._closed = self._closed, {}
         for bin_, waiting in closed.items():
@@ -144,7 +144,7 @@ class CurveFitter:
         horizons_s: tuple[float, ...],
     ) -> tuple[Floats, Floats]:
         """The expected mean (host, horizon) of `self.cpu` or `self.memory`, and its 90% bound."""
-        self.settle()
+        self.flush()
         batch = curves.records.read(hosts)
         local_s = self.calendar.local(end_of_bin(now))
         for row, host in enumerate(hosts):

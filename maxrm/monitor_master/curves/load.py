@@ -38,7 +38,7 @@ def _layout(anchors: int, trials: int) -> np.dtype[Any]:
             ("peak", "<f4"),
             ("weights", "<f4", (anchors, TERMS)),
             ("moments", "<f4", (anchors, len(_ROWS))),
-            ("lessons", "<f4", anchors),
+            ("lessons", "<f4", anchors),  # the number of ended trials, with old ones discounted
             ("error", "<f4", (anchors, 2)),
             ("margin", "<f4", anchors),
             ("trial_end", "<i4", trials),
@@ -72,12 +72,12 @@ class LoadCurves:
         self.pool()
 
     def pool(self) -> None:
-        """Refit the class's curves: where a new host starts, and what the others shrink to."""
+        """Refit the class's curves, which a new host starts from and the others shrink towards."""
         hosts = self.records.sample()
         new = np.zeros(1, self.records.layout)
-        say = np.minimum(hosts["lessons"] / _PRIOR_TRIALS, 1)[:, :, None]
-        total = (say * hosts["weights"]).sum(axis=0) + 2 * self._default_weights
-        new["weights"] = total / (say.sum(axis=0) + 2)
+        influence = np.minimum(hosts["lessons"] / _PRIOR_TRIALS, 1)[:, :, None]
+        total = (influence * hosts["weights"]).sum(axis=0) + 2 * self._default_weights
+        new["weights"] = total / (influence.sum(axis=0) + 2)
         new["level"] = new["steady"] = self._default_percent
         new["error"], new["margin"], new["peak"] = _UNKNOWN_ERROR_PERCENT, 1.5, 100
         if len(hosts):
@@ -143,9 +143,9 @@ class LoadCurves:
         hosts, trials = np.nonzero(over & (batch["trial_count"] > 0))
         ends[over] = 0
         if len(hosts):
-            self._draw_lessons(batch, hosts, trials)
+            self._learn_from_trials(batch, hosts, trials)
 
-    def _draw_lessons(
+    def _learn_from_trials(
         self, batch: Batch, hosts: NDArray[np.intp], trials: NDArray[np.intp]
     ) -> None:
         anchors = np.searchsorted(self._first_trial, trials, side="right") - 1
@@ -159,10 +159,10 @@ class LoadCurves:
         error = batch["error"][of]
         gain = np.maximum(1 / (lessons[:, None] + 1), (0.1, 0.005))
         batch["error"][of] = error = error + gain * (miss[:, None] + 1e-6 - error)
-        # One freak burst must not decide the weights for weeks: large rows count for less.
+        # Large rows count for less, so that one burst does not decide the weights for weeks.
         size = np.sqrt((row * row).sum(axis=1) / TERMS)
-        say = np.minimum(1, _HUBER * error[:, 1] / (size + 1e-9))
-        products = (say[:, None] * row)[:, _ROWS] * row[:, _COLUMNS]
+        influence = np.minimum(1, _HUBER * error[:, 1] / (size + 1e-9))
+        products = (influence[:, None] * row)[:, _ROWS] * row[:, _COLUMNS]
         batch["moments"][of] = keep[:, None] * batch["moments"][of] + products
         # Quantile tracking: the margin settles where one outcome in ten is over the bound.
         over = outcome > batch["trial_upper"][at] + TINY_PERCENT / 100

@@ -50,9 +50,10 @@ def _follow_steadily(batch: Batch, values: Floats, step_s: Floats, new: NDArray[
 
 
 def weekly_shape(batch: Batch) -> Floats:
-    """The load (host, hour of the week) over the host's long-run level.
+    """The load (host, hour of the week), less the host's long-run level.
 
-    A step holds a load once the host has been seen in it, and until then its class's shape.
+    An hour in which the host has been seen holds its load. Any other holds the class's shape, from
+    which the level is taken already.
     """
     weekly = batch["weekly"]
     shape: Floats = weekly["height"].astype(np.float64)
@@ -96,7 +97,7 @@ def default_weights(horizon_s: float) -> Floats:
     nearness /= nearness.sum()
     fast = nearness[:BASE].sum()
     nearness[BASE] = 0
-    cycles = np.array([0.15, 0.15, 0.5])  # on a desk, the day of the week matters most
+    cycles = np.array([0.15, 0.15, 0.5])  # the weekly cycle matters most on a workstation
     return np.concatenate([nearness, cycles, -fast * cycles])
 
 
@@ -118,7 +119,7 @@ def blend_in_open_bin(host: Batch, mean: float, span_s: float) -> None:
 
 
 def decay_drift(host: Batch, local_s: float, silent_s: float) -> None:
-    """Let the drift of a silent host die away, leaving what its long-run curve says of now."""
+    """Move a silent host's short-term levels towards what its long-run curve predicts for now."""
     usual = np.full(LEVELS, host["level"][0, -1])
     usual[:BASE] = fitted(host, np.array([local_s - HOUR_S]), HOUR_S)
     share = -np.expm1(-silent_s / np.maximum(SCALES_S, 2 * HOUR_S))

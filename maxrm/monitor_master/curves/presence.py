@@ -1,9 +1,13 @@
-"""When owners come and go: a hazard rate for each, given the time of week and the time so far.
+"""Predicts when owners come and go.
 
-The logarithm of a rate is a sum of step functions, each the class's plus the host's own. They are
-fitted online by a Kalman filter, with a full covariance for the class and a diagonal one for each
-host. So a new host is its class's average until it shows otherwise, and old habits fade.
-Integrating a rate gives the chance for any duration.
+A spell is one absence or one stay of an owner. Each kind has a hazard rate: the rate at which a
+spell ends, given the time of week and the spell's length so far. Integrating the rate gives the
+chance that the spell ends within any duration.
+
+The logarithm of a rate is a sum of step functions, and the height of each step is the class's plus
+the host's own. The heights are fitted online by a Kalman filter, with a full covariance for the
+class and a diagonal one for each host. So a new host starts as its class's average, and old habits
+are slowly forgotten.
 """
 
 import math
@@ -51,15 +55,15 @@ class Hazard:
         self._steps = _steps(detailed)
         self._prior = np.log(per_hour / HOUR_S)
         size = int(self._steps.max()) + 1
-        self._doubt = np.full(size, _CLASS_VARIANCE)
-        self._doubt[self._steps[..., :_CALENDAR_FUNCTIONS]] = _CALENDAR_VARIANCE
+        self._prior_variance = np.full(size, _CLASS_VARIANCE)
+        self._prior_variance[self._steps[..., :_CALENDAR_FUNCTIONS]] = _CALENDAR_VARIANCE
         # The class has its heights, then their covariance; a host has heights, then variances.
-        self.shared = np.vstack([np.zeros(size), np.diag(self._doubt)])
-        self.template = np.array([np.zeros(size), _HOST_SHARE * self._doubt], dtype="<f4")
+        self.shared = np.vstack([np.zeros(size), np.diag(self._prior_variance)])
+        self.template = np.array([np.zeros(size), _HOST_SHARE * self._prior_variance], dtype="<f4")
         self.by_host: dict[str, NDArray[np.float32]] = {}
 
     def learn(self, host: str, local_s: float, spell_s: float, span_s: float, ended: bool) -> None:
-        """Take a span centred on `local_s`, `spell_s` into a spell that `ended` in it or not."""
+        """Learn from `span_s` seconds centred on `local_s`, which lie `spell_s` into a spell."""
         own = self.by_host.get(host)
         if own is None:
             own = self.by_host[host] = self.template.copy()
@@ -76,13 +80,13 @@ class Hazard:
         heights += shift / variance * pull
         _add_outer(covariance, -gain, pull)
         state[0] += shift / variance * state[1]
-        # Doubt creeps back, so habits can change. A class changes more slowly than its hosts.
+        # The variance grows back, so habits can change. A class changes more slowly than a host.
         drift = min(span_s, HOUR_S) / _DRIFT_S
-        doubt = self._doubt.take(steps)
-        state[1] += drift * (_HOST_SHARE * doubt - state[1]) - gain * state[1] ** 2
+        prior_variance = self._prior_variance.take(steps)
+        state[1] += drift * (_HOST_SHARE * prior_variance - state[1]) - gain * state[1] ** 2
         own[:, steps] = state
         known = covariance.diagonal().take(steps)
-        room = np.maximum(doubt - known, 0)
+        room = np.maximum(prior_variance - known, 0)
         covariance[steps, steps] = known + drift / 10 / len(self.by_host) * room
 
     def rates(self, host: str, local_s: Floats, spell_s: Floats) -> Floats:
@@ -110,14 +114,17 @@ class Hazard:
 
 
 def _add_outer(matrix: Floats, factor: float, vector: Floats) -> None:
-    """In place, and six times as fast as numpy. scipy is loaded late, for it takes a moment."""
+    """Add `factor` times the outer product of `vector` to `matrix`, in place.
+
+    This is six times as fast as numpy. scipy is imported here because it is slow to load.
+    """
     from scipy.linalg.blas import dger
 
     dger(factor, vector, vector, a=matrix.T, overwrite_a=True)
 
 
 def _evidence(log_mean: float, variance: float, ended: bool) -> tuple[float, float]:
-    """How far one span moves the log rate, and how much it tells. The move is bounded."""
+    """How far one span moves the log rate, within bounds, and how much information it holds."""
     mean = math.exp(min(max(log_mean, -30), 3))
     share = mean / math.expm1(mean)
     slope = share if ended else -mean
@@ -151,9 +158,10 @@ def _grid(horizons_s: tuple[float, ...], period_s: int) -> tuple[Floats, Floats]
 
 
 def returning() -> Hazard:
-    """With no history: the longer someone has been away, the less likely they are back soon."""
+    """The model of absences. Its prior is that a long absence is less likely to end soon."""
     return Hazard(detailed=True, per_hour=np.maximum(20 / (_SPELL_MINUTES + 20), 0.03))
 
 
 def leaving() -> Hazard:
+    """The model of stays."""
     return Hazard(detailed=False, per_hour=np.full(len(_SPELL_MINUTES), 0.7))

@@ -1,4 +1,4 @@
-"""Finds day and night in a weekly curve, and puts them in words."""
+"""Finds the busy and the quiet hours in a weekly curve, and describes them in a sentence."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -48,7 +48,7 @@ def parts(fits: CurveFitter) -> dict[str, HostRecords | Hazard]:
 
 
 def dump(fits: CurveFitter) -> bytes:
-    fits.settle()
+    fits.flush()
     stored = {name: _pack(part) for name, part in parts(fits).items()}
     body = msgspec.msgpack.encode(_Body(fits.pooled_hour, fits.bins, stored))
     return msgspec.msgpack.encode(_Envelope(VERSION, zlib.crc32(body), body))

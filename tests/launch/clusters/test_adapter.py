@@ -51,7 +51,7 @@ class Login:
 
     def roster(self, adapter, *orders, epoch=1):
         for order in orders:
-            adapter.take(Ordered(epoch, order))
+            adapter.handle(Ordered(epoch, order))
             adapter.work()
         adapter.work()
         return self.said[-1]
@@ -64,7 +64,7 @@ class Pipes:
 
 @pytest.fixture
 def login(tmp_path, monkeypatch):
-    for pause in ("_QUICKEST_POLL_S", "_SLOWEST_POLL_S"):
+    for pause in ("_MIN_POLL_S", "_MAX_POLL_S"):
         monkeypatch.setattr(adapting, pause, 0)
     made = Login(tmp_path)
     yield made
@@ -167,7 +167,7 @@ def test_flags_become_options_and_an_overflowing_script_keeps_its_tasks():
         command=("x",), script=b"#!/bin/sh\n#SBATCH -p of-the-pool\n", dialect="slurm", cpus=6,
         variables={"SLURM_NTASKS": "3"}, time_limit_s=61, restart=False, cluster=ask,
     )  # fmt: skip
-    submission = Slurm().submission(launch, HPC)
+    submission = Slurm().prepare_submission(launch, HPC)
     assert b"of-the-pool" not in submission.batch
     assert {
         "--ntasks=3", "--cpus-per-task=2", "--time=2", "--gres=gpu:2", "--constraint=a&b",
@@ -178,7 +178,7 @@ def test_flags_become_options_and_an_overflowing_script_keeps_its_tasks():
 @pytest.mark.parametrize(("nodes", "cpus", "unseen"), [("1", "4", "0"), ("3", "4(x2),2", "10")])
 def test_the_cpus_of_a_job_on_several_nodes_are_counted(tmp_path, nodes, cpus, unseen):
     (tmp_path / "run.py").write_text("import sys; print(*sys.argv[1:])")
-    batch = Slurm().submission(Launch(command=("x",)), HPC).batch
+    batch = Slurm().prepare_submission(Launch(command=("x",)), HPC).batch
     variables = {"JOB_ID": "5", "JOB_NUM_NODES": nodes, "JOB_CPUS_PER_NODE": cpus}
     env = {f"SLURM_{key}": value for key, value in variables.items()} | {"PATH": os.defpath}
     said = subprocess.check_output(["bash", "-c", batch, "batch", tmp_path], env=env, text=True)
