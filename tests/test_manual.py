@@ -137,7 +137,7 @@ def test_every_pool_file_is_valid_and_all_python_imports_what_exists(page, tmp_p
 @pytest.fixture(scope="module")
 def account(module_embedded):
     """With stand-ins for the programs and files that the examples name."""
-    programs = ("render", "backup", "clean", "simulate", "fit")
+    programs = ("render", "backup", "clean", "simulate", "fit", "plot")
     for name in programs:
         (module_embedded.folder / name).write_text(f'#!/bin/sh\necho {name} "$@"\n')
         (module_embedded.folder / name).chmod(0o755)
@@ -187,6 +187,12 @@ def test_the_batch_examples_run(account):
     account.maxrm("wait", *ids)
     logs = [account.maxrm("logs", id).stdout.splitlines()[-1] for id in ids]
     assert logs == ["-b s.blend -f 3", "clean a.csv", "two"]
+
+
+def test_the_dependency_example_runs(account):
+    id = run(account, block_with("docs/jobs.md", "--after")).strip()
+    account.maxrm("wait", id)
+    assert account.maxrm("logs", id).stdout == "plot\n"
 
 
 def test_the_plain_script_runs(account):
