@@ -145,6 +145,9 @@ def _save_end(end: TcpSocket, peer: TcpSocket | None) -> End:
         count = _queued(end.socket, _UNREAD)
         unread = end.socket.recv(count, socket.MSG_PEEK | socket.MSG_DONTWAIT) if count else b""
     sharing = [end.socket.getsockopt(socket.SOL_SOCKET, name) for name in _PORT_SHARING]
+    # When this copy of the job is killed, the socket lingers in TIME_WAIT for a minute. Without
+    # this option, it would keep the job's own listener from coming back to the port.
+    end.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     return End(*end.descriptor[:2], *end.local, unread, end.has_shut_down, sharing)
 
 

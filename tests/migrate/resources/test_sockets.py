@@ -132,6 +132,23 @@ def test_a_port_that_is_taken_on_the_target_is_named(desk):
     assert job.finish() == 0
 
 
+@pytest.mark.parametrize("swap", [False, True])
+def test_a_job_can_come_straight_back_to_a_host_where_it_had_a_connection(desk, swap):
+    """The end that closes first lingers in TIME_WAIT, so both orders of descriptors are tried."""
+    code = """
+import os, socket
+server = socket.socket(); server.bind(("127.0.0.1", 0)); server.listen()
+near = socket.create_connection(server.getsockname()); far = server.accept()[0]
+if {swap}: near = socket.socket(fileno=os.dup2(near.fileno(), 50))
+print("ready"); input()
+near.sendall(b"ping"); assert far.recv(9) == b"ping"; os._exit(0)
+"""
+    job = desk.python(code.format(swap=swap))
+    job.dump()
+    job.end()
+    assert (desk.restore().finish(), desk.log) == (0, "ready\n")
+
+
 def test_a_connection_that_is_never_accepted_is_refused_and_unharmed(desk):
     code = PAIR.format(
         listen="127.0.0.1",
