@@ -21,7 +21,8 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.Tanh(), torch.nn.Linear(16, 1))
     loader = DataLoader(Points(), batch_size=4, shuffle=True, num_workers=2)
-    for epoch in range(3):
+    # It works for longer than the others, as its first image carries PyTorch's large libraries.
+    for epoch in range(12):
         for batch, (points, targets) in enumerate(loader):
             model.zero_grad()
             torch.nn.functional.mse_loss(model(points), targets).backward()
