@@ -8,8 +8,9 @@ from maxrm.model.units import format_size
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.load import ResourceShare
 from maxrm.monitor_slave.owner.presence import OwnerFinding
+from maxrm.system.accounts import user_name
 from maxrm.system.linux import proc
-from maxrm.wire.messages.owner import HEARTBEAT_S, RegisterGuest, Verdict, user_name
+from maxrm.wire.messages.owner import HEARTBEAT_S, RegisterGuest, Verdict
 
 _NOTHING = ResourceShare(0.0, 0)
 _LONGEST_TEXT = 200

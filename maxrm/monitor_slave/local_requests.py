@@ -13,6 +13,7 @@ from maxrm.monitor_slave.metrics.probes import boot_clock
 from maxrm.monitor_slave.owner.detector import OwnerDetector
 from maxrm.monitor_slave.owner.lending_terms import Caller
 from maxrm.monitor_slave.owner.presence import WatchedDesktop
+from maxrm.system.accounts import user_name
 from maxrm.system.linux import proc
 from maxrm.wire.messages import owner
 from maxrm.wire.stored import refuse_newer
@@ -64,7 +65,7 @@ class LocalRequestHandler:
                 link.send(owner.Status(self._status(caller)))
 
     def _caller(self, link: LocalConnection) -> Caller:
-        user = owner.user_name(link.uid)
+        user = user_name(link.uid)
         return Caller(
             user=user,
             admin=link.uid in (0, os.getuid()) or user in self.deployment.config.admins,

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from maxrm.model.errors import Unavailable
+from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
 from maxrm.wire.transport.codec import Malformed
 from maxrm.wire.transport.frames import FrameReader, frame
@@ -78,7 +79,7 @@ class LocalServer:
             accepted, _ = self._listener.accept()
         except OSError:
             return
-        link = LocalConnection(accepted, *owner.peer(accepted))
+        link = LocalConnection(accepted, *peer_credentials(accepted))
         if self._counts[link.uid] >= _MOST_LINKS_PER_USER:
             accepted.close()
             return

@@ -13,11 +13,12 @@ from glob import glob
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, NotAllowed, Refused
 from maxrm.pool import agent_protocol, host_setup
-from maxrm.pool.daemon.control import account_name, daemon_pid, last_log_line, leftover_daemons
+from maxrm.pool.daemon.control import daemon_pid, last_log_line, leftover_daemons
 from maxrm.pool.ssh import authorized_keys
 from maxrm.pool.state import state_folders
+from maxrm.system.accounts import account_name
+from maxrm.wire import join_socket
 from maxrm.wire.folders import state_path
-from maxrm.wire.messages import joining
 
 
 def perform(errand: agent_protocol.AgentRequest) -> object:
@@ -38,8 +39,8 @@ def perform(errand: agent_protocol.AgentRequest) -> object:
         case agent_protocol.Authorize():
             return _authorize(errand)
         case agent_protocol.Plead():
-            ids = [errand.pool_id] if errand.pool_id else joining.joinable_pool_ids()
-            return [joining.request_join(pool_id, errand.plea) for pool_id in ids]
+            ids = [errand.pool_id] if errand.pool_id else join_socket.joinable_pool_ids()
+            return [join_socket.request_join(pool_id, errand.plea) for pool_id in ids]
         case agent_protocol.Examine():
             from maxrm.pool.diagnostics.host_checks import examine
 
@@ -118,7 +119,7 @@ def _is_taken(port: int) -> bool:
     return False
 
 
-def _authorize(errand: agent_protocol.Authorize) -> host_setup.HostChanges:
+def _authorize(errand: agent_protocol.Authorize) -> agent_protocol.HostChanges:
     line = authorized_keys.forced_line(
         errand.job_key, "jobs", errand.pythons, errand.pool_id, errand.root
     )
@@ -127,7 +128,7 @@ def _authorize(errand: agent_protocol.Authorize) -> host_setup.HostChanges:
         f"you cannot run the pool's Python, {errand.pythons[0]}; ask its admin to run "
         "'maxrm doctor'"
     )
-    return host_setup.HostChanges(
+    return agent_protocol.HostChanges(
         changes=(f"a restricted key in {authorized_keys.NAME}",) if changed else (),
         warnings=() if any(os.access(path, os.X_OK) for path in errand.pythons) else (problem,),
     )

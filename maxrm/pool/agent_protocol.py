@@ -4,11 +4,12 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from maxrm.model import errors
-from maxrm.model.pools.deployment import JournalOrigin
+from maxrm.model.errors import MaxrmError
+from maxrm.model.pools.deployment import Deployment, JournalOrigin
 from maxrm.model.pools.reports import Finding
-from maxrm.pool.state.record import HostBundle
+from maxrm.pool.state.record import Record
 from maxrm.pool.state.state_folders import JournalPresence, StoredPool
+from maxrm.wire.error_encoding import decode_error, encode_error
 from maxrm.wire.messages.joining import JoinRequest
 from maxrm.wire.stored import refuse_newer
 from maxrm.wire.transport.codec import decode, encode
@@ -57,6 +58,21 @@ class FetchRecord(_AgentRequest, frozen=True):
 
     pool_id: str
     root: str | None
+
+
+class HostBundle(Struct, frozen=True, kw_only=True):
+    """What one host is given."""
+
+    deployment: Deployment
+    key_lines: tuple[str, ...] = ()  # for the account's authorized_keys
+    record: Record | None = None  # for scheduler hosts only
+    begins_journal: bool = False  # this host may begin the pool's journal, once
+
+
+class HostChanges(Struct, frozen=True, kw_only=True):
+    changes: tuple[str, ...] = ()  # what was added to the account, or removed from it
+    warnings: tuple[str, ...] = ()
+    other_users: tuple[str, ...] = ()  # after a stop: those who still have a runner on the host
 
 
 class Start(_AgentRequest, frozen=True):
@@ -157,8 +173,8 @@ def decode_request(data: bytes) -> AgentRequest:
 
 def encode_reply(value: object) -> bytes:
     """The bytes that carry a result, or a MaxrmError."""
-    if isinstance(value, errors.MaxrmError):
-        return MARK + frame((type(value).__name__, encode(str(value))))
+    if isinstance(value, MaxrmError):
+        return MARK + frame(encode_error(value, with_field=False))
     return MARK + frame(("", encode(value)))
 
 
@@ -169,6 +185,6 @@ def decode_reply(output: bytes, kind: type[T] | Any) -> T | None:
     reader: FrameReader[tuple[str, bytes]] = FrameReader(tuple[str, bytes])
     for error, body in reader.feed(rest[:size]):
         if error:
-            raise getattr(errors, error, errors.MaxrmError)(decode(body, str))
+            raise decode_error(error, body)
         return decode(body, kind)
     return None

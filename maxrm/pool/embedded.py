@@ -9,19 +9,13 @@ from maxrm import __version__
 from maxrm.model.errors import Refused, Unavailable
 from maxrm.model.pools.config import EMBEDDED_NAME, HostConfig, PoolConfig
 from maxrm.pool import host_setup
-from maxrm.pool.daemon.control import account_name, change_lock, daemon_pid
+from maxrm.pool.daemon.control import change_lock, daemon_pid
+from maxrm.pool.host_bundle import bundle_for
 from maxrm.pool.state import journal_loss, memberships, state_folders
-from maxrm.pool.state.record import RECORD_FILE, Record, bundle_for, new_record, next_generation
-from maxrm.wire import stored
+from maxrm.pool.state.record import Record, new_record, next_generation
+from maxrm.pool.state.record_files import find_record, save_identity, save_record
+from maxrm.system.accounts import account_name
 from maxrm.wire.folders import state_path
-
-
-def find_record(name: str) -> Record | None:
-    """The record of a pool that this user runs."""
-    try:
-        return stored.load(os.path.join(memberships.folder_of(name), RECORD_FILE), Record)
-    except FileNotFoundError:
-        return None
 
 
 def recover_embedded() -> Record | None:
@@ -32,20 +26,6 @@ def recover_embedded() -> Record | None:
             save_record(record)
             return record
     return None
-
-
-def save_identity(record: Record) -> None:
-    stored.save(os.path.join(memberships.ensure_folder_of(record.config.name), RECORD_FILE), record)
-
-
-def save_record(record: Record) -> memberships.Entry:
-    """Keep the record, and the way into its pool."""
-    save_identity(record)
-    entry = memberships.Entry(
-        membership=record.membership, state_dir=record.config.state_dir, version=__version__
-    )
-    memberships.save_entry(record.config.name, entry)
-    return entry
 
 
 def start_here(name: str) -> memberships.Entry:

@@ -5,32 +5,25 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.pools.deployment import Deployment
+from maxrm.pool.agent_protocol import HostBundle, HostChanges
 from maxrm.pool.daemon import boot, control
-from maxrm.pool.daemon.control import account_name
 from maxrm.pool.daemon.services import plan_of
 from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
 from maxrm.pool.ssh import authorized_keys, scheduler_files
-from maxrm.pool.state.record import RECORD_FILE, HostBundle, Record
+from maxrm.pool.state.record import RECORD_FILE, Record
 from maxrm.pool.state.state_folders import ETCD_FOLDER
+from maxrm.system.accounts import account_name, user_name
 from maxrm.wire import journal_files, stored
 from maxrm.wire.folders import state_folder, state_path
 from maxrm.wire.messages.joining import INVITATION_FILE, ClusterRoute, Invitation
-from maxrm.wire.messages.owner import user_name
 
 _SCHEDULERS_FILES = (INVITATION_FILE, scheduler_files.FOLDER)
 _SERVICES_FILES = ("speed", "etcd-keys")  # they make these anew
 _KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
-
-
-class HostChanges(Struct, frozen=True, kw_only=True):
-    changes: tuple[str, ...] = ()  # what was added to the account, or removed from it
-    warnings: tuple[str, ...] = ()
-    other_users: tuple[str, ...] = ()  # after a stop: those who still have a runner on the host
 
 
 def start(parcel: HostBundle) -> HostChanges:

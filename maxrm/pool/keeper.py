@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from maxrm.wire.folders import protect_from_tmpfiles
+from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
 
 PLAN_FILE, LOCK_FILE, CHILDREN_FILE = "keeper.plan", "keeper.lock", "keeper.children"
 PLAN_VERSION = 1

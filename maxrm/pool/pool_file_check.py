@@ -1,6 +1,6 @@
 """A pool file, checked as the scheduler will check it, and as this machine means it."""
 
-import os
+import socket
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ def check_pool_file(path: str) -> PoolConfig:
     if "localhost" not in names:
         return config
     written = config.hosts[names.index("localhost")].name
-    own = os.uname().nodename if len(names) > 1 else "localhost"
+    own = socket.gethostname() if len(names) > 1 else "localhost"
     if len(names) > 1 and own.lower() in names:
         raise InvalidInput(f"{path} names this machine twice; remove the host localhost")
 

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 from maxrm.model.errors import MaxrmError
 from maxrm.model.pools.deployment import Deployment
 from maxrm.pool import agent_protocol
+from maxrm.pool.agent_protocol import HostChanges
 from maxrm.pool.daemon import control
-from maxrm.pool.host_setup import HostChanges
+from maxrm.pool.host_bundle import bundle_for
 from maxrm.pool.scheduler_queries import ask_status
 from maxrm.pool.ssh import remote
-from maxrm.pool.state.record import RECORD_FILE, Record, bundle_for
+from maxrm.pool.state.record import RECORD_FILE, Record
 from maxrm.wire import stored
 
 log = logging.getLogger("tender")

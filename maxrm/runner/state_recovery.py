@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from maxrm.runner.layout import Layout
 from maxrm.system.linux import proc
-from maxrm.wire.folders import protect_from_tmpfiles, state_folder
+from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
+from maxrm.wire.folders import state_folder
 
 SUPERVISOR_NAME = "maxrm-super"
 

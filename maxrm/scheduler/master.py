@@ -26,7 +26,7 @@ from maxrm.scheduler.policies import load_policies
 from maxrm.scheduler.store.lease_renewal import LeaseRenewal
 from maxrm.scheduler.store.replica import Replica
 from maxrm.wire import stored
-from maxrm.wire.messages.joining import JoinServer
+from maxrm.wire.join_socket import JoinServer
 from maxrm.wire.messages.launcher import Admit, LinkDown, Reported, ToLauncher
 from maxrm.wire.rpc.replication import RelayMembership
 from maxrm.wire.service_process import ServiceSignals

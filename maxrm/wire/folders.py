@@ -1,6 +1,5 @@
 """Where maxrm keeps things: state on local disk, and settings under the XDG config folder."""
 
-import fcntl
 import os
 import stat
 from contextlib import suppress
@@ -43,18 +42,6 @@ def state_folder(pool_id: str, root: str | None = None) -> str:
             'local disk with <state dir="..."/>, or MAXRM_STATE_DIR for a pool of this machine'
         ) from None
     return folder
-
-
-def protect_from_tmpfiles(folder: str) -> int:
-    """Keep systemd-tmpfiles out of a state folder for as long as the returned descriptor is open.
-
-    It skips any directory on which somebody holds a BSD lock, with all that lies below.
-    """
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    # Some network file systems cannot lock a directory; tmpfiles does not clean those.
-    with suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
-    return descriptor
 
 
 def _make_root(root: str) -> None:

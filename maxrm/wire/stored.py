@@ -1,8 +1,9 @@
 """Small private files that carry a format version and are replaced atomically."""
 
 import os
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, TypeVar
 
 from maxrm.model.errors import InvalidInput, NewerFormat
 from maxrm.wire.transport.codec import Malformed, decode, encode
@@ -13,26 +14,39 @@ StrPath = str | os.PathLike[str]
 DEPLOYMENT_FILE = "deployment"  # in a host's state folder
 
 
-def write_atomically(path: StrPath, data: bytes, *, sync: bool = True) -> None:
-    """Replace the file, readable by its owner alone. With `sync` it survives a power cut."""
-    draft = f"{os.fspath(path)}.{os.urandom(4).hex()}.new"
+@contextmanager
+def atomic_writer(path: StrPath, *, sync: bool = True) -> Iterator[BinaryIO]:
+    """Yield a new file, which replaces `path` if the block ends without an exception.
+
+    Only its owner can read it. With `sync` it survives a power cut.
+    """
+    folder, name = os.path.split(path)
+    # The name is cut, since the file's own may be as long as the system allows.
+    draft = os.path.join(folder, f"{name[:50]}.{os.urandom(4).hex()}.new")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(data)
+        with open(draft, "xb", opener=lambda new, flags: os.open(new, flags, 0o600)) as file:
+            yield file
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, path)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             os.unlink(draft)
+        if isinstance(error, OSError) and error.filename == draft:
+            error.filename = os.fspath(path)
         raise
-    if sync:
-        folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+    if sync and hasattr(os, "O_DIRECTORY"):  # Windows cannot open a folder
+        descriptor = os.open(folder or ".", os.O_RDONLY)
         try:
-            os.fsync(folder)
+            os.fsync(descriptor)
         finally:
-            os.close(folder)
+            os.close(descriptor)
+
+
+def write_atomically(path: StrPath, data: bytes, *, sync: bool = True) -> None:
+    with atomic_writer(path, sync=sync) as file:
+        file.write(data)
 
 
 def refuse_newer(what: object, found: int, known: int) -> None:

@@ -4,7 +4,8 @@ import os
 import pytest
 
 from maxrm.model.errors import InvalidInput, Refused
-from maxrm.wire.folders import config_folder, protect_from_tmpfiles, state_folder
+from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
+from maxrm.wire.folders import config_folder, state_folder
 
 
 def test_the_state_folder_is_private_under_a_root_that_all_can_use(tmp_path):

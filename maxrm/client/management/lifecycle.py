@@ -9,11 +9,11 @@ from maxrm.pool.deploy.join import join_pool, leave_clusters, leave_pool
 from maxrm.pool.deploy.printed_units import system_units
 from maxrm.pool.deploy.up import bring_up
 from maxrm.pool.diagnostics.doctor import diagnose
-from maxrm.pool.embedded import find_record
 from maxrm.pool.pool_file_check import DEFAULT_POOL_FILE, check_pool_file
 from maxrm.pool.scheduler_queries import running_jobs
 from maxrm.pool.ssh.routes import ConfirmKeys
 from maxrm.pool.state import memberships
+from maxrm.pool.state.record_files import find_record
 
 __all__ = [
     "bring_down",

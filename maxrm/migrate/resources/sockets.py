@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 from maxrm.migrate.inventory import Inventory
 from maxrm.system.linux import libc
 from maxrm.system.linux.proc import Descriptor
+from maxrm.system.linux.unix_sockets import peer_credentials
 
 Address = tuple[str, int]
 
@@ -115,7 +116,7 @@ class Sockets(ExitStack):
         if copy.type == socket.SOCK_DGRAM or _has_event(copy, select.POLLHUP):
             return
         name = copy.getpeername()  # which fails unless it is connected
-        pid = struct.unpack("iII", copy.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        pid = peer_credentials(copy).pid
         if pid <= 1:  # outside the job's namespace, or its supervisor
             inode = int(descriptor.target.removeprefix("socket:[").removesuffix("]"))
             self.outside_unix[inode] = os.fsdecode(name).replace("\0", "@")

@@ -12,6 +12,8 @@ from maxrm.model.errors import NotAllowed, Unavailable
 from maxrm.monitor_slave.desktop.sensor import CannotSense, Sensor, interrupt
 from maxrm.monitor_slave.desktop.wayland import WaylandSensor
 from maxrm.monitor_slave.desktop.x11 import X11Sensor, display_number, own_authorities
+from maxrm.system.accounts import user_name
+from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
 from maxrm.wire.transport.codec import Malformed
 from maxrm.wire.transport.frames import FrameReader, frame
@@ -139,7 +141,7 @@ class Watcher:
         for name in set(owner.listening()) - self._links.keys() - self._refused.keys():
             if (link := owner.dial(name)) is None:
                 continue
-            uid = owner.peer(link)[1]
+            uid = peer_credentials(link).uid
             if self._uids and uid not in self._uids:
                 link.close()
                 continue
@@ -147,7 +149,7 @@ class Watcher:
                 self._links[name] = link
                 if self._newest is not None:
                     self._send(link)
-            self._say(f"reporting {self.sensor} input to the pool of {owner.user_name(uid)}")
+            self._say(f"reporting {self.sensor} input to the pool of {user_name(uid)}")
 
     def _lose(self, name: str) -> None:
         """A slave speaks to a watcher only to refuse it."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from maxrm.monitor_slave.metrics.processes import ProcessTable
 from maxrm.system.linux import proc
-from maxrm.wire.messages.owner import dial, peer
+from maxrm.system.linux.unix_sockets import peer_credentials
+from maxrm.wire.messages.owner import dial
 
 _X_SOCKET = re.compile(r"@?/tmp/\.X11-unix/X(\d+)")
 _WAYLAND_SOCKET = re.compile(r"/.*/wayland-\d+")
@@ -64,7 +65,7 @@ def _x_server(path: str) -> tuple[int, Display]:
     if link is None:
         return 0, Display(name, _uid(path.lstrip("@")))
     with link:
-        pid, uid = peer(link)
+        pid, uid = peer_credentials(link)
     words = []
     with suppress(OSError):
         words = proc.arguments(pid)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
-from maxrm.wire.messages.owner import user_name
+from maxrm.system.accounts import user_name
 
 _POWER_SUPPLIES = "/sys/class/power_supply"
 

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import pwd
 import signal
 import sys
 import time
@@ -18,13 +17,6 @@ _PASSED_ON = frozenset(
     }
 )  # fmt: skip
 _OF_A_JOB = frozenset({"MAXRM_JOB_ID", "MAXRM_TASK_ID", "MAXRM_CPUS", "MAXRM_HOST"})
-
-
-def account_name() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return str(os.geteuid())
 
 
 def module_command(module: str, *words: str) -> list[str]:

@@ -11,21 +11,21 @@ from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed
 from maxrm.model.pools.config import EMBEDDED_NAME, PoolConfig
 from maxrm.model.pools.reports import PoolReport
 from maxrm.pool import agent_protocol, embedded, host_setup
+from maxrm.pool.agent_protocol import HostChanges
 from maxrm.pool.daemon.control import change_lock
 from maxrm.pool.deploy import clusters, record_recovery
 from maxrm.pool.deploy.jump_hosts import set_jump_lines
 from maxrm.pool.deploy.reports import ReportBuilder
-from maxrm.pool.host_setup import HostChanges
 from maxrm.pool.pool_file_check import DEFAULT_POOL_FILE, check_pool_file
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
-from maxrm.pool.state import memberships
+from maxrm.pool.state import memberships, record_files
 from maxrm.pool.state.record import Record
 
 
 def own_record(name: str) -> Record | None:
     """None for an embedded pool that was never started. Raises for a pool that is not one's own."""
-    record = embedded.find_record(name)
+    record = record_files.find_record(name)
     if record is None and name != EMBEDDED_NAME:
         memberships.entry_of(name)
         raise NotAllowed(

@@ -11,14 +11,14 @@ from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused
 from maxrm.model.pools.config import EMBEDDED_NAME
 from maxrm.model.pools.deployment import Membership
 from maxrm.model.pools.reports import PoolReport
-from maxrm.pool import agent_protocol, embedded
-from maxrm.pool.daemon.control import account_name
+from maxrm.pool import agent_protocol
+from maxrm.pool.agent_protocol import HostChanges
 from maxrm.pool.deploy import clusters, record_recovery
 from maxrm.pool.deploy.reports import ReportBuilder
-from maxrm.pool.host_setup import HostChanges
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
-from maxrm.pool.state import memberships
+from maxrm.pool.state import memberships, record_files
+from maxrm.system.accounts import account_name
 from maxrm.wire import stored
 from maxrm.wire.messages.joining import (
     INVITATION_FILE,
@@ -90,7 +90,7 @@ def _take_back(reach: SshRoutes, host: str, invitation: Invitation) -> PoolRepor
             f"you have another pool called {name}; take it down and remove "
             f"{memberships.folder_of(name)} first"
         )
-    if entry and embedded.find_record(name):
+    if entry and record_files.find_record(name):
         raise Refused(f"pool {name} is run by your own account, so there is nothing to join")
     probe = agent_protocol.Probe(pool_id, invitation.state_dir)
     probed: agent_protocol.Probed = reach.call(host, probe, agent_protocol.Probed)
@@ -234,7 +234,7 @@ def _invitation_from(reach: SshRoutes, host: str, pool: str | None) -> tuple[str
 def _known_membership(invitation: Invitation) -> Membership | None:
     """The caller's earlier membership of this very pool."""
     name, pool_id = invitation.address.name, invitation.address.pool_id
-    entry, record = memberships.find_entry(name), embedded.find_record(name)
+    entry, record = memberships.find_entry(name), record_files.find_record(name)
     if record:
         raise Refused(
             f"you have a pool of your own called {name}; take it down and remove "

@@ -1,7 +1,7 @@
 """Lets schedulers pass the jump hosts that the admin's SSH configuration names."""
 
 from maxrm.model.errors import MaxrmError
-from maxrm.pool.host_setup import HostChanges
+from maxrm.pool.agent_protocol import HostChanges
 from maxrm.pool.ssh import authorized_keys, remote
 from maxrm.pool.ssh.routes import SshRoutes
 

@@ -1,11 +1,11 @@
 """`maxrm up --print-units`: for admins who want the services started at boot."""
 
-from maxrm.pool import embedded
 from maxrm.pool.daemon import units
-from maxrm.pool.daemon.control import account_name, change_lock, module_command
+from maxrm.pool.daemon.control import change_lock, module_command
 from maxrm.pool.pool_file_check import check_pool_file
-from maxrm.pool.state import memberships
+from maxrm.pool.state import memberships, record_files
 from maxrm.pool.state.record import new_record
+from maxrm.system.accounts import account_name
 from maxrm.wire.folders import state_path
 
 
@@ -16,11 +16,11 @@ def system_units(path: str) -> str:
     """
     config = check_pool_file(path)
     with change_lock(memberships.ensure_folder_of(config.name)):
-        record = embedded.find_record(config.name)
+        record = record_files.find_record(config.name)
         if record is None:
             memberships.refuse_a_joined_name(config.name)
             record = new_record(config, account_name())
-            embedded.save_identity(record)
+            record_files.save_identity(record)
     pool_id = record.address.pool_id
     folder, name = state_path(pool_id, config.state_dir), units.unit_name(pool_id)
     command = module_command("maxrm.pool.keeper", folder, "--foreground")

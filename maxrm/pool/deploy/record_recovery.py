@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.pools.config import PoolConfig
-from maxrm.pool import agent_protocol, embedded
-from maxrm.pool.daemon.control import account_name
+from maxrm.pool import agent_protocol
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
-from maxrm.pool.state import memberships
+from maxrm.pool.state import memberships, record_files
 from maxrm.pool.state.record import Record, new_record, next_generation
 from maxrm.pool.state.state_folders import StoredPool, stored_pools
+from maxrm.system.accounts import account_name
 
 Found = Mapping[str, Sequence[StoredPool]]  # by host; a host that did not answer is left out
 
@@ -135,7 +135,7 @@ def _with_new_keys(kept: StoredPool, config: PoolConfig) -> Record:
 
 
 def _keep(record: Record, *, is_up: bool) -> Record:
-    entry = embedded.save_record(record)
+    entry = record_files.save_record(record)
     memberships.save_entry(record.config.name, replace(entry, down=not is_up))
     if memberships.default_name() is None:
         memberships.make_default(record.config.name)

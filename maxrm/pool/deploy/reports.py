@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from maxrm.model.pools.reports import PoolReport, Remark
-from maxrm.pool.host_setup import HostChanges
+from maxrm.pool.agent_protocol import HostChanges
 
 
 class ReportBuilder:

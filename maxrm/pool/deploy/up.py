@@ -13,30 +13,25 @@ from maxrm.model.errors import MaxrmError, Refused, Unavailable
 from maxrm.model.pools.config import EMBEDDED_NAME, HostConfig, PoolConfig
 from maxrm.model.pools.reports import PoolReport
 from maxrm.model.units import format_moment
-from maxrm.pool import agent_protocol, embedded
-from maxrm.pool.daemon.control import account_name, change_lock
+from maxrm.pool import agent_protocol
+from maxrm.pool.agent_protocol import HostChanges
+from maxrm.pool.daemon.control import change_lock
 from maxrm.pool.deploy import clusters, record_recovery
 from maxrm.pool.deploy.down import stop_other_users_jobs
 from maxrm.pool.deploy.installer import Installer
 from maxrm.pool.deploy.jump_hosts import set_jump_lines
 from maxrm.pool.deploy.owner_notice import notice_to_owners
 from maxrm.pool.deploy.reports import ReportBuilder
-from maxrm.pool.host_setup import HostChanges
+from maxrm.pool.host_bundle import bundle_for
 from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.scheduler_queries import ask_status, running_jobs, why_nobody_leads
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.host_keys import known_as
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
 from maxrm.pool.ssh.scheduler_files import new_ssh_key
-from maxrm.pool.state import etcd_plan, journal_loss, memberships
-from maxrm.pool.state.record import (
-    Record,
-    SshAccess,
-    bundle_for,
-    new_record,
-    next_generation,
-    seed_host_of,
-)
+from maxrm.pool.state import etcd_plan, journal_loss, memberships, record_files
+from maxrm.pool.state.record import Record, SshAccess, new_record, next_generation, seed_host_of
+from maxrm.system.accounts import account_name
 from maxrm.wire.journal_files import LOST
 
 _SCHEDULER_WAIT_S, _HOSTS_WAIT_S = 60.0, 30.0
@@ -60,7 +55,7 @@ def bring_up(
     config = check_pool_file(path)
     folder = memberships.ensure_folder_of(config.name)
     with change_lock(folder):
-        before = embedded.find_record(config.name)
+        before = record_files.find_record(config.name)
         entry = memberships.find_entry(config.name)
         if before is None:
             memberships.refuse_a_joined_name(config.name)
@@ -207,7 +202,7 @@ class _Start:
         """Give the next generation to the hosts. Raises if no scheduler host takes it."""
         config = self._config
         record = self._record = self._next_record(accept_new_keys)
-        entry, default = embedded.save_record(record), memberships.default_name()
+        entry, default = record_files.save_record(record), memberships.default_name()
         memberships.make_default(config.name)
         if record.generation == 1:
             keys = f"the pool's identity and keys in {memberships.folder_of(config.name)}"
@@ -221,7 +216,7 @@ class _Start:
             raise Refused(f"the scheduler did not start on {host}: {self._explained(host)}")
         if record.needs_journal and seed_host_of(record) in started:
             self._record = replace(record, needs_journal=False)
-            embedded.save_identity(self._record)
+            record_files.save_identity(self._record)
             if record.origin.follows_a_loss:
                 self._notes.warnings.append(("", journal_loss.what_happened(record)))
                 self._has_new_journal = True

@@ -10,12 +10,12 @@ from typing import Self
 from maxrm.model.admin import HostProcess
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.pools.deployment import PoolAddress
-from maxrm.pool import agent_protocol, embedded
-from maxrm.pool.daemon.control import account_name
+from maxrm.pool import agent_protocol
 from maxrm.pool.deploy import join
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import SshRoutes
-from maxrm.pool.state import memberships
+from maxrm.pool.state import memberships, record_files
+from maxrm.system.accounts import account_name
 
 _BEGUN = "maxrm-reboot-begins"
 
@@ -24,7 +24,7 @@ class AdminSession:
     def __init__(self, pool: PoolAddress, host: str, address: str | None) -> None:
         self.host, self.user, self._pool = host, account_name(), pool
         self._reach = SshRoutes(os.path.join(memberships.folder_of(pool.name), "known_hosts"))
-        invitation, record = join.invitation_to(pool.name), embedded.find_record(pool.name)
+        invitation, record = join.invitation_to(pool.name), record_files.find_record(pool.name)
         self._account = invitation.account if invitation else self.user
         if pool.embedded:
             self._reach.add_this_machine(host)

@@ -22,7 +22,6 @@ from maxrm.model.pools.deployment import (
 from maxrm.model.pools.reports import Finding
 from maxrm.model.units import format_moment
 from maxrm.pool import agent_protocol, embedded
-from maxrm.pool.daemon.control import account_name
 from maxrm.pool.deploy import join
 from maxrm.pool.deploy.down import own_record, resolve_pool_name, routes_of_record
 from maxrm.pool.diagnostics.system_checks import passed
@@ -30,9 +29,10 @@ from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.scheduler_queries import ask_status, why_nobody_leads
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
-from maxrm.pool.state import journal_loss, memberships
+from maxrm.pool.state import journal_loss, memberships, record_files
 from maxrm.pool.state.record import Record, new_record
 from maxrm.pool.state.state_folders import JournalPresence
+from maxrm.system.accounts import account_name
 from maxrm.wire.journal_files import LOST
 
 _CLOCK_TOLERANCE_S = 2.0
@@ -87,7 +87,7 @@ def _journal(
     if entry is None:
         return
     # The patient may be an edited file, which says nothing of where the journal is now.
-    record = record and embedded.find_record(patient.address.name)
+    record = record and record_files.find_record(patient.address.name)
     is_gone = record is not None and journal_loss.looks_lost(record, holdings)
     listens = any(patient.address.port in listening.get(host, ()) for host in patient.schedulers)
     may_answer = listens if patient.shared else memberships.may_be_up(entry)
@@ -120,7 +120,7 @@ def _journal(
 def _admitted(pool: str | None, file: str | None) -> tuple[_CheckedPool, SshRoutes]:
     if file:
         config = check_pool_file(file)
-        record = embedded.find_record(config.name) or new_record(config, account_name())
+        record = record_files.find_record(config.name) or new_record(config, account_name())
         alone = [host.name for host in config.hosts] == ["localhost"]
         record = replace(record, config=config, address=replace(record.address, embedded=alone))
     elif invitation := join.invitation_to(name := memberships.chosen_name(pool)):

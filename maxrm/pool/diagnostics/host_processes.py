@@ -8,7 +8,7 @@ import psutil
 from maxrm.model.admin import HostProcess
 from maxrm.model.errors import MaxrmError, NotAllowed
 from maxrm.pool import agent_protocol
-from maxrm.pool.daemon.control import account_name
+from maxrm.system.accounts import account_name, user_name
 from maxrm.wire.messages import owner
 
 _SAMPLE_S = 0.3
@@ -37,7 +37,7 @@ def list_processes(errand: agent_protocol.ListProcesses) -> list[HostProcess]:
         HostProcess(
             pid=pid,
             parent=facts["ppid"] or 0,
-            user=(user := owner.user_name(facts["uids"].real)),
+            user=(user := user_name(facts["uids"].real)),
             job=job_of(pid, user),
             state=facts["status"] or "",
             cpu_percent=facts["cpu_percent"] or 0.0,
@@ -66,7 +66,7 @@ def signal_processes(errand: agent_protocol.SignalProcesses) -> int:
     for pid, started_at in errand.started_at.items():
         try:
             process = psutil.Process(pid)
-            if owner.user_name(process.uids().real) != account_name():
+            if user_name(process.uids().real) != account_name():
                 raise psutil.AccessDenied
             if abs(process.create_time() - started_at) <= 1:
                 process.send_signal(errand.signal)

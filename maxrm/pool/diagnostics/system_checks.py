@@ -13,7 +13,7 @@ from glob import glob
 
 from maxrm.model.pools.reports import Finding
 from maxrm.pool.daemon.boot import run_tool
-from maxrm.pool.daemon.control import account_name
+from maxrm.system.accounts import account_name
 
 _SYSTEMD_FOLDERS = ("/usr/lib/systemd", "/usr/local/lib/systemd", "/run/systemd", "/etc/systemd")
 _GNOME_POWER = ("org.gnome.settings-daemon.plugins.power", "sleep-inactive-ac-type")

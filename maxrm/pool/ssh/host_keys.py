@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
-import os
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from maxrm.pool.ssh.remote import run
+from maxrm.launch.ssh.host_keys import search
+from maxrm.model.errors import Refused
 from maxrm.wire.messages.joining import Route
 
 
@@ -24,33 +25,20 @@ def known_as(route: Route, address: str | None = None) -> str:
 
 
 def look_up(route: Route, files: Sequence[str]) -> KnownHostLines | None:
-    """From the first file that knows the host, by its address or else by its name."""
+    """The keys in the first file that lists the host by its address, or else by its name."""
     wanted = known_as(route)
-    # ssh too falls back on the key that is known for the usual port.
+    # Like ssh, fall back on the key that is known for port 22.
     others = [] if route.key_alias else [known_as(route, route.name), route.address.lower()]
-    names = dict.fromkeys([wanted, *others])
-    revoked: list[str] = []
-    found = None
-    for name in names:
-        for path in filter(os.path.isfile, files):
-            lines = _lines_for(name, wanted, path)
-            revoked += [line for line in lines if line.startswith("@revoked")]
-            trusted = tuple(line for line in lines if not line.startswith("@revoked"))
-            if trusted and found is None:
-                found = KnownHostLines(trusted, path, name)
-        if found:
-            return KnownHostLines((*found.lines, *revoked), found.source, found.filed_as)
-    return None
-
-
-def _lines_for(name: str, written_as: str, path: str) -> list[str]:
-    lines = []
-    for line in run(["ssh-keygen", "-F", name, "-f", path]).stdout.decode("latin-1").splitlines():
-        words = line.split()
-        marker = [words.pop(0)] if line.startswith("@") else []
-        if len(words) >= 3 and not line.startswith("#"):
-            lines.append(" ".join([*marker, written_as, *words[1:3]]))
-    return lines
+    try:
+        found = search(list(dict.fromkeys([wanted, *others])), files, with_authorities=True)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Refused(f"ssh-keygen, of the OpenSSH client, does not work: {error}") from None
+    if not found.trusted:
+        return None
+    source = found.trusted[0].file
+    entries = [entry for entry in found.trusted if entry.file == source] + found.revoked
+    lines = (" ".join([entry.marker, wanted, *entry.key]).lstrip() for entry in entries)
+    return KnownHostLines(tuple(lines), source, found.name)
 
 
 def fingerprint(line: str) -> str:

@@ -1,7 +1,6 @@
 """A pool's hosts as the caller's own ssh reaches them: aliases, ports, jump hosts and host keys."""
 
 import os
-import pwd
 import shlex
 import socket
 import sys
@@ -15,10 +14,10 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.pool import agent_protocol
-from maxrm.pool.daemon.control import account_name
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.host_keys import KnownHostLines, fingerprint, known_as, look_up
 from maxrm.pool.ssh.scheduler_files import path_option
+from maxrm.system.accounts import account_home, account_name
 from maxrm.wire.messages.joining import Route
 from maxrm.wire.stored import write_atomically
 
@@ -50,7 +49,7 @@ class _Hop:
 
 
 def is_this_machine(name: str) -> bool:
-    own = os.uname().nodename.lower()
+    own = socket.gethostname().lower()
     if name.lower() in ("localhost", "127.0.0.1", "::1", own, own.partition(".")[0]):
         return True
     # Only an address of this machine can be bound.
@@ -74,7 +73,7 @@ class SshRoutes:
         self._local: set[str] = set()
         self._scratch = tempfile.TemporaryDirectory(prefix="maxrm-")
         self.scratch = self._scratch.name
-        home = pwd.getpwuid(os.geteuid()).pw_dir
+        home = account_home()
         includes = [f'Include "{path}"' for path in (f"{home}/.ssh/config", "/etc/ssh/ssh_config")]
         known = path_option("UserKnownHostsFile", f"{self.scratch}/known_hosts")
         self._write("config", [*_OPTIONS, known, *includes])

@@ -10,7 +10,6 @@ from msgspec import Struct
 from maxrm.model.errors import InvalidInput, NotFound, Refused
 from maxrm.model.pools.config import EMBEDDED_NAME, NAME_PATTERN
 from maxrm.model.pools.deployment import Membership
-from maxrm.pool.daemon.control import daemon_pid
 from maxrm.wire import stored
 from maxrm.wire.folders import config_folder, state_path
 
@@ -107,6 +106,8 @@ def may_be_up(entry: Entry) -> bool:
     """Only of a pool of this machine is it known for sure."""
     address = entry.membership.address
     if address.embedded:
+        from maxrm.pool.daemon.control import daemon_pid  # which needs Unix
+
         return daemon_pid(state_path(address.pool_id, entry.state_dir)) is not None
     return not entry.down
 

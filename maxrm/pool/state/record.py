@@ -8,14 +8,11 @@ from msgspec.structs import replace
 
 from maxrm.model.pools.config import PoolConfig
 from maxrm.model.pools.deployment import (
-    Deployment,
     JournalOrigin,
     KeyPair,
     Membership,
     PoolAddress,
-    SchedulerSecrets,
 )
-from maxrm.pool.ssh.authorized_keys import forced_line
 from maxrm.pool.state.etcd_plan import EtcdPlan
 from maxrm.wire.messages.joining import Route
 
@@ -64,15 +61,6 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def membership(self) -> Membership:
         return Membership(address=self.address, key=self.admin)
-
-
-class HostBundle(Struct, frozen=True, kw_only=True):
-    """What one host is given."""
-
-    deployment: Deployment
-    key_lines: tuple[str, ...] = ()  # for the account's authorized_keys
-    record: Record | None = None  # for scheduler hosts only
-    begins_journal: bool = False  # this host may begin the pool's journal, once
 
 
 def new_record(config: PoolConfig, account: str) -> Record:
@@ -128,47 +116,3 @@ def next_generation(
 def seed_host_of(record: Record) -> str:
     """The scheduler that begins the pool's journal."""
     return record.etcd.shared.seed_host if record.etcd else record.config.schedulers[0]
-
-
-def bundle_for(record: Record, host: str) -> HostBundle:
-    # The hosts' copies of the record never ask for a journal, so no tender can have one begun.
-    begins_journal = record.needs_journal and host == seed_host_of(record)
-    record = replace(record, needs_journal=False)
-    config, schedules = record.config, host in record.config.schedulers
-    secrets = None
-    if schedules:
-        slave_keys = {key.public: name for name, key in record.slave_keys.items()}
-        secrets = SchedulerSecrets(
-            server=record.server, slave_keys=slave_keys, admin_key=record.admin.public
-        )
-    else:
-        config = replace(config, hosts=tuple(h for h in config.hosts if h.name == host))
-    deployment = Deployment(
-        address=record.address,
-        config=config,
-        host=host,
-        account=record.account,
-        key=record.slave_keys[host],
-        os_class=record.host_classes[host],
-        os_classes=record.os_classes,
-        secrets=secrets,
-        etcd=record.etcd.access_for(host) if record.etcd else None,
-        generation=record.generation,
-        origin=record.origin,
-    )
-    return HostBundle(
-        deployment=deployment,
-        key_lines=_key_lines(record),
-        record=record if schedules else None,
-        begins_journal=begins_journal,
-    )
-
-
-def _key_lines(record: Record) -> tuple[str, ...]:
-    if record.ssh is None or len(record.config.hosts) == 1:
-        return ()
-    ssh, pool_id, root = record.ssh, record.address.pool_id, record.config.state_dir
-    return (
-        forced_line(ssh.job_key.public, "jobs", ssh.pythons, pool_id, root),
-        forced_line(ssh.service_key.public, "services", ssh.pythons, pool_id, root),
-    )

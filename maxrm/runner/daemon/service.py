@@ -21,8 +21,8 @@ from maxrm.runner.supervision.slave_link import RunnerRegistration
 from maxrm.runner.supervision.supervisor import RunnerContext
 from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import find_parents
+from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
 from maxrm.wire import stored
-from maxrm.wire.folders import protect_from_tmpfiles
 from maxrm.wire.messages import link, orders
 from maxrm.wire.transport.frames import frame
 from maxrm.wire.transport.loop import Loop, Timer, boot_clock

@@ -14,6 +14,7 @@ from maxrm.runner.supervision.slave_link import uid_of
 from maxrm.runner.supervision.supervisor import RunnerContext, supervise
 from maxrm.system.linux.cgroups import Cgroup
 from maxrm.system.linux.process_control import kill_marked
+from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
 from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Report, StartAttempt
 from maxrm.wire.transport.frames import frame
@@ -93,7 +94,7 @@ class SupervisorPool:
         if link is None:
             self._bury(mark, key)
             return None
-        supervisor = SupervisorHandle(mark, owner.peer(link)[0], reusable=False)
+        supervisor = SupervisorHandle(mark, peer_credentials(link).pid, reusable=False)
         supervisor.key = key
         self._attach(supervisor, link)
         return supervisor

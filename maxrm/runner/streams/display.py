@@ -3,7 +3,8 @@
 import errno
 import os
 import socket
-import struct
+
+from maxrm.system.linux.unix_sockets import peer_credentials
 
 _NUMBERS = range(200, 1200)  # clear of desktops, sshd and xvfb-run
 
@@ -23,8 +24,7 @@ class ForwardedDisplay:
             connection, _ = self.socket.accept()
         except OSError:
             return None
-        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        if struct.unpack("iII", credentials)[1] == os.geteuid():
+        if peer_credentials(connection).uid == os.geteuid():
             return connection
         connection.close()
         return None

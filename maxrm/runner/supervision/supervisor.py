@@ -25,7 +25,7 @@ from maxrm.runner.supervision.job import SupervisorContext
 from maxrm.runner.supervision.watchdog import Watchdog
 from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import Cgroup, CgroupParents
-from maxrm.wire.folders import protect_from_tmpfiles
+from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
 from maxrm.wire.messages.orders import AttemptEnded, StartAttempt
 from maxrm.wire.transport.loop import Loop
 

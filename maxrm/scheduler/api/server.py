@@ -8,6 +8,7 @@ import zmq
 
 from maxrm.model.errors import MaxrmError, NewerFormat, NotAllowed, Refused, Unavailable
 from maxrm.model.pools.deployment import SCHEDULER_PORT, Deployment
+from maxrm.wire.error_encoding import encode_error
 from maxrm.wire.rpc.requests import PROTOCOL, Answer, Question
 from maxrm.wire.transport.codec import Malformed, decode, encode
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES
@@ -104,8 +105,7 @@ class RpcServer:
         if isinstance(answer, bytes):
             self._send(visit, "ok", answer)
             return
-        kind = next(k for k in type(answer).__mro__ if k.__module__ == MaxrmError.__module__)
-        self._send(visit, kind.__name__, encode((str(answer), getattr(answer, "field", None))))
+        self._send(visit, *encode_error(answer))
 
     def put_off(self, visit: RpcCall, status: str, why: str = "") -> None:
         """Say "pending", "busy" or "spare"."""

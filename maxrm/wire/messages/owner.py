@@ -4,18 +4,18 @@ It is an abstract Unix stream socket that carries frames. The slave learns who c
 credentials, and callers check the slave's in the same way.
 """
 
-import pwd
 import socket
-import struct
 from contextlib import suppress
-from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from maxrm.model.errors import InvalidInput, MaxrmError, NewerFormat, NotAllowed, Unavailable
+from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.model.pools.lending import Lending, OwnerStatus
+from maxrm.system.accounts import user_name
+from maxrm.system.linux.unix_sockets import abstract_listeners, peer_credentials
+from maxrm.wire.error_encoding import error_name, error_named
 from maxrm.wire.transport.frames import FrameReader, frame
 
 VERSION = 1
@@ -24,11 +24,8 @@ SILENT_S = 10.0  # with no Verdict for this long, the slave is silent
 WATCHER_HEARTBEAT_S = 10.0
 
 _PREFIX = "maxrm-slave-"
-_ERRORS: dict[str, type[MaxrmError]] = {
-    "not_allowed": NotAllowed,
-    "invalid": InvalidInput,
-    "newer": NewerFormat,
-}
+# A Refusal's word for each class of error, as release 0.1.0 reads it. The rest are "unavailable".
+_REFUSAL_KINDS = {"NotAllowed": "not_allowed", "InvalidInput": "invalid", "NewerFormat": "newer"}
 
 
 class _Message(Struct, frozen=True, tag=True, kw_only=True, gc=False):
@@ -112,11 +109,11 @@ class Refusal(_Message, frozen=True):
 
     @classmethod
     def of(cls, error: MaxrmError) -> "Refusal":
-        kinds = (kind for kind, raised in _ERRORS.items() if isinstance(error, raised))
-        return cls(next(kinds, "unavailable"), str(error))
+        return cls(_REFUSAL_KINDS.get(error_name(error), "unavailable"), str(error))
 
     def error(self) -> MaxrmError:
-        return _ERRORS.get(self.kind, Unavailable)(self.reason)
+        names = (name for name, kind in _REFUSAL_KINDS.items() if kind == self.kind)
+        return error_named(next(names, "Unavailable"), self.reason)
 
 
 OwnerRequest = GetStatus | Claim | Release | SetLending
@@ -130,36 +127,16 @@ def socket_name(pool_id: str) -> str:
 
 def listening(pool_id: str | None = None) -> list[str]:
     """The socket names of the slaves on this host, of one pool or of all."""
-    try:
-        with open("/proc/net/unix", encoding="utf-8", errors="replace") as table:
-            rows = [line.split() for line in table if f" @{_PREFIX}" in line]
-    except OSError:
-        return []
-    names = {f"\0{row[7][1:]}" for row in rows if len(row) == 8 and row[3] == "00010000"}
-    if pool_id is not None:
-        names = {name for name in names if name.partition(".")[0] == socket_name(pool_id)}
-    return sorted(names)
-
-
-def peer(link: socket.socket) -> tuple[int, int]:
-    """The pid and uid of the other end."""
-    credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-    pid, uid, _ = struct.unpack("iII", credentials)
-    return pid, uid
-
-
-@lru_cache(maxsize=1024)
-def user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
+    names = abstract_listeners(_PREFIX)
+    if pool_id is None:
+        return names
+    return [name for name in names if name.partition(".")[0] == socket_name(pool_id)]
 
 
 def dial(name: str, uid: int | None = None) -> socket.socket | None:
     """A non-blocking link to the socket, if it listens, and as `uid` where that is given."""
     link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-    if link.connect_ex(name) == 0 and uid in (None, peer(link)[1]):
+    if link.connect_ex(name) == 0 and uid in (None, peer_credentials(link).uid):
         return link
     link.close()
     return None
@@ -181,7 +158,7 @@ def ask(link: socket.socket, request: OwnerRequest) -> OwnerStatus:
         link.sendall(frame(request), socket.MSG_NOSIGNAL)
         while not answers and (data := link.recv(65_536)):
             answers = reader.feed(data)
-    account = user_name(peer(link)[1])
+    account = user_name(peer_credentials(link).uid)
     if not answers:
         raise Unavailable(f"the monitor of {account}'s pool does not answer; try again")
     if isinstance(answers[0], Refusal):

@@ -165,7 +165,8 @@ def test_nobody_joins_with_anothers_key(lab):
     key = script(lab, "say(membership.key.public)", user="alice")
     source = """
         import sys
-        from maxrm.wire.messages.joining import JOIN_VERSION, JoinRequest, request_join
+        from maxrm.wire.join_socket import request_join
+        from maxrm.wire.messages.joining import JOIN_VERSION, JoinRequest
         request = JoinRequest(JOIN_VERSION, "join", sys.argv[1])
         say(request_join(address.pool_id, request)[1].problem)
     """

@@ -9,14 +9,8 @@ import pytest
 
 from maxrm.model.pools.deployment import PoolAddress
 from maxrm.wire import stored
-from maxrm.wire.messages.joining import (
-    INVITATION_FILE,
-    Invitation,
-    JoinRequest,
-    JoinServer,
-    joinable_pool_ids,
-    request_join,
-)
+from maxrm.wire.join_socket import JoinServer, joinable_pool_ids, request_join
+from maxrm.wire.messages.joining import INVITATION_FILE, Invitation, JoinRequest
 from maxrm.wire.transport.sockets import new_key_pair
 
 ME = pwd.getpwuid(os.geteuid()).pw_name
