@@ -1,11 +1,14 @@
 """Brings an earlier release out of the repository's history, to run beside today's code."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
 import venv
 from contextlib import contextmanager
 from pathlib import Path
+
+import maxrm
 
 COMMITS = {"0.1.0": "01b809b"}
 
@@ -36,3 +39,18 @@ def installed(version):
         program.chmod(0o755)
         subprocess.run([python, "-m", "compileall", "-q", folder / "source"], check=True)
         yield folder / "bin"
+
+
+def upgrade(bin_folder):
+    """Replaces the package of an `installed` release with today's, as pip would.
+
+    Returns the new version. It differs from every release's, even if `__version__` has not been
+    raised yet, because `maxrm up` replaces only what has another version.
+    """
+    package, version = bin_folder.parent / "source/maxrm", f"{maxrm.__version__}+next"
+    shutil.rmtree(package)
+    shutil.copytree(Path(maxrm.__file__).parent, package)
+    with open(package / "__init__.py", "a") as file:
+        file.write(f"\n__version__ = {version!r}\n")
+    subprocess.run([bin_folder / "python", "-m", "compileall", "-q", package], check=True)
+    return version
