@@ -47,8 +47,14 @@ SENTENCES = [
     "another host is much faster for it now",
     "the attempt is not on this host",
 ]
-# A struct without a tag is recorded only if it is defined in one of these modules.
-SENT_FROM = ("maxrm.wire.", "maxrm.model.", "maxrm.pool.agent_protocol", "maxrm.pool.errands")
+# A struct without a tag is recorded only if it is defined here. The last name is 0.1.0's.
+SENT_FROM = (
+    "maxrm.wire.",
+    "maxrm.model.",
+    "maxrm.pool.agent_protocol",
+    "maxrm.pool.agent_protocol",
+    "maxrm.pool.errands",
+)
 
 
 @cache
