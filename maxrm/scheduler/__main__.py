@@ -12,7 +12,7 @@ from maxrm.wire.service_process import ServiceSignals, run_service
 
 
 def run(signals: ServiceSignals) -> None:
-    """The imports are late because a scheduler in reserve idles on somebody's workstation."""
+    """The imports are late, so that a scheduler in reserve takes little of a host's memory."""
     folder = sys.argv[1]
     deployment: Deployment = stored.load(os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment)
     if deployment.etcd:
@@ -21,21 +21,21 @@ def run(signals: ServiceSignals) -> None:
         if not wait_until_needed(folder, signals):
             return
 
-    from maxrm.scheduler.master import SchedulerResources
+    from maxrm.scheduler.resources import SchedulerResources
     from maxrm.scheduler.standalone import run_standalone
     from maxrm.scheduler.store.history import HISTORY_FILE, History
 
-    post, history = (
+    resources, history = (
         SchedulerResources.open(folder, signals),
         History(os.path.join(folder, HISTORY_FILE)),
     )
     try:
-        if post.deployment.etcd:
+        if resources.deployment.etcd:
             from maxrm.scheduler.spare.service import run_with_etcd
 
-            run_with_etcd(post, history)
+            run_with_etcd(resources, history)
         else:
-            run_standalone(post, history, lambda: post.deployment.etcd is not None)
+            run_standalone(resources, history, lambda: resources.deployment.etcd is not None)
     except Restart as reason:
         logging.info("restarting: %s", reason)
 

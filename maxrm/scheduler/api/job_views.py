@@ -15,7 +15,7 @@ from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
 from maxrm.scheduler.core.state.lanes import Lane
 from maxrm.scheduler.core.state.leader import LeaderState, Run
 
-_MOST_LANES_EXPLAINED = 100
+_MAX_LANES_EXPLAINED = 100
 _ARRAY_STATES: tuple[JobState, ...] = (
     "running", "migrating", "suspended", "queued", "deferred", "held", "failed", "cancelled",
     "completed",
@@ -30,9 +30,9 @@ def _last_saved_at(job: Job) -> float | None:
 
 
 class ArrayTasks:
-    """Sums up the placed tasks of arrays without going through those that wait.
+    """Summarises the placed tasks of arrays, without going through those that wait.
 
-    It holds for one moment, and answers that are made in that moment can share it.
+    It caches its results, so it is valid only until the state changes.
     """
 
     def __init__(self, core: LeaderState) -> None:
@@ -72,7 +72,7 @@ class JobViews:
         spec, who = submission.spec, submission.identity(job)
         own = submission.user == self._reader
         command, folder, paths = _expanded(spec, who)
-        state, reason = self._standing(submission, job)
+        state, reason = self._state_and_reason(submission, job)
         started = [attempt for attempt in job.attempts if attempt.started_at is not None]
         has_host = job.attempts and (job.phase in PLACED or job.phase in OVER)
         run = self._core.runs[job.id] if job.phase in PLACED else None
@@ -124,7 +124,7 @@ class JobViews:
         reason = ""
         if state in ("queued", "deferred", "held"):
             alike = (j for j in submission.jobs.values() if state_of(submission, j.phase) == state)
-            reason = self._standing(submission, next(alike))[1]
+            reason = self._state_and_reason(submission, next(alike))[1]
         elif state == "failed":
             reason = f"{counts[state]} of {counts.total()} tasks failed"
         moving, checkpoint_at = self._tasks.summary(submission, own)
@@ -155,7 +155,7 @@ class JobViews:
             move_caveats=moving.caveats,
         )
 
-    def _standing(self, submission: Submission, job: Job) -> tuple[JobState, str]:
+    def _state_and_reason(self, submission: Submission, job: Job) -> tuple[JobState, str]:
         state = state_of(submission, job.phase)
         if state == "deferred":
             return state, deferral_reason(submission, self._core.now.wall)
@@ -174,7 +174,7 @@ class JobViews:
     def _queue_reason(self, submission: Submission, job: Job) -> str:
         lane = self._core.state.waiting.lane_of(submission, job)
         if lane not in self._reasons:
-            if len(self._reasons) >= _MOST_LANES_EXPLAINED:
+            if len(self._reasons) >= _MAX_LANES_EXPLAINED:
                 return "waits for its turn"
             self._reasons[lane] = queue_reason(self._core, submission, job)
         return self._reasons[lane]
@@ -183,7 +183,7 @@ class JobViews:
 def _expanded(
     spec: JobSpec, who: expansion.TaskIdentity
 ) -> tuple[tuple[str, ...], str, expansion.StreamPaths]:
-    """A job's command, folder and paths. An earlier release took jobs too large to expand."""
+    """A job's command, folder and paths. An earlier release accepted jobs too large to expand."""
     try:
         paths = expansion.paths_of(spec, who)
         return expansion.command_of(spec, who), expansion.folder_of(spec, who), paths

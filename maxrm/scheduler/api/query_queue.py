@@ -1,13 +1,13 @@
-"""The queries that wait for an answer, in an order that lets none hold up the others."""
+"""The queries that wait for an answer, in an order that keeps one from holding up the others."""
 
 from collections import Counter, OrderedDict, deque
 from typing import Any
 
-from maxrm.scheduler.api.context import Busy
+from maxrm.scheduler.api.busy import Busy
 from maxrm.scheduler.api.server import RpcCall
 from maxrm.wire.rpc.requests import ListJobs
 
-_MOST_PER_USER = 1_000
+_MAX_PER_USER = 1_000
 _Lane = tuple[str, str, bool]
 
 
@@ -25,25 +25,25 @@ class QueryQueue:
     def __bool__(self) -> bool:
         return bool(self._lanes)
 
-    def __contains__(self, visit: RpcCall) -> bool:
+    def __contains__(self, call: RpcCall) -> bool:
         """Whether this repeats a query that is still waiting."""
-        return (visit.peer, visit.id) in self._waiting
+        return (call.peer, call.id) in self._waiting
 
-    def add(self, visit: RpcCall, request: Any) -> None:
+    def add(self, call: RpcCall, request: Any) -> None:
         """Raises Busy if the user has too many queries waiting."""
-        if self._counts[visit.user] >= _MOST_PER_USER:
+        if self._counts[call.user] >= _MAX_PER_USER:
             raise Busy("you are asking too often")
         is_later_page = isinstance(request, ListJobs) and request.after != ListJobs().after
-        lane = (visit.user, visit.question.name, is_later_page)
-        self._lanes.setdefault(lane, deque()).append((visit, request))
-        self._waiting.add((visit.peer, visit.id))
-        self._counts[visit.user] += 1
+        lane = (call.user, call.question.name, is_later_page)
+        self._lanes.setdefault(lane, deque()).append((call, request))
+        self._waiting.add((call.peer, call.id))
+        self._counts[call.user] += 1
 
     def pop(self) -> tuple[RpcCall, Any]:
         lane, queries = self._lanes.popitem(last=False)
-        visit, request = queries.popleft()
+        call, request = queries.popleft()
         if queries:
             self._lanes[lane] = queries
-        self._waiting.remove((visit.peer, visit.id))
-        self._counts[visit.user] -= 1
-        return visit, request
+        self._waiting.remove((call.peer, call.id))
+        self._counts[call.user] -= 1
+        return call, request

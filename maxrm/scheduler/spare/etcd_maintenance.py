@@ -20,11 +20,11 @@ from maxrm.wire.transport.etcd import Etcd, EtcdRejected, Json, endpoints_of
 log = logging.getLogger(__name__)
 
 _MIB = 1024 * 1024
-_LOOK_S = 2.0
-_TIDY_EVERY_S = 300.0
-_RECOVER_EVERY_S = 10.0  # while that does not end the alarm
+_CHECK_S = 2.0
+_DEFRAGMENT_EVERY_S = 300.0
+_RECOVER_EVERY_S = 10.0  # while the alarm NOSPACE lasts
 _SLOW_CALL_S = 60.0
-_LEAST_WASTE_BYTES = 64 * _MIB  # that is worth a pause of a member
+_MIN_WASTE_BYTES = 64 * _MIB  # less is not worth pausing a member for
 _FULLEST_SHARE = 0.9  # of the quota, up to which an alarm is disarmed
 
 
@@ -35,9 +35,9 @@ class _Size(NamedTuple):
 
 class EtcdMaintenance:
     def __init__(self, journal: EtcdJournal, deployment: Callable[[], Deployment]) -> None:
-        """`journal` is this thread's own. `deployment` gives the present one."""
+        """No other thread may use `journal`. `deployment` returns the current deployment."""
         self._journal, self._etcd, self._deployment = journal, journal.etcd, deployment
-        self._tidy_at = self._recover_at = 0.0
+        self._defragment_at = self._recover_at = 0.0
         self.alarms: tuple[str, ...] = ()  # a sentence for each kind that is raised
 
     def run(self) -> None:
@@ -45,29 +45,29 @@ class EtcdMaintenance:
             try:
                 self.step()
             except MaxrmError as error:
-                log.debug("etcd is not looked after: %s", error)
-            time.sleep(_LOOK_S)
+                log.debug("etcd's maintenance failed: %s", error)
+            time.sleep(_CHECK_S)
 
     def step(self) -> None:
-        """Raises Unavailable, which does no harm."""
+        """Read the alarms, and free space if that is due. Unavailable is harmless."""
         raised, deployment = self._read_alarms(), self._deployment()
         no_space = [alarm for alarm in raised if alarm["alarm"] == "NOSPACE"]
-        if time.monotonic() < (self._recover_at if no_space else self._tidy_at):
+        if time.monotonic() < (self._recover_at if no_space else self._defragment_at):
             return
         if not (deployment.etcd and deployment.etcd.members):
             return
         # Nobody can be elected while etcd is full, so without a master every scheduler helps.
-        leader = self._journal.look().leader
+        leader = self._journal.status().leader
         if not (leader.host == deployment.host if leader else no_space):
             return
         try:
             if no_space:
                 self._recover(no_space)
             else:
-                self._tidy()
+                self._defragment_if_wasteful()
         finally:
             now = time.monotonic()
-            self._tidy_at = now + _TIDY_EVERY_S
+            self._defragment_at = now + _DEFRAGMENT_EVERY_S
             self._recover_at = now + _RECOVER_EVERY_S if no_space and self.alarms else 0.0
 
     def _read_alarms(self) -> list[Json]:
@@ -83,15 +83,15 @@ class EtcdMaintenance:
             name = names.get(alarm.get("memberID")) or "a former member"
             hosts.setdefault(alarm["alarm"], []).append(name)
         alarms = tuple(self._describe(kind, sorted(some)) for kind, some in sorted(hosts.items()))
-        for news in set(alarms) - set(self.alarms):
-            log.warning("%s", news)
+        for new in set(alarms) - set(self.alarms):
+            log.warning("%s", new)
         self.alarms = alarms
         return raised
 
     def _describe(self, kind: str, hosts: list[str]) -> str:
         etcd = self._deployment().etcd
         if not (etcd and etcd.members):
-            remedy = "its admin must mend that, and run 'etcdctl alarm disarm'"
+            remedy = "its admin must fix that, and run 'etcdctl alarm disarm'"
             if kind == "NOSPACE":
                 remedy = "its admin must run 'etcdctl compact', 'defrag' and 'alarm disarm'"
         elif kind == "NOSPACE":
@@ -103,8 +103,8 @@ class EtcdMaintenance:
             remedy = "start the pool under a new name, and restore a backup"
         return f"etcd has the alarm {kind} on {', '.join(hosts)}, and takes no writes; {remedy}"
 
-    def _tidy(self) -> None:
-        least_waste = min(_LEAST_WASTE_BYTES, self._quota_bytes() // 4)
+    def _defragment_if_wasteful(self) -> None:
+        least_waste = min(_MIN_WASTE_BYTES, self._quota_bytes() // 4)
         for member in self._members():
             with suppress(Unavailable):
                 size = _size_of(member)

@@ -1,6 +1,6 @@
-"""A scheduler's thread that fetches the history that its own lacks from the other schedulers.
+"""A thread that fetches from the other schedulers the ended jobs that this one's history lacks.
 
-The journal's old entries are gone, so a new or long-absent spare cannot derive it.
+A new or long-absent spare cannot derive them, because the journal's old entries are gone.
 """
 
 import logging
@@ -9,7 +9,7 @@ import time
 from contextlib import closing
 
 from maxrm.model.errors import MaxrmError
-from maxrm.scheduler.master import SchedulerResources
+from maxrm.scheduler.resources import SchedulerResources
 from maxrm.scheduler.spare.peers import PeerClient
 from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.history import NO_TASK, History
@@ -21,38 +21,38 @@ _LONGEST_PAUSE_S = 60.0
 
 
 class HistorySync:
-    def __init__(self, post: SchedulerResources, history_path: str) -> None:
-        self._post, self._path = post, history_path
-        self._first = ""
-        self._stirred = threading.Event()
-        self.matched: set[str] = set()  # the hosts whose history this one has all of
+    def __init__(self, resources: SchedulerResources, history_path: str) -> None:
+        self._resources, self._path = resources, history_path
+        self._master = ""
+        self._restarted = threading.Event()
+        self.synced: set[str] = set()  # the hosts whose whole history this one has
 
     def start_over(self, master: str) -> None:
         """Compare with every other scheduler again, the master first."""
-        self.matched, self._first = set(), master
-        self._stirred.set()
+        self.synced, self._master = set(), master
+        self._restarted.set()
 
     def run(self) -> None:
         history, pause_s = History(self._path), None
         while True:
-            if self._stirred.wait(pause_s):
-                self._stirred.clear()
+            if self._restarted.wait(pause_s):
+                self._restarted.clear()
                 pause_s = 0.25
-            matched, deployment = self.matched, self._post.deployment
-            others = set(deployment.address.schedulers) - matched - {deployment.host}
-            for host in sorted(others, key=lambda host: host != self._first):
-                if self._stirred.is_set():
+            synced, deployment = self.synced, self._resources.deployment
+            others = set(deployment.address.schedulers) - synced - {deployment.host}
+            for host in sorted(others, key=lambda host: host != self._master):
+                if self._restarted.is_set():
                     break
                 try:
-                    with closing(PeerClient(self._post.context, deployment, host)) as peer:
-                        self._match(history, peer)
+                    with closing(PeerClient(self._resources.zmq_context, deployment, host)) as peer:
+                        self._sync_with(history, peer)
                 except MaxrmError as error:
                     log.debug("no history from %s: %s", host, error)
                 else:
-                    matched.add(host)
-            pause_s = min(2 * (pause_s or 1), _LONGEST_PAUSE_S) if others - matched else None
+                    synced.add(host)
+            pause_s = min(2 * (pause_s or 1), _LONGEST_PAUSE_S) if others - synced else None
 
-    def _match(self, history: History, peer: PeerClient) -> None:
+    def _sync_with(self, history: History, peer: PeerClient) -> None:
         first = 0
         sums: list[BlockChecksum]
         # A host that is off must not keep a new spare waiting for long.

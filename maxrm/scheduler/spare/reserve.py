@@ -1,4 +1,7 @@
-"""The scheduler in reserve. It loads little, and waits until one of the named ones is gone."""
+"""The reserve: an extra scheduler that starts only while one of the named ones is gone.
+
+It waits on somebody's workstation, so this module imports little.
+"""
 
 import logging
 import select
@@ -10,12 +13,12 @@ from maxrm.wire.service_process import ServiceSignals
 
 log = logging.getLogger(__name__)
 
-_LOOK_S = 2.0
-_ABSENCE_S = 8.0  # longer than a keeper takes to restart a scheduler
+_CHECK_S = 2.0
+_ABSENCE_S = 8.0  # longer than a node daemon takes to restart a scheduler
 
 
 def wait_until_needed(folder: str, signals: ServiceSignals) -> bool:
-    """False if the service is to end instead. Any other scheduler is needed at once."""
+    """Wait if this is the reserve. Returns False if the service is to end instead of starting."""
     deployment = etcd_access.read_deployment(folder)
     journal, complete_at = None, time.monotonic()
     while deployment.etcd and deployment.etcd.reserve == deployment.host:
@@ -32,7 +35,7 @@ def wait_until_needed(folder: str, signals: ServiceSignals) -> bool:
         elif time.monotonic() - complete_at > _ABSENCE_S:
             log.info("leaving the reserve, as the scheduler on %s is gone", " and ".join(gone))
             break
-        if select.select([signals.fd], [], [], _LOOK_S)[0]:
+        if select.select([signals.fd], [], [], _CHECK_S)[0]:
             if not signals.only_reload():
                 return False
             deployment = etcd_access.read_deployment(folder)

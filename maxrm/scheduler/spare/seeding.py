@@ -1,7 +1,7 @@
-"""Moves the journal of a pool's one scheduler into etcd, so that a crash at any step loses nothing.
+"""Moves a pool's journal from SQLite into etcd, so that a crash at any step loses nothing.
 
-While the SQLite journal exists, etcd has never held this pool's. It becomes the moving file, and
-that goes only once etcd has the snapshot.
+While the SQLite journal is in use, etcd has never held this pool's journal. A snapshot of it is
+first saved as `journal.moving`. Both files are deleted only once etcd has that snapshot.
 """
 
 import os
@@ -38,7 +38,7 @@ def export_local_journal(folder: str, history: History) -> None:
 
 
 def was_lost(folder: str, history: History, deployment: Deployment) -> bool:
-    """Given an empty etcd: whether starting afresh could give out job ids a second time."""
+    """Whether an empty etcd means a lost journal, so that a new one could reuse job ids."""
     if os.path.exists(os.path.join(folder, _MOVING_FILE)) or journal_files.has_permit(folder):
         return False
     origin, seed_host = deployment.origin, deployment.etcd and deployment.etcd.seed_host
@@ -50,7 +50,7 @@ def was_lost(folder: str, history: History, deployment: Deployment) -> bool:
 
 
 def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) -> int | None:
-    """Take the seat and begin the journal. Returns the epoch, or None if the seat is taken."""
+    """Become the leader and begin the journal. Returns the epoch, or None if another leads."""
     position: int
     snapshot: bytes
     try:
@@ -61,7 +61,7 @@ def seed(folder: str, journal: EtcdJournal, deployment: Deployment, lease: int) 
     if apply_origin(state, deployment):
         snapshot = encode_snapshot(state)
     epoch = journal.campaign(deployment.host, lease, state.ledger.epoch)
-    if epoch is not None and not journal.look().seeded:
+    if epoch is not None and not journal.status().seeded:
         journal.save_snapshot(snapshot, position, epoch)
     return epoch
 

@@ -1,6 +1,6 @@
-"""The life of a scheduler whose journal is in etcd: first a spare, then perhaps the master.
+"""Runs a scheduler whose journal is in etcd: first as a spare, then perhaps as the master.
 
-It never goes back from master to spare. It ends, and its keeper starts a fresh one.
+A master never turns back into a spare. It exits, and the node daemon starts a new process.
 """
 
 import logging
@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import maxrm.scheduler.api.handlers.spares  # noqa: F401 - adds the answerers
 from maxrm.model.errors import Unavailable
 from maxrm.monitor_master.feed import MonitorFeed
 from maxrm.scheduler.api.context import RequestContext
-from maxrm.scheduler.master import Master, SchedulerResources
+from maxrm.scheduler.master import Master
+from maxrm.scheduler.resources import SchedulerResources
 from maxrm.scheduler.spare import etcd_access, seeding
 from maxrm.scheduler.spare.etcd_maintenance import EtcdMaintenance
 from maxrm.scheduler.spare.follower import JournalFollower
@@ -28,100 +28,104 @@ from maxrm.scheduler.store.journal import Restart
 
 log = logging.getLogger(__name__)
 
-_ROLL_S = 0.5
-_STUCK_S = 150.0  # for a master that no spare deposes
+_LIST_SPARES_S = 0.5
+_STUCK_S = 150.0  # a master stuck for this long gives up its lease, even if no spare deposes it
 
 
-def run_with_etcd(post: SchedulerResources, history: History) -> None:
+def run_with_etcd(resources: SchedulerResources, history: History) -> None:
     def open_journal() -> EtcdJournal:
-        return etcd_access.open_journal(post.folder, lambda: post.deployment)
+        return etcd_access.open_journal(resources.folder, lambda: resources.deployment)
 
-    assert post.deployment.etcd is not None
+    assert resources.deployment.etcd is not None
     journal = open_journal()
-    if post.deployment.etcd.seed_host == post.deployment.host and seeding.has_local_journal(
-        post.folder
+    if (
+        resources.deployment.etcd.seed_host == resources.deployment.host
+        and seeding.has_local_journal(resources.folder)
     ):
-        if not _answers(journal):
+        if not _is_reachable(journal):
             log.info("etcd does not answer yet, so the journal stays here and there is no spare")
             reached = threading.Event()
-            _start(lambda: _await(journal, reached))
-            run_standalone(post, history, reached.is_set)
+            _start_thread(lambda: _wait_until_reachable(journal, reached))
+            run_standalone(resources, history, reached.is_set)
             return
-        seeding.export_local_journal(post.folder, history)
+        seeding.export_local_journal(resources.folder, history)
 
-    archivist, examiner = HistorySync(post, history.path), LeaderHealthCheck(post, open_journal())
-    upkeep = EtcdMaintenance(open_journal(), lambda: post.deployment)
-    _start(upkeep.run)
-    _start(archivist.run)
-    _start(examiner.run)
-    follower = JournalFollower(post, journal, history, archivist)
+    history_sync, health_check = (
+        HistorySync(resources, history.path),
+        LeaderHealthCheck(resources, open_journal()),
+    )
+    maintenance = EtcdMaintenance(open_journal(), lambda: resources.deployment)
+    _start_thread(maintenance.run)
+    _start_thread(history_sync.run)
+    _start_thread(health_check.run)
+    follower = JournalFollower(resources, journal, history, history_sync)
     try:
-        if epoch := Standby(post, journal, history, follower, examiner).run():
-            _lead(post, journal, follower, upkeep, epoch)
+        if epoch := Standby(resources, journal, history, follower, health_check).run():
+            _lead(resources, journal, follower, maintenance, epoch)
     finally:
         if follower.lease:
-            follower.lease.give_up()
+            follower.lease.release()
 
 
 def _lead(
-    post: SchedulerResources,
+    resources: SchedulerResources,
     journal: EtcdJournal,
     follower: JournalFollower,
-    upkeep: EtcdMaintenance,
+    maintenance: EtcdMaintenance,
     epoch: int,
 ) -> None:
-    lease, host, basis = (
+    lease, host, settings = (
         follower.lease,
-        post.deployment.host,
-        etcd_access.settings_needing_restart(post.deployment),
+        resources.deployment.host,
+        etcd_access.settings_needing_restart(resources.deployment),
     )
     assert lease is not None and follower.replica is not None
-    ticked_at = called_at = time.monotonic()
+    ticked_at = listed_at = time.monotonic()
 
-    def on_tick(desk: RequestContext) -> None:
-        nonlocal ticked_at, called_at
-        ticked_at, desk.alarms = time.monotonic(), upkeep.alarms
-        if etcd_access.settings_needing_restart(desk.deployment) != basis:
+    def on_tick(context: RequestContext) -> None:
+        nonlocal ticked_at, listed_at
+        ticked_at, context.alarms = time.monotonic(), maintenance.alarms
+        if etcd_access.settings_needing_restart(context.deployment) != settings:
             raise Restart("the settings for etcd have changed")
-        if ticked_at - called_at > _ROLL_S:
+        if ticked_at - listed_at > _LIST_SPARES_S:
             with suppress(Unavailable):
-                roll, named = (
+                live, named = (
                     etcd_access.live_schedulers(journal),
-                    desk.deployment.config.schedulers,
+                    context.deployment.config.schedulers,
                 )
-                desk.spares = tuple(name for name in named if roll.get(name) and name != host)
-            called_at = time.monotonic()
+                context.spares = tuple(name for name in named if live.get(name) and name != host)
+            listed_at = time.monotonic()
 
-    lease.objection = lambda: "its loop is stuck" * (time.monotonic() - ticked_at > _STUCK_S)
-    lease.when_lost = _abdicate
+    lease.stop_reason = lambda: "its loop is stuck" * (time.monotonic() - ticked_at > _STUCK_S)
+    lease.on_lost = _step_down
     if lease.lost:
-        _abdicate(lease.lost)
-    post.feed = MonitorFeed(post.context, post.deployment)
-    Master(post, follower.replica, epoch, on_tick).run()
+        _step_down(lease.lost)
+    resources.feed = MonitorFeed(resources.zmq_context, resources.deployment)
+    Master(resources, follower.replica, epoch, on_tick).run()
 
 
-def _abdicate(why: str) -> None:
-    """From the lease's thread, as the loop may be stuck."""
+def _step_down(why: str) -> None:
+    """Exit at once. The lease's thread calls this, as the main loop may be stuck."""
     log.warning("no longer the master, as %s; restarting as a spare", why)
     os._exit(1)
 
 
-def _answers(journal: EtcdJournal) -> bool:
+def _is_reachable(journal: EtcdJournal) -> bool:
     try:
-        journal.look(1.0)
+        journal.status(1.0)
     except Unavailable:
         return False
     return True
 
 
-def _await(journal: EtcdJournal, reached: threading.Event) -> None:
-    while not _answers(journal):
+def _wait_until_reachable(journal: EtcdJournal, reached: threading.Event) -> None:
+    while not _is_reachable(journal):
         time.sleep(0.5)
     reached.set()
 
 
-def _start(work: Callable[[], None]) -> None:
-    """A thread without which this scheduler would only seem to be well."""
+def _start_thread(work: Callable[[], None]) -> None:
+    """Start a thread that the scheduler cannot do without. If it fails, the process exits."""
 
     def run() -> None:
         try:

@@ -23,7 +23,7 @@ class BlobSweep:
         self._steps: Iterator[bool] | None = None
 
     def step(self, state: State) -> None:
-        """Call only when the history is written in full. Raises Unavailable, which does no harm."""
+        """Sweep for a moment. The history must be fully written. Unavailable is harmless."""
         if self._steps is None:
             if last_drop_id(self._history.database) == self._swept_after:
                 return
@@ -57,6 +57,6 @@ class BlobSweep:
         self._swept_after = drop_id
 
     def _copies(self) -> tuple[int, int]:
-        """It changes when jobs are copied in, by this connection or by another."""
+        """A value that changes when jobs are copied in, by this connection or by another."""
         others = self._history.database.execute("PRAGMA data_version").fetchone()[0]
         return self._history.pages_added, others

@@ -1,8 +1,8 @@
-"""What stays in the history when old jobs are dropped: their numbers, and their use in total.
+"""What stays in the history when old jobs are dropped: their numbers, and their total usage.
 
 A drop is stored as a row of the table of jobs, under a number above every job's. So it reaches
 spares and backups as jobs do, and always after them. Storing a drop deletes the jobs that it
-covers, and they are never stored again, so no job is counted both ways.
+covers, and they are never stored again, so no job is counted twice.
 """
 
 import sqlite3

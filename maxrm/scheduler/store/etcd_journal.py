@@ -38,11 +38,11 @@ from maxrm.wire.transport.etcd import (
 FORMAT = 1
 PART_BYTES = 512 * 1024  # etcd takes 1.5 MiB in a request
 _PAGE = 64  # entries
-_WRITE_PATIENCE_S = 15.0
+_WRITE_TIMEOUT_S = 15.0
 
 
 class Compacted(Unavailable):
-    """What was to be read has given way to a newer snapshot."""
+    """The entries that were to be read have been replaced by a newer snapshot."""
 
 
 class _EtcdValue(Struct, frozen=True, array_like=True):
@@ -53,58 +53,61 @@ class _EtcdValue(Struct, frozen=True, array_like=True):
 
 
 class Leadership(NamedTuple):
-    """Who leads."""
+    """The master's entry in etcd."""
 
     host: str
     lease: int
-    since: int  # etcd's revision
+    since: int  # etcd's revision at the election
 
 
 class JournalStatus(NamedTuple):
-    seeded: bool
+    seeded: bool  # whether the journal has been begun
     leader: Leadership | None
     epoch: int
     position: int  # of the last entry
 
 
 class EtcdJournal:
-    """Anyone may read. Writing needs `campaign` to have succeeded, and ends with that lease."""
+    """A Journal that anyone may read. Only the winner of `campaign` writes, while it leads."""
 
     def __init__(self, etcd: Etcd, pool_id: str) -> None:
         self.etcd = etcd
         self.prefix = f"/maxrm/{pool_id}/"
         self._epoch = 0
-        self._since = -1
+        self._leader_revision = -1
 
-    def look(self, patience_s: float = 5.0) -> JournalStatus:
+    def status(self, patience_s: float = 5.0) -> JournalStatus:
         """Raises NewerFormat if a later release has written here."""
         names = ("format", "leader", "epoch", "position")
         format, leader, epoch, position = self.etcd.read(
             *(get(self._key(name)) for name in names), patience_s=patience_s
         )
         refuse_newer("the journal in etcd", _number(format), FORMAT)
-        seat = (
+        leadership = (
             Leadership(leader[0].value.decode(), leader[0].lease, leader[0].created)
             if leader
             else None
         )
-        return JournalStatus(bool(format), seat, _number(epoch), _number(position))
+        return JournalStatus(bool(format), leadership, _number(epoch), _number(position))
 
     def campaign(self, host: str, lease: int, above: int = 0) -> int | None:
-        """Take the seat if it is free, and return an epoch above all earlier ones and `above`."""
+        """Become the leader, if there is none.
+
+        Returns an epoch that is higher than `above` and all earlier ones, or None if another leads.
+        """
         leader, counter = self._key("leader"), self._key("epoch")
         take = [put(leader, host.encode(), lease), get(leader), get(counter)]
-        _, (*_, (seat,), last) = self.etcd.transact([created_at(leader, 0)], take, take[1:])
-        if seat.lease != lease:
+        _, (*_, (leadership,), last) = self.etcd.transact([created_at(leader, 0)], take, take[1:])
+        if leadership.lease != lease:
             return None
-        self._since = seat.created
+        self._leader_revision = leadership.created
         self._epoch = max(_number(last), above) + 1
         self._write(self._epoch, put(counter, b"%d" % self._epoch))
         return self._epoch
 
     def latest_snapshot(self) -> tuple[int, bytes] | None:
         (found,) = self.etcd.read(get(self._key("snapshot")))
-        return self._whole(found[0]) if found else None
+        return self._assemble(found[0]) if found else None
 
     def read(self, after: int) -> Iterator[tuple[int, bytes]]:
         """Raises Compacted if the next entry is no longer kept."""
@@ -118,7 +121,7 @@ class EtcdJournal:
             if not page or page[0].key != self._at("log", after + 1):
                 raise Compacted(f"entry {after + 1} of the journal has been compacted")
             for pair in page:
-                after, entry = self._whole(pair)
+                after, entry = self._assemble(pair)
                 yield after, entry
             if after >= _number(last):
                 return
@@ -172,7 +175,10 @@ class EtcdJournal:
         return f"{self.prefix}{kind}/{position:020}"
 
     def _stage(self, data: bytes, kind: str, position: int, epoch: int) -> bytes:
-        """The value to commit. Parts count for nothing until then, and go with their position."""
+        """Write large data as parts, and return the value to commit.
+
+        Parts mean nothing until that value is committed, and are deleted with their position.
+        """
         if len(data) <= PART_BYTES:
             return encode(_EtcdValue(position, data))
         parts = f"{self._at(f'parts/{kind}', position)}/{os.urandom(8).hex()}/"
@@ -181,7 +187,7 @@ class EtcdJournal:
             self._write(epoch, put(f"{parts}{index}", data[start : start + PART_BYTES]))
         return encode(_EtcdValue(position, b"", parts, len(starts)))
 
-    def _whole(self, pair: KeyValue) -> tuple[int, bytes]:
+    def _assemble(self, pair: KeyValue) -> tuple[int, bytes]:
         stored: _EtcdValue = decode(pair.value, _EtcdValue)
         pieces = [stored.data]
         for index in range(stored.count):
@@ -195,11 +201,13 @@ class EtcdJournal:
         """Raises Deposed unless the epoch still leads. It works even if etcd is full."""
         try:
             leader, *found = self.etcd.read(
-                get(self._key("leader")), *gets, patience_s=_WRITE_PATIENCE_S
+                get(self._key("leader")), *gets, patience_s=_WRITE_TIMEOUT_S
             )
         except Unavailable as error:
             raise LeadershipLost(str(error)) from None
-        if epoch != self._epoch or [seat.created for seat in leader] != [self._since]:
+        if epoch != self._epoch or [leadership.created for leadership in leader] != [
+            self._leader_revision
+        ]:
             raise LeadershipLost(f"epoch {epoch} no longer holds the lease")
         return found
 
@@ -208,7 +216,7 @@ class EtcdJournal:
             raise LeadershipLost(f"epoch {epoch} no longer holds the lease")
 
     def _fence(self) -> list[Json]:
-        return [created_at(self._key("leader"), self._since)]
+        return [created_at(self._key("leader"), self._leader_revision)]
 
     def _transact(
         self,
@@ -217,12 +225,16 @@ class EtcdJournal:
         writes: list[Json],
         reads: list[Json] | None = None,
     ) -> tuple[bool, list[list[KeyValue]]]:
-        """A write whose fate is unknown deposes the writer: only a fresh read can settle it."""
+        """Write as the leader.
+
+        If the outcome is unknown this raises LeadershipLost, since only reading the journal afresh
+        can tell what was stored.
+        """
         if epoch != self._epoch:
             raise LeadershipLost(f"epoch {epoch} is not the one that was elected")
         try:
             return self.etcd.transact(
-                self._fence() + conditions, writes, reads or (), patience_s=_WRITE_PATIENCE_S
+                self._fence() + conditions, writes, reads or (), patience_s=_WRITE_TIMEOUT_S
             )
         except NoQuorum as error:
             raise LeadershipLost(str(error)) from None

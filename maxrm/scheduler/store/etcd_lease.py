@@ -1,4 +1,4 @@
-"""A scheduler's lease in etcd. Its seat as a spare, or as the master, lasts as long as that."""
+"""A scheduler's lease in etcd. It is a spare, or the master, only while the lease lasts."""
 
 import threading
 from collections.abc import Callable
@@ -11,7 +11,7 @@ LEASE_S = 2
 _RENEW_S = 0.3
 # etcd gives every lease its full time again when it has been without a leader, so silence does not
 # show that the lease is gone. Nothing can be committed meanwhile, so waiting is safe.
-_SILENCE_S = 8.0
+_RENEW_TIMEOUT_S = 8.0
 
 
 def grant(etcd: Etcd, seconds: int) -> int:
@@ -19,44 +19,44 @@ def grant(etcd: Etcd, seconds: int) -> int:
 
 
 def revoke(etcd: Etcd, lease: int, patience_s: float = 5.0) -> None:
-    with suppress(EtcdRejected):  # it has lapsed already
+    with suppress(EtcdRejected):  # it has expired already
         etcd.call("lease/revoke", {"ID": str(lease)}, patience_s)
 
 
 class EtcdLease:
-    """Renewed by a thread of its own, so that a busy scheduler keeps it."""
+    """A thread of its own renews it, so that a busy scheduler keeps it."""
 
     def __init__(self, etcd: Etcd) -> None:
         self.id = grant(etcd, LEASE_S)
-        self.lost = ""  # why, once it is
-        self.when_lost: Callable[[str], object] = lambda why: None  # called in that thread
-        self.objection: Callable[[], str] = lambda: ""  # a reason to let it lapse
+        self.lost = ""  # the reason, once it is lost
+        self.on_lost: Callable[[str], object] = lambda why: None  # called in the renewing thread
+        self.stop_reason: Callable[[], str] = lambda: ""  # a reason ends the renewals
         self._etcd = etcd
         self._ended = threading.Event()
-        threading.Thread(target=self._keep, name="lease", daemon=True).start()
+        threading.Thread(target=self._keep_alive, name="lease", daemon=True).start()
 
-    def give_up(self) -> None:
-        """End it now, so that a spare need not wait for it to lapse."""
+    def release(self) -> None:
+        """End the lease now, so that a spare need not wait for it to expire."""
         self._ended.set()
         if not self.lost:
             self.lost = "it gave up its lease"
             with suppress(Unavailable):
                 revoke(self._etcd, self.id, patience_s=0)
 
-    def _keep(self) -> None:
+    def _keep_alive(self) -> None:
         with closing(self._etcd.another()) as etcd:
             why = ""
             while not why and not self._ended.is_set():
-                why = self.objection() or self._renew(etcd)
+                why = self.stop_reason() or self._renew(etcd)
                 self._ended.wait(0 if why else _RENEW_S)
         if not self._ended.is_set():
             self.lost = why
-            self.when_lost(why)
+            self.on_lost(why)
 
     def _renew(self, etcd: Etcd) -> str:
         try:
-            reply = etcd.call("lease/keepalive", {"ID": str(self.id)}, _SILENCE_S)
+            reply = etcd.call("lease/keepalive", {"ID": str(self.id)}, _RENEW_TIMEOUT_S)
         except Unavailable as error:
             return str(error)
-        # A lease that has lapsed is no error: its answer has no time left.
-        return "" if int(reply["result"].get("TTL", 0)) > 0 else "its lease lapsed or was revoked"
+        # Etcd answers for an expired lease without an error, and with no time left.
+        return "" if int(reply["result"].get("TTL", 0)) > 0 else "its lease expired or was revoked"

@@ -35,9 +35,9 @@ def has_expired(history: History, submission: Submission, before: float) -> bool
 
 
 def find_drops(history: History, before: float, zone: tzinfo) -> Iterator[tuple[Drop, int] | None]:
-    """Each drop with its count of jobs, and None wherever the caller may pause.
+    """Yield each drop with its count of jobs, and None wherever the caller may pause.
 
-    A drop must be stored before the search goes on.
+    The caller must store a drop before it resumes the search.
     """
     summary = _Summary(zone)
     for submission in submissions_after(history, 0):

@@ -1,4 +1,7 @@
-"""Jobs that have ended. It is derived from the journal, and written behind it in batches."""
+"""The history: a SQLite index of the jobs that have ended.
+
+It is derived from the journal, and is written in batches, a little after the journal.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -58,15 +61,15 @@ class History:
         return bool(self._drops)
 
     def size_bytes(self) -> int:
-        """Of the part of the file that is in use. The rest is used again before the file grows."""
+        """The size of the part of the file that is in use. Free pages are reused."""
         pages, free, page_bytes = (
             self.database.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("page_count", "freelist_count", "page_size")
         )
         return int((pages - free) * page_bytes)
 
-    def take(self, state: State) -> None:
-        """Take over the jobs that have just ended. They can be read at once."""
+    def collect(self, state: State) -> None:
+        """Move the jobs that have just ended here from the state. They can be read at once."""
         for submission, jobs in state.finished:
             self._submissions[submission.number] = submission
             unwritten = self._jobs.setdefault(submission.number, {})
@@ -87,7 +90,7 @@ class History:
         self._jobs, self._submissions, self._blobs, self._drops = {}, {}, {}, []
 
     def write(self, most_jobs: int | None = None) -> None:
-        """Call only when all that was taken is committed. Raises Unavailable, and loses nothing."""
+        """Call only when all collected jobs are committed. Unavailable loses none of them."""
         if not self.is_behind:
             return
         unwritten = (job for tasks in self._jobs.values() for job in tasks.values())
@@ -113,14 +116,14 @@ class History:
                 del self._jobs[job.number], self._submissions[job.number]
 
     def make_durable(self) -> bool:
-        """Must succeed before the journal drops the entries that this could be rebuilt from."""
+        """Write and sync everything. This must succeed before a snapshot drops journal entries."""
         self.write()
         with translate_errors(self.path):
             busy, written, synced = self.database.execute("PRAGMA wal_checkpoint").fetchone()
         return not busy and bool(written == synced)
 
     def submission(self, number: int) -> Submission | None:
-        """As it was when its latest job ended."""
+        """The submission, as it was when its latest job ended."""
         if found := self._submissions.get(number):
             return found
         query = "SELECT body FROM submissions WHERE number = ?"

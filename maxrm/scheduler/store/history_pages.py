@@ -14,18 +14,20 @@ from maxrm.wire.rpc.replication import BlockChecksum, HistoryPage
 from maxrm.wire.transport.codec import decode
 
 _BLOCK = 1_000  # job numbers
-_JOBS_PER_ANSWER = 50_000  # that are summed, so that a master's loop is not held up
+_JOBS_PER_ANSWER = 50_000  # a limit, so that the master's loop is not held up
 _JOBS_PER_PAGE = 1_000
 _BYTES_PER_PAGE = 4 * 1024 * 1024
 
 
 def sum_of(history: History, first: int, last: int) -> BlockChecksum:
+    """A count and a checksum of the jobs in a range of numbers, for comparing two histories."""
     query = """SELECT count(*), coalesce(sum((number % 1009 + 1) * (task % 10007 + 2)), 0)
                FROM jobs WHERE number BETWEEN ? AND ?"""
     return BlockChecksum(first, last, *history.database.execute(query, (first, last)).fetchone())
 
 
 def sums(history: History, first_number: int) -> list[BlockChecksum]:
+    """The checksums of the next few blocks of numbers that have ended jobs."""
     found: list[BlockChecksum] = []
     query = "SELECT min(number) FROM jobs WHERE number >= ?"
     while sum(each.jobs for each in found) < _JOBS_PER_ANSWER:

@@ -1,4 +1,4 @@
-"""What the scheduler needs of the place where its decisions are kept."""
+"""The interface of a journal, which is where the scheduler stores its decisions."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -11,7 +11,7 @@ class LeadershipLost(MaxrmError):
 
 
 class Restart(BaseException):
-    """The scheduler's process is to end, for the reason given; its keeper starts another."""
+    """Ends the scheduler's process for the reason given. The node daemon starts another."""
 
 
 class Journal(Protocol):
@@ -24,16 +24,16 @@ class Journal(Protocol):
         """The newest snapshot, and the position of the last entry that it covers."""
 
     def read(self, after: int) -> Iterator[tuple[int, bytes]]:
-        """The entries that follow a position, with theirs."""
+        """The entries after a position, each with its own position."""
 
     def append(self, entry: bytes, position: int, epoch: int) -> None:
         """Make the entry durable at `position`, which is one past the last.
 
-        Raises Deposed, or Unavailable if it is certain that nothing was stored.
+        Raises LeadershipLost, or Unavailable if it is certain that nothing was stored.
         """
 
     def confirm(self, epoch: int) -> None:
-        """Return only if this epoch still leads; called before orders that wrote no entry."""
+        """Raise LeadershipLost unless this epoch still leads. `append` checks that too."""
 
     def save_snapshot(self, snapshot: bytes, position: int, epoch: int) -> None:
         """Keep a snapshot; the entries that it covers may then be dropped."""

@@ -18,12 +18,12 @@ _Lease = tuple[str, int, bool]  # as in Renew
 
 _FIRST_RETRY_S = 0.25
 _LONGEST_RETRY_S = 15.0
-_CLUSTER_PATIENCE = 8  # a cluster may ban a host whose logins fail often
+_CLUSTER_RETRY_FACTOR = 8  # a cluster may ban a host whose logins fail often
 
 
 class LeaseRenewal:
     def __init__(self, committed: State) -> None:
-        """`committed` must be just what the journal holds. What is needed of it is copied."""
+        """`committed` must be exactly what the journal holds. No reference to it is kept."""
         self._longest_lease_s = committed.ledger.longest_lease_s
         self._attempts: dict[_LinkKey, dict[_Lease, float | None]] = defaultdict(dict)
         for job in committed.placed.values():
@@ -44,8 +44,8 @@ class LeaseRenewal:
         if isinstance(event, LinkDown):
             failures = self._failures[key] = self._failures.get(key, 0) + 1
             delay_s = min(_FIRST_RETRY_S * 2 ** min(failures, 10), _LONGEST_RETRY_S)
-            patience = 1 if event.host in core.hosts.by_name else _CLUSTER_PATIENCE
-            self._connect_at[key] = now + delay_s * patience
+            factor = 1 if event.host in core.hosts.by_name else _CLUSTER_RETRY_FACTOR
+            self._connect_at[key] = now + delay_s * factor
             return []
         if not isinstance(event.report, Roster):
             return []

@@ -16,7 +16,7 @@ from maxrm.wire import journal_files, stored
 
 class LocalJournal:
     def __init__(self, folder: str, deployment: Deployment, history: History) -> None:
-        """Raises Unavailable if there is no journal, and no permit to begin one."""
+        """Raises Unavailable if there is no journal, and `up` has left no permit to begin one."""
         self._folder, self._origin = folder, deployment.origin
         self._path = os.path.join(folder, journal_files.JOURNAL_FILE)
         self._was_missing = False
@@ -32,14 +32,14 @@ class LocalJournal:
             replica.commit(records, replica.state.ledger.epoch)
 
     def check(self) -> None:
-        """Call now and then, between commits. Raises Restart if the file has been deleted.
+        """Raise Restart if the file has been deleted. Call it now and then, between commits.
 
         SQLite would go on writing to the deleted file, and all that it acknowledged would be lost.
         """
         if self._may_begin and self.replica.position:
             journal_files.consume_permit(self._folder)
             self._may_begin = False
-        # The second look waits out a removal of the whole folder that is still under way.
+        # Act only on the second miss, in case the whole folder is still being removed.
         missing = not os.path.exists(self._path)
         if missing and self._was_missing:
             if not os.path.exists(os.path.join(self._folder, stored.DEPLOYMENT_FILE)):

@@ -15,7 +15,7 @@ from maxrm.scheduler.store.formats import (
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.journal import Journal
 
-_LEAST_SNAPSHOT_GAP_BYTES = 4 * 1024 * 1024
+_MIN_SNAPSHOT_GAP_BYTES = 4 * 1024 * 1024
 _JOBS_PER_WRITE = 4_000
 
 
@@ -36,7 +36,7 @@ class Replica:
     def catch_up(self) -> None:
         for position, entry in self.journal.read(self.position):
             self.apply(position, entry)
-        self.history.take(self.state)
+        self.history.collect(self.state)
 
     def apply(self, position: int, entry: bytes) -> None:
         if position != self.position + 1:
@@ -53,15 +53,15 @@ class Replica:
         self.journal.append(entry, self.position + 1, epoch)
         self.position += 1
         self._bytes_since += len(entry)
-        self.history.take(self.state)
+        self.history.collect(self.state)
 
-    def tidy(self, epoch: int | None) -> None:
-        """Write some history and, as master of `epoch`, a snapshot if one is due.
+    def maintain(self, epoch: int | None) -> None:
+        """Write some history and, if `epoch` is given, a snapshot if one is due.
 
-        Call only between commits. Raises Unavailable, which does no harm.
+        Call it only between commits. If it raises Unavailable, nothing is lost.
         """
         self.history.write(_JOBS_PER_WRITE)
-        due = self._bytes_since > max(_LEAST_SNAPSHOT_GAP_BYTES, self._snapshot_bytes)
+        due = self._bytes_since > max(_MIN_SNAPSHOT_GAP_BYTES, self._snapshot_bytes)
         if due and epoch is not None and not self.history.is_behind:
             self.snapshot(epoch)
         if not self.history.is_behind:

@@ -41,7 +41,7 @@ def open_database(path: str, schema: str, version: int, synchronous: str) -> sql
 
 
 class SqliteJournal:
-    """A Journal. Its positions are unique, so a second writer would fail instead of forking it."""
+    """A Journal in a file. Positions are unique, so a second writer would fail, not fork it."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -61,7 +61,7 @@ class SqliteJournal:
             self._database.execute("INSERT INTO entries VALUES (?, ?, ?)", (position, epoch, entry))
 
     def confirm(self, epoch: int) -> None:
-        """There is no other scheduler that could lead."""
+        """This always succeeds, as there is no other scheduler that could lead."""
 
     def save_snapshot(self, snapshot: bytes, position: int, epoch: int) -> None:
         with translate_errors(self._path), self._database as database:

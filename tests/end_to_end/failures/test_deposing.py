@@ -46,9 +46,9 @@ def roles(pool):
 
 
 @pytest.mark.parametrize(
-    ("mood", "fault"), [("wrong", "started the trial job 0 times"), ("stuck", "did not answer")]
+    ("mood", "fault"), [("wrong", "started the test job 0 times"), ("stuck", "did not answer")]
 )
-def test_a_live_master_that_fails_its_trials_is_deposed_and_becomes_a_spare(pool, mood, fault):
+def test_a_live_master_that_fails_its_checks_is_deposed_and_becomes_a_spare(pool, mood, fault):
     pool.rig["ws1"].sh(f"mkdir /tmp/mood; touch /tmp/mood/{mood}")
     eventually(lambda: roles(pool) == ("ws2", ["ws1"]), timeout=120)
     assert fault in pool.rig["ws2"].sh("grep deposing /var/tmp/maxrm-*/*/scheduler.log")

@@ -12,8 +12,9 @@ from maxrm.client.usage import as_csv, sum_usage
 from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.pools.config import GroupConfig
 from maxrm.model.spec import Interactive
-from maxrm.scheduler.api.context import Busy
-from maxrm.scheduler.api.handlers import usage as desk_usage
+from maxrm.scheduler.api import busy
+from maxrm.scheduler.api.busy import Busy
+from maxrm.scheduler.api.handlers import usage as usage_handler
 from maxrm.scheduler.core import events
 from maxrm.scheduler.core.accounting.budgets import budgets
 from maxrm.scheduler.store.history import History
@@ -44,7 +45,7 @@ class Office(World):
         super().handle(event)
         jobs = [job for id, job in self.ended.items() if id not in known]
         finished = [(self.submitted[job.number], [job]) for job in jobs]
-        self.history.take(types.SimpleNamespace(finished=finished, new_blobs={}, new_drops=[]))
+        self.history.collect(types.SimpleNamespace(finished=finished, new_blobs={}, new_drops=[]))
 
     def runner(self, user, host):
         return self.runners.setdefault((user, host), BusyRunner(self, user, host))
@@ -58,10 +59,10 @@ class Office(World):
             self.between_pages()
         self.pages += 1
         replica = types.SimpleNamespace(history=self.history)
-        desk = types.SimpleNamespace(core=self.core, replica=replica, problem="")
+        context = types.SimpleNamespace(core=self.core, replica=replica, problem="")
         while True:
             try:
-                page = desk_usage.sum_usage(desk, events.Asked(b"", "alice", request))
+                page = usage_handler.sum_usage(context, events.Asked(b"", "alice", request))
                 return decode(encode(page), kind)
             except Busy:
                 continue
@@ -156,7 +157,7 @@ def test_the_day_on_which_clocks_go_back_has_25_hours(office):
 
 @pytest.mark.parametrize("take_over", [False, True])
 def test_a_job_that_ends_between_pages_counts_once(office, monkeypatch, take_over):
-    monkeypatch.setattr(desk_usage, "PAGE_S", 0)
+    monkeypatch.setattr(usage_handler, "PAGE_S", 0)
     world = office()
     world.submit(tasks=(1, 2, 3, 4))
     world.wait(60)
@@ -218,8 +219,8 @@ def test_a_wrong_period_is_refused(office, wrong):
 
 def test_costly_answers_leave_the_scheduler_half_of_its_time(monkeypatch):
     clock = iter([10.0, 10.05, 10.09, 10.11, 10.12])
-    monkeypatch.setattr(desk_usage, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
-    pace = desk_usage.TimeBudget()
+    monkeypatch.setattr(busy, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    pace = busy.TimeBudget()
     with pace:
         pass
     with pytest.raises(Busy), pace:

@@ -9,7 +9,7 @@ import zmq
 from maxrm.client import Client, JobSpec, Refused, pools
 from maxrm.model.pools.deployment import SCHEDULER_PORT
 from maxrm.model.status import Changes
-from maxrm.scheduler.api.context import Busy
+from maxrm.scheduler.api.busy import Busy
 from maxrm.scheduler.api.query_queue import QueryQueue
 from maxrm.scheduler.api.server import RpcCall
 from maxrm.wire.rpc.requests import PROTOCOL, Answer, GetStatus, JobPage, ListJobs, Question
@@ -94,5 +94,5 @@ def test_short_queries_and_other_users_pass_a_crowd_of_long_listings():
     others = [("alice", GetStatus()), ("alice", ListJobs()), ("bob", later_page)]
     for user, request in others:
         add(queue, user, request)
-    served = [(visit.user, request) for visit, request in (queue.pop() for _ in range(4))]
+    served = [(call.user, request) for call, request in (queue.pop() for _ in range(4))]
     assert served == [("alice", later_page), *others]

@@ -68,7 +68,7 @@ def test_a_full_etcd_is_read_and_reported_and_takes_writes_again_once_there_is_r
             while True:
                 journal.append(bytes(300_000), stored + 1, 1)
                 stored += 1
-        assert journal.look().position == stored
+        assert journal.status().position == stored
         journal.confirm(1)
         upkeep = EtcdMaintenance(journal, lambda: own)
         upkeep.step()
@@ -82,7 +82,7 @@ def test_a_full_etcd_is_read_and_reported_and_takes_writes_again_once_there_is_r
     watcher.step()
     assert "etcdctl" in watcher.alarms[0] and min(sizes(cluster)) > 14 * MIB
 
-    revoke(journal.etcd, journal.look().leader.lease)
+    revoke(journal.etcd, journal.status().leader.lease)
     with pytest.raises(LeadershipLost):
         journal.confirm(1)
     spare = EtcdMaintenance(journal, lambda: cluster.deployment("b"))

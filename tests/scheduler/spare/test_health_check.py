@@ -13,12 +13,12 @@ def take(round, policy="default"):
 
 
 @pytest.mark.parametrize("policy", BUILT_IN)
-def test_every_built_in_policy_passes_the_trial(policy):
-    assert {health_probe.fault_in(round, take(round, policy)) for round in range(8)} == {""}
+def test_every_built_in_policy_passes_the_health_check(policy):
+    assert {health_probe.find_fault(round, take(round, policy)) for round in range(8)} == {""}
 
 
 def test_the_answer_to_another_round_is_wrong():
-    assert health_probe.fault_in(2, take(1))
+    assert health_probe.find_fault(2, take(1))
 
 
 @pytest.mark.parametrize(
@@ -31,11 +31,11 @@ def test_the_answer_to_another_round_is_wrong():
         ("owner", {"owner"}),
     ],
 )
-def test_a_core_that_overlooks_a_constraint_fails_the_trial(monkeypatch, named, dropped):
+def test_a_core_that_overlooks_a_constraint_fails_the_health_check(monkeypatch, named, dropped):
     for rules in ("ELIGIBLE", "ROOM"):
         kept = tuple(rule for rule in getattr(constraints, rules) if rule.__name__ not in dropped)
         monkeypatch.setattr(constraints, rules, kept)
-    assert f"constraint '{named}'" in health_probe.fault_in(0, take(0))
+    assert f"constraint '{named}'" in health_probe.find_fault(0, take(0))
 
 
 def after(results):

@@ -34,7 +34,7 @@ def journals(cluster):
 
 
 def take_over(spare):
-    revoke(spare.etcd, spare.look().leader.lease)
+    revoke(spare.etcd, spare.status().leader.lease)
     return spare.campaign("b", grant(spare.etcd, 600))
 
 
@@ -52,7 +52,7 @@ def test_there_is_one_master_and_each_has_a_higher_epoch(journals):
     _, spare = journals
     assert spare.campaign("b", grant(spare.etcd, 600)) is None
     assert take_over(spare) == 2
-    revoke(spare.etcd, spare.look().leader.lease)
+    revoke(spare.etcd, spare.status().leader.lease)
     assert spare.campaign("b", grant(spare.etcd, 600), above=40) == 41
 
 
@@ -115,13 +115,13 @@ def test_a_newer_layout_is_refused(journals):
     master, spare = journals
     master.etcd.transact([], [put(f"{master.prefix}format", b"2")])
     with pytest.raises(NewerFormat, match="upgrade maxrm"):
-        spare.look()
+        spare.status()
 
 
 def test_a_lease_tells_its_holder_when_it_is_revoked(journals):
     master, spare = journals
     lease, told = EtcdLease(master.etcd), []
-    lease.when_lost = told.append
+    lease.on_lost = told.append
     revoke(spare.etcd, lease.id)
     assert "revoked" in eventually(lambda: lease.lost)
     eventually(lambda: told == [lease.lost])
@@ -129,7 +129,7 @@ def test_a_lease_tells_its_holder_when_it_is_revoked(journals):
 
 def test_a_member_that_is_cut_off_cannot_confirm_its_master(cluster, journals, monkeypatch):
     master, _ = journals
-    monkeypatch.setattr("maxrm.scheduler.store.etcd_journal._WRITE_PATIENCE_S", 0)
+    monkeypatch.setattr("maxrm.scheduler.store.etcd_journal._WRITE_TIMEOUT_S", 0)
     monkeypatch.setattr(master, "etcd", cluster.client("a", alone=True))
     eventually(lambda: master.confirm(1) is None, ignoring=[LeadershipLost])
     cluster.rig.partition("a", "desk")

@@ -30,7 +30,7 @@ def test_the_journal_stays_short_and_a_restart_finds_every_job(tmp_path):
     add_job(replica, ended=False)
     for _ in range(150):
         add_job(replica, ended=True)
-        replica.tidy(epoch=1)
+        replica.maintain(epoch=1)
     add_job(replica, ended=True)  # the history has not written this one
     assert len(list(replica.journal.read(0))) < 50
     again = open_replica(tmp_path)

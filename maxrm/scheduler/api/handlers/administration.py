@@ -1,13 +1,13 @@
-"""The pool's statistics and the audit log, as admins see them."""
+"""The handlers for the pool's statistics, the audit log and reboots."""
 
 import math
 
 from maxrm.model.admin import AdminAct
 from maxrm.model.errors import InvalidInput
 from maxrm.model.usage import Statistics, StatisticsRow
-from maxrm.scheduler.api.context import RequestContext, answers, prepares
-from maxrm.scheduler.api.handlers.job_changes import await_hosts
-from maxrm.scheduler.api.handlers.usage import check_period, pace
+from maxrm.scheduler.api.busy import await_hosts, costly_queries
+from maxrm.scheduler.api.context import RequestContext
+from maxrm.scheduler.api.handlers.usage import check_period
 from maxrm.scheduler.core.accounting.statistics import BINS_KEPT, PoolTallies, Tally, unrecorded
 from maxrm.scheduler.core.admin.audit import AuditLog
 from maxrm.scheduler.core.events import Asked
@@ -17,33 +17,31 @@ from maxrm.wire.rpc.accounting import GetStatistics
 from maxrm.wire.rpc.admin import ReadAudit, RebootHost
 
 _USUAL_ROWS = 400
-_MOST_ROWS = 4_000
+_MAX_ROWS = 4_000
 
 
-@answers(ReadAudit)
-def read_audit(desk: RequestContext, asked: Asked[ReadAudit]) -> list[AdminAct]:
-    check_admin(desk.core, asked.user)
+def read_audit(context: RequestContext, asked: Asked[ReadAudit]) -> list[AdminAct]:
+    check_admin(context.core, asked.user)
     since = asked.request.since or 0
-    return [act for act in desk.core.state.part(AuditLog).acts if act.done_at >= since]
+    return [act for act in context.core.state.part(AuditLog).acts if act.done_at >= since]
 
 
-@prepares(RebootHost)
-def await_owners(desk: RequestContext, asked: Asked[RebootHost]) -> Asked[RebootHost]:
-    await_hosts(desk)
+def prepare_reboot(context: RequestContext, asked: Asked[RebootHost]) -> Asked[RebootHost]:
+    """Wait for the hosts' first reports, which tell whether an owner is present."""
+    await_hosts(context)
     return asked
 
 
-@answers(GetStatistics)
-def get_statistics(desk: RequestContext, asked: Asked[GetStatistics]) -> Statistics:
-    """In a small pool the CPUs that were lent show when owners were there."""
+def get_statistics(context: RequestContext, asked: Asked[GetStatistics]) -> Statistics:
+    """By default only admins may ask, as a small pool's figures show when owners were there."""
     request = asked.request
-    if not desk.core.config.owner.open_patterns:
-        check_admin(desk.core, asked.user)
+    if not context.core.config.owner.open_patterns:
+        check_admin(context.core, asked.user)
     check_period(request.since, request.until)
     if request.step_s is not None and not 0 < request.step_s < 1e11:
         raise InvalidInput("the step must be a duration above zero")
-    with pace:
-        return statistics(desk.core, request)
+    with costly_queries:
+        return statistics(context.core, request)
 
 
 def statistics(core: LeaderState, request: GetStatistics) -> Statistics:
@@ -58,7 +56,7 @@ def statistics(core: LeaderState, request: GetStatistics) -> Statistics:
         size_s = next((size for size in kept if size >= wanted_s), kept[-1])
     else:
         size_s = max((size for size in kept if size <= wanted_s), default=kept[0])
-    step_s = size_s * max(round(wanted_s / size_s), math.ceil(span_s / _MOST_ROWS / size_s), 1)
+    step_s = size_s * max(round(wanted_s / size_s), math.ceil(span_s / _MAX_ROWS / size_s), 1)
     first = since // size_s * size_s
     tallies = [Tally() for _ in range(max(math.ceil((until - first) / step_s), 1))]
     recorded = ((index * size_s, tally) for index, tally in bins.get(size_s, {}).items())
@@ -73,7 +71,7 @@ def statistics(core: LeaderState, request: GetStatistics) -> Statistics:
 
 
 def _beginning(bins: dict[int, dict[int, Tally]], now: float) -> float:
-    """By the finest bins that have never been thinned out."""
+    """When the statistics begin, according to the finest bins of which none has been dropped."""
     for size_s, most in BINS_KEPT.items():
         if len(some := bins.get(size_s, {})) < most or size_s == max(BINS_KEPT):
             return min(some) * size_s if some else now - size_s

@@ -1,4 +1,4 @@
-"""Turns the requests that change jobs into what the core serves: plain ids, plain times."""
+"""Prepares the requests that change jobs: words such as `last` become ids, and nights times."""
 
 import time
 from typing import Any
@@ -12,7 +12,8 @@ from maxrm.model.spec import JobSpec
 from maxrm.model.tasks.expansion import check_largest_task
 from maxrm.model.units import parse_moment
 from maxrm.scheduler.api import job_lookup
-from maxrm.scheduler.api.context import Busy, RequestContext, prepares
+from maxrm.scheduler.api.busy import Busy, await_hosts
+from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.permissions import check_may_change
 from maxrm.scheduler.core.queue.admission import without_removed_names
@@ -25,68 +26,64 @@ from maxrm.wire.rpc.requests import ChangeJobs, EditJob, MoveJob, RerunJob, Subm
 _USUAL_NIGHT = ("22:00", "06:00")
 
 
-def await_hosts(desk: RequestContext) -> None:
-    """Just after a start, give the monitors a moment, so that no host is wrongly called down."""
-    age_s, up = time.monotonic() - desk.led_since, desk.core.hosts.up
-    if (age_s < 1.5 and not up.all()) or (age_s < 15 and not up.any()):
-        raise Busy
-
-
-def night_begins_at(desk: RequestContext) -> float:
-    """By the pool's curves; until they know its rhythm, by the usual hours."""
+def night_begins_at(context: RequestContext) -> float:
+    """When the pool's quiet hours begin, or 22:00 until the curves know them."""
     now = time.time()
     evening, morning = (parse_moment(hour, now) for hour in _USUAL_NIGHT)
-    return desk.feed.quiet_start_at or (evening if evening < morning else now)
+    return context.feed.quiet_start_at or (evening if evening < morning else now)
 
 
-def resolve_spec(desk: RequestContext, user: str, spec: JobSpec) -> tuple[JobSpec, dict[str, bool]]:
-    """The job, and whether each of its dependencies that has ended completed."""
-    if spec.interactive or not desk.core.state.ledger.facts:
-        await_hosts(desk)
-    if spec.movable and not desk.core.hosts.probed.any() and time.monotonic() < desk.led_since + 15:
+def resolve_spec(
+    context: RequestContext, user: str, spec: JobSpec
+) -> tuple[JobSpec, dict[str, bool]]:
+    """The spec with ids and times resolved, and whether each ended dependency completed."""
+    if spec.interactive or not context.core.state.ledger.facts:
+        await_hosts(context)
+    if (
+        spec.movable
+        and not context.core.hosts.probed.any()
+        and time.monotonic() < context.led_since + 15
+    ):
         raise Busy
     if spec.at_night:
-        spec = replace(spec, start_at=max(spec.start_at or 0, night_begins_at(desk)))
+        spec = replace(spec, start_at=max(spec.start_at or 0, night_begins_at(context)))
     if not (spec.after or spec.after_any or spec.after_failure):
         return spec, {}
     fields = ("after", "after_any", "after_failure")
-    ids = {field: job_lookup.resolve(desk, user, getattr(spec, field)) for field in fields}
+    ids = {field: job_lookup.resolve(context, user, getattr(spec, field)) for field in fields}
     return replace(spec, **ids), job_lookup.endings(
-        desk, [id for some in ids.values() for id in some]
+        context, [id for some in ids.values() for id in some]
     )
 
 
-@prepares(SubmitJob)
-def prepare_submit(desk: RequestContext, asked: Asked[SubmitJob]) -> Asked[Any]:
-    spec, ended = resolve_spec(desk, asked.user, asked.request.spec)
+def prepare_submit(context: RequestContext, asked: Asked[SubmitJob]) -> Asked[Any]:
+    spec, ended = resolve_spec(context, asked.user, asked.request.spec)
     return Asked(asked.id, asked.user, SubmitJob(spec), ended)
 
 
-@prepares(ChangeJobs)
-def prepare_change(desk: RequestContext, asked: Asked[ChangeJobs]) -> Asked[Any]:
-    ids = job_lookup.resolve(desk, asked.user, asked.request.jobs)
+def prepare_change(context: RequestContext, asked: Asked[ChangeJobs]) -> Asked[Any]:
+    ids = job_lookup.resolve(context, asked.user, asked.request.jobs)
     if not ids:
         raise Refused(f"name a job to {asked.request.action}")
-    ended = job_lookup.endings(desk, ids)
+    ended = job_lookup.endings(context, ids)
     if len(ended) == len(ids):
-        check_may_change(desk.core, asked.user, job_lookup.look_up(desk, ids[0])[0])
+        check_may_change(context.core, asked.user, job_lookup.look_up(context, ids[0])[0])
     return Asked(asked.id, asked.user, replace(asked.request, jobs=ids), ended)
 
 
-@prepares(EditJob)
-def prepare_edit(desk: RequestContext, asked: Asked[EditJob]) -> Asked[Any]:
+def prepare_edit(context: RequestContext, asked: Asked[EditJob]) -> Asked[Any]:
     changes = dict(asked.request.changes)
     if changes.pop("at_night", False):
-        changes["start_at"] = night_begins_at(desk)
-    id = job_lookup.resolve_one(desk, asked.user, asked.request.job)
-    if submission := desk.core.state.submissions.get(split_id(id)[0]):
-        check_may_change(desk.core, asked.user, submission)
-        _check_edited_size(desk, submission, changes)
+        changes["start_at"] = night_begins_at(context)
+    id = job_lookup.resolve_one(context, asked.user, asked.request.job)
+    if submission := context.core.state.submissions.get(split_id(id)[0]):
+        check_may_change(context.core, asked.user, submission)
+        _check_edited_size(context, submission, changes)
     return Asked(asked.id, asked.user, EditJob(id, changes))
 
 
 def _check_edited_size(
-    desk: RequestContext, submission: Submission, changes: dict[str, Any]
+    context: RequestContext, submission: Submission, changes: dict[str, Any]
 ) -> None:
     """The core checks the edited spec, but an array's tasks and lines are not in that."""
     old = submission.spec
@@ -98,37 +95,38 @@ def _check_edited_size(
     tasks = [task for task in submission.jobs if task is not None]
     lines = [job.line for job in submission.jobs.values() if job.line is not None]
     check_largest_task(new, tasks, lines)
-    check_quota(desk.core, submission.user, text_bytes(new, lines) - text_bytes(old, lines))
-    desk.core.state.stored_bytes.measure_again(submission)
+    check_quota(context.core, submission.user, text_bytes(new, lines) - text_bytes(old, lines))
+    context.core.state.stored_bytes.measure_again(submission)
 
 
-@prepares(MoveJob)
-def prepare_move(desk: RequestContext, asked: Asked[MoveJob]) -> Asked[Any]:
-    id = job_lookup.resolve_one(desk, asked.user, asked.request.job)
+def prepare_move(context: RequestContext, asked: Asked[MoveJob]) -> Asked[Any]:
+    id = job_lookup.resolve_one(context, asked.user, asked.request.job)
     return Asked(asked.id, asked.user, replace(asked.request, job=id))
 
 
-@prepares(RerunJob)
-def prepare_rerun(desk: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]:
+def prepare_rerun(context: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]:
     """A job whose end is recorded never runs again; a copy of it is submitted."""
-    id = job_lookup.resolve_one(desk, asked.user, asked.request.job)
-    submission, named = job_lookup.look_up(desk, id)
+    id = job_lookup.resolve_one(context, asked.user, asked.request.job)
+    submission, named = job_lookup.look_up(context, id)
     if submission.user != asked.user:
         raise NotAllowed(f"job {id} belongs to {submission.user}")
     if submission.spec.interactive:
         raise Refused(f"job {id} was interactive; start it again with 'maxrm run'")
-    if not job_lookup.has_ended(desk, id) and (named or not asked.request.failed_only):
+    if not job_lookup.has_ended(context, id) and (named or not asked.request.failed_only):
         raise Refused(f"job {id} has not ended; wait for it, or cancel it first")
-    history = desk.replica.history
+    history = context.replica.history
     jobs = [named] if named else history.jobs(submission.number)
     if asked.request.failed_only:
         jobs = [job for job in jobs if job.phase != "completed"]
     if not jobs:
         raise Refused(f"nothing of job {id} failed")
     variables = str(history.blob(submission.environment) or b"", "utf-8", "surrogateescape")
-    reservation, booked = submission.spec.reservation, desk.core.state.part(ReservationBook).booked
+    reservation, booked = (
+        submission.spec.reservation,
+        context.core.state.part(ReservationBook).booked,
+    )
     spec = replace(
-        without_removed_names(desk.core, submission.spec),
+        without_removed_names(context.core, submission.spec),
         reservation=reservation if reservation in booked else None,
         environment=dict(variable.split("=", 1) for variable in variables.split("\0") if variable),
         script=history.blob(submission.script) if submission.script else None,

@@ -10,7 +10,7 @@ from typing import cast
 
 from maxrm.model.jobs import Explanation, JobInfo, split_id
 from maxrm.scheduler.api import job_lookup
-from maxrm.scheduler.api.context import RequestContext, answers
+from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.api.handlers.job_changes import resolve_spec
 from maxrm.scheduler.api.job_views import JobViews
 from maxrm.scheduler.core.events import Asked
@@ -32,13 +32,12 @@ _PAGE_S = 0.05
 _Row = tuple[Submission, Job | None]
 
 
-@answers(ListJobs)
-def list_jobs(desk: RequestContext, asked: Asked[ListJobs]) -> JobPage:
-    """By number and task. A page is bounded in rows, in bytes and in time."""
-    views, size = JobViews(desk.core, asked.user), 0
+def list_jobs(context: RequestContext, asked: Asked[ListJobs]) -> JobPage:
+    """One page of jobs, by number and task. A page is limited in rows, in bytes and in time."""
+    views, size = JobViews(context.core, asked.user), 0
     deadline = math.inf
     jobs: list[JobInfo] = []
-    for row in _rows(desk, asked.user, asked.request):
+    for row in _rows(context, asked.user, asked.request):
         now = time.monotonic()
         deadline = min(deadline, now + _PAGE_S)  # it counts from when the first row was found
         if len(jobs) == PAGE or size > PAGE_BYTES or now > deadline:
@@ -52,14 +51,14 @@ def _key(row: _Row) -> tuple[int, int]:
     return row[0].number, task_key(row[1]) if row[1] else NO_TASK
 
 
-def _rows(desk: RequestContext, reader: str, request: ListJobs) -> Iterator[_Row]:
+def _rows(context: RequestContext, reader: str, request: ListJobs) -> Iterator[_Row]:
     first_number, first_task = request.after
-    for number, task in _chosen(desk, reader, request):
-        submission = job_lookup.find_submission(desk, number)
+    for number, task in _chosen(context, reader, request):
+        submission = job_lookup.find_submission(context, number)
         if submission is None or request.user not in (None, submission.user):
             continue
         if task is not None or not submission.is_array:
-            yield submission, job_lookup.find_job(desk, submission, task)
+            yield submission, job_lookup.find_job(context, submission, task)
         elif request.fold:
             yield submission, None
         else:
@@ -67,22 +66,24 @@ def _rows(desk: RequestContext, reader: str, request: ListJobs) -> Iterator[_Row
             live = sorted(cast(Iterable[int], submission.jobs))
             at = bisect_left(live, start)
             jobs = [submission.jobs[task] for task in live[at : at + PAGE + 1]]
-            ended = desk.replica.history.jobs(number, start, PAGE + 1) if request.ended else []
+            ended = context.replica.history.jobs(number, start, PAGE + 1) if request.ended else []
             yield from ((submission, job) for job in heapq.merge(jobs, ended, key=task_key))
 
 
-def _chosen(desk: RequestContext, reader: str, request: ListJobs) -> list[tuple[int, int | None]]:
-    first, submissions = request.after[0], desk.core.state.submissions
+def _chosen(
+    context: RequestContext, reader: str, request: ListJobs
+) -> list[tuple[int, int | None]]:
+    first, submissions = request.after[0], context.core.state.submissions
     if request.jobs or request.host:
-        ids = {split_id(id) for id in job_lookup.resolve(desk, reader, request.jobs)}
+        ids = {split_id(id) for id in job_lookup.resolve(context, reader, request.jobs)}
         if request.host:
-            here = {split_id(id) for id, _ in desk.core.runs_on.get(request.host, ())}
+            here = {split_id(id) for id, _ in context.core.runs_on.get(request.host, ())}
             ids = {id for id in here if not request.jobs or ids & {id, (id[0], None)}}
         whole = [(n, None) for n, task in ids if task is None and n >= first]
         tasks = [(n, t) for n, t in ids if t is not None and (n, t) >= request.after]
         parts = [(n, t) for n, t in tasks if (n, None) not in ids]
         return sorted([*whole, *parts], key=lambda id: (id[0], id[1] or 0))
-    # One more than a page shows where the next begins, and the first may have no task left.
+    # One extra row shows where the next page begins, and the first submission may give no row.
     most = PAGE + 2
     live = sorted(submissions)  # a restore adds older ones at the end
     own = (
@@ -90,22 +91,24 @@ def _chosen(desk: RequestContext, reader: str, request: ListJobs) -> list[tuple[
     )
     numbers = set(islice(own, most))
     if request.ended:
-        numbers.update(desk.replica.history.numbers(first, 2**62, request.user, most))
+        numbers.update(context.replica.history.numbers(first, 2**62, request.user, most))
     return [(number, None) for number in sorted(numbers)[:most]]
 
 
-@answers(ExplainJob)
-def explain_job(desk: RequestContext, asked: Asked[ExplainJob]) -> Explanation:
-    """For an array, its first waiting task stands for it, or else its first."""
-    id = job_lookup.resolve_one(desk, asked.user, asked.request.job)
-    submission, job = job_lookup.look_up(desk, id)
+def explain_job(context: RequestContext, asked: Asked[ExplainJob]) -> Explanation:
+    """An array is explained by its first waiting task, or by its first task if none waits."""
+    id = job_lookup.resolve_one(context, asked.user, asked.request.job)
+    submission, job = job_lookup.look_up(context, id)
     if job is None:
         live = submission.jobs.values()
         job = next((job for job in live if job.phase in WAITING), None) or next(iter(live), None)
-        job = job or desk.replica.history.jobs(submission.number, most=1)[0]
+        job = job or context.replica.history.jobs(submission.number, most=1)[0]
     if job.phase in WAITING:
-        return explain_waiting(desk.core, submission, job, id)
-    info, run = JobViews(desk.core, asked.user).of_job(submission, job), desk.core.runs.get(job.id)
+        return explain_waiting(context.core, submission, job, id)
+    info, run = (
+        JobViews(context.core, asked.user).of_job(submission, job),
+        context.core.runs.get(job.id),
+    )
     return Explanation(
         job=job.id,
         state=info.state,
@@ -128,19 +131,18 @@ def _summary(job: JobInfo) -> str:
     return f"{choice}; {job.reason}" if job.reason else choice
 
 
-@answers(PreviewJob)
-def preview_job(desk: RequestContext, asked: Asked[PreviewJob]) -> Explanation:
-    spec, _ = resolve_spec(desk, asked.user, asked.request.spec)
-    _, demand = admit(desk.core, asked.user, spec)
-    placement = placement_now(desk.core, demand)
+def preview_job(context: RequestContext, asked: Asked[PreviewJob]) -> Explanation:
+    spec, _ = resolve_spec(context, asked.user, asked.request.spec)
+    _, demand = admit(context.core, asked.user, spec)
+    placement = placement_now(context.core, demand)
     start_at: float | None = demand.now
     if spec.cluster:
         summary, start_at = f"it would go to cluster {spec.cluster}", None
     elif placement.best:
         summary = f"it would start on {placement.best[0].host}"
     else:
-        summary = f"no host is free for it now: {obstacles(desk.core, demand, placement)}"
-        start_at = expected_start_at(desk.core, demand)
+        summary = f"no host is free for it now: {obstacles(context.core, demand, placement)}"
+        start_at = expected_start_at(context.core, demand)
     return Explanation(
         job="",
         state="deferred" if (spec.start_at or 0) > demand.now else "queued",

@@ -1,22 +1,20 @@
-"""What a master answers to its spares."""
+"""The master's handlers for the requests of its spares."""
 
 from maxrm.scheduler import health_probe
-from maxrm.scheduler.api.context import RequestContext, answers
-from maxrm.scheduler.api.handlers.backups import check_pool_account, read_history
+from maxrm.scheduler.api.context import RequestContext
+from maxrm.scheduler.api.handlers.backups import check_pool_account
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.store import history_pages
-from maxrm.wire.rpc.replication import BlockChecksum, FetchHistory, SumHistory, TakeTrial
-
-answers(FetchHistory)(read_history)
+from maxrm.wire.rpc.replication import BlockChecksum, SumHistory, TakeTrial
 
 
-@answers(TakeTrial)
-def take_trial(desk: RequestContext, asked: Asked[TakeTrial]) -> list[str]:
-    check_pool_account(desk, asked)
-    return health_probe.place_test_job(asked.request.round, desk.core.config, desk.core.policies)
+def run_health_probe(context: RequestContext, asked: Asked[TakeTrial]) -> list[str]:
+    check_pool_account(context, asked)
+    return health_probe.place_test_job(
+        asked.request.round, context.core.config, context.core.policies
+    )
 
 
-@answers(SumHistory)
-def sum_history(desk: RequestContext, asked: Asked[SumHistory]) -> list[BlockChecksum]:
-    check_pool_account(desk, asked)
-    return history_pages.sums(desk.replica.history, asked.request.first_number)
+def sum_history(context: RequestContext, asked: Asked[SumHistory]) -> list[BlockChecksum]:
+    check_pool_account(context, asked)
+    return history_pages.sums(context.replica.history, asked.request.first_number)

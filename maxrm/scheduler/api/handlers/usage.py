@@ -8,13 +8,13 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from maxrm.model.errors import InvalidInput, Unavailable
+from maxrm.model.errors import InvalidInput
 from maxrm.model.jobs import Attempt
-from maxrm.scheduler.api.context import Busy, RequestContext, answers
+from maxrm.scheduler.api.busy import PAGE_S, costly_queries, write_history
+from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.api.handlers.usage_sums import UsageSums
 from maxrm.scheduler.core.accounting.budgets import budgets
 from maxrm.scheduler.core.accounting.prices import Prices
@@ -26,34 +26,13 @@ from maxrm.scheduler.store.history import History
 from maxrm.wire.rpc.accounting import SumUsage, UsageCursor, UsagePage
 from maxrm.wire.transport.codec import decode
 
-PAGE_S = 0.05
-_JOBS_PER_WRITE = 4_000
-_NEXT_PAGE_S = 2.0  # within which a client asks for it
+_NEXT_PAGE_S = 2.0  # within which a client asks for the next page
 _ENDED_JOBS = """
 SELECT ended_at, rowid, number, body FROM jobs INDEXED BY jobs_by_end
 WHERE {} AND +rowid <= :last_row ORDER BY ended_at, rowid
 """
-# One query for both would walk past all that ended in the same instant, as a cancelled array does.
+# A single query would scan all jobs that ended in one instant, as a cancelled array's do.
 _NEXT_JOBS = ("ended_at = :ended_at AND rowid > :row", "ended_at > :ended_at")
-
-
-@dataclass(slots=True)
-class TimeBudget:
-    """Keeps costly answers, whoever asks for them, to half of the scheduler's time."""
-
-    _free_at: float = 0.0
-    _began_at: float = 0.0
-
-    def __enter__(self) -> None:
-        self._began_at = time.monotonic()
-        if self._began_at < self._free_at:
-            raise Busy
-
-    def __exit__(self, *_: object) -> None:
-        self._free_at = 2 * time.monotonic() - self._began_at
-
-
-pace = TimeBudget()
 
 
 def check_period(since: float | None, until: float | None) -> None:
@@ -63,20 +42,19 @@ def check_period(since: float | None, until: float | None) -> None:
         raise InvalidInput("the period must begin before it ends")
 
 
-@answers(SumUsage)
-def sum_usage(desk: RequestContext, asked: Asked[SumUsage]) -> UsagePage:
-    request, core, history = asked.request, desk.core, desk.replica.history
+def sum_usage(context: RequestContext, asked: Asked[SumUsage]) -> UsagePage:
+    request, core, history = asked.request, context.core, context.replica.history
     check_period(request.since, request.until)
-    with pace:
-        resumed = request.after if request.after and request.after.mark == _mark(desk) else None
-        cursor = resumed or _first_cursor(desk, request.since)
+    with costly_queries:
+        resumed = request.after if request.after and request.after.mark == _mark(context) else None
+        cursor = resumed or _first_cursor(context, request.since)
         sums = UsageSums(request, Prices(core), cursor.now)
         if resumed is None:
             for submission, attempts in _unfinished(core):
                 sums.add_job(submission.user, submission.spec.account, attempts)
         following = _add_ended(history, cursor, sums)
     if following:
-        desk.summing_until = time.monotonic() + _NEXT_PAGE_S
+        context.summing_until = time.monotonic() + _NEXT_PAGE_S
     return UsagePage(
         first=resumed is None,
         now=cursor.now,
@@ -88,28 +66,23 @@ def sum_usage(desk: RequestContext, asked: Asked[SumUsage]) -> UsagePage:
     )
 
 
-def _mark(desk: RequestContext) -> str:
-    """The history has other rows on another scheduler, after a replay, and after a drop."""
+def _mark(context: RequestContext) -> str:
+    """Identifies the history's row numbering. A cursor with another mark is stale.
+
+    The numbering differs on another scheduler, after a replay, and after a drop.
+    """
     query = "SELECT count(*) FROM jobs WHERE number = ?"
-    (drops,) = desk.replica.history.database.execute(query, (DROP_NUMBER,)).fetchone()
-    return f"{desk.core.state.ledger.epoch}:{id(desk.core)}:{drops}"
+    (drops,) = context.replica.history.database.execute(query, (DROP_NUMBER,)).fetchone()
+    return f"{context.core.state.ledger.epoch}:{id(context.core)}:{drops}"
 
 
-def write_history(desk: RequestContext) -> None:
-    """Write some of the history, and raise Busy unless all of it is written then."""
-    history = desk.replica.history
-    if desk.problem and history.is_behind:
-        raise Unavailable(desk.problem)
-    history.write(_JOBS_PER_WRITE)
-    if history.is_behind:
-        raise Busy("it is writing its history")
-
-
-def _first_cursor(desk: RequestContext, since: float | None) -> UsageCursor:
-    write_history(desk)
-    history, mark = desk.replica.history, _mark(desk)
+def _first_cursor(context: RequestContext, since: float | None) -> UsageCursor:
+    write_history(context)
+    history, mark = context.replica.history, _mark(context)
     last_row = history.database.execute("SELECT max(rowid) FROM jobs").fetchone()[0] or 0
-    return UsageCursor(mark, desk.core.now.wall, last_row, -math.inf if since is None else since, 0)
+    return UsageCursor(
+        mark, context.core.now.wall, last_row, -math.inf if since is None else since, 0
+    )
 
 
 def _unfinished(core: LeaderState) -> Iterator[tuple[Submission, tuple[Attempt, ...]]]:

@@ -1,34 +1,29 @@
-"""Lists recurring jobs and reservations."""
+"""The handlers for recurring jobs and reservations."""
 
 from typing import Any
 
 from maxrm.model.cron import CronEntry
 from maxrm.model.options.cron_syntax import describe
 from maxrm.model.reservations import Reservation
-from maxrm.scheduler.api.context import RequestContext, answers, prepares
-from maxrm.scheduler.api.handlers.job_changes import await_hosts
+from maxrm.scheduler.api.busy import await_hosts
+from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.core.cron.table import CronTable, Entry
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.reservations.book import ReservationBook
 from maxrm.wire.rpc.calendar import (
-    AddCronEntries,
-    AddReservation,
     ListCronEntries,
     ListReservations,
 )
 
 
-@prepares(AddCronEntries)
-@prepares(AddReservation)
-def await_first_reports(desk: RequestContext, asked: Asked[Any]) -> Asked[Any]:
-    if not desk.core.state.ledger.facts:
-        await_hosts(desk)
+def await_first_reports(context: RequestContext, asked: Asked[Any]) -> Asked[Any]:
+    if not context.core.state.ledger.facts:
+        await_hosts(context)
     return asked
 
 
-@answers(ListCronEntries)
-def list_cron_entries(desk: RequestContext, asked: Asked[ListCronEntries]) -> list[CronEntry]:
-    table, request = desk.core.state.part(CronTable), asked.request
+def list_cron_entries(context: RequestContext, asked: Asked[ListCronEntries]) -> list[CronEntry]:
+    table, request = context.core.state.part(CronTable), asked.request
     if request.entries:
         entries = [table.find(asked.user, word) for word in dict.fromkeys(request.entries)]
     else:
@@ -54,9 +49,8 @@ def _listed(entry: Entry, runs: int) -> CronEntry:
     )
 
 
-@answers(ListReservations)
-def list_reservations(desk: RequestContext, _: Asked[ListReservations]) -> list[Reservation]:
-    core = desk.core
+def list_reservations(context: RequestContext, _: Asked[ListReservations]) -> list[Reservation]:
+    core = context.core
     found = [
         booked.listed(core, window)
         for booked in core.state.part(ReservationBook).booked.values()
