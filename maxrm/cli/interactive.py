@@ -1,16 +1,19 @@
-"""What `run`, `shell` and `xterm` share: attending a job, and exiting as it did."""
+"""What `run`, `shell` and `xterm` share: running a job interactively, and exiting as it did."""
 
 import os
 
 import click
 from msgspec.structs import replace
 
+from maxrm.cli.options.job_flags import BATCH_ONLY
 from maxrm.cli.output import print_message
 from maxrm.client import Client, JobInfo, JobSpec
-from maxrm.client.interactive.console import Interrupted
+from maxrm.client.interactive.interrupted import Interrupted
 from maxrm.model.errors import InvalidInput
+from maxrm.model.platforms import require_unix
 
 MAXRM_FAILED = 125
+NOT_OFFERED = BATCH_ONLY | {"checkpoint-every"}  # the job flags that these verbs lack
 
 x11_option = click.option("-X", "--x11", is_flag=True, help="Show the job's X11 windows here.")
 
@@ -18,6 +21,8 @@ x11_option = click.option("-X", "--x11", is_flag=True, help="Show the job's X11 
 def run_interactively(
     spec: JobSpec, *, pty: bool | None = None, x11: bool = False, no_input: bool = False
 ) -> int:
+    """Run the job on this process's streams, and return the exit status for maxrm."""
+    require_unix("an interactive job", "use 'maxrm submit' instead")
     stdin, stdout, stderr = _descriptors(spec)
     spec = replace(spec, input=None, output=None, error=None, append=False)
     try:
@@ -26,7 +31,7 @@ def run_interactively(
             job = client.run(spec, stdin=source, stdout=stdout, stderr=stderr, pty=pty, x11=x11)
             status = exit_status(job)
             if job.spool:
-                from maxrm.cli.verbs.fetch import fetch_quietly
+                from maxrm.cli.staged_results import fetch_quietly
 
                 return status if fetch_quietly(client, job.id) else MAXRM_FAILED
             return status
@@ -51,7 +56,7 @@ def _descriptors(spec: JobSpec) -> list[int]:
 
 
 def exit_status(job: JobInfo) -> int:
-    """As a shell would give it. An end that the program did not choose is also explained."""
+    """The status that a shell would give. If maxrm ended the job, this prints the reason."""
     status = 128 + job.signal if job.signal else job.exit_code
     outcome = job.attempts[-1].outcome if job.attempts else None
     if outcome in ("completed", "failed") and status is not None:

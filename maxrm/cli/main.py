@@ -1,62 +1,20 @@
-"""The maxrm command: finds the verb, and turns errors into a line and an exit status."""
+"""The entry point of the maxrm command. It turns each error into one line and an exit status."""
 
 import gc
 import os
 import sys
-from importlib import import_module
 
 import click
 
 from maxrm import __version__
 from maxrm.cli import stdio
 from maxrm.cli.output import print_message
+from maxrm.cli.verb_group import VerbGroup
 from maxrm.model.errors import MaxrmError
 
-# These exit as their command did, so maxrm's own failures need a status apart.
+# These exit as their command did, so maxrm's own failures need a distinct status.
 _RELAYING_VERBS = ("run", "shell", "xterm")
-_YOUNG_OBJECTS = 20_000
-
-
-class VerbGroup(click.Group):
-    """A group whose commands are the modules of a package, each imported only when it is used."""
-
-    package = "maxrm.cli.verbs"
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        from pkgutil import iter_modules
-
-        return sorted(module.name for module in iter_modules(import_module(self.package).__path__))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not cmd_name.isalpha():
-            return None
-        name = f"{self.package}.{cmd_name}"
-        try:
-            command: click.Command = import_module(name).command
-        except ModuleNotFoundError as error:
-            if error.name != name:
-                raise
-            return None
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
-            from maxrm.cli.verb_help import nearest_verb
-
-            near = nearest_verb(args[0], self.list_commands(ctx), top=ctx.parent is None)
-            ctx.fail(f"no such command {args[0]!r}" + (f"; did you mean {near}?" if near else ""))
-        return super().resolve_command(ctx, args)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from maxrm.cli.verb_help import write_verbs
-
-        if ctx.parent:
-            super().format_commands(ctx, formatter)
-            return
-        found = {verb: self.get_command(ctx, verb) for verb in self.list_commands(ctx)}
-        write_verbs(formatter, {verb: command for verb, command in found.items() if command})
+_GC_THRESHOLD = 20_000
 
 
 @click.group(cls=VerbGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -103,7 +61,7 @@ def _dispatch(failure: int) -> int:
 def main() -> None:
     stdio.prepare()
     # Searching the imported modules for garbage would take a quarter of a short command's time.
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(_GC_THRESHOLD)
     status = _dispatch(125 if sys.argv[1:2] and sys.argv[1] in _RELAYING_VERBS else 1)
     gc.freeze()
     sys.exit(status)

@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from maxrm.model.errors import MaxrmError
+from maxrm.model.platforms import is_unix
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -40,6 +41,11 @@ class StdoutClosed(Exception):
 
 def prepare() -> None:
     """Give the process all three streams, able to print any text."""
+    if not is_unix():
+        # Python's own streams are kept, because only they write Unicode to a Windows console.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return
     # A closed one would be taken by the first socket or file.
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)

@@ -1,9 +1,10 @@
-"""Warnings about a submitted command that is allowed, but is most often a slip."""
+"""Warnings about a submitted command that is allowed, but is most often a mistake."""
 
 import os
 import re
 from collections.abc import Iterator
 
+from maxrm.model.platforms import is_linux
 from maxrm.model.spec import JobSpec
 
 _OWN_STREAM = r"/dev/(stdin|stdout|stderr|tty|fd/\d+)|/proc/self/fd/\d+"
@@ -20,7 +21,9 @@ def likely_mistakes(spec: JobSpec) -> Iterator[str]:
 
 
 def _missing_program(spec: JobSpec) -> str | None:
-    """Another host may have it, so this is no refusal."""
+    """Another host may have the program, so this is only a warning."""
+    if not is_linux():  # this machine's programs say nothing of the hosts'
+        return None
     program = spec.command[0]
     if spec.cluster or spec.host or spec.stage_in or spec.after or "{" in program:
         return None

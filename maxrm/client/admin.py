@@ -1,13 +1,14 @@
-"""What admins do to hosts."""
+"""The calls for admins: draining, inspecting and rebooting hosts, and reading the audit log."""
 
 import signal as signals
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from maxrm.model.admin import AdminAct, HostProcess, Killed
 from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed, NotFound, TimedOut
-from maxrm.pool.diagnostics.admin_session import AdminSession
+from maxrm.model.platforms import require_unix
 from maxrm.wire.rpc.admin import (
     DrainHosts,
     HostAccess,
@@ -18,6 +19,9 @@ from maxrm.wire.rpc.admin import (
 )
 from maxrm.wire.rpc.client import RpcClient
 from maxrm.wire.rpc.requests import ChangeJobs, JobPage, ListJobs
+
+if TYPE_CHECKING:
+    from maxrm.pool.diagnostics.admin_session import AdminSession
 
 __all__ = ["Admin", "AdminAct", "HostProcess", "Killed"]
 
@@ -41,22 +45,20 @@ class Admin:
         self._connection.call(ResumeHosts(hosts), None)
 
     def audit(self, *, since: float | None = None) -> list[AdminAct]:
-        """The oldest first."""
+        """What admins have done, the oldest first."""
         return self._connection.call(ReadAudit(since), list[AdminAct])
 
     def login(self, host: str, *command: str) -> int:
         """Open a shell, or run a command, on this process's streams. Returns its exit status."""
-        way: HostAccess = self._connection.call(
-            VisitHost("login", host, " ".join(command)), HostAccess
-        )
-        with self._visit(way) as visit:
-            return visit.login(command)
+        access = self._request_access(VisitHost("login", host, " ".join(command)))
+        with self._session(access) as session:
+            return session.login(command)
 
     def processes(self, host: str) -> list[HostProcess]:
         """All that `ps` would show the caller there, by pid."""
-        way: HostAccess = self._connection.call(VisitHost("ps", host), HostAccess)
-        with self._visit(way) as visit:
-            return visit.processes(self._jobs_on(way.host))
+        access = self._request_access(VisitHost("ps", host))
+        with self._session(access) as session:
+            return session.processes(self._jobs_on(access.host))
 
     def kill(
         self,
@@ -75,18 +77,18 @@ class Admin:
         if signal not in signals.valid_signals():
             raise InvalidInput(f"there is no signal {signal}")
         detail = f"signal {int(signal)} for pid {' '.join(map(str, pids))}"
-        way: HostAccess = self._connection.call(VisitHost("kill", host, detail), HostAccess)
-        with self._visit(way) as visit:
-            listed = {each.pid: each for each in visit.processes(self._jobs_on(way.host))}
-            chosen = [_killable(listed, pid, started_at, visit) for pid in dict.fromkeys(pids)]
+        access = self._request_access(VisitHost("kill", host, detail))
+        with self._session(access) as session:
+            listed = {each.pid: each for each in session.processes(self._jobs_on(access.host))}
+            chosen = [_killable(listed, pid, started_at, session) for pid in dict.fromkeys(pids)]
             if signal not in (signals.SIGTERM, signals.SIGKILL):
-                for other in (each for each in chosen if each.user != visit.user):
+                for other in (each for each in chosen if each.user != session.user):
                     raise NotAllowed(
                         f"process {other.pid} is {other.user}'s, so it cannot be signalled; "
                         f"with TERM or KILL, its job {other.job} is cancelled"
                     )
-            if own := [each for each in chosen if each.user == visit.user]:
-                visit.signal(own, signal)
+            if own := [each for each in chosen if each.user == session.user]:
+                session.signal(own, signal)
         done = [Killed(each.pid, None if each in own else each.job) for each in chosen]
         if jobs := tuple(each.job for each in done if each.job):
             self._connection.call(ChangeJobs("cancel", jobs), None)
@@ -107,27 +109,34 @@ class Admin:
         If that raises, or the wait or the command fails, the drain is undone.
         """
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
-        way: HostAccess = self._connection.call(RebootHost("drain", host, force), HostAccess)
+        access = self._request_access(RebootHost("drain", host, force))
         try:
-            with self._visit(way) as visit:
-                go = RebootHost("go", way.host, force)
-                while (way := self._connection.call(go, HostAccess)).jobs and not force:
+            with self._session(access) as session:
+                go = RebootHost("go", access.host, force)
+                while (access := self._connection.call(go, HostAccess)).jobs and not force:
                     if deadline is not None and time.monotonic() >= deadline:
-                        raise TimedOut(f"{way.host} still has jobs, so it was not rebooted")
-                    progress(way.jobs)
+                        raise TimedOut(f"{access.host} still has jobs, so it was not rebooted")
+                    progress(access.jobs)
                     time.sleep(_POLL_S)
-                visit.reboot(way.reboot_command)
+                session.reboot(access.reboot_command)
         except BaseException as error:
             with suppress(MaxrmError):
                 why = str(error) or "it was interrupted"
-                self._connection.call(RebootHost("abort", way.host, detail=why), HostAccess)
+                self._connection.call(RebootHost("abort", access.host, detail=why), HostAccess)
             raise
 
-    def _visit(self, way: HostAccess) -> AdminSession:
-        return AdminSession(self._connection.membership.address, way.host, way.address)
+    def _request_access(self, request: VisitHost | RebootHost) -> HostAccess:
+        """Have the scheduler check and audit what the caller is about to do on a host."""
+        require_unix("logging in to a host as an admin")
+        return self._connection.call(request, HostAccess)
+
+    def _session(self, access: HostAccess) -> "AdminSession":
+        from maxrm.pool.diagnostics.admin_session import AdminSession
+
+        return AdminSession(self._connection.membership.address, access.host, access.address)
 
     def _jobs_on(self, host: str) -> dict[str, str]:
-        """Each one's user."""
+        """The user of each job on the host, by the job's id."""
         found: dict[str, str] = {}
         after: tuple[int, int] | None = (0, -1)
         while after is not None:
@@ -138,12 +147,12 @@ class Admin:
 
 
 def _killable(
-    listed: dict[int, HostProcess], pid: int, started_at: float | None, visit: AdminSession
+    listed: dict[int, HostProcess], pid: int, started_at: float | None, session: "AdminSession"
 ) -> HostProcess:
     process = listed.get(pid)
     if process is None or (started_at is not None and abs(process.started_at - started_at) > 1):
-        raise NotFound(f"{visit.host} has no process {pid} now; 'maxrm admin ps' lists them")
-    if process.user != visit.user and process.job is None:
+        raise NotFound(f"{session.host} has no process {pid} now; 'maxrm admin ps' lists them")
+    if process.user != session.user and process.job is None:
         raise NotAllowed(
             f"process {pid} is {process.user}'s, and no job of this pool; only they or root may "
             "end it"

@@ -12,6 +12,7 @@ from maxrm.model.errors import InvalidInput, Refused, Unavailable
 from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
 from maxrm.model.jobs import Explanation, JobInfo, Submitted
+from maxrm.model.platforms import require_unix
 from maxrm.model.spec import JobSpec
 from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
@@ -74,9 +75,10 @@ class Client:
         """Queue a job, or a command with the defaults. It is durable when this returns."""
         spec = complete_spec(_spec_of(job))
         if spec.stage_in or spec.stage_out:
+            require_unix("staging files", "put the files on the pool's hosts yourself")
             from maxrm.client.jobs.staging import spool
 
-            spec = spool(self, self._connection, spec)
+            spec = spool(self._connection, spec)
         return self._connection.call(requests.SubmitJob(spec), Submitted)
 
     def run(
@@ -94,10 +96,11 @@ class Client:
         It gets a terminal if `pty` says so, or by default if the descriptors are one. Raises
         Refused if no host can take it now.
         """
+        require_unix("an interactive job", "submit a batch job instead")
         from maxrm.client.interactive.session import run
 
         return run(
-            self,
+            self.submit,
             self._connection,
             _spec_of(job),
             stdin=stdin,
@@ -120,19 +123,20 @@ class Client:
         from maxrm.client.jobs.logs import logs
 
         return logs(
-            self, self._connection, job, stderr=stderr, offset=offset, size=size, follow=follow
+            self.job, self._connection, job, stderr=stderr, offset=offset, size=size, follow=follow
         )
 
     def log_size(self, job: str, *, stderr: bool = False) -> int:
         from maxrm.client.jobs.logs import log_size
 
-        return log_size(self, self._connection, job, stderr=stderr)
+        return log_size(self.job, self._connection, job, stderr=stderr)
 
     def fetch(self, job: str, *, to: str | None = None) -> Fetched:
         """Bring the staged results of ended jobs into the job's folder, or into `to`."""
+        require_unix("fetching staged results")
         from maxrm.client.jobs.staging import fetch
 
-        return fetch(self, self._connection, job, to=to)
+        return fetch(self._connection, job, self.jobs(job), to=to)
 
     def preview(self, job: JobSpec) -> Explanation:
         """Where the job would go now. Raises what `submit` would, and queues nothing."""

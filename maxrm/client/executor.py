@@ -23,6 +23,7 @@ from maxrm.client.api import Client
 from maxrm.client.jobs.submission import complete_spec
 from maxrm.model.errors import InvalidInput, MaxrmError, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
+from maxrm.model.platforms import require_unix
 from maxrm.model.spec import JobSpec
 
 P = ParamSpec("P")
@@ -75,6 +76,7 @@ class Executor(concurrent.futures.Executor):
     def __init__(
         self, max_workers: int | None = None, *, pool: str | None = None, **fields: Any
     ) -> None:
+        require_unix("an Executor", "its calls run with this Python, in a folder that hosts share")
         if max_workers is not None and max_workers < 1:
             raise InvalidInput("max_workers must be at least 1")
         for field in fields.keys() - JobSpec.__struct_fields__:
@@ -92,8 +94,8 @@ class Executor(concurrent.futures.Executor):
         self._lock = threading.RLock()
         self._folder: str | None = None
         self._futures: dict[str, JobFuture[Any]] = {}
-        self._most = math.inf if max_workers is None or self._spec.hold else max_workers
-        self._held: dict[str, None] = {}  # those of the futures that wait for a worker, in order
+        self._max_running = math.inf if max_workers is None or self._spec.hold else max_workers
+        self._held: dict[str, None] = {}  # the jobs that wait for a worker, in order
         self._watcher: threading.Thread | None = None
         self._closing = False
 
@@ -107,14 +109,14 @@ class Executor(concurrent.futures.Executor):
             if self._folder is None:
                 self._folder = tempfile.mkdtemp(prefix=".maxrm-calls-", dir=self._spec.folder)
             path = f"{self._folder}/{next(self._numbers)}"
-            held = bool(self._held) or len(self._futures) >= self._most
+            held = bool(self._held) or len(self._futures) >= self._max_running
             try:
                 with open(f"{path}.call", "wb") as file:
                     file.write(call)
                 id = self._client.submit(self._job(fn, path, held)).id
             except BaseException:
                 if self._watcher is None:
-                    self._tidy()
+                    self._clean_up()
                 raise
             future = self._futures[id] = JobFuture(id, path, self._client.cancel)
             if held:
@@ -150,7 +152,7 @@ class Executor(concurrent.futures.Executor):
             self._closing = True
             futures, watcher = list(self._futures.values()), self._watcher
             if watcher is None:
-                self._tidy()
+                self._clean_up()
         for future in reversed(futures):
             if cancel_futures and not future.running():
                 future.cancel()
@@ -158,7 +160,7 @@ class Executor(concurrent.futures.Executor):
             watcher.join()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        """Wait for the calls, but on Ctrl-C cancel them: their jobs are out of its reach."""
+        """Wait for the calls, but cancel them on Ctrl-C, which does not reach their jobs."""
         try:
             self.shutdown(wait=kind is not KeyboardInterrupt)
         finally:
@@ -179,24 +181,24 @@ class Executor(concurrent.futures.Executor):
         )
 
     def _watch(self) -> None:
-        """Settle the futures as their jobs end, and stop when none is left."""
+        """Resolve the futures as their jobs end, and stop when none is left."""
         pause_s = _SHORTEST_PAUSE_S
         while True:
             with self._lock:
                 if not self._futures:
                     self._watcher = None
-                    self._tidy()
+                    self._clean_up()
                     return
                 ids = list(self._futures)
             asked_at = time.monotonic()
-            changed = self._look_at(ids)
-            self._fill_workers()
+            changed = self._poll(ids)
+            self._release_held()
             pause_s = _SHORTEST_PAUSE_S if changed else min(pause_s * 1.2, _LONGEST_PAUSE_S)
             if self._futures:
                 # A long list costs the scheduler too, so it is asked for less often.
                 time.sleep(max(pause_s, min(3 * (time.monotonic() - asked_at), 5)))
 
-    def _look_at(self, ids: list[str]) -> bool:
+    def _poll(self, ids: list[str]) -> bool:
         try:
             jobs = self._client.jobs(*ids)
         except MaxrmError as error:
@@ -204,7 +206,7 @@ class Executor(concurrent.futures.Executor):
             if isinstance(error, Unavailable) and threading.main_thread().is_alive():
                 return False
             for id in ids:
-                self._settle(id, partial(_raise, error))
+                self._resolve(id, partial(_raise, error))
             return True
         for job in jobs:
             future = self._futures[job.id]
@@ -212,18 +214,18 @@ class Executor(concurrent.futures.Executor):
             if job.state == "cancelled":
                 Future.cancel(future)
             if job.ended:
-                self._settle(job.id, partial(_result_of, job, future._path))
+                self._resolve(job.id, partial(_result_of, job, future._path))
         return any(job.ended for job in jobs)
 
-    def _fill_workers(self) -> None:
+    def _release_held(self) -> None:
         with self._lock, suppress(Unavailable):
-            while self._held and len(self._futures) - len(self._held) < self._most:
+            while self._held and len(self._futures) - len(self._held) < self._max_running:
                 id = next(iter(self._held))
                 with suppress(Refused, NotFound):  # it has been cancelled meanwhile
                     self._client.release(id)
                 del self._held[id]
 
-    def _settle(self, id: str, result: Callable[[], Any]) -> None:
+    def _resolve(self, id: str, result: Callable[[], Any]) -> None:
         future = self._futures[id]
         if future.set_running_or_notify_cancel():
             try:
@@ -239,8 +241,8 @@ class Executor(concurrent.futures.Executor):
             del self._futures[id]
             self._held.pop(id, None)
 
-    def _tidy(self) -> None:
-        """With no call left, leave no folder, for a program may end without `shutdown`."""
+    def _clean_up(self) -> None:
+        """Remove the folder whenever no call is left, as a program may end without `shutdown`."""
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._folder = None

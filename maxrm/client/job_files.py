@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from maxrm.client.api import Client
-from maxrm.client.jobs.submission import complete_spec
+from maxrm.client.jobs.submission import absolute_job_path
 from maxrm.formats.jobs.condor import submit_file
 from maxrm.formats.jobs.reading import ParsedFile, Wish
 from maxrm.formats.jobs.scripts import read_script
 from maxrm.formats.jobs.text import decode, read_lines, read_start
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import MOST_LINES_BYTES, MOST_SCRIPT_BYTES, JobSpec, check_spec
+from maxrm.model.platforms import is_unix
+from maxrm.model.spec import MOST_LINES_BYTES, MOST_SCRIPT_BYTES, JobSpec
+from maxrm.model.spec_checks import check_spec
 
 __all__ = ["JobFile", "fit_to_pool", "read_job_file", "read_lines"]
 
@@ -44,7 +46,8 @@ def read_job_file(
             raise InvalidInput(f"{name} is neither a job file nor a program", "command")
         return JobFile((JobSpec(command=(os.path.abspath(path), *arguments), **fields),))
     reading = ParsedFile(name)
-    folder = complete_spec(JobSpec(command=(name,), environment={})).folder or "/"
+    # No host has the current folder of a Windows machine, so the job's folder stands in for it.
+    folder = absolute_job_path("") if is_unix() else str(fields.get("folder") or ".")
     if len(data) <= MOST_LINES_BYTES and submit_file.is_submit_file(name, text):
         specs = submit_file.read_submit_file(reading, text, tuple(arguments), fields, folder)
     elif len(data) > MOST_SCRIPT_BYTES:

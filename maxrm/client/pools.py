@@ -1,4 +1,4 @@
-"""The pools that this user belongs to."""
+"""Finds the pool that the caller means, and starts it if it is of this machine alone."""
 
 import time
 from contextlib import suppress
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from maxrm import __version__
 from maxrm.model.errors import Unavailable
+from maxrm.model.platforms import is_linux, require_linux
 from maxrm.model.pools.config import EMBEDDED_NAME
 from maxrm.model.pools.deployment import Membership
 from maxrm.pool.state import memberships
@@ -23,6 +24,8 @@ def open_pool(name: str | None) -> Membership:
     """
     name = memberships.chosen_name(name)
     embedded = name == EMBEDDED_NAME
+    if embedded:
+        require_linux("a pool of this machine alone", "use your lab's pool with 'maxrm join HOST'")
     entry = memberships.find_entry(name) if embedded else memberships.entry_of(name)
     if entry and entry.down and not embedded:
         raise Unavailable(
@@ -39,9 +42,9 @@ def open_pool(name: str | None) -> Membership:
 
 
 def refuse_if_stopped(name: str | None) -> None:
-    """For a look at the pool itself, which must not undo `down` as `open_pool` would."""
+    """Raise Unavailable if this machine's pool was stopped, which `open_pool` would undo."""
     name = memberships.chosen_name(name)
-    entry = memberships.find_entry(name) if name == EMBEDDED_NAME else None
+    entry = memberships.find_entry(name) if name == EMBEDDED_NAME and is_linux() else None
     if entry and entry.down:
         raise Unavailable(f"pool {name} is down; your next 'maxrm run' or 'submit' starts it")
 
@@ -53,12 +56,13 @@ def pool_names() -> list[str]:
 
 
 def _is_current(entry: memberships.Entry) -> bool:
+    """Whether a pool of this machine runs, with this release of maxrm and with its journal."""
     folder = state_path(entry.membership.address.pool_id, entry.state_dir)
     return entry.version == __version__ and memberships.may_be_up(entry) and has_journal(folder)
 
 
 def _with_present_schedulers(name: str, entry: memberships.Entry) -> memberships.Entry:
-    """A user who joined before a spare was added must know of it before the master is lost."""
+    """Refresh the list of schedulers, so that a new spare is known before the master is lost."""
     from maxrm.pool.scheduler_queries import ask_status
 
     membership = entry.membership

@@ -2,7 +2,7 @@
 
 import ipaddress
 import math
-import os
+import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -159,7 +159,7 @@ def system(value: str) -> tuple[str, str | None]:
 def path(value: str) -> str:
     if not value.startswith("/") or not value.isprintable() or re.search(r"""[\\"'$!]""", value):
         raise InvalidInput(f"{value!r} is not a plain absolute path, such as /scratch/maxrm")
-    return os.path.normpath(value)
+    return posixpath.normpath(value)
 
 
 def command(value: str) -> tuple[str, ...]:

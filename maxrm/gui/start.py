@@ -3,15 +3,22 @@
 import ctypes
 import os
 import re
+import shlex
 import signal
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from maxrm.model.errors import Unavailable
+from maxrm.model.platforms import is_linux, is_unix
 
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
+
+ICON_FILE = Path(__file__).parent / "pictures" / "maxrm.svg"
+# The requirements of the "gui" extra. PyPI's package named maxrm is not this one.
+GUI_REQUIREMENTS = ("PySide6-Essentials>=6.6", "pyqtgraph>=0.13")
 
 _PACKAGES = (
     "on Debian or Ubuntu, install libegl1 libgl1 libdbus-1-3 libfontconfig1 libglib2.0-0 "
@@ -20,14 +27,13 @@ _PACKAGES = (
 
 
 def application(*needed: str) -> "QApplication":
-    """The themed application. Raises Unavailable if Qt, a module of `needed` or a display lacks."""
+    """The application. Raises Unavailable without Qt, a display or a `needed` module."""
     if missing := [name for name in ("PySide6", *needed) if find_spec(name) is None]:
         raise Unavailable(
-            f"the desktop program needs {' and '.join(missing)}; "
-            "install maxrm with its gui extra: pip install 'maxrm[gui]'"
+            f"the desktop program needs {' and '.join(missing)}; run: {_install_command()}"
         )
     named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")))
-    if sys.platform != "darwin" and not named:
+    if is_linux() and not named:
         raise Unavailable(
             "there is no display to open a window on; run this on a desktop, or log in with ssh -X"
         )
@@ -37,7 +43,7 @@ def application(*needed: str) -> "QApplication":
 
         from maxrm.gui.kit.icons import program_icon
     except ImportError as error:
-        raise Unavailable(_lacking(str(error)) or f"Qt cannot be loaded: {error}") from None
+        raise Unavailable(_missing_library(str(error)) or f"Qt cannot be loaded: {error}") from None
 
     def give_up(kind: QtMsgType, _context: object, _message: str) -> None:
         # Qt aborts the process as soon as this returns, so nothing can be raised.
@@ -54,7 +60,13 @@ def application(*needed: str) -> "QApplication":
     return app
 
 
-def _lacking(loader_error: str) -> str | None:
+def _install_command() -> str:
+    """It names this very Python, as the `pip` in the user's PATH may be that of another."""
+    python = shlex.quote(sys.executable) if is_unix() else sys.executable
+    return f"{python} -m pip install " + " ".join(f'"{each}"' for each in GUI_REQUIREMENTS)
+
+
+def _missing_library(loader_error: str) -> str | None:
     library = re.search(r"(lib[\w+.-]+\.so[.0-9]*): ", loader_error)
     return f"Qt needs the system library {library[1]}; {_PACKAGES}" if library else None
 
@@ -68,6 +80,6 @@ def _why_no_window() -> str:
     try:
         ctypes.CDLL(f"{plugins}/platforms/libqxcb.so")
     except OSError as error:
-        return _lacking(str(error)) or f"Qt cannot load its X11 plug-in: {error}"
+        return _missing_library(str(error)) or f"Qt cannot load its X11 plug-in: {error}"
     display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     return f"cannot open the display {display}; run this on a desktop, or log in with ssh -X"

@@ -15,6 +15,7 @@ from shiboken6 import isValid
 from maxrm.gui.kit.workers import Failed
 from maxrm.gui.link import PoolLink
 from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.model.platforms import require_unix
 
 # Each with the words after which it takes a command and its arguments.
 _EMULATORS = {
@@ -46,7 +47,7 @@ def in_terminal(
 
 
 def detached(link: PoolLink, asker: QObject, words: Sequence[str], failed: Failed) -> None:
-    """Run `maxrm WORDS` with no terminal. If it fails, `failed` gets the last that it said."""
+    """Run `maxrm WORDS` with no terminal. If it fails, `failed` gets the end of its stderr."""
     command = _maxrm(link, words)
     link.workers.call(asker, lambda: _start(link, asker, command, failed), lambda _: None, failed)
 
@@ -58,6 +59,7 @@ def _maxrm(link: PoolLink, words: Sequence[str]) -> list[str]:
 
 
 def _emulator() -> list[str]:
+    require_unix("opening a terminal", "submit a batch job instead")
     try:
         chosen = shlex.split(os.environ.get("TERMINAL", ""))
     except ValueError:
@@ -74,17 +76,18 @@ def _emulator() -> list[str]:
 
 
 def _start(link: PoolLink, asker: QObject, command: list[str], failed: Failed) -> None:
-    said = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would break when this program quits)
+    require_unix("an interactive job", "submit a batch job instead")
+    errors = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would break when this program quits)
     nothing = subprocess.DEVNULL
     process = subprocess.Popen(
-        command, stdin=nothing, stdout=nothing, stderr=said, start_new_session=True
+        command, stdin=nothing, stdout=nothing, stderr=errors, start_new_session=True
     )
 
     def await_end() -> None:
-        with said:
+        with errors:
             if process.wait():
-                said.seek(max(said.seek(0, os.SEEK_END) - 500, 0))
-                last = said.read().decode(errors="replace").strip().removeprefix("maxrm: ")
+                errors.seek(max(errors.seek(0, os.SEEK_END) - 500, 0))
+                last = errors.read().decode(errors="replace").strip().removeprefix("maxrm: ")
                 error = MaxrmError(last or f"it ended with status {process.returncode}")
                 link.workers.post(lambda: failed(error) if isValid(asker) else None)
 

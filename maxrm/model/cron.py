@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import JobSpec, check_spec
+from maxrm.model.spec import JobSpec
+from maxrm.model.spec_checks import check_spec
 
 # Runs that fell due while no scheduler was up: make up for the last, for none, or for each.
 Missed = Literal["once", "skip", "all"]

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import check_range
+from maxrm.model.spec_checks import check_range
 from maxrm.model.units import LONGEST_S
 
 _MOST_TEXT = 200

@@ -2,6 +2,7 @@ import configparser
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,11 @@ def test_without_the_extra_the_message_says_what_to_install(account, module):
     done = account.run(sys.executable, "-c", WITHOUT.format(module), "gui", check=False)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert f"needs {module}" in done.stderr
-    assert "pip install 'maxrm[gui]'" in done.stderr
+    python, *words = shlex.split(done.stderr.partition("; run: ")[2])
+    assert (python, words[:3]) == (sys.executable, ["-m", "pip", "install"])
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    # PySide6 brings the release of shiboken6 that it needs.
+    assert words[3:] == [n for n in project["optional-dependencies"]["gui"] if "shiboken" not in n]
 
 
 @pytest.mark.parametrize("library", ["libEGL.so.1", "libxcb-cursor.so.0"])

@@ -9,7 +9,8 @@ import click
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flags
 from maxrm.model.options.flags import FLAGS, Fields, Flag
-from maxrm.model.spec import JobSpec, check_spec
+from maxrm.model.spec import JobSpec
+from maxrm.model.spec_checks import check_spec
 
 Verb = Callable[..., Any]
 

@@ -1,6 +1,6 @@
 import click
 
-from maxrm.cli.main import VerbGroup
+from maxrm.cli.verb_group import VerbGroup
 
 
 class AdminVerbGroup(VerbGroup):

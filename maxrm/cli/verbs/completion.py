@@ -1,7 +1,5 @@
 import click
 
-from maxrm.cli.main import maxrm
-
 
 @click.command("completion")
 @click.argument("shell", type=click.Choice(("bash", "zsh", "fish")))
@@ -16,4 +14,5 @@ def command(shell: str) -> None:
     from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
     kind = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
-    print(kind(maxrm, {}, "maxrm", "_MAXRM_COMPLETE").source())
+    root = click.get_current_context().find_root().command
+    print(kind(root, {}, "maxrm", "_MAXRM_COMPLETE").source())

@@ -1,6 +1,7 @@
 import click
 
-from maxrm.cli.output import print_message, printable, warn
+from maxrm.cli.output import printable, warn
+from maxrm.cli.staged_results import check_complete
 from maxrm.client import Client
 
 
@@ -15,16 +16,4 @@ def command(job: str, to: str | None) -> int:
         print(printable(path))
     if not fetched.files and not fetched.missing:
         warn(f"job {job} has nothing to fetch: it was fetched before, or never ran to an end")
-    return 0 if _is_whole(job, fetched.missing) else 1
-
-
-def fetch_quietly(client: Client, job: str) -> bool:
-    """Fetch quietly. False, with a complaint, if the job did not make all that it should."""
-    return _is_whole(job, client.fetch(job).missing)
-
-
-def _is_whole(job: str, missing: tuple[str, ...]) -> bool:
-    if missing:
-        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
-        print_message(f"job {job} did not make {', '.join(missing[:5])}{more}; check --stage-out")
-    return not missing
+    return 0 if check_complete(job, fetched.missing) else 1

@@ -9,13 +9,12 @@ from maxrm.cli.pool_output import pool_option
 @click.option("--install", is_flag=True, help="Only add maxrm to your desktop's menu.")
 def command(pool: str | None, install: bool) -> int:
     """Open the desktop program."""
+    from maxrm.client.desktop.entries import install_menu_entry
+    from maxrm.gui.start import ICON_FILE, application
+
     if install:
-        from maxrm.gui.desktop_entry import install_launcher
-
-        print(printable(str(install_launcher())))
+        print(printable(install_menu_entry(ICON_FILE.read_bytes())))
         return 0
-    from maxrm.gui.start import application
-
     app = application("pyqtgraph")
     from maxrm.gui.window import run
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from maxrm.cli.options.values import DURATION, SIZE, Parsed
 from maxrm.cli.output import json_option, print_json, print_table, printable
-from maxrm.client.desktop import owner
+from maxrm.client.desktop import entries, owner
 from maxrm.model.errors import Unavailable
 from maxrm.model.pools.lending import Lending, OwnerStatus, parse_hours
 from maxrm.model.units import format_duration, format_size
@@ -139,7 +139,7 @@ def install(accounts: Sequence[str]) -> None:
 @command.command()
 def uninstall() -> None:
     """Stop starting the watcher with your desktop sessions."""
-    if not owner.uninstall():
+    if not entries.uninstall_watcher():
         print("The watcher was not installed.", file=sys.stderr)
 
 

@@ -1,10 +1,9 @@
 import click
 
-from maxrm.cli.interactive import run_interactively, x11_option
-from maxrm.cli.options.job_flags import BATCH_ONLY, COMMAND_SETTINGS, job_flags, job_spec
+from maxrm.cli.interactive import NOT_OFFERED, run_interactively, x11_option
+from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
 from maxrm.model.options.flags import Fields
 
-NOT_OFFERED = BATCH_ONLY | {"checkpoint-every"}
 FOR_BATCH = "is for batch jobs; use 'maxrm submit'"
 
 

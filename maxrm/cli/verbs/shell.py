@@ -2,9 +2,8 @@ import os
 
 import click
 
-from maxrm.cli.interactive import run_interactively, x11_option
+from maxrm.cli.interactive import NOT_OFFERED, run_interactively, x11_option
 from maxrm.cli.options.job_flags import job_flags, job_spec
-from maxrm.cli.verbs.run import NOT_OFFERED
 from maxrm.model.options.flags import Fields
 
 

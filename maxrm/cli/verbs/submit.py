@@ -37,8 +37,8 @@ def command(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool
         _submit_file(words, fields, dry_run, as_json)
         return
     spec = job_spec(words, fields)
-    for slip in likely_mistakes(spec):
-        warn(slip)
+    for mistake in likely_mistakes(spec):
+        warn(mistake)
     if dry_run:
         _print_plan([spec], as_json)
         return

@@ -14,13 +14,13 @@ from maxrm.cli.output import printable
 @click.option("--install", is_flag=True, help="Only have it start with your desktop sessions.")
 def command(accounts: tuple[str, ...], install: bool) -> int:
     """Show this machine's guests in the tray, and do the work of 'owner watch'."""
+    from maxrm.client.desktop import entries, owner
+    from maxrm.gui.start import ICON_FILE, application
+
+    owner.require_lending_support()
     if install:
-        from maxrm.gui.desktop_entry import install_tray
-
-        print(printable(str(install_tray(accounts))))
+        print(printable(entries.install_tray(accounts, ICON_FILE.read_bytes())))
         return 0
-    from maxrm.gui.start import application
-
     app = application()
     from maxrm.gui.tray.icon import run
 

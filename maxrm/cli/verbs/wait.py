@@ -3,7 +3,7 @@ import click
 from maxrm.cli.job_output import ending_text, failures_text, jobs_argument, jobs_json, state_text
 from maxrm.cli.options.values import DURATION
 from maxrm.cli.output import json_option, print_message, print_plain_json, printable
-from maxrm.cli.verbs.fetch import fetch_quietly
+from maxrm.cli.staged_results import fetch_quietly
 from maxrm.client import Client, JobInfo
 from maxrm.model.errors import TimedOut
 from maxrm.model.units import format_duration

@@ -1,8 +1,7 @@
 import click
 
-from maxrm.cli.interactive import run_interactively
+from maxrm.cli.interactive import NOT_OFFERED, run_interactively
 from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
-from maxrm.cli.verbs.run import NOT_OFFERED
 from maxrm.model.options.flags import Fields
 
 

@@ -1,37 +1,24 @@
-"""This machine as its owner sees it. Nothing here needs a scheduler, or joining a pool.
+"""The calls for the owner of this workstation. They need no scheduler and no membership.
 
 A machine may be in several pools. Each call goes to all of them, and returns each one's status.
 """
 
 import os
-import pwd
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
+from maxrm.client.desktop import entries
 from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
-from maxrm.model.pools.lending import Guest, Lending, OwnerStatus
-from maxrm.wire.folders import config_folder
+from maxrm.model.platforms import require_linux
+from maxrm.model.pools.lending import Lending, OwnerStatus
 from maxrm.wire.messages import owner
-from maxrm.wire.stored import write_atomically
 
-__all__ = [
-    "Guest",
-    "Lending",
-    "OwnerStatus",
-    "become_watcher",
-    "claim",
-    "install",
-    "lend",
-    "release",
-    "status",
-    "uninstall",
-    "watching",
-]
 
-_AUTOSTART_FILE = "maxrm-owner-watch.desktop"
+def require_lending_support() -> None:
+    require_linux("lending a machine to a pool", "this one can only submit and follow jobs")
 
 
 def status() -> list[OwnerStatus]:
@@ -40,7 +27,7 @@ def status() -> list[OwnerStatus]:
 
 
 def claim(for_s: float | None = None) -> list[OwnerStatus]:
-    """Send the guests away, and take no more until `release` or for `for_s`."""
+    """Make the guests leave, and take no more until `release`, or for `for_s` seconds."""
     return _ask_all(owner.Claim(for_s))
 
 
@@ -56,6 +43,7 @@ def lend(lending: Lending) -> list[OwnerStatus]:
 
 def _ask_all(request: owner.OwnerRequest) -> list[OwnerStatus]:
     """A failure in one pool is raised only after the others have had the request."""
+    require_lending_support()
     answers, errors, dedicated = [], [], []
     for link in filter(None, map(owner.dial, owner.listening())):
         with link:
@@ -82,6 +70,9 @@ def _ask_all(request: owner.OwnerRequest) -> list[OwnerStatus]:
 
 
 def _uids(accounts: Sequence[str]) -> list[int]:
+    require_lending_support()
+    import pwd
+
     uids = []
     for account in accounts:
         try:
@@ -100,6 +91,7 @@ def watching(
     Only the pools that `accounts` run are told, or all if none is named. Raises Unavailable if
     the session cannot be sensed. The thread calls `on_end` as it ends, with the cause if it failed.
     """
+    require_lending_support()
     from maxrm.monitor_slave.desktop.watcher import Watcher
 
     watcher = Watcher(_uids(accounts))
@@ -123,44 +115,12 @@ def watching(
 
 
 def become_watcher(accounts: Sequence[str] = ()) -> NoReturn:
-    """Replace this process with a watcher, which then holds nothing that it does not need."""
+    """Replace this process with a watcher, which then has only its own small imports loaded."""
     words = ["-P", "-m", "maxrm.monitor_slave.desktop", *map(str, _uids(accounts))]
     os.execv(sys.executable, [sys.executable, *words])
 
 
-def _autostart_path() -> str:
-    return os.path.join(os.path.dirname(config_folder()), "autostart", _AUTOSTART_FILE)
-
-
-def desktop_word(word: str) -> str:
-    """One argument of an Exec line: quoted, then escaped as every value of the file is."""
-    quoted = "".join(f"\\{char}" if char in '"`$\\' else char for char in word)
-    return '"' + quoted.replace("\\", "\\\\").replace("\n", "\\n").replace("%", "%%") + '"'
-
-
 def install(accounts: Sequence[str] = ()) -> str:
     """Start a watcher with each of the caller's desktop sessions. Returns the entry's path."""
-    _uids(accounts)
-    words = [sys.executable, "-P", "-m", "maxrm", "owner", "watch"]
-    words += [f"--account={account}" for account in accounts]
-    lines = [
-        "[Desktop Entry]",
-        "Type=Application",
-        "Name=maxrm idle watcher",
-        "Comment=Stops guest jobs as soon as you use this machine",
-        f"Exec={' '.join(map(desktop_word, words))}",
-        "NoDisplay=true",
-    ]
-    path = _autostart_path()
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    write_atomically(path, os.fsencode("".join(f"{line}\n" for line in lines)))
-    return path
-
-
-def uninstall() -> bool:
-    """Remove the autostart entry. False if there was none."""
-    try:
-        os.unlink(_autostart_path())
-    except FileNotFoundError:
-        return False
-    return True
+    _uids(accounts)  # refuses an account that does not exist
+    return entries.install_watcher(accounts)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from maxrm.client.interactive.interrupted import Interrupted
 from maxrm.model.spec import Interactive
 from maxrm.wire.channels.terminal_modes import read_modes
 from maxrm.wire.messages.terminal import STDERR
@@ -18,14 +19,9 @@ _FORWARDED = (
 )  # fmt: skip
 
 
-class Interrupted(KeyboardInterrupt):
-    """A signal came when there was no job to pass it to."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
 class Console:
+    """The caller's three streams, and the mode of its terminal if they are one."""
+
     def __init__(self, stdin: int | None, stdout: int, stderr: int, pty: bool | None) -> None:
         self.stdout, self.stderr = stdout, stderr
         keyboard = stdin if stdin is not None and os.isatty(stdin) else None
@@ -37,6 +33,7 @@ class Console:
         self._cooked: list[Any] | None = None
 
     def wiring(self, x11: bool) -> Interactive:
+        """How the job's streams must be set up to match the caller's."""
         merged = os.path.sameopenfile(self.stdout, self.stderr)
         inside = os.environ.get("MAXRM_JOB_ID")
         if not self.pty:
@@ -59,14 +56,14 @@ class Console:
                     return termios.tcgetwinsize(fd)
         return 24, 80
 
-    def grab(self) -> None:
-        """Pass every key on as it is, for the job's terminal to interpret."""
+    def enter_raw_mode(self) -> None:
+        """Make the terminal raw, so that the job's terminal interprets every key."""
         if self._keyboard is not None and self._cooked is None:
             with suppress(termios.error):
                 self._cooked = termios.tcgetattr(self._keyboard)
                 tty.setraw(self._keyboard, termios.TCSADRAIN)
 
-    def release(self) -> None:
+    def restore_mode(self) -> None:
         if self._keyboard is not None and self._cooked is not None:
             with suppress(termios.error):
                 termios.tcsetattr(self._keyboard, termios.TCSADRAIN, self._cooked)
@@ -108,7 +105,7 @@ class SignalForwarder:
                 for number in (*_FORWARDED, signal.SIGWINCH, signal.SIGTSTP):
                     if signal.getsignal(number) not in (signal.SIG_IGN, None):  # as under nohup
                         stack.callback(signal.signal, number, signal.signal(number, self._note))
-                # Once sent to the background, find the end of input rather than stop.
+                # In the background, a read must then fail instead of stopping this process.
                 before = signal.signal(signal.SIGTTIN, signal.SIG_IGN)
                 stack.callback(signal.signal, signal.SIGTTIN, before or signal.SIG_DFL)
             yield

@@ -1,9 +1,10 @@
 """Runs a job as if it were here, following it through moves, restarts and take-overs."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,22 +12,19 @@ from maxrm.client.interactive.console import Console, SignalForwarder
 from maxrm.client.interactive.streams import ClientStreams
 from maxrm.client.jobs.launcher_channel import ChannelLost, LauncherChannel
 from maxrm.model.errors import MaxrmError, Unavailable
-from maxrm.model.jobs import Attempt, JobInfo
+from maxrm.model.jobs import Attempt, JobInfo, Submitted
 from maxrm.model.spec import JobSpec
 from maxrm.wire.messages.link import Terminal
 from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT
 from maxrm.wire.rpc.client import RpcClient
 from maxrm.wire.rpc.requests import AwaitJobs, ChangeJobs, JobPage, ListJobs, Request
 
-if TYPE_CHECKING:
-    from maxrm.client.api import Client
-
-_SHORT_OUTAGE_S = 3.0  # a break that is mended sooner is not mentioned
-_GIVE_UP_S = 600.0  # as long as the supervisor's
+_SHORT_OUTAGE_S = 3.0  # the user is not told of a shorter one
+_GIVE_UP_S = 600.0  # as long as the supervisor waits for its client
 
 
 def run(
-    client: "Client",
+    submit: Callable[[JobSpec], Submitted],
     connection: RpcClient,
     spec: JobSpec,
     *,
@@ -50,18 +48,18 @@ def run(
             display = LocalDisplay()
             stack.callback(display.close)
         stack.enter_context(signals.caught())
-        stack.callback(console.release)
+        stack.callback(console.restore_mode)
         streams = ClientStreams(console, signals, display)
         follower = _JobFollower(connection, console, signals, streams)
         stack.callback(follower.close)
-        submitted = client.submit(replace(spec, interactive=console.wiring(x11)))
+        submitted = submit(replace(spec, interactive=console.wiring(x11)))
         try:
             for warning in submitted.warnings:
                 console.notify(f"warning: {warning}")
             job = follower.follow(submitted.id)
         except BaseException:
-            console.release()
-            with suppress(MaxrmError):  # then the job's host gives it up by itself
+            console.restore_mode()
+            with suppress(MaxrmError):  # then the job's host ends it by itself
                 _call_with_short_timeout(connection, ChangeJobs("cancel", (submitted.id,)), None)
             raise
     if failure := streams.failure:
@@ -70,7 +68,7 @@ def run(
 
 
 def _call_with_short_timeout(connection: RpcClient, request: Request, reply: Any) -> Any:
-    """Raises Unavailable soon. The connection's own timeout belongs to all of its threads."""
+    """Call on a copy of the connection, because other threads share its own timeout."""
     brief = copy(connection)
     brief.timeout_s = _SHORT_OUTAGE_S
     answer: Any = brief.call(request, reply)
@@ -95,29 +93,31 @@ class _JobFollower:
         self._console, self._signals, self._streams = console, signals, streams
         self._channel = LauncherChannel(connection)
         self._channel_used = False
-        self._complained = False
+        self._outage_reported = False
 
     def close(self) -> None:
         self._channel.close()
 
     def follow(self, id: str) -> JobInfo:
-        attended = seen = 0
+        relayed = seen = 0
         while True:
-            job: JobInfo = self._ask(AwaitJobs((id,), "started", seen), list[JobInfo])[0]
+            job: JobInfo = self._call_with_retries(
+                AwaitJobs((id,), "started", seen), list[JobInfo]
+            )[0]
             if job.ended:
                 return job
-            if not (attempt := _next_attempt(job, attended)):
+            if not (attempt := _next_attempt(job, relayed)):
                 seen = job.attempts[-1].number
                 continue
-            if attended:
+            if relayed:
                 self._console.notify(f"job {id} moved to {attempt.host}")
-            attended = seen = attempt.number
+            relayed = seen = attempt.number
             self._streams.begin_attempt()
-            self._attend(id, attempt)
+            self._relay_attempt(id, attempt)
             self._signals.forwarding = False
             self._streams.end_attempt()
 
-    def _attend(self, id: str, attempt: Attempt) -> None:
+    def _relay_attempt(self, id: str, attempt: Attempt) -> None:
         """Relay until the attempt has finished, or its streams are known to be lost."""
         broke_at = time.monotonic()
         while True:
@@ -125,24 +125,24 @@ class _JobFollower:
             dialled_at = time.monotonic()
             try:
                 self._streams.relay(self._channel)
-                self._complained = False
+                self._outage_reported = False
                 return
             except ChannelLost as error:
                 trouble = error
             if self._streams.finished and trouble.reason == NO_SUCH_ATTEMPT:
                 return
             if self._streams.heard_at > dialled_at:
-                broke_at, self._complained = time.monotonic(), False
+                broke_at, self._outage_reported = time.monotonic(), False
             else:
                 time.sleep(min(0.05 + time.monotonic() - broke_at, 1.0))
             away_s = time.monotonic() - broke_at
             if away_s > _SHORT_OUTAGE_S:
-                self._complain(str(trouble))
-            job = self._ask(ListJobs((id,), ended=True), JobPage).jobs[0]
+                self._report_outage(str(trouble))
+            job = self._call_with_retries(ListJobs((id,), ended=True), JobPage).jobs[0]
             if job.ended:
                 return
-            hopeless = trouble.reason == NO_SUCH_ATTEMPT or away_s > _SHORT_OUTAGE_S
-            if hopeless and _next_attempt(job, attempt.number):
+            is_lost = trouble.reason == NO_SUCH_ATTEMPT or away_s > _SHORT_OUTAGE_S
+            if is_lost and _next_attempt(job, attempt.number):
                 if not self._streams.finished:
                     self._console.notify(f"the last output on {attempt.host} may be lost")
                 return
@@ -156,8 +156,8 @@ class _JobFollower:
         self._channel_used = True
         self._channel.dial(host, service)
 
-    def _ask(self, request: Request, reply: Any) -> Any:
-        """Outwaits the absence of any scheduler, while Ctrl-C still works."""
+    def _call_with_retries(self, request: Request, reply: Any) -> Any:
+        """Repeat the request while no scheduler answers. Ctrl-C works meanwhile."""
         heard_at = time.monotonic()
         while True:
             try:
@@ -165,11 +165,11 @@ class _JobFollower:
             except Unavailable:
                 if time.monotonic() - heard_at > _GIVE_UP_S:
                     raise
-                self._complain("no scheduler answers")
+                self._report_outage("no scheduler answers")
 
-    def _complain(self, trouble: str) -> None:
+    def _report_outage(self, trouble: str) -> None:
         self._signals.forwarding = False
-        if not self._complained:
-            self._complained = True
+        if not self._outage_reported:
+            self._outage_reported = True
             self._console.notify(f"reconnecting ({trouble}); Ctrl-C gives up")
-        self._console.release()
+        self._console.restore_mode()

@@ -1,4 +1,4 @@
-"""Joins the caller's descriptors to one attempt after another."""
+"""Connects the caller's file descriptors to the streams of one attempt after another."""
 
 import errno
 import os
@@ -28,53 +28,53 @@ class ClientStreams:
         self._loop = loop = Loop()
         self._session = wire.TerminalSession()
         self._bridges: DisplayBridges | None = None
-        self._untaken = bytearray()
-        self.finished = self._parted = False
+        self._unread_input = bytearray()
+        self.finished = self._bye_received = False
         self.heard_at = 0.0  # from the supervisor
         self._input = None
         if console.stdin is not None:
-            self._input = Source(loop, console.stdin, STDIN, self._say_input)
+            self._input = Source(loop, console.stdin, STDIN, self._send_input)
         self._outputs = {
-            STDOUT: Sink(loop, console.stdout, STDOUT, self._say),
-            STDERR: Sink(loop, console.stderr, STDERR, self._say),
+            STDOUT: Sink(loop, console.stdout, STDOUT, self._send),
+            STDERR: Sink(loop, console.stderr, STDERR, self._send),
         }
         loop.add_reader(signals.fd, self._pass_signals)
 
     @property
     def failure(self) -> OSError | None:
-        """Why output was lost, unless its reader merely left."""
+        """The error that lost output, unless its reader only closed the stream."""
         errors = (sink.error for sink in self._outputs.values() if sink.error)
         return next((e for e in errors if e.errno not in (errno.EPIPE, errno.EIO)), None)
 
     def begin_attempt(self) -> None:
         self._session = wire.TerminalSession()
-        self.finished = self._parted = False
+        self.finished = self._bye_received = False
         if self._console.pty:
-            self._say(wire.Resize(*self._console.size()))
-        if self._untaken:
-            self._say(wire.Data(STDIN, bytes(self._untaken)))
+            self._send(wire.Resize(*self._console.size()))
+        if self._unread_input:
+            self._send(wire.Data(STDIN, bytes(self._unread_input)))
         if not self._input or self._input.ended:
-            self._say(wire.Data(STDIN, b""))
+            self._send(wire.Data(STDIN, b""))
         for stream, sink in self._outputs.items():
             if sink.ended:
-                self._say(wire.Shut(stream))
+                self._send(wire.Shut(stream))
         if self._display:
             from maxrm.client.interactive import x11
 
-            self._bridges = x11.DisplayBridges(self._loop, self._display, self._say)
+            self._bridges = x11.DisplayBridges(self._loop, self._display, self._send)
 
     def relay(self, channel: LauncherChannel) -> None:
-        """Until the attempt has finished. Raises HungUp; then call it with a new channel."""
+        """Relay until the attempt has finished. After ChannelLost, call it with a new channel."""
         reader: FrameReader[wire.Segment] = FrameReader(wire.Segment)
         self._session.resume(channel.send)
         self._loop.add_reader(channel.fileno(), lambda: None)
         try:
-            while not self._parted:
+            while not self._bye_received:
                 data = channel.receive()
                 if data:
                     self.heard_at = time.monotonic()
                     self._signals.forwarding = True
-                    self._console.grab()
+                    self._console.enter_raw_mode()
                     for segment in reader.feed(data):
                         if message := self._session.receive(segment):
                             self._handle(message)
@@ -90,13 +90,13 @@ class ClientStreams:
         while not all(sink.idle for sink in self._outputs.values()):
             self._loop.run_once()
 
-    def _say(self, message: wire.TerminalMessage) -> None:
+    def _send(self, message: wire.TerminalMessage) -> None:
         self._session.send(message)
 
-    def _say_input(self, message: wire.TerminalMessage) -> None:
+    def _send_input(self, message: wire.TerminalMessage) -> None:
         if isinstance(message, wire.Data):
-            self._untaken += message.data
-        self._say(message)
+            self._unread_input += message.data
+        self._send(message)
 
     def _handle(self, message: wire.TerminalMessage) -> None:
         match message:
@@ -106,33 +106,33 @@ class ClientStreams:
             case wire.Data() if message.stream in self._outputs:
                 self._outputs[message.stream].put(message.data)
             case wire.Taken() if self._input:
-                del self._untaken[: message.count]
+                del self._unread_input[: message.count]
                 self._input.taken(message.count)
             case wire.DisplayOpened() if self._bridges:
                 self._bridges.open(message.stream)
             case wire.Bye():
-                self._parted = True
+                self._bye_received = True
             case wire.Finished():
                 self.finished = True
-                self._say(wire.Bye())
+                self._send(wire.Bye())
                 if self._input:
-                    self._untaken[:0] = message.unread
+                    self._unread_input[:0] = message.unread
                     self._input.taken(-len(message.unread))
 
     def _pass_signals(self) -> None:
         for number in self._signals.take():
             if number == signal.SIGWINCH:
-                self._say(wire.Resize(*self._console.size()))
+                self._send(wire.Resize(*self._console.size()))
             elif number == signal.SIGTSTP:
                 self._suspend()
             else:
-                self._say(wire.Signal(number.name))
+                self._send(wire.Signal(number.name))
 
     def _suspend(self) -> None:
         # The job has no shell above it, so the kernel would ignore SIGTSTP there.
-        self._say(wire.Signal("SIGSTOP"))
-        self._console.release()
+        self._send(wire.Signal("SIGSTOP"))
+        self._console.restore_mode()
         time.sleep(0.1)  # ZeroMQ's thread stops too, and cannot be asked whether it has sent
         os.kill(os.getpid(), signal.SIGSTOP)
-        self._say(wire.Signal("SIGCONT"))
-        self._say(wire.Resize(*self._console.size()))
+        self._send(wire.Signal("SIGCONT"))
+        self._send(wire.Resize(*self._console.size()))

@@ -1,4 +1,4 @@
-"""Leads a job's X connections to the caller's display. The cookie never leaves this host."""
+"""Forwards a job's X11 connections to the caller's display. The cookie never leaves this host."""
 
 import os
 import re
@@ -20,7 +20,7 @@ def _padded(data: bytes) -> bytes:
 
 
 def with_cookie(opening: bytes, cookie: bytes) -> bytes | None:
-    """A client's first bytes with other credentials, or None while its own are incomplete."""
+    """Put the cookie into an X client's opening message. Returns None while that is incomplete."""
     if len(opening) < 12:
         return None
     sizes = struct.Struct(">HH" if opening[:1] == b"B" else "<HH")
@@ -43,14 +43,14 @@ class LocalDisplay:
         self.cookie = self._find_cookie()
         try:
             # A server resets when its last client leaves, and would drop the job's first.
-            self._first: socket.socket | None = self._dial()
+            self._first: socket.socket | None = self._open_socket()
         except OSError as error:
             raise InvalidInput(
                 f"cannot open the display {self._name}: {error.strerror or error}; check DISPLAY"
             ) from None
 
     def connect(self) -> socket.socket:
-        connection = self._dial()
+        connection = self._open_socket()
         self.close()
         return connection
 
@@ -59,7 +59,7 @@ class LocalDisplay:
             self._first.close()
             self._first = None
 
-    def _dial(self) -> socket.socket:
+    def _open_socket(self) -> socket.socket:
         if self._host not in ("", "unix") and not self._host.startswith("/"):
             connection = socket.create_connection((self._host, 6000 + self._number), 5)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -89,8 +89,8 @@ class LocalDisplay:
 class DisplayBridges:
     """The X connections of one attempt."""
 
-    def __init__(self, loop: Loop, display: LocalDisplay, say: Send) -> None:
-        self._loop, self._display, self._say = loop, display, say
+    def __init__(self, loop: Loop, display: LocalDisplay, send: Send) -> None:
+        self._loop, self._display, self._send = loop, display, send
         self._bridges: dict[int, Bridge] = {}
         self._openings: dict[int, bytes] = {}
 
@@ -98,12 +98,12 @@ class DisplayBridges:
         try:
             connection = self._display.connect()
         except OSError:
-            self._say(Data(stream, b""))
-            self._say(Shut(stream))
+            self._send(Data(stream, b""))
+            self._send(Shut(stream))
             return
         self._openings[stream] = b""
         self._bridges[stream] = Bridge(
-            self._loop, connection, stream, self._say, lambda: self._bridges.pop(stream)
+            self._loop, connection, stream, self._send, lambda: self._bridges.pop(stream)
         )
 
     def handle(self, message: Data | Taken | Shut) -> None:

@@ -24,7 +24,7 @@ class ChannelLost(ChannelBroken):
 
 
 class LauncherChannel:
-    """Connects to the present master as it is made, so making it early hides the handshake."""
+    """It starts connecting to the master at once, so one that is made early is ready sooner."""
 
     def __init__(self, connection: RpcClient) -> None:
         membership = connection.membership
@@ -33,27 +33,30 @@ class LauncherChannel:
         self._socket = client_socket(
             connection.context, membership.key, membership.address.server_key
         )
-        self._socket.sndhwm = 0  # the ends' windows bound it
+        self._socket.sndhwm = 0  # the flow control of the two ends limits the queue
         self._socket.connect(self._endpoint)
-        self._heard_at = self._nudged_at = time.monotonic()
+        self._heard_at = self._keepalive_at = time.monotonic()
 
     def dial(self, host: str, service: ClientService) -> None:
-        self._heard_at = self._nudged_at = time.monotonic()
-        self._post(Dial(PROTOCOL, host, service))
+        self._heard_at = self._keepalive_at = time.monotonic()
+        self._send_message(Dial(PROTOCOL, host, service))
 
     def fileno(self) -> int:
-        """Signals only what arrives after `receive` has returned None."""
+        """It becomes readable only for data that arrives after `receive` has returned None."""
         return self._socket.fileno()
 
     def send(self, data: bytes) -> None:
-        self._post(Carry(data))
+        self._send_message(Carry(data))
 
     def receive(self) -> bytes | None:
-        """What has arrived, without waiting. Call it every NUDGE_S at least. Raises HungUp."""
+        """Return what has arrived, without waiting. Call it every KEEPALIVE_S at least.
+
+        Raises ChannelLost.
+        """
         now = time.monotonic()
-        if now - max(self._heard_at, self._nudged_at) >= KEEPALIVE_S:
-            self._nudged_at = now
-            self._post(Carry())  # a restarted launcher answers by hanging up
+        if now - max(self._heard_at, self._keepalive_at) >= KEEPALIVE_S:
+            self._keepalive_at = now
+            self._send_message(Carry())  # a restarted launcher answers by hanging up
         while self._socket.poll(0):
             message: ToClient = decode(self._socket.recv(), ToClient)
             self._heard_at = now
@@ -69,7 +72,7 @@ class LauncherChannel:
 
     def conversation(self) -> BlockingChannel:
         def receive() -> bytes:
-            # The caller may have been busy, and the launcher's signs of life dropped meanwhile.
+            # The caller may have been busy, and the launcher's keepalives dropped meanwhile.
             self._heard_at = time.monotonic()
             while (data := self.receive()) is None:
                 self._socket.poll(int(KEEPALIVE_S * 1000))
@@ -78,13 +81,13 @@ class LauncherChannel:
         return BlockingChannel(self.send, receive)
 
     def close(self) -> None:
-        """Says so, or the launcher would take it for the death of this process."""
+        """Send a Hangup first, or the launcher would conclude that this process has died."""
         if not self._socket.closed:
-            self._post(Hangup())
+            self._send_message(Hangup())
             self._socket.close(linger=0)
 
-    def _post(self, message: Dial | Carry | Hangup) -> None:
+    def _send_message(self, message: Dial | Carry | Hangup) -> None:
         try:
             self._socket.send(encode(message), zmq.NOBLOCK)
         except zmq.Again:
-            self._heard_at -= _SILENCE_S  # refused at the door, so there is no queue
+            self._heard_at -= _SILENCE_S  # the handshake was refused, so nothing is queued

@@ -1,15 +1,14 @@
-"""A batch job's output, read on the job's host, so that no folder has to be shared."""
+"""Reads a batch job's output on the job's host, so that no folder has to be shared."""
 
 import errno
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from maxrm.client.jobs.launcher_channel import LauncherChannel
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
+from maxrm.model.platforms import DEV_NULL, is_unix
 from maxrm.staging import names
 from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
 from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES, read_range
@@ -17,22 +16,21 @@ from maxrm.wire.messages.link import Files
 from maxrm.wire.messages.streams import Range, ReadRange
 from maxrm.wire.rpc.client import RpcClient
 
-if TYPE_CHECKING:
-    from maxrm.client.api import Client
+GetJob = Callable[[str], JobInfo]
 
 _POLL_S = 0.1
-_ASKING_S = 0.5
+_REFRESH_S = 0.5
 _TAIL_BYTES = 256
 
 
-def log_size(client: "Client", connection: RpcClient, job: str, *, stderr: bool = False) -> int:
-    """How many bytes of output a job or task has so far."""
-    with closing(_LogReader(client, connection, job, stderr)) as log:
+def log_size(get_job: GetJob, connection: RpcClient, job: str, *, stderr: bool = False) -> int:
+    """How many bytes of output a job or task has written so far."""
+    with closing(_LogReader(get_job, connection, job, stderr)) as log:
         return log.read(0, 0).file_size
 
 
 def logs(
-    client: "Client",
+    get_job: GetJob,
     connection: RpcClient,
     job: str,
     *,
@@ -50,7 +48,7 @@ def logs(
         raise InvalidInput("a range of a log cannot be negative")
     left = 2**63 if size is None else size
     tail = b""
-    with closing(_LogReader(client, connection, job, stderr, patient=follow)) as log:
+    with closing(_LogReader(get_job, connection, job, stderr, following=follow)) as log:
         starts = log.starts
         while left:
             if log.starts != starts:
@@ -76,30 +74,31 @@ def logs(
 class _LogReader:
     def __init__(
         self,
-        client: "Client",
+        get_job: GetJob,
         connection: RpcClient,
         job: str,
         stderr: bool,
-        patient: bool = False,
+        following: bool = False,
     ) -> None:
-        self._client, self._connection = client, connection
-        self._stderr, self._patient = stderr, patient
-        self.job = _readable(client.job(job))
-        self._asked_at = time.monotonic()
+        self._get_job, self._connection = get_job, connection
+        self._stderr, self._following = stderr, following
+        self.job = _readable(get_job(job))
+        self._refreshed_at = time.monotonic()
         self._channel: LauncherChannel | None = None
-        self._talk: BlockingChannel | None = None
+        self._messages: BlockingChannel | None = None
         self._host: str | None = None
         self._unreachable: str | None = None
-        self._spooled: dict[str, tuple[str, str]] | None = None  # each log's keeper and content
+        self._spooled: dict[str, tuple[str, str]] | None = None  # each log's host and content
 
     @property
     def starts(self) -> int:
+        """How often the job has started from its beginning, which may have rewritten the log."""
         return sum(bool(each.started_at) and not each.restored for each in self.job.attempts)
 
     def refresh(self) -> None:
-        if time.monotonic() - self._asked_at > _ASKING_S:
-            self.job = self._client.job(self.job.id)
-            self._asked_at = time.monotonic()
+        if time.monotonic() - self._refreshed_at > _REFRESH_S:
+            self.job = self._get_job(self.job.id)
+            self._refreshed_at = time.monotonic()
 
     def read(self, offset: int, size: int) -> Range:
         job = self.job
@@ -108,7 +107,7 @@ class _LogReader:
         if not hosts or not path:
             return Range(b"", 0)
         try:
-            if job.spool and path != os.devnull:
+            if job.spool and path != DEV_NULL:
                 return self._read_staged(hosts[-1], path, offset, size)
             return self._read(hosts[-1], ReadRange(path, offset, size))
         except (OSError, Declined) as error:
@@ -118,18 +117,18 @@ class _LogReader:
             cause = error.strerror if isinstance(error, OSError) else error
             raise kind(f"cannot read job {job.id}'s {path} on {hosts[-1]}: {cause}") from None
         except ChannelBroken as error:
-            if self._patient and not job.ended:
-                time.sleep(_ASKING_S)
+            if self._following and not job.ended:
+                time.sleep(_REFRESH_S)
                 return Range(b"", 0)
             raise Unavailable(f"cannot read job {job.id}'s output: {error}") from None
 
     def close(self) -> None:
         if self._channel:
             self._channel.close()
-        self._channel = self._talk = None
+        self._channel = self._messages = None
 
     def _read_staged(self, host: str, path: str, offset: int, size: int) -> Range:
-        """It is in the scratch folder, then in the spool, and once fetched at its own path."""
+        """The log is in the scratch folder, then in the spool, and at its own path once fetched."""
         job = self.job
         name = "stdout" if path == job.output else "stderr"
         if not job.ended:
@@ -137,23 +136,25 @@ class _LogReader:
         if self._spooled is None:
             from maxrm.client.jobs.staging import SpoolClient
 
-            with closing(SpoolClient(self._connection)) as keepers:
-                found = keepers.results_of(job)
+            with closing(SpoolClient(self._connection)) as spools:
+                found = spools.results_of(job)
             self._spooled = {e.path: (found[0], e.content) for e in found[1].logs} if found else {}
         if name not in self._spooled:
+            if not is_unix():  # it was fetched on another machine
+                return self._read(host, ReadRange(path, offset, size))
             return read_range(path, offset, size)
-        keeper, content = self._spooled[name]
-        return self._read(keeper, ReadRange(names.content_path(content), offset, size))
+        spool_host, content = self._spooled[name]
+        return self._read(spool_host, ReadRange(names.content_path(content), offset, size))
 
     def _read(self, host: str, wanted: ReadRange) -> Range:
-        maybe_here = os.path.isabs(wanted.path)
+        maybe_here = wanted.path.startswith("/") and is_unix()
         address = self._connection.membership.address
         is_here = address.embedded and host in address.schedulers  # and not on a cluster
         if maybe_here and (is_here or host == self._unreachable):
             return read_range(wanted.path, wanted.offset, wanted.size)
         for tries_left in (2, 1, 0):
             try:
-                return self._ask(host, wanted)
+                return self._request(host, wanted)
             except ChannelBroken as error:
                 self.close()
                 if tries_left and not getattr(error, "reason", ""):
@@ -168,14 +169,14 @@ class _LogReader:
                 break
         return piece
 
-    def _ask(self, host: str, wanted: ReadRange) -> Range:
-        if not self._talk or host != self._host:
+    def _request(self, host: str, wanted: ReadRange) -> Range:
+        if not self._messages or host != self._host:
             self.close()
             self._channel, self._host = LauncherChannel(self._connection), host
             self._channel.dial(host, Files())
-            self._talk = self._channel.conversation()
-        self._talk.send(wanted)
-        return self._talk.receive(Range)
+            self._messages = self._channel.conversation()
+        self._messages.send(wanted)
+        return self._messages.receive(Range)
 
 
 def _readable(job: JobInfo) -> JobInfo:

@@ -3,6 +3,8 @@
 from contextlib import closing
 
 from maxrm.model.errors import MaxrmError
+from maxrm.model.platforms import is_linux
+from maxrm.model.pools.config import EMBEDDED_NAME
 from maxrm.model.status import PoolStatus
 from maxrm.pool.state import memberships
 from maxrm.wire.rpc import requests
@@ -12,7 +14,8 @@ from maxrm.wire.rpc.client import RpcClient
 def unfinished_ids() -> list[str]:
     """The caller's unfinished jobs in the default pool; none if it does not answer at once."""
     try:
-        entry = memberships.find_entry(memberships.chosen_name(None))
+        name = memberships.chosen_name(None)
+        entry = memberships.find_entry(name) if name != EMBEDDED_NAME or is_linux() else None
         if entry is None:
             return []
         with closing(RpcClient(entry.membership, timeout_s=0.5)) as connection:

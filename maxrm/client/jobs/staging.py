@@ -5,7 +5,6 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from maxrm.model.errors import InvalidInput, MaxrmError, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
 from maxrm.model.spec import JobSpec
 from maxrm.model.staging import Fetched
+from maxrm.model.status import PoolStatus
 from maxrm.model.tasks import expansion
 from maxrm.staging import job_paths, names, trees
 from maxrm.staging.transfer import ask_for, get_tree, put_tree
@@ -22,29 +22,27 @@ from maxrm.wire.messages.link import Spool
 from maxrm.wire.messages.staging import DropTrees, Tree, TreeEntry
 from maxrm.wire.messages.streams import Stored
 from maxrm.wire.rpc.client import RpcClient
-
-if TYPE_CHECKING:
-    from maxrm.client.api import Client
+from maxrm.wire.rpc.requests import GetStatus
 
 SHARED_BYTES = 64 * 1024 * 1024
 
 
-def spool(client: "Client", connection: RpcClient, spec: JobSpec) -> JobSpec:
-    """The completed job, with its inputs now safe on the scheduler hosts."""
+def spool(connection: RpcClient, spec: JobSpec) -> JobSpec:
+    """Copy the job's inputs to the scheduler hosts, and return the job with its `spool` set."""
     if spec.cluster:
         raise InvalidInput("files cannot be staged to a cluster; copy them there", "stage_in")
     tree = list_inputs(spec)
-    client.status()  # finds the master
+    connection.call(GetStatus(), PoolStatus)  # finds the master
     id = os.urandom(12).hex()
     sources = {entry.content: entry.path for entry in tree.entries if entry.kind == "file"}
     errors: list[MaxrmError] = []
-    with closing(SpoolClient(connection)) as keepers:
-        for host in keepers.hosts:
+    with closing(SpoolClient(connection)) as spools:
+        for host in spools.hosts:
             try:
-                put_tree(keepers.talk(host), names.inputs(id), tree, sources.__getitem__)
+                put_tree(spools.channel_to(host), names.inputs(id), tree, sources.__getitem__)
             except MaxrmError as error:
                 errors.append(error)
-    if len(errors) == len(keepers.hosts):
+    if len(errors) == len(spools.hosts):
         kind = Unavailable if isinstance(errors[0], ChannelBroken) else Refused
         raise kind(f"cannot spool the job's inputs: {errors[0]}")
     return replace(spec, spool=id)
@@ -72,7 +70,7 @@ def list_inputs(spec: JobSpec) -> Tree:
 
 
 def _sources(spec: JobSpec, rewritten: set[str]) -> Iterator[str]:
-    """Also adds to `rewritten` the paths that are staged out."""
+    """Yield each path to stage in, and add to `rewritten` each path that is staged out."""
     lines: tuple[str | None, ...] = spec.lines or (None,) * len(spec.tasks)
     for task, line in zip(spec.tasks, lines, strict=True) if spec.tasks else [(None, None)]:
         who = expansion.TaskIdentity(0, task, line, os.environ.get("USER", ""))
@@ -100,41 +98,43 @@ def _sources(spec: JobSpec, rewritten: set[str]) -> Iterator[str]:
 
 
 class SpoolClient:
-    """Conversations with the user's spool on each scheduler host, opened as they are needed."""
+    """Channels to the user's spool on each scheduler host, opened as they are needed."""
 
     def __init__(self, connection: RpcClient) -> None:
         self._connection = connection
         everyone = connection.membership.address.schedulers
         self.hosts = sorted(everyone, key=lambda host: host != connection.master)
         self._channels = ExitStack()
-        self._talks: dict[str, BlockingChannel] = {}
-        self._absent: dict[str, ChannelBroken] = {}
+        self._by_host: dict[str, BlockingChannel] = {}
+        self._unreachable: dict[str, ChannelBroken] = {}
 
-    def talk(self, host: str) -> BlockingChannel:
-        if host not in self._talks:
+    def channel_to(self, host: str) -> BlockingChannel:
+        if host not in self._by_host:
             try:
-                self._talks[host] = self._open(host)
+                self._by_host[host] = self._open(host)
             except ChannelLost as error:
                 if error.reason:
                     raise
-                self._talks[host] = self._open(host)  # an idle runner was just leaving
-        return self._talks[host]
+                self._by_host[host] = self._open(host)  # an idle runner was just exiting
+        return self._by_host[host]
 
     def results_of(self, job: JobInfo) -> tuple[str, Tree] | None:
         """The results of the latest attempt that left any, and a host that has them."""
         found = []
-        for host in self.present():
+        for host in self.reachable_hosts():
             try:
-                if tree := get_tree(self.talk(host), names.results(job.spool or "", job.id)):
+                if tree := get_tree(self.channel_to(host), names.results(job.spool or "", job.id)):
                     found.append((host, tree))
             except ChannelBroken as error:
-                self._absent[host] = error
-        if not self.present():
-            raise Unavailable(f"cannot reach job {job.id}'s results: {self._absent[self.hosts[0]]}")
+                self._unreachable[host] = error
+        if not self.reachable_hosts():
+            raise Unavailable(
+                f"cannot reach job {job.id}'s results: {self._unreachable[self.hosts[0]]}"
+            )
         return max(found, key=lambda each: each[1].attempt, default=None)
 
-    def present(self) -> list[str]:
-        return [host for host in self.hosts if host not in self._absent]
+    def reachable_hosts(self) -> list[str]:
+        return [host for host in self.hosts if host not in self._unreachable]
 
     def close(self) -> None:
         self._channels.close()
@@ -142,18 +142,19 @@ class SpoolClient:
     def _open(self, host: str) -> BlockingChannel:
         channel = self._channels.enter_context(closing(LauncherChannel(self._connection)))
         channel.dial(host, Spool())
-        talk = channel.conversation()
-        get_tree(talk, names.inputs("none"))
-        return talk
+        messages = channel.conversation()
+        get_tree(messages, names.inputs("none"))
+        return messages
 
 
-def fetch(client: "Client", connection: RpcClient, job: str, *, to: str | None = None) -> Fetched:
+def fetch(
+    connection: RpcClient, job: str, jobs: list[JobInfo], *, to: str | None = None
+) -> Fetched:
     """Bring the results and logs of ended jobs or tasks to their folder, or to another.
 
-    They then leave the spool, so fetching again brings nothing. Tasks that have not ended are
-    passed over.
+    `jobs` are those that the id `job` names. Tasks that have not ended are skipped. What is fetched
+    leaves the spool, so fetching again brings nothing.
     """
-    jobs = client.jobs(job)
     staged = [each for each in jobs if each.spool]
     if not staged:
         raise Refused(f"job {job} has nothing for you to fetch: it is not a staged job of yours")
@@ -162,12 +163,12 @@ def fetch(client: "Client", connection: RpcClient, job: str, *, to: str | None =
     files: list[str] = []
     missing: list[str] = []
     fetched: list[str] = []
-    with closing(SpoolClient(connection)) as keepers:
+    with closing(SpoolClient(connection)) as spools:
         try:
             for each in staged:
-                if each.ended and (found := keepers.results_of(each)):
+                if each.ended and (found := spools.results_of(each)):
                     host, tree = found
-                    files += _write_results(keepers.talk(host), tree, each, to)
+                    files += _write_results(spools.channel_to(host), tree, each, to)
                     missing += tree.missing
                     fetched.append(names.results(each.spool or "", each.id))
         except OSError as error:
@@ -176,23 +177,25 @@ def fetch(client: "Client", connection: RpcClient, job: str, *, to: str | None =
                 "again, or with --to"
             ) from None
         finally:
-            _drop(connection, keepers.present() if fetched else [], tuple(fetched))
+            _drop(connection, spools.reachable_hosts() if fetched else [], tuple(fetched))
     return Fetched(tuple(dict.fromkeys(files)), tuple(missing))
 
 
 def _drop(connection: RpcClient, hosts: list[str], trees: tuple[str, ...]) -> None:
-    """On new channels, since an error may have left the others in mid-sentence."""
-    with closing(SpoolClient(connection)) as keepers:
+    """Remove the trees over new channels, since an error may have cut a transfer short."""
+    with closing(SpoolClient(connection)) as spools:
         for host in hosts:
             with suppress(MaxrmError):
-                keepers.talk(host).send(DropTrees(trees))
-                keepers.talk(host).receive(Stored)
+                spools.channel_to(host).send(DropTrees(trees))
+                spools.channel_to(host).receive(Stored)
 
 
-def _write_results(talk: BlockingChannel, tree: Tree, job: JobInfo, to: str | None) -> list[str]:
+def _write_results(
+    messages: BlockingChannel, tree: Tree, job: JobInfo, to: str | None
+) -> list[str]:
     root = os.path.abspath(job.folder if to is None else to)
     files = [entry for entry in tree.entries if entry.kind == "file"]
-    contents = ask_for(talk, (entry.content for entry in (*files, *tree.logs)))
+    contents = ask_for(messages, (entry.content for entry in (*files, *tree.logs)))
     written = []
 
     def write(entry: TreeEntry, path: str) -> None:

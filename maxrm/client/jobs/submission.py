@@ -1,6 +1,11 @@
-"""What a job inherits from the process that submits it."""
+"""Completes a JobSpec with what the job inherits from the process that submits it.
+
+A job runs on Linux. From another system it therefore inherits no OS, architecture or resource
+limits, and from Windows no environment, folder or umask either.
+"""
 
 import os
+import posixpath
 import re
 import stat
 from collections import Counter
@@ -11,7 +16,9 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import MOST_TASKS, JobSpec, check_spec
+from maxrm.model.platforms import DEV_NULL, is_linux, is_unix
+from maxrm.model.spec import MOST_TASKS, JobSpec
+from maxrm.model.spec_checks import check_spec
 from maxrm.model.tasks import expansion
 from maxrm.model.tasks.inheritance import without_enclosing_job
 from maxrm.model.tasks.ulimits import soft_limits
@@ -27,40 +34,52 @@ _SESSION_NAMES = frozenset(
         "OLDPWD", "PWD", "_",
     }
 )  # fmt: skip
+_PLAIN_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+_PLAIN_UMASK = 0o022
 
 
 def complete_spec(spec: JobSpec) -> JobSpec:
-    """The checked job, with what it leaves open taken from this process. Needs no pool."""
-    spec = _conformed(spec)
+    """Check the job, and fill in the fields that it leaves open. This needs no pool."""
+    spec = _with_declared_types(spec)
     check_spec(spec)
-    system = os.uname()
-    environment = spec.environment
-    if environment is None:
-        environment = {
-            key: value
-            for key, value in without_enclosing_job(os.environ).items()
-            if key and key not in _SESSION_NAMES and not key.startswith("XDG_SESSION_")
-        }
-    elif "MAXRM_JOB_ID" in environment:  # a copy of the environment of a job
-        environment = dict(without_enclosing_job(environment))
-    # Naming a host or an OS is being told otherwise.
-    elsewhere = spec.host or spec.cluster
+    system, arch = _default_platform(spec)
     spec = replace(
         spec,
         name=spec.name or os.path.basename(spec.command[0]),
-        environment=environment,
+        environment=_environment(spec.environment),
         folder=absolute_job_path(spec.folder or ""),
         umask=_umask() if spec.umask is None else spec.umask,
-        os=spec.os or ("any" if elsewhere else system.sysname),
-        arch=spec.arch or ("any" if elsewhere or _foreign(spec.os) else system.machine),
+        os=spec.os or system,
+        arch=spec.arch or arch,
         tasks=spec.tasks or tuple(range(1, len(spec.lines) + 1)),
         ulimits=soft_limits() if spec.ulimits is None else spec.ulimits,
     )
     return _with_shared_logs(spec) if len(spec.tasks) > 1 else spec
 
 
+def _default_platform(spec: JobSpec) -> tuple[str, str]:
+    """The OS and architecture of this machine, unless the job is meant for another kind."""
+    if spec.host or spec.cluster or not is_linux():
+        return "any", "any"
+    is_other_os = spec.os is not None and not spec.os.lower().startswith("linux")
+    return "Linux", "any" if is_other_os else os.uname().machine
+
+
+def _environment(given: dict[str, str] | None) -> dict[str, str]:
+    if given is not None:
+        is_copy_of_a_job = "MAXRM_JOB_ID" in given
+        return dict(without_enclosing_job(given)) if is_copy_of_a_job else given
+    if not is_unix():
+        return dict(_PLAIN_ENVIRONMENT)
+    return {
+        key: value
+        for key, value in without_enclosing_job(os.environ).items()
+        if key and key not in _SESSION_NAMES and not key.startswith("XDG_SESSION_")
+    }
+
+
 def _with_shared_logs(spec: JobSpec) -> JobSpec:
-    """The array, prepared so that no task wipes out what another wrote to the same log."""
+    """Prepare an array so that no task truncates a log that another task has written to."""
     lines = spec.lines or (None,) * len(spec.tasks)
     user = os.environ.get("USER", "")
     tasks = (expansion.TaskIdentity(0, *task, user) for task in zip(spec.tasks, lines, strict=True))
@@ -70,7 +89,7 @@ def _with_shared_logs(spec: JobSpec) -> JobSpec:
     if _may_repeat_names(spec):
         streams = (expansion.paths_of(spec, who) for who in tasks)
         logs = Counter(path for paths in streams for path in {paths.output, paths.error})
-        if any(n > 1 and path not in (None, os.devnull, *shared) for path, n in logs.items()):
+        if any(n > 1 and path not in (None, DEV_NULL, *shared) for path, n in logs.items()):
             return replace(spec, append=True)
     old_logs = {}
     for path in shared:
@@ -89,8 +108,8 @@ def _may_repeat_names(spec: JobSpec) -> bool:
     return repeated_line or (spec.dialect == "slurm" and bool(re.search(r"%\d*b", names)))
 
 
-def _conformed(spec: JobSpec) -> JobSpec:
-    """With the types that its fields declare, which making a JobSpec does not check."""
+def _with_declared_types(spec: JobSpec) -> JobSpec:
+    """Convert the fields to their declared types, which a JobSpec's constructor does not check."""
     fields = asdict(spec)
     for field in ("folder", "input", "output", "error", "script_path"):
         fields[field] = _text(fields[field])
@@ -114,16 +133,20 @@ def _text(value: object) -> object:
 
 
 def absolute_job_path(path: str) -> str:
-    """The path as other hosts should know it."""
-    return os.path.normpath(path if os.path.isabs(path) else f"{_folder()}/{path}")
+    """The path as the pool's hosts should know it."""
+    if not path.startswith("/"):
+        if not is_unix():
+            raise InvalidInput(
+                "the pool's hosts do not have this machine's folders; name the job's folder on "
+                "them, as in --chdir /home/you/project",
+                "folder",
+            )
+        path = f"{_current_folder()}/{path}"
+    return posixpath.normpath(path)
 
 
-def _foreign(wanted_os: str | None) -> bool:
-    return wanted_os is not None and not wanted_os.lower().startswith(os.uname().sysname.lower())
-
-
-def _folder() -> str:
-    """The working folder as the shell names it, for a link may lead elsewhere on other hosts."""
+def _current_folder() -> str:
+    """The working folder as the shell names it, since a link may lead elsewhere on other hosts."""
     logical = os.environ.get("PWD", "")
     try:
         if os.path.isabs(logical) and os.path.samefile(logical, "."):
@@ -137,11 +160,13 @@ def _folder() -> str:
 
 
 def _umask() -> int:
+    if not is_unix():
+        return _PLAIN_UMASK
     try:
         with open("/proc/self/status", "rb", buffering=0) as status:
             return int(status.read(256).partition(b"Umask:")[2][:6], 8)
     except (OSError, ValueError):
-        # Reading it this way changes it for a moment, under the feet of other threads.
+        # Reading it this way changes it for a moment, which other threads could notice.
         mask = os.umask(0o077)
         os.umask(mask)
         return mask

@@ -1,16 +1,15 @@
-"""Starting, stopping, examining, joining and leaving pools, with the caller's own SSH login."""
+"""Starts, stops, examines, joins and leaves pools, with the caller's own SSH login.
+
+`maxrm.pool` does the work. The parts of it that need Unix are imported only when they are called.
+"""
 
 import os
 from collections.abc import Callable
 
-from maxrm.model.pools.reports import PoolReport
-from maxrm.pool.deploy.down import own_record, resolve_pool_name, take_down
+from maxrm.model.platforms import is_unix, require_unix
+from maxrm.model.pools.reports import Finding, PoolReport
 from maxrm.pool.deploy.join import join_pool, leave_clusters, leave_pool
-from maxrm.pool.deploy.printed_units import system_units
-from maxrm.pool.deploy.up import bring_up
-from maxrm.pool.diagnostics.doctor import diagnose
 from maxrm.pool.pool_file_check import DEFAULT_POOL_FILE, check_pool_file
-from maxrm.pool.scheduler_queries import running_jobs
 from maxrm.pool.ssh.routes import ConfirmKeys
 from maxrm.pool.state import memberships
 from maxrm.pool.state.record_files import find_record
@@ -28,6 +27,50 @@ __all__ = [
 ]
 
 
+def bring_up(
+    path: str,
+    *,
+    install: bool = False,
+    boot: bool = True,
+    accept_host_keys: bool = False,
+    confirm_keys: ConfirmKeys = lambda keys: False,
+    progress: Callable[[str], None] = lambda line: None,
+) -> PoolReport:
+    """Start the pool of a file, or apply the file to it, and make it the caller's default."""
+    require_unix("starting a pool")
+    from maxrm.pool.deploy import up
+
+    return up.bring_up(
+        path,
+        install=install,
+        boot=boot,
+        accept_host_keys=accept_host_keys,
+        confirm_keys=confirm_keys,
+        progress=progress,
+    )
+
+
+def system_units(path: str) -> str:
+    """The text of the systemd unit that starts the file's pool at boot."""
+    require_unix("starting a pool")
+    from maxrm.pool.deploy import printed_units
+
+    return printed_units.system_units(path)
+
+
+def diagnose(
+    pool: str | None = None,
+    file: str | None = None,
+    progress: Callable[[str], None] = lambda line: None,
+    confirm_keys: ConfirmKeys | None = None,
+) -> list[Finding]:
+    """Run every check on every host of a pool, or of a pool file, which need not be up."""
+    require_unix("examining a pool")
+    from maxrm.pool.diagnostics import doctor
+
+    return doctor.diagnose(pool, file, progress, confirm_keys)
+
+
 def bring_down(
     pool: str | None = None,
     *,
@@ -41,6 +84,10 @@ def bring_down(
     `confirm` is told how many jobs run, if any do; if it declines, None is returned. The pool
     can also be named by its `file`, which is enough even if the config folder has been deleted.
     """
+    require_unix("stopping a pool")
+    from maxrm.pool.deploy.down import own_record, resolve_pool_name, take_down
+    from maxrm.pool.scheduler_queries import running_jobs
+
     name = resolve_pool_name(pool, file, confirm_keys)
     record, entry = own_record(name), memberships.find_entry(name)
     guests = (
@@ -53,7 +100,7 @@ def bring_down(
 
 def default_pool_file() -> str:
     """resources.xml if it is here, or else the file that the default pool was started from."""
-    if os.path.exists(DEFAULT_POOL_FILE):
+    if os.path.exists(DEFAULT_POOL_FILE) or not is_unix():
         return DEFAULT_POOL_FILE
     record = find_record(memberships.chosen_name(None))
     return record.source if record and record.source else DEFAULT_POOL_FILE

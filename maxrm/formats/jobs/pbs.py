@@ -1,6 +1,7 @@
 """The #PBS lines of a script. The rules are those of qsub(1), of Torque and of PBS Pro."""
 
 import os
+import posixpath
 import re
 import time
 from datetime import datetime, timedelta
@@ -12,6 +13,7 @@ from maxrm.formats.jobs.slurm_values import parse_dependencies
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flag_values import parse_array, parse_integer, parse_word
 from maxrm.model.options.flags import Fields
+from maxrm.model.platforms import machine_name
 
 _OPTIONS = dict.fromkeys("aAbcCdDeFjJklLmMNopPqrRStTuvwW", "=") | dict.fromkeys("fhInVxXz", "")
 _LETTERS = {letter: letter for letter in _OPTIONS}
@@ -56,22 +58,22 @@ class PbsScript:
         paths = {letter: self._path(letter, is_array) for letter in "oe"}
         for field, letter in (("output", "o"), ("error", "e")):
             if field in fields:
-                paths[letter] = os.path.join(self._folder, fields[field])
+                paths[letter] = posixpath.join(self._folder, fields[field])
         for field, letter in (("output", "o"), ("error", "e")):
             joined = self._join != "n" and field not in fields
             fields[field] = paths[self._join[0] if joined else letter]
         if not {"input", "stage_in", "stage_out"} & fields.keys():
             fields.setdefault("folder", os.path.expanduser("~"))
         known = {name: os.environ[name] for name in _FROM_SUBMITTER if name in os.environ}
-        known |= {"WORKDIR": self._folder, "HOST": os.uname().nodename}
+        known |= {"WORKDIR": self._folder, "HOST": machine_name()}
         fields["env"] = {f"PBS_O_{key}": text for key, text in known.items()} | fields.get(
             "env", {}
         )
 
     def _path(self, letter: str, is_array: bool) -> str:
-        path = os.path.join(self._folder, self._paths.get(letter, ""))
+        path = posixpath.join(self._folder, self._paths.get(letter, ""))
         if path.endswith("/") or os.path.isdir(path):
-            path = os.path.join(path, f"${{PBS_JOBNAME}}.{letter}^job_number^")
+            path = posixpath.join(path, f"${{PBS_JOBNAME}}.{letter}^job_number^")
             path += ".^array_index^" if is_array and not self._torque_array else ""
         return path + ("-^array_index^" if is_array and self._torque_array else "")
 
@@ -172,7 +174,7 @@ def _one_of(value: str, option: str, choices: tuple[str, ...]) -> str:
 def _local_path(text: str) -> str:
     """The path of `[host:]path`. After a host it is relative to the home folder."""
     remote = re.fullmatch(r"[\w.-]+:(.*)", text)
-    path = os.path.join("~", remote[1]) if remote else text
+    path = posixpath.join("~", remote[1]) if remote else text
     return os.path.expanduser(re.sub(r"^\$(HOME\b|\{HOME\})", "~", re.sub(_WORKDIR, ".", path)))
 
 

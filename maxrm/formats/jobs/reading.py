@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields, merge
-from maxrm.model.spec import check_range
+from maxrm.model.spec_checks import check_range
 
 
 class Wish(NamedTuple):

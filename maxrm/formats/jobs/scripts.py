@@ -8,9 +8,10 @@ from maxrm.formats.jobs.directives import Directive, find_directives, options_of
 from maxrm.formats.jobs.pbs import PbsScript
 from maxrm.formats.jobs.reading import ParsedFile
 from maxrm.formats.jobs.slurm import read_slurm, submission_variables
-from maxrm.formats.jobs.text import read_lines
+from maxrm.formats.jobs.text import encode, read_lines
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import FLAGS, Fields, merge
+from maxrm.model.platforms import is_unix
 from maxrm.model.spec import JobSpec
 
 _FLAGS = {flag.name: flag for flag in FLAGS if flag.name != "shell"}
@@ -63,7 +64,7 @@ def read_script(
     if path := path_to_run_from(text, reading.name, folder):
         fields.setdefault("script_path", path)
     command = (reading.name, *(arguments or (pbs.arguments if pbs else ())))
-    return JobSpec(command=command, script=os.fsencode(text), **_dialect(mark), **fields)
+    return JobSpec(command=command, script=encode(text), **_dialect(mark), **fields)
 
 
 def _dialect(mark: str | None) -> Fields:
@@ -131,11 +132,13 @@ def _with_interpreter(text: str, name: str, shell: str | None) -> str:
         shell = os.environ.get("SHELL", "")
         if os.path.basename(shell) not in _SHELLS:
             shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    return f"#!{shell if os.path.isabs(shell) else '/usr/bin/env ' + shell}\n{text}"
+    return f"#!{shell if shell.startswith('/') else '/usr/bin/env ' + shell}\n{text}"
 
 
 def path_to_run_from(text: str, name: str, folder: str) -> str | None:
     """Where the file is, if the script asks for its own path. No other needs a copy beside it."""
+    if not is_unix():  # no host has this machine's paths
+        return None
     if not _OWN_PATH.search(text) or not os.path.isfile(name) or name.startswith("/dev/"):
         return None
     if os.path.islink(name) and re.search(r"readlink|realpath|resolve\(|RealBin", text):
@@ -145,7 +148,7 @@ def path_to_run_from(text: str, name: str, folder: str) -> str | None:
 
 def _find_neighbours(text: str, name: str, fields: Fields) -> None:
     """Python imports from beside a script, but what runs is a copy that lies elsewhere."""
-    if "python" in text.partition("\n")[0] and not fields.get("cluster"):
+    if "python" in text.partition("\n")[0] and not fields.get("cluster") and is_unix():
         variables = fields.get("env", {})
         rest = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
         path = os.pathsep.join(filter(None, (os.path.dirname(os.path.abspath(name)), rest)))

@@ -1,6 +1,5 @@
 """The #SBATCH lines of a script. The rules are those of sbatch(1)."""
 
-import os
 import re
 import time
 from collections.abc import Callable
@@ -13,7 +12,8 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flag_values import parse_array, parse_hosts, parse_integer, parse_word
 from maxrm.model.options.flags import Fields
 from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS
-from maxrm.model.tasks.ulimits import ULIMITS, soft_limits
+from maxrm.model.platforms import DEV_NULL, machine_name
+from maxrm.model.tasks.ulimits import ULIMIT_NAMES, soft_limits
 
 _CANNOT = {
     "bb": "burst buffers", "bbf": "burst buffers", "container": "containers",
@@ -71,7 +71,7 @@ def _read_option(reading: ParsedFile, name: str, value: str) -> None:
     elif name in _READERS:
         _READERS[name](reading, value)
     elif name in ("input", "output", "error"):
-        reading.set(**{name: os.devnull if value.lower() == "none" else parse_word(value)})
+        reading.set(**{name: DEV_NULL if value.lower() == "none" else parse_word(value)})
         if re.search(r"%\d*N", value.replace("%%", "")) and not reading.for_cluster:
             reading.warn("%N becomes 'pool', for a job keeps its files when it changes host")
     elif name in _CANNOT:
@@ -90,11 +90,11 @@ def _open_mode(value: str) -> Fields:
 
 def _propagate(value: str) -> Fields:
     names = value.lower().split(",")
-    if unknown := [name for name in names if name not in (*ULIMITS, "all", "none", "")]:
-        known = ", ".join(ULIMITS).upper()
+    if unknown := [name for name in names if name not in (*ULIMIT_NAMES, "all", "none", "")]:
+        known = ", ".join(ULIMIT_NAMES).upper()
         raise InvalidInput(f"--propagate takes ALL, NONE or some of {known}, not {unknown[0]!r}")
     everything = not value or "all" in names
-    return {"ulimits": soft_limits(name for name in ULIMITS if everything or name in names)}
+    return {"ulimits": soft_limits(name for name in ULIMIT_NAMES if everything or name in names)}
 
 
 def _nodelist(reading: ParsedFile, value: str) -> None:
@@ -170,7 +170,7 @@ def _array(value: str) -> Fields:
 
 def submission_variables(tasks: tuple[int, ...], folder: str) -> dict[str, str]:
     """The variables that tell a script of its submission."""
-    variables = {"SLURM_SUBMIT_DIR": folder, "SLURM_SUBMIT_HOST": os.uname().nodename}
+    variables = {"SLURM_SUBMIT_DIR": folder, "SLURM_SUBMIT_HOST": machine_name()}
     if tasks:
         steps = {tasks[index] - tasks[index - 1] for index in range(1, len(tasks))}
         step = steps.pop() if len(steps) == 1 else 1

@@ -1,7 +1,6 @@
 """Files as editors of any system save them, turned into text with plain line ends."""
 
 import codecs
-import os
 import sys
 
 from maxrm.model.errors import InvalidInput
@@ -29,7 +28,7 @@ def read_start(path: str, most_bytes: int) -> bytes:
 
 
 def decode(data: bytes, name: str) -> str:
-    """The text, in which bytes that are not UTF-8 are kept as `os.fsdecode` keeps them.
+    """The text, in which bytes that are not UTF-8 are kept as surrogate escapes.
 
     A file with NUL bytes, such as a script with an archive at its end, is not altered.
     """
@@ -46,7 +45,12 @@ def decode(data: bytes, name: str) -> str:
         # A lone CR is a line end only in a file that has no other kind.
         ends = b"\r" if b"\n" not in data else b"\r\n"
         data = data.replace(b"\r\r\n", b"\n").replace(ends, b"\n").rstrip(b"\x1a")
-    return os.fsdecode(data)
+    return data.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    """The inverse of `decode`. Unlike `os.fsencode`, it restores stray bytes on Windows too."""
+    return text.encode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def read_text(path: str) -> str:

@@ -22,9 +22,10 @@ _STYLES = {
 
 def _times(values: list[float], scale: float, spacing_s: float) -> list[str]:
     moments = [datetime.fromtimestamp(value) for value in values]
-    day = "%b %Y" if spacing_s > 25 * 86_400 else "%-d %b"
+    if spacing_s > 25 * 86_400:
+        return [f"{at:%b %Y}" for at in moments]
     return [
-        f"{at:%H:%M}" if spacing_s < 86_400 and at.time() != time() else f"{at:{day}}"
+        f"{at:%H:%M}" if spacing_s < 86_400 and at.time() != time() else f"{at.day} {at:%b}"
         for at in moments
     ]
 

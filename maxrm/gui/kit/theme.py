@@ -91,7 +91,7 @@ class Theme(QObject):
         self._app.setPalette(_palette(_colours(dark)))
         names = {name: pair[dark] for name, pair in COLOURS.items()}
         sheet = Template((PICTURES / "style.qss").read_text())
-        self._app.setStyleSheet(sheet.safe_substitute(names, pictures=PICTURES))
+        self._app.setStyleSheet(sheet.safe_substitute(names, pictures=PICTURES.as_posix()))
 
 
 def _palette(tones: dict[str, QColor]) -> QPalette:

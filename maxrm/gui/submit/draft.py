@@ -16,7 +16,8 @@ from maxrm.client import InvalidInput, JobFile, JobSpec, MaxrmError, read_job_fi
 from maxrm.client.job_files import read_lines
 from maxrm.model.cron import check_recurring
 from maxrm.model.options.flags import FLAGS, Fields, command_line, merge, spec_of
-from maxrm.model.spec import Interactive, check_spec
+from maxrm.model.spec import Interactive
+from maxrm.model.spec_checks import check_spec
 
 Draft = dict[str, str]
 

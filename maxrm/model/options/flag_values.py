@@ -2,11 +2,11 @@
 
 import math
 import re
-import signal
 from collections.abc import Sequence
 from typing import Any
 
 from maxrm.model.errors import InvalidInput
+from maxrm.model.platforms import LINUX_SIGNALS
 from maxrm.model.spec import MOST_TASKS
 from maxrm.model.units import format_duration, format_size, parse_duration, parse_size
 
@@ -77,19 +77,16 @@ def parse_variable(text: str) -> dict[str, str]:
 
 
 def parse_signal(text: str) -> int:
-    name = "SIG" + text.strip().upper().removeprefix("SIG")
-    if name in signal.Signals.__members__:
-        return int(signal.Signals[name])
+    name = text.strip().upper().removeprefix("SIG")
+    if name in LINUX_SIGNALS:
+        return LINUX_SIGNALS[name]
     if re.fullmatch(r"\s*[0-9]{1,2}\s*", text):
         return int(text)
     raise InvalidInput(f"{text!r} is not a signal; write it like USR1 or 10")
 
 
 def format_signal(number: int) -> str:
-    try:
-        return signal.Signals(number).name.removeprefix("SIG")
-    except ValueError:
-        return str(number)
+    return next((name for name, each in LINUX_SIGNALS.items() if each == number), str(number))
 
 
 def parse_interval(text: str) -> float:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flag_values as values
-from maxrm.model.spec import JobSpec, check_range
+from maxrm.model.spec import JobSpec
+from maxrm.model.spec_checks import check_range
 from maxrm.model.units import format_moment, parse_duration, parse_moment, parse_size
 
 # JobSpec fields by name, and two that `spec_of` and its callers resolve: `shell` and `each_line`.

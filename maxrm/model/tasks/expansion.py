@@ -3,7 +3,7 @@
 Each function raises TooLarge before it builds anything over the limit.
 """
 
-import os
+import posixpath
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from maxrm.model.jobs import job_id
+from maxrm.model.platforms import DEV_NULL
 from maxrm.model.spec import JobSpec
 from maxrm.model.tasks import dialects
 from maxrm.model.tasks.substitution import check_size
@@ -61,12 +62,12 @@ def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
         if path is None:
             if suffix is None or spec.interactive:
                 return None
-            return os.path.join(folder, f"maxrm-{job_id(who.number, who.task)}.{suffix}")
+            return posixpath.join(folder, f"maxrm-{job_id(who.number, who.task)}.{suffix}")
         if spec.dialect == "slurm":
             path = dialects.slurm_path(path, spec, who.number, who.task, who.user)
         elif spec.dialect == "pbs":
             path = dialects.pbs_path(path, spec, who.number, who.task, who.user)
-        return os.path.join(folder, *_texts([path], spec, who, "output"))
+        return posixpath.join(folder, *_texts([path], spec, who, "output"))
 
     if spec.dialect == "slurm":
         output = own.output or ("slurm-%j.out" if who.task is None else "slurm-%A_%a.out")
@@ -76,7 +77,7 @@ def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
 
 def shared_logs(spec: JobSpec, who: TaskIdentity) -> tuple[str, ...]:
     """Those of a task's logs whose names do not depend on the task."""
-    named = {spec.output, spec.error} - {None, os.devnull}
+    named = {spec.output, spec.error} - {None, DEV_NULL}
     if who.task is None or not named:
         return ()
     own = paths_of(spec, who)
@@ -87,12 +88,12 @@ def shared_logs(spec: JobSpec, who: TaskIdentity) -> tuple[str, ...]:
         logs = {
             getattr(own, field)
             for field, name in names.items()
-            if name and field not in varying and (os.path.isabs(name) or "folder" not in varying)
+            if name and field not in varying and (posixpath.isabs(name) or "folder" not in varying)
         }
     else:
         other = paths_of(spec, replace(who, task=who.task + 1, line=f"{who.line}."))
         logs &= {other.output, other.error}
-    return tuple(sorted(path for path in logs if path and path != os.devnull))
+    return tuple(sorted(path for path in logs if path and path != DEV_NULL))
 
 
 # Open MPI 4 and 5 would bind the ranks of every job to the host's first cores.

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from maxrm.formats.jobs.condor.values import parse_arguments, parse_environment
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import JobSpec, check_spec
+from maxrm.model.spec import JobSpec
+from maxrm.model.spec_checks import check_spec
 
 
 def description(*lines, queue="queue"):

@@ -10,7 +10,7 @@ from maxrm.client import Client, InvalidInput, JobSpec, Refused
 from maxrm.model.cron import CronSpec
 from maxrm.model.jobs import Attempt
 from maxrm.model.pools.config import UserLimits
-from maxrm.model.spec import check_spec
+from maxrm.model.spec_checks import check_spec
 from maxrm.model.tasks import expansion
 from maxrm.scheduler.core.state.records import AttemptPlaced, BlobStored, JobSubmitted
 from maxrm.scheduler.store.formats import encode_entry

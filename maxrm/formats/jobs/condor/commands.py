@@ -1,6 +1,6 @@
 """What each command of an HTCondor submit file means for one job."""
 
-import os
+import posixpath
 from collections.abc import Callable
 
 from maxrm.formats.jobs.condor import values
@@ -150,9 +150,9 @@ def job_fields(fields: Fields, folder: str) -> Fields:
     if "executable" not in fields:
         raise InvalidInput("no executable is set before this queue statement")
     # The executable is relative to the folder of the submission, and all else to initialdir.
-    program = os.path.normpath(os.path.join(folder, fields.pop("executable")))
+    program = posixpath.normpath(posixpath.join(folder, fields.pop("executable")))
     fields["command"] = (program, *fields.pop("arguments", ()))
-    fields["folder"] = os.path.normpath(os.path.join(folder, fields.get("folder", "")))
+    fields["folder"] = posixpath.normpath(posixpath.join(folder, fields.get("folder", "")))
     if not fields.pop("transfer", True):
         fields.pop("stage_in", None)
         fields.pop("stage_out", None)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ from maxrm.formats.jobs.condor.values import parse_bool
 from maxrm.formats.jobs.directives import find_directives
 from maxrm.formats.jobs.reading import ParsedFile, suggestion
 from maxrm.formats.jobs.scripts import path_to_run_from, read_own_directives
-from maxrm.formats.jobs.text import decode, read_start
+from maxrm.formats.jobs.text import decode, encode, read_start
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields, merge
 from maxrm.model.spec import MOST_SCRIPT_BYTES, JobSpec
@@ -60,7 +61,7 @@ def read_submit_file(
     groups: dict[str, dict[int, Fields]] = {}
     for process, fields in enumerate(file.jobs):
         merge(fields, own)
-        fields["folder"] = os.path.join(folder, fields["folder"])
+        fields["folder"] = posixpath.join(folder, fields["folder"])
         shared = sorted(item for item in fields.items() if item[0] not in CONDOR_TASK_FIELDS)
         groups.setdefault(repr((fields["command"][0], shared)), {})[process] = fields
     if len(groups) > 1 and file.macros.used & {"cluster", "clusterid"}:
@@ -195,7 +196,11 @@ def _spec(group: dict[int, Fields], as_array: bool, folder: str) -> JobSpec:
     first = next(iter(group.values()))
     program = first["command"][0]
     script = _copy_of(program, staged=bool(first.get("stage_in")))
-    if script is None and program.startswith(os.path.join(folder, "")) and os.path.isfile(program):
+    if (
+        script is None
+        and program.startswith(posixpath.join(folder, ""))
+        and os.path.isfile(program)
+    ):
         for fields in group.values():
             if fields.get("stage_in"):
                 merge(fields, {"stage_in": (program,)})
@@ -226,6 +231,6 @@ def _copy_of(program: str, staged: bool) -> bytes | None:
     data = read_start(program, MOST_SCRIPT_BYTES)
     if len(data) > MOST_SCRIPT_BYTES or b"\0" in data:
         return None
-    script = os.fsencode(decode(data, program))
+    script = encode(decode(data, program))
     runs_as_it_is = script == data and os.access(program, os.X_OK)
     return script if script.startswith(b"#!") and (staged or not runs_as_it_is) else None

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused
-from maxrm.model.spec import JobSpec, check_spec
+from maxrm.model.spec import JobSpec
+from maxrm.model.spec_checks import check_spec
 from maxrm.model.units import format_duration
 from maxrm.scheduler.core.placement.demands import demand_of
 from maxrm.scheduler.core.placement.refusals import find_host, refuse_impossible

@@ -1,0 +1,156 @@
+"""Checks that a JobSpec makes sense. The client and the scheduler both run them."""
+
+import posixpath
+from typing import Any
+
+from maxrm.model.errors import InvalidInput
+from maxrm.model.platforms import LINUX_SIGNALS
+from maxrm.model.spec import (
+    MOST_LINES_BYTES,
+    MOST_SCRIPT_BYTES,
+    MOST_TASKS,
+    MOST_TEXT_BYTES,
+    JobSpec,
+)
+from maxrm.model.tasks.dialects import condor_task
+from maxrm.model.tasks.expansion import check_largest_task
+from maxrm.model.tasks.ulimits import ULIMIT_NAMES
+
+_RANGES: dict[str, tuple[float, float]] = {
+    "cpus": (1, 1_000_000),
+    "memory_mib": (1, 2**40),
+    "gpus": (0, 1024),
+    "gpu_memory_mib": (1, 2**40),
+    "time_limit_s": (0.001, 4e9),
+    "estimate_s": (0.001, 4e9),
+    "min_speed": (0, 1e6),
+    "umask": (0, 0o777),
+    "max_running": (1, 2**31),
+    "start_at": (0, 2.5e11),
+    "deadline": (0, 2.5e11),
+    "priority": (-1000, 1000),
+    "retries": (0, 1000),
+    "checkpoint_every_s": (0, 4e9),
+    "checkpoint_signal": (1, 64),
+    "checkpoint_exit_code": (0, 255),
+}
+_LABELS = ("os", "arch", "host", "cluster", "reservation", "queue", "account", "spool")
+_NOT_INTERACTIVE = (
+    "tasks", "lines", "after", "after_any", "after_failure", "start_at", "at_night", "hold",
+    "retries", "cluster",
+)  # fmt: skip
+
+
+def check_spec(spec: JobSpec) -> None:
+    """Raise InvalidInput, naming the field, if no pool could make sense of the job."""
+    if not spec.command or not spec.command[0]:
+        raise InvalidInput("the job has no command", "command")
+    for field in _RANGES:
+        check_range(field, getattr(spec, field))
+    if spec.interactive:
+        for field in _NOT_INTERACTIVE:
+            if getattr(spec, field):
+                raise InvalidInput(
+                    f"an interactive job starts now and once, so it takes no {field}; use submit",
+                    field,
+                )
+    if spec.script and len(spec.script) > MOST_SCRIPT_BYTES:
+        raise InvalidInput(f"the script is over the limit of {MOST_SCRIPT_BYTES} bytes", "script")
+    _check_ulimits(spec.ulimits or {})
+    if spec.script_path is not None and not posixpath.isabs(spec.script_path):
+        raise InvalidInput("the script's path must be absolute", "script_path")
+    _check_text(spec)
+    _check_streams(spec)
+    _check_array(spec)
+
+    check_largest_task(spec, spec.tasks, spec.lines)
+
+
+def check_range(field: str, value: Any) -> None:
+    """Raise InvalidInput if the field is a number that has a range, and this is outside it."""
+    if value is None or field not in _RANGES:
+        return
+    least, most = _RANGES[field]
+    if not least <= value <= most:
+        raise InvalidInput(_range_message(field, value, least, most), field)
+    if field == "checkpoint_signal" and value in (LINUX_SIGNALS["KILL"], LINUX_SIGNALS["STOP"]):
+        raise InvalidInput("no program can catch that signal; use one such as USR1", field)
+
+
+def _range_message(field: str, value: float, least: float, most: float) -> str:
+    if field in ("start_at", "deadline"):
+        return "the moment must lie between the years 1970 and 9800"
+    name = field.removesuffix("_mib").removesuffix("_s").replace("_", " ")
+    if name.count(" ") < field.count("_") and value < least:
+        return f"{name} must be more than zero"
+    return f"{name} is {value}, but must be from {least} to {most:.0f}"
+
+
+def _check_ulimits(ulimits: dict[str, int]) -> None:
+    for name, value in ulimits.items():
+        if name not in ULIMIT_NAMES:
+            raise InvalidInput(
+                f"there is no limit {name!r}; use {', '.join(ULIMIT_NAMES)}", "ulimits"
+            )
+        if not -1 <= value < 2**63:
+            raise InvalidInput(f"the limit {name} is {value}; use -1 for no limit", "ulimits")
+
+
+def _check_text(spec: JobSpec) -> None:
+    variables = {**(spec.environment or {}), **spec.env}
+    for key in variables:
+        if not key or "=" in key:
+            raise InvalidInput(f"{key!r} cannot be the name of an environment variable", "env")
+    texts = {
+        "command": spec.command,
+        "env": (*variables, *variables.values()),
+        "folder": (spec.folder or "",),
+        "output": (spec.input or "", spec.output or "", spec.error or ""),
+        "name": (spec.name or "",),
+        "script_path": (spec.script_path or "",),
+        "lines": spec.lines,
+        "tags": spec.tags,
+        **{field: (getattr(spec, field) or "",) for field in _LABELS},
+    }
+    for field, words in texts.items():
+        text = " ".join(words)
+        limit = MOST_LINES_BYTES if field == "lines" else MOST_TEXT_BYTES
+        if "\0" in text:
+            raise InvalidInput(f"{field} holds a NUL byte, which no program can be given", field)
+        if len(text) > limit:
+            raise InvalidInput(f"{field} is over the limit of {limit} bytes", field)
+
+
+def _check_streams(spec: JobSpec) -> None:
+    if not spec.input or spec.input.startswith("/dev/"):
+        return
+    source, *logs = (
+        posixpath.normpath(posixpath.join(spec.folder or "", path))
+        for path in (spec.input, spec.output, spec.error)
+        if path
+    )
+    if source in logs:
+        raise InvalidInput(
+            f"{spec.input} is the input, and writing output there would destroy it; "
+            "name another file",
+            "output",
+        )
+
+
+def _check_array(spec: JobSpec) -> None:
+    count = max(len(spec.tasks), len(spec.lines))
+    if count > MOST_TASKS:
+        raise InvalidInput(
+            f"the array has {count} tasks, over the limit of {MOST_TASKS}; split it", "tasks"
+        )
+    if spec.tasks and spec.lines and len(spec.tasks) != len(spec.lines):
+        raise InvalidInput(
+            f"there are {len(spec.tasks)} tasks but {len(spec.lines)} lines", "lines"
+        )
+    if spec.dialect == "condor":
+        for line in spec.lines:
+            condor_task(line)
+    if len(set(spec.tasks)) != len(spec.tasks):
+        raise InvalidInput("the array names a task twice", "tasks")
+    if spec.tasks and not 0 <= min(spec.tasks) <= max(spec.tasks) < 2**31:
+        raise InvalidInput("task numbers must be from 0 to 2147483647", "tasks")
