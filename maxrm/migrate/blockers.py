@@ -1,6 +1,11 @@
-"""Why a job cannot be saved or restored, in the words of its user.
+"""The reasons why a job cannot be saved, in words for its user.
 
-Each blocker is a function in BLOCKERS. It yields sentences of the form "cause; what to do".
+To add one, write a function here and put it in one of the two lists at the end of this file:
+
+- BLOCKERS are checked while the job runs, and again for each dump. Each yields sentences of the
+  form "cause; what to do", which `maxrm why` shows.
+- TRANSIENT_BLOCKERS find states that a job normally leaves within moments. They are checked only
+  for a dump, which lets the job run briefly and tries again. Each returns a sentence, or None.
 """
 
 import os
@@ -9,16 +14,13 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from maxrm.migrate.criu import CriuFailed
-from maxrm.migrate.errors import DISK_FULL, CheckpointError
 from maxrm.migrate.inventory import Inventory
 from maxrm.migrate.job import MovableJob
-from maxrm.migrate.resources import files, semaphores, system_v, watches
+from maxrm.migrate.resources import semaphores, system_v, tcp, watches
 from maxrm.migrate.resources.sockets import Sockets
 from maxrm.system.linux import proc
 from maxrm.system.linux.proc import DELETED
 
-TOO_OLD = "this host's CRIU is too old for its kernel"
 LARGEST_DELETED_FILE_BYTES = 1 << 30
 
 _SAVE_ITSELF = "have it save its own state on a --checkpoint-signal"
@@ -26,20 +28,9 @@ _GPU_DEVICES = ("/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/dxg")
 _HARMLESS_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts/.*|shm(/.*)?)?$")
 _SAVED_KERNEL_OBJECTS = ("eventfd", "eventpoll", "signalfd", "timerfd", "inotify", "pidfd")
 _NAMESPACES = ("mnt", "pid", "user", "net", "ipc", "uts")
-_SIGNS = {
-    "No space left on device": DISK_FULL,
-    "Disk quota exceeded": DISK_FULL,
-    "vDSO area bounds": TOO_OLD,
-    "unrecognized option": TOO_OLD,
-    "capabilities do not match": "this host's CPU lacks instructions that the job may be using",
-    "FPU feature": "this host's CPU lacks registers that the job may be using",
-    "Address already in use": "an address at which the job listens is taken on this host",
-    "Cannot allocate memory": "this host has too little free memory",
-    "Failed to resolve mapping": "it has mapped a file that lies on an overlay",
-}
 
 
-def devices(job: MovableJob, held: Inventory) -> Iterator[str]:
+def devices(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
     for path in sorted(held.paths()):
         if path.startswith(_GPU_DEVICES):
             yield f"it uses a GPU ({path}), whose state cannot be saved; {_SAVE_ITSELF}"
@@ -48,7 +39,7 @@ def devices(job: MovableJob, held: Inventory) -> Iterator[str]:
             yield f"it has the device {path} open, which cannot be saved; {_SAVE_ITSELF}"
 
 
-def kernel_objects(job: MovableJob, held: Inventory) -> Iterator[str]:
+def kernel_objects(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
     for descriptor in held.one_descriptor_of_each("anon_inode:"):
         kind = descriptor.target.removeprefix("anon_inode:").strip("[]")
         if kind not in _SAVED_KERNEL_OBJECTS and not (
@@ -59,7 +50,7 @@ def kernel_objects(job: MovableJob, held: Inventory) -> Iterator[str]:
         yield f"it uses Linux AIO, which cannot be saved; turn that off, or {_SAVE_ITSELF}"
 
 
-def confined_processes(job: MovableJob, held: Inventory) -> Iterator[str]:
+def confined_processes(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
     for process in held.unreadable:
         yield f"its process {process.name} forbids reading its memory; start it outside the job"
     own_status, own_namespaces = proc.fields(os.getpid()), _namespaces(os.getpid())
@@ -74,7 +65,7 @@ def confined_processes(job: MovableJob, held: Inventory) -> Iterator[str]:
                 yield f"{its} has confined itself with seccomp; turn its sandbox off"
 
 
-def big_deleted_files(job: MovableJob, held: Inventory) -> Iterator[str]:
+def big_deleted_files(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
     for descriptor in held.descriptors:
         if descriptor.target.endswith(DELETED) and not descriptor.target.startswith("/memfd:"):
             with suppress(OSError):
@@ -87,50 +78,70 @@ def big_deleted_files(job: MovableJob, held: Inventory) -> Iterator[str]:
                     yield f"it holds the deleted file {path}, which is over 1 GiB; {_SAVE_ITSELF}"
 
 
-def system_v_objects(job: MovableJob, held: Inventory) -> Iterator[str]:
+def system_v_objects(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
     yield from system_v.blockers(held, job.started_at)
     yield from semaphores.blockers(job.started_at)
 
 
-def unknown_watches(job: MovableJob, held: Inventory) -> Iterator[str]:
+def unknown_watches(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
     # The search is long when it fails, so it is repeated only for a dump.
     if job.watches.paths(held, try_again=job.freezer.pause is not None) is None:
         yield watches.UNKNOWN_FILE
 
 
-BLOCKERS: tuple[Callable[[MovableJob, Inventory], Iterator[str]], ...] = (
+def socket_peers(job: MovableJob, held: Inventory, sockets: Sockets) -> Iterator[str]:
+    return sockets.blockers()
+
+
+def unknown_wait(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
+    name = job.freezer.unknown_call
+    return f"its process {name} is in a wait that a checkpoint would cut short" if name else None
+
+
+def unsettled_sockets(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
+    return sockets.transient_blocker() or tcp.transient_blocker(sockets)
+
+
+def unread_watch_events(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
+    return watches.transient_blocker(held)
+
+
+def busy_io_uring(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
+    return job.rings.transient_blocker(held)
+
+
+def held_semaphores(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
+    return semaphores.transient_blocker(held, job.started_at)
+
+
+def _namespaces(pid: int) -> list[str]:
+    return [os.readlink(f"/proc/{pid}/ns/{kind}") for kind in _NAMESPACES]
+
+
+BLOCKERS: tuple[Callable[[MovableJob, Inventory, Sockets], Iterator[str]], ...] = (
     devices,
     kernel_objects,
     confined_processes,
     big_deleted_files,
     system_v_objects,
     unknown_watches,
+    socket_peers,
+)
+TRANSIENT_BLOCKERS: tuple[Callable[[MovableJob, Inventory, Sockets], str | None], ...] = (
+    unknown_wait,
+    unsettled_sockets,
+    unread_watch_events,
+    busy_io_uring,
+    held_semaphores,
 )
 
 
 def find(job: MovableJob, held: Inventory, sockets: Sockets) -> tuple[str, ...]:
-    """What is certain to defeat a move. The job may be running."""
-    found = [reason for blocker in BLOCKERS for reason in blocker(job, held)]
-    return tuple(dict.fromkeys((*found, *sockets.blockers())))
+    """Every reason why a move is certain to fail. The job may be running."""
+    found = (reason for blocker in BLOCKERS for reason in blocker(job, held, sockets))
+    return tuple(dict.fromkeys(found))
 
 
-def dump_failure(failure: CriuFailed) -> CheckpointError:
-    reason = _known(failure) or str(failure)
-    return CheckpointError(reason, "disk_full" if reason == DISK_FULL else "job_blocked")
-
-
-def restore_failure(failure: CriuFailed) -> str:
-    if match := re.search(r"File (.*) has bad build-ID", failure.log):
-        return files.other_build("/" + match[1].lstrip("/"))
-    if match := re.search(r"Can't open file (.*) on restore: (.*)", failure.log):
-        return f"/{match[1].lstrip('/')}, which the job uses, cannot be opened here: {match[2]}"
-    return _known(failure) or str(failure)
-
-
-def _known(failure: CriuFailed) -> str | None:
-    errors = "\n".join(line for line in failure.log.splitlines() if "Warn " not in line)
-    return next((reason for sign, reason in _SIGNS.items() if sign in errors), None)
-
-
-def _namespaces(pid: int) -> list[str]:
-    return [os.readlink(f"/proc/{pid}/ns/{kind}") for kind in _NAMESPACES]
+def find_transient(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
+    """The first reason why the stopped job cannot be saved at this moment, if there is one."""
+    return next(filter(None, (blocker(job, held, sockets) for blocker in TRANSIENT_BLOCKERS)), None)

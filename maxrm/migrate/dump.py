@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from maxrm.migrate import blockers, criu, criu_records
+from maxrm.migrate import blockers, criu, criu_failures, criu_records
 from maxrm.migrate.errors import CheckpointError, as_checkpoint_error
 from maxrm.migrate.images.checksums import RunningSums
 from maxrm.migrate.images.manifest import MEMORY_PREFIX, Frozen, HeldFile, Manifest, Part
@@ -26,7 +26,6 @@ from maxrm.migrate.resources import (
     system_v,
     tcp,
     temporary,
-    watches,
 )
 from maxrm.migrate.resources.sockets import Sockets
 from maxrm.sandbox import namespaces
@@ -103,7 +102,7 @@ def _stopped_at_a_good_moment(
     while True:
         freezer.stop(parents_first=True)
         if moving := _settle(job):
-            passing: str | None = f"its process {moving[0].name} waits for a disk"
+            transient: str | None = f"its process {moving[0].name} waits for a disk"
         else:
             notes = when_stopped()
             held = take_inventory(freezer.members())
@@ -112,12 +111,12 @@ def _stopped_at_a_good_moment(
             with Sockets(held) as sockets:
                 if lasting := blockers.find(job, held, sockets):
                     raise CheckpointError(lasting[0], "job_blocked")
-                if not (passing := _passing_blocker(job, held, sockets)):
+                if not (transient := blockers.find_transient(job, held, sockets)):
                     yield held, sockets, notes
                     return
         is_stuck = moving and not _have_children(moving, job)
         if is_stuck or not runs_s:
-            raise CheckpointError(str(passing), "job_blocked")
+            raise CheckpointError(str(transient), "job_blocked")
         freezer.thaw()
         time.sleep(runs_s.pop(0))
 
@@ -134,18 +133,6 @@ def _settle(job: MovableJob) -> list[proc.Process]:
 
 def _have_children(processes: list[proc.Process], job: MovableJob) -> bool:
     return not {p.pid for p in processes}.isdisjoint(p.parent for p in job.freezer.members())
-
-
-def _passing_blocker(job: MovableJob, held: Inventory, sockets: Sockets) -> str | None:
-    if name := job.freezer.unknown_call:
-        return f"its process {name} is in a wait that a checkpoint would cut short"
-    return (
-        sockets.passing_blocker()
-        or tcp.passing_blocker(sockets)
-        or watches.passing_blocker(held)
-        or job.rings.passing_blocker(held)
-        or semaphores.passing_blocker(held, job.started_at)
-    )
 
 
 def _save_processes(
@@ -197,7 +184,7 @@ def _run_criu(job: MovableJob, options: list[str], draft: str, sums: RunningSums
                     if name.startswith(MEMORY_PREFIX):
                         sums.catch_up(name)
     except criu.CriuFailed as failure:
-        raise blockers.dump_failure(failure) from failure
+        raise criu_failures.dump_failure(failure) from failure
 
 
 def _save_files(

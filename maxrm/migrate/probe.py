@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 
-from maxrm.migrate import blockers, criu
+from maxrm.migrate import criu, criu_failures
 from maxrm.migrate.dump import dump
 from maxrm.migrate.errors import CheckpointError, as_checkpoint_error
 from maxrm.migrate.images.store import ImageStore
@@ -56,7 +56,7 @@ def probe() -> tuple[str | None, str]:
             _in_namespaces(lambda: _start_and_dump(folder))
             _in_namespaces(lambda: _restore_and_finish(folder))
     except CheckpointError as error:
-        by_criu = str(error).startswith(("CRIU", blockers.TOO_OLD))
+        by_criu = str(error).startswith(("CRIU", criu_failures.TOO_OLD))
         return str(error), criu_advice() if by_criu else ""
     return None, ""
 

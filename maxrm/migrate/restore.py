@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from maxrm.migrate import blockers, criu, criu_records
+from maxrm.migrate import criu, criu_failures, criu_records
 from maxrm.migrate.errors import CheckpointError, as_checkpoint_error
 from maxrm.migrate.images.manifest import Manifest
 from maxrm.migrate.images.store import MIB, ImageStore
@@ -217,7 +217,7 @@ def _run_criu(
             # The memory can be checked meanwhile, since the job does not run yet.
             store.verify(image, (part for part in manifest.parts if part.is_memory))
     except criu.CriuFailed as failure:
-        raise CheckpointError(blockers.restore_failure(failure)) from failure
+        raise CheckpointError(criu_failures.restore_failure(failure)) from failure
     finally:
         for fd in streams.values():
             os.close(fd)

@@ -6,10 +6,10 @@ import time
 from maxrm.model.errors import MaxrmError, NotAllowed
 from maxrm.model.pools.deployment import Deployment
 from maxrm.model.pools.lending import OwnerStatus
+from maxrm.monitor_slave.desktop.selection import DESKTOP_SENSORS
 from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.host import HostMetrics
-from maxrm.monitor_slave.metrics.probes import boot_clock
 from maxrm.monitor_slave.owner.detector import OwnerDetector
 from maxrm.monitor_slave.owner.lending_terms import Caller
 from maxrm.monitor_slave.owner.presence import WatchedDesktop
@@ -17,8 +17,7 @@ from maxrm.system.accounts import user_name
 from maxrm.system.linux import proc
 from maxrm.wire.messages import owner
 from maxrm.wire.stored import refuse_newer
-
-_SENSORS = ("x11", "wayland", "gnome")
+from maxrm.wire.transport.loop import boot_clock
 
 
 class LocalRequestHandler:
@@ -56,7 +55,7 @@ class LocalRequestHandler:
                 if link not in self._watchers:
                     self._caller(link).must_be_owner()
                     self._watchers.add(link)
-                sensor = message.sensor if message.sensor in _SENSORS else "watcher"
+                sensor = message.sensor if message.sensor in DESKTOP_SENSORS else "watcher"
                 watch = WatchedDesktop(sensor, message.display, link.uid)
                 self._desk.inputs.note(link, watch, message.idle_s)
             case _:

@@ -13,13 +13,14 @@ from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_requests import LocalRequestHandler
 from maxrm.monitor_slave.local_server import LocalServer
 from maxrm.monitor_slave.metrics.host import HostMetrics
-from maxrm.monitor_slave.metrics.probes import Mailbox, boot_clock
+from maxrm.monitor_slave.metrics.probes import Mailbox
 from maxrm.monitor_slave.owner.detector import OwnerDetector, OwnerView
 from maxrm.monitor_slave.uplink import Uplink
 from maxrm.wire import stored
 from maxrm.wire.messages.monitoring import REPORT_S
 from maxrm.wire.messages.owner import HEARTBEAT_S
 from maxrm.wire.service_process import ServiceSignals
+from maxrm.wire.transport.loop import boot_clock
 from maxrm.wire.transport.sockets import Context
 
 # Until watchers and guests have returned to a new slave, a watched desktop looks unknown and a

@@ -1,9 +1,6 @@
 """Where a runner keeps things, inside its user's state folder for the pool."""
 
 import os
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 
 class Layout:
@@ -49,54 +46,3 @@ class Layout:
 
     def supervisor_socket(self, supervisor: int) -> str:
         return f"{self.supervisors}/{supervisor:x}"
-
-
-def remove_folder(folder: str) -> None:
-    """With all in it, even folders that a job made read-only. Quick if it is absent or empty."""
-    try:
-        os.rmdir(folder)
-    except FileNotFoundError:
-        return
-    except OSError:
-        import shutil
-
-        for parent, names, _ in os.walk(folder):
-            for path in (f"{parent}/{name}" for name in names):
-                with suppress(OSError):
-                    if not os.path.islink(path):
-                        os.chmod(path, 0o700)
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def listen(path: str) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-    try:
-        with _short(path) as address:
-            listener.bind(address)
-        listener.listen(128)
-    except OSError:
-        listener.close()
-        raise
-    return listener
-
-
-def dial(path: str) -> socket.socket | None:
-    """A link to whoever listens at the path, or None if nobody does."""
-    link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
-    try:
-        with _short(path) as address:
-            link.connect(address)
-    except (ConnectionError, FileNotFoundError):
-        link.close()
-        return None
-    return link
-
-
-@contextmanager
-def _short(path: str) -> Iterator[str]:
-    """A socket's address holds 107 bytes, and a state folder's name may be longer."""
-    folder = os.open(os.path.dirname(path), os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}"
-    finally:
-        os.close(folder)

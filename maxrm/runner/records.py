@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from maxrm.runner.layout import Layout
+from maxrm.system.linux.files import sync_path
 from maxrm.wire.messages.orders import AttemptEnded, AttemptKey
 from maxrm.wire.stored import refuse_newer
 from maxrm.wire.transport.codec import Malformed
@@ -63,11 +64,7 @@ class RecordFileCache:
 def begin(layout: Layout, key: AttemptKey, supervisor: int, *, sync: bool) -> None:
     _write(layout.record(*key), os.O_CREAT, frame(_Begun(VERSION, supervisor)), sync)
     if sync:
-        folder = os.open(layout.records, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_path(layout.records)
 
 
 def finish(layout: Layout, end: AttemptEnded, *, sync: bool) -> None:

@@ -3,7 +3,6 @@
 import fcntl
 import glob
 import os
-import shutil
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from maxrm.model.errors import Refused
 from maxrm.staging import job_paths, names, trees
 from maxrm.staging.store import SEAL_NS, StagingStore
+from maxrm.system.linux.files import remove_folder
 from maxrm.wire import stored
 from maxrm.wire.messages.orders import Launch
 from maxrm.wire.messages.staging import Tree, TreeEntry
@@ -197,13 +197,3 @@ def clear_scratch(state: str) -> None:
             os.close(fd)
     for path in doomed:
         remove_folder(path)
-
-
-def remove_folder(root: str) -> None:
-    """Even if a job left parts of it read-only."""
-    for folder, below, _ in os.walk(root):
-        for path in (os.path.join(folder, name) for name in below):
-            with suppress(OSError):
-                if not os.path.islink(path):
-                    os.chmod(path, 0o700)
-    shutil.rmtree(root, ignore_errors=True)

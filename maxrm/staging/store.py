@@ -17,6 +17,7 @@ from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.staging import names
 from maxrm.staging.transfer import Contents, ask_for, read_files
 from maxrm.staging.trees import replace_file
+from maxrm.system.linux.files import flocked, sync_path
 from maxrm.wire import stored
 from maxrm.wire.channels.blocking import BlockingChannel
 from maxrm.wire.messages.staging import Tree, TreeEntry
@@ -44,13 +45,13 @@ class StagingStore:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Nothing is tidied away meanwhile."""
-        with _locked(self._root, fcntl.LOCK_SH):
+        with flocked(self._root, fcntl.LOCK_SH):
             yield
 
     @contextmanager
     def pulling(self) -> Iterator[None]:
         """One process at a time."""
-        with _locked(self._contents, fcntl.LOCK_EX):
+        with flocked(self._contents, fcntl.LOCK_EX):
             yield
 
     def path_of(self, content: str) -> str:
@@ -94,8 +95,7 @@ class StagingStore:
         path = self._tree_path(name)
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         for folder in (self._contents, self._trees, self._root, self._state):
-            with _locked(folder, None) as fd:
-                os.fsync(fd)
+            sync_path(folder)
         stored.save(path, tree)
 
     def load(self, name: str) -> Tree | None:
@@ -130,7 +130,7 @@ class StagingStore:
     def tidy(self, now: float | None = None) -> None:
         """Remove what is no longer needed, unless the store is in use. Results always stay."""
         now = time.time() if now is None else now
-        with suppress(BlockingIOError), _locked(self._root, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), flocked(self._root, fcntl.LOCK_EX | fcntl.LOCK_NB):
             try:
                 needed = {content for tree in self._kept_trees(now) for content in tree.contents()}
             except MaxrmError:
@@ -193,14 +193,3 @@ class StagingStore:
         if not _NAME.fullmatch(name):
             raise InvalidInput(f"{name!r} is not the name of staged files")
         return os.path.join(self._trees, name)
-
-
-@contextmanager
-def _locked(folder: str, how: int | None) -> Iterator[int]:
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        if how is not None:
-            fcntl.flock(fd, how)
-        yield fd
-    finally:
-        os.close(fd)

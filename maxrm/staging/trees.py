@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from maxrm.model.errors import InvalidInput
 from maxrm.wire.messages.staging import TreeEntry
+from maxrm.wire.stored import atomic_writer
 
 MOST_FILES = 200_000
 
@@ -89,16 +90,12 @@ def place_of(entry: TreeEntry, root: str) -> str:
 
 def replace_file(path: str, mode: int, mtime_ns: int, write: Callable[[BinaryIO], object]) -> None:
     """The file is whole, or as it was. `write` syncs it, if that is wanted."""
-    draft = os.path.join(os.path.dirname(path), f".maxrm-{os.urandom(6).hex()}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with atomic_writer(path, sync=False) as file:
             write(file)
-            os.fchmod(file.fileno(), mode & 0o777)
-        os.utime(draft, ns=(os.stat(draft).st_atime_ns, mtime_ns))
-        os.replace(draft, path)
-    except BaseException as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.filename in (None, draft):
-            error.filename = path
+            file.flush()
+            os.chmod(file.name, mode & 0o777)
+            os.utime(file.name, ns=(os.stat(file.name).st_atime_ns, mtime_ns))
+    except OSError as error:
+        error.filename = error.filename or path
         raise

@@ -69,7 +69,8 @@ def test_an_x11_client_is_named(desk):
 
 def test_a_gpu_is_named():
     def found(path):
-        return list(blockers.devices(None, Inventory([], [Descriptor(1001, 5, path)], [], [])))
+        held = Inventory([], [Descriptor(1001, 5, path)], [], [])
+        return list(blockers.devices(None, held, None))
 
     assert "uses a GPU (/dev/nvidia0)" in found("/dev/nvidia0")[0]
     assert "has the device /dev/ttyUSB0 open" in found("/dev/ttyUSB0")[0]

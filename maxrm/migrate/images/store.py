@@ -26,6 +26,7 @@ from maxrm.migrate.images.manifest import (
     pack,
     unpack,
 )
+from maxrm.system.linux.files import flocked, sync_path
 from maxrm.wire.stored import StrPath, write_atomically
 
 MIB = 1 << 20
@@ -149,7 +150,7 @@ class ImageStore:
                 f"{DISK_FULL} ({size // MIB} MiB needed, {free // MIB} free)", "disk_full"
             )
         draft = self._hidden_path()
-        with _locked(self._folder, fcntl.LOCK_SH):  # keeps `sweep` off until the draft is locked
+        with flocked(self._folder, fcntl.LOCK_SH):  # keeps `sweep` off until the draft is locked
             os.mkdir(draft, 0o700)
             claim = os.open(draft, os.O_RDONLY)
             fcntl.flock(claim, fcntl.LOCK_EX)
@@ -170,7 +171,7 @@ class ImageStore:
         """Make durable what was committed without that."""
         with as_checkpoint_error("store the checkpoint"):
             _sync_files(self.path(image))
-            _sync(self._folder)
+            sync_path(self._folder)
 
     def drop(self, image: str) -> None:
         """Remove an image, if it is here."""
@@ -192,18 +193,18 @@ class ImageStore:
 
     def sweep(self) -> None:
         """Remove withdrawn images, and the drafts of processes that died."""
-        with suppress(FileNotFoundError), _locked(self._folder, fcntl.LOCK_EX):
+        with suppress(FileNotFoundError), flocked(self._folder, fcntl.LOCK_EX):
             for name in self._names():
                 path = os.path.join(self._folder, name)
                 if name.startswith("."):
-                    with suppress(OSError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    with suppress(OSError), flocked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
                         shutil.rmtree(path)
 
     def _publish(self, draft: str, image: str, packed: bytes, sync: bool) -> None:
         write_atomically(os.path.join(draft, _MANIFEST), packed, sync=False)
         if sync:
             _sync_files(draft)
-        with _locked(self._folder, fcntl.LOCK_EX):
+        with flocked(self._folder, fcntl.LOCK_EX):
             is_held = self._holds_intact(image) and self._packed_manifest(image) == packed
             if not is_held:
                 self.drop(image)
@@ -211,7 +212,7 @@ class ImageStore:
         if sync and is_held:
             _sync_files(self.path(image))
         if sync:
-            _sync(self._folder)
+            sync_path(self._folder)
 
     def _put_copy(self, part: Part, original: str, folder: str) -> bool:
         """Take it from another image, or else from the original. False if neither has it."""
@@ -288,16 +289,6 @@ class ImageStore:
         return os.path.join(self._folder, f".{os.urandom(6).hex()}")
 
 
-@contextmanager
-def _locked(path: str, how: int) -> Iterator[None]:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(fd, how)
-        yield
-    finally:
-        os.close(fd)
-
-
 def _has_content(path: str, part: Part) -> bool:
     with suppress(OSError):
         has_size = os.path.isfile(path) and os.path.getsize(path) == part.size
@@ -307,13 +298,5 @@ def _has_content(path: str, part: Part) -> bool:
 
 def _sync_files(folder: str) -> None:
     for name in os.listdir(folder):
-        _sync(os.path.join(folder, name))
-    _sync(folder)
-
-
-def _sync(path: str) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
+        sync_path(os.path.join(folder, name))
+    sync_path(folder)

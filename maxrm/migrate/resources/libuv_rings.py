@@ -48,7 +48,7 @@ class Rings:
     def can_save_all(self, held: Inventory) -> bool:
         return all(self._identify(descriptor) for descriptor in _descriptors(held))
 
-    def passing_blocker(self, held: Inventory) -> str | None:
+    def transient_blocker(self, held: Inventory) -> str | None:
         descriptors = _descriptors(held)
         is_shared = len({os.stat(each.link).st_ino for each in descriptors}) < len(descriptors)
         if is_shared or any(self._is_in_use(descriptor) for descriptor in descriptors):

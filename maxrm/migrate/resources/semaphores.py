@@ -46,7 +46,7 @@ def save(started_at: float) -> list[SemaphoreSet]:
     return found
 
 
-def passing_blocker(held: Inventory, started_at: float) -> str | None:
+def transient_blocker(held: Inventory, started_at: float) -> str | None:
     """What the kernel will undo when a process exits cannot be saved."""
     sets = [each for each in save(started_at) if _is_used_by_job(each.id, len(each.values))]
     for member in held.processes if sets else ():

@@ -102,7 +102,7 @@ class Sockets(ExitStack):
                     "has; have them use 127.0.0.1"
                 )
 
-    def passing_blocker(self) -> str | None:
+    def transient_blocker(self) -> str | None:
         """A state that cannot be saved, but that a job normally leaves within moments."""
         for descriptor in self._held.one_descriptor_of_each("socket:"):
             if dict(descriptor.details()).get("scm_fds", "0") != "0":

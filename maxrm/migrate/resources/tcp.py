@@ -55,7 +55,7 @@ class Connections(Struct):
     cut: list[End] = []
 
 
-def passing_blocker(sockets: Sockets) -> str | None:
+def transient_blocker(sockets: Sockets) -> str | None:
     """Unsent bytes are saved by reading them and sending them again, which is not always safe."""
     for pair in sockets.pairs:
         for sender, receiver in (pair, pair[::-1]):

@@ -47,7 +47,7 @@ class Watches:
         return sorted(found, key=len, reverse=True) if len(found) == len(wanted) else None
 
 
-def passing_blocker(held: Inventory) -> str | None:
+def transient_blocker(held: Inventory) -> str | None:
     """Events cannot be put back into a queue."""
     for descriptor in _instances(held):
         copy = libc.copy_descriptor(descriptor.pid, descriptor.fd)

@@ -1,6 +1,5 @@
 """Runs in a desktop session, and tells the host's slaves when there is input."""
 
-import os
 import select
 import socket
 import threading
@@ -9,9 +8,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from maxrm.model.errors import NotAllowed, Unavailable
-from maxrm.monitor_slave.desktop.sensor import CannotSense, Sensor, interrupt
-from maxrm.monitor_slave.desktop.wayland import WaylandSensor
-from maxrm.monitor_slave.desktop.x11 import X11Sensor, display_number, own_authorities
+from maxrm.monitor_slave.desktop.selection import open_sensor
+from maxrm.monitor_slave.desktop.sensor import CannotSense, interrupt
 from maxrm.system.accounts import user_name
 from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
@@ -21,31 +19,6 @@ from maxrm.wire.transport.frames import FrameReader, frame
 _SEARCH_S, _LONE_SEARCH_S = 10.0, 2.0  # for new slaves, with and without one
 _EAGER_SEARCH_S, _EAGER_FOR_S = 0.5, 10.0  # after losing one, which will restart
 _REOPEN_PAUSE_S = 1.0
-
-
-def open_sensor() -> tuple[Sensor, str]:
-    """The best sensor that this session offers, and its display. Raises Unavailable if none."""
-    wayland, x11 = os.environ.get("WAYLAND_DISPLAY", ""), os.environ.get("DISPLAY", "")
-    path = os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/"), wayland or "wayland-0")
-    problems = []
-    for kind in ("wayland", "gnome") if wayland else ("x11", "wayland", "gnome"):
-        try:
-            if kind == "x11" and x11:
-                return X11Sensor(x11, own_authorities()), f":{display_number(x11)}"
-            if kind == "wayland" and (wayland or os.path.exists(path)):
-                return WaylandSensor(path), path
-            if kind == "gnome" and os.environ.get("DBUS_SESSION_BUS_ADDRESS"):
-                from maxrm.monitor_slave.desktop.gnome import GnomeSensor
-
-                return GnomeSensor(), path
-        except (CannotSense, OSError) as error:
-            problems.append(f"{kind}: {getattr(error, 'strerror', None) or error}")
-    if not problems:
-        raise Unavailable("there is no desktop here; run this inside your desktop session")
-    raise Unavailable(
-        f"cannot sense this desktop ({'; '.join(problems)}); "
-        "lock the screen when you leave, which the pool learns from logind"
-    )
 
 
 class Watcher:

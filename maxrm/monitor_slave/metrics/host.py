@@ -18,7 +18,6 @@ from maxrm.monitor_slave.metrics.facts import (
 from maxrm.monitor_slave.metrics.load import Sampler
 from maxrm.monitor_slave.metrics.probes import Mailbox, PeriodicProbe
 from maxrm.monitor_slave.metrics.slow_readings import SlowReadings, take_slow_readings
-from maxrm.monitor_slave.owner.opt_out import OptOut
 from maxrm.system.linux import proc
 from maxrm.wire.messages.monitoring import REPORT_S
 
@@ -44,8 +43,6 @@ class HostMetrics:
         self.sampler = Sampler(REPORT_S, self._first_interface.name, not config.dedicated)
         self._watchful_until = 0.0
         self.logged_in: list[int] = []
-        self._opt_out = OptOut(config.owner)
-        self.opt_out = PeriodicProbe(mailbox, self._opt_out.find, REPORT_S)
         self.readings = PeriodicProbe(mailbox, self.sampler.read, 1.0)
         self.surroundings = PeriodicProbe(
             mailbox, lambda: take_slow_readings(folder, self.logged_in), REPORT_S
@@ -61,10 +58,9 @@ class HostMetrics:
         self._speeds = PeriodicProbe(mailbox, self._speed.measure, _FIRST_SPEED_S, delay_s, _DAY_S)
 
     def reconfigure(self, deployment: Deployment) -> None:
-        config = own_config(deployment)
-        self.sampler.desktops, self._opt_out.owner = not config.dedicated, config.owner
+        self.sampler.desktops = not own_config(deployment).dedicated
         self.sampler.hurry()
-        for probe in (self.readings, self.opt_out, self.surroundings, self._checkpointing):
+        for probe in (self.readings, self.surroundings, self._checkpointing):
             probe.again()
 
     def pace(self, has_guests: bool, now: float) -> None:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import psutil
 
 from maxrm.monitor_slave.metrics.displays import Display, DisplayFinder
-from maxrm.monitor_slave.metrics.probes import boot_clock
 from maxrm.monitor_slave.metrics.processes import ProcessTable, UsageMeter
 from maxrm.monitor_slave.metrics.terminals import TerminalFinder, UserTerminal
 from maxrm.system.linux import proc
+from maxrm.wire.transport.loop import boot_clock
 
 _LEAST_FREE_SHARE = 0.05
 _MOST_RESERVE_MIB = 2048

@@ -14,11 +14,6 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def boot_clock() -> float:
-    """Monotonic seconds that go on while the host sleeps."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
-
-
 class Mailbox:
     """Calls from other threads, which the loop makes once `fd` is readable."""
 

@@ -10,9 +10,10 @@ from functools import partial
 from maxrm.monitor_slave.desktop.sensor import CannotSense
 from maxrm.monitor_slave.desktop.x11 import X11Sensor, own_authorities
 from maxrm.monitor_slave.metrics.displays import Display
-from maxrm.monitor_slave.metrics.probes import Mailbox, boot_clock
+from maxrm.monitor_slave.metrics.probes import Mailbox
 from maxrm.monitor_slave.owner.presence import InputHistory, WatchedDesktop
 from maxrm.wire.messages.owner import WATCHER_HEARTBEAT_S
+from maxrm.wire.transport.loop import boot_clock
 
 _STALE_S = 2.5 * WATCHER_HEARTBEAT_S
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 120.0

@@ -7,24 +7,27 @@ from typing import NamedTuple
 from maxrm.model.pools.deployment import Deployment
 from maxrm.monitor_slave.metrics.host import HostMetrics, own_config
 from maxrm.monitor_slave.metrics.load import HostReading
-from maxrm.monitor_slave.metrics.probes import Mailbox
+from maxrm.monitor_slave.metrics.probes import Mailbox, PeriodicProbe
 from maxrm.monitor_slave.metrics.slow_readings import SlowReadings
 from maxrm.monitor_slave.metrics.terminals import ACCESS_STEP_S
 from maxrm.monitor_slave.owner.desktop_input import DesktopInput
 from maxrm.monitor_slave.owner.lending_terms import LendingTerms
 from maxrm.monitor_slave.owner.logind import Logind
+from maxrm.monitor_slave.owner.opt_out import OptOut
 from maxrm.monitor_slave.owner.presence import (
     ABSENT,
     OwnerFinding,
     SustainedCondition,
     judge_desktops,
 )
+from maxrm.monitor_slave.owner.sensors import OwnerEvidence, judge
+from maxrm.wire.messages.monitoring import REPORT_S
 
 _LINGER_S = 60.0  # after load or a shortage, so that guests do not come straight back into it
 _LEAST_LINGER_S = 7.5  # longer than from one sample to the next
 _GPU_BUSY_PERCENT = 30.0
 _STUCK_S = 20.0
-_ENDINGS = {"sleep": "it went to sleep", "shutdown": "it was shut down"}
+_POWER_REASONS = {"sleep": "it went to sleep", "shutdown": "it was shut down"}
 
 
 class OwnerView(NamedTuple):
@@ -42,19 +45,22 @@ class OwnerDetector:
         self.inputs = DesktopInput(mailbox, deployment.config.owner.idle_s)
         self.logind = None if deployment.address.embedded else Logind(mailbox)
         self._host = host
+        self._opt_out = OptOut(own_config(deployment).owner)
+        self._opt_out_path = PeriodicProbe(mailbox, self._opt_out.find, REPORT_S)
         self._cpu, self._gpu = SustainedCondition(), SustainedCondition()
         self._load_at = 0.0
         self._shortage = (-math.inf, "")
-        self.reconfigure(deployment)
+        self.config, self._rules = own_config(deployment), deployment.config.owner
 
     def reconfigure(self, deployment: Deployment) -> None:
         self.config, self._rules = own_config(deployment), deployment.config.owner
-        self.inputs.idle_s = self._rules.idle_s
+        self.inputs.idle_s, self._opt_out.owner = self._rules.idle_s, self.config.owner
+        self._opt_out_path.again()
 
     @property
     def informed(self) -> bool:
         """Whether every sense has had its first word."""
-        probes = (self._host.readings, self._host.surroundings, self._host.opt_out)
+        probes = (self._host.readings, self._host.surroundings, self._opt_out_path)
         asked = self.config.dedicated or self.logind is None or self.logind.asked
         return asked and all(probe.value is not None for probe in probes)
 
@@ -65,25 +71,36 @@ class OwnerDetector:
             seated = [each.uid for each in sessions if each.graphical and not each.greeter]
             self._host.logged_in = seated + [terminal.uid for terminal in reading.terminals]
         if self.logind and (ending := self.logind.ending):
-            return OwnerView(OwnerFinding("asleep", ending.kind, _ENDINGS[ending.kind]), "logind")
+            return OwnerView(
+                OwnerFinding("asleep", ending.kind, _POWER_REASONS[ending.kind]), "logind"
+            )
         if self.config.dedicated:
             return OwnerView(ABSENT)
+        unix_time = time.time()
+        opt_out_path, claim = self._opt_out_path.value or "", self.terms.why_kept(unix_time)
         if reading is None or self._host.readings.stuck(_STUCK_S):
-            stuck = OwnerFinding("unknown", "unknown", "its terminals and processes cannot be read")
-            return OwnerView(self._kept() or stuck, "none")
+            problem = "its terminals and processes cannot be read"
+            return OwnerView(
+                judge(OwnerEvidence(opt_out_path, claim, failed_probe=problem)), "none"
+            )
         self._learn(reading, now)
         desktops, sensor = judge_desktops(sessions, reading.displays, self.inputs.watches(now))
-        present, idle_s, until = self._input(reading, now)
-        if self._host.opt_out.value is None or self._host.opt_out.stuck(_STUCK_S):
-            desktops = OwnerFinding(
-                "unknown", "unknown", "looking for its owner's opt-out file hangs"
-            )
-        finding = self._kept() or self._short(now) or present or self._busy(now) or desktops
-        _, claim_ends_at = self.terms.claim_at(unix_time := time.time())
-        ends = (until, now + (claim_ends_at or math.inf) - unix_time)
-        return OwnerView(
-            finding, sensor, idle_s, min((at for at in ends if at > now), default=math.inf)
+        recent_input, idle_s, until = self._recent_input(reading, now)
+        hangs = self._opt_out_path.value is None or self._opt_out_path.stuck(_STUCK_S)
+        evidence = OwnerEvidence(
+            opt_out_path=opt_out_path,
+            claim=claim,
+            memory_shortage=self._recent_shortage(now),
+            recent_input=recent_input,
+            busy_device=self._busy_device(now),
+            slow_readings=self._host.surroundings.value or SlowReadings(),
+            failed_probe="looking for its owner's opt-out file hangs" if hangs else "",
+            unwatched_desktops=desktops,
         )
+        _, claim_ends_at = self.terms.claim_at(unix_time)
+        ends = (until, now + (claim_ends_at or math.inf) - unix_time)
+        changes_at = min((at for at in ends if at > now), default=math.inf)
+        return OwnerView(judge(evidence), sensor, idle_s, changes_at)
 
     def _learn(self, reading: HostReading, now: float) -> None:
         self.inputs.reach(reading.displays, now)
@@ -98,19 +115,12 @@ class OwnerDetector:
         busy = cards is not None and cards.foreign_percent > _GPU_BUSY_PERCENT
         self._gpu.note(most is not None and busy, now)
 
-    def _kept(self) -> OwnerFinding | None:
-        path = self._host.opt_out.value
-        reason = f"its owner opted out with {path}" if path else self.terms.why_kept(time.time())
-        return OwnerFinding("claimed", "claim", reason) if reason else None
-
-    def _short(self, now: float) -> OwnerFinding | None:
+    def _recent_shortage(self, now: float) -> str:
         at, reason = self._shortage
-        return OwnerFinding("present", "memory", reason) if now - at < self._linger_s else None
+        return reason if now - at < self._linger_s else ""
 
-    def _input(
-        self, reading: HostReading, now: float
-    ) -> tuple[OwnerFinding | None, float | None, float]:
-        """Whether there was input lately, how long ago, and until when it counts."""
+    def _recent_input(self, reading: HostReading, now: float) -> tuple[str, float | None, float]:
+        """Where there was input that still counts, the idle time, and until when it counts."""
         last, until = self.inputs.latest(now)
         reason = "input on the desktop"
         offset = now - time.time()
@@ -122,18 +132,14 @@ class OwnerDetector:
                 unseen_s = ACCESS_STEP_S - terminal.input_at % ACCESS_STEP_S
                 if (ends := at + unseen_s + self._rules.idle_s) > until:
                     until, reason = ends, f"input on the terminal {terminal.name}"
-        finding = OwnerFinding("present", "owner", reason) if now < until else None
-        return finding, round(now - last, 1) if last > -math.inf else None, until
+        idle_s = round(now - last, 1) if last > -math.inf else None
+        return reason if now < until else "", idle_s, until
 
-    def _busy(self, now: float) -> OwnerFinding | None:
-        if (self._host.surroundings.value or SlowReadings()).on_battery:
-            return OwnerFinding("present", "owner", "it is running on battery")
-        for load, part in ((self._cpu, "CPU"), (self._gpu, "GPU")):
+    def _busy_device(self, now: float) -> str:
+        for load, device in ((self._cpu, "CPU"), (self._gpu, "GPU")):
             if self._rules.cpu_percent is not None and load.counts(now, self._linger_s):
-                return OwnerFinding(
-                    "present", "owner", f"work that is not a guest's uses the {part}"
-                )
-        return None
+                return device
+        return ""
 
     @property
     def _linger_s(self) -> float:

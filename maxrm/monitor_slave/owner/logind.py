@@ -9,7 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from maxrm.monitor_slave.desktop.sensor import CannotSense
-from maxrm.monitor_slave.metrics.probes import Mailbox, boot_clock
+from maxrm.monitor_slave.metrics.probes import Mailbox
+from maxrm.wire.transport.loop import boot_clock
 
 if TYPE_CHECKING:
     from maxrm.monitor_slave.desktop.bus import Bus

@@ -13,16 +13,14 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Unavailable
-from maxrm.runner import layout as files
-from maxrm.runner.daemon.replacement import LINK, STOP, VERSION, end_runner_of_other_release
+from maxrm.runner import unix_sockets
+from maxrm.runner.daemon.logins import ACCEPTED, LINK, STOP, send_problem
+from maxrm.runner.daemon.replacement import end_runner_of_other_release
 from maxrm.runner.layout import Layout
 
-_TAKEN = b"+"
 _PATIENCE_S = 30.0
 _MOST_STARTS = 3
-_LINK_PIPE_BYTES = 1024 * 1024  # images and bulk output would wake the runner for every 64 KiB
 _MOST_LOG_BYTES = 1024 * 1024
 
 
@@ -32,7 +30,7 @@ def attach_login(pool_id: str, layout: Layout, *, stop: bool) -> None:
         end_runner_of_other_release(layout.socket)
     deadline, starts = time.monotonic() + _PATIENCE_S, 0
     while time.monotonic() < deadline:
-        if (runner := files.dial(layout.socket)) is None:
+        if (runner := unix_sockets.connect(layout.socket)) is None:
             if starts == _MOST_STARTS:
                 break
             if (runner := _start_runner(pool_id, layout)) is None:
@@ -47,54 +45,17 @@ def attach_login(pool_id: str, layout: Layout, *, stop: bool) -> None:
 
 def _hand_over(runner: socket.socket, stop: bool) -> bool:
     """False if the runner went away before it took the call, as an idle one may."""
-    said = b""
+    reply = b""
     with suppress(ConnectionError, TimeoutError):
         runner.settimeout(_PATIENCE_S)
         socket.send_fds(runner, [STOP if stop else LINK], [] if stop else [0, 1])
-        said = runner.recv(1)
+        reply = runner.recv(1)
         runner.settimeout(None)
         while more := runner.recv(4096):
-            said += more
-    if problem := said.removeprefix(_TAKEN):
+            reply += more
+    if problem := reply.removeprefix(ACCEPTED):
         raise Unavailable(problem.decode(errors="replace"))
-    return said == _TAKEN
-
-
-def accept_login(listener: socket.socket) -> tuple[socket.socket, tuple[int, int] | None] | None:
-    """The next caller, with its link, or without one if it asks the runner to stop."""
-    try:
-        caller, _ = listener.accept()
-    except OSError:
-        return None
-    fds: list[int] = []
-    with suppress(OSError):
-        caller.settimeout(2.0)
-        request, fds, _, _ = socket.recv_fds(caller, 1, 2)
-        if request == VERSION:
-            caller.sendall(__version__.encode())
-        elif request == STOP or (request == LINK and len(fds) == 2):
-            caller.sendall(_TAKEN)
-            for fd in fds:
-                os.set_inheritable(fd, False)
-                with suppress(OSError):  # it may be a socket
-                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _LINK_PIPE_BYTES)
-            return caller, (fds[0], fds[1]) if fds else None
-    for fd in fds:
-        os.close(fd)
-    caller.close()
-    return None
-
-
-def send_problem(callers: list[socket.socket], problem: str) -> None:
-    for caller in callers:
-        with suppress(OSError):
-            caller.sendall(problem.encode(errors="replace"))
-
-
-def remove_empty_folders(layout: Layout) -> None:
-    with suppress(OSError):
-        os.rmdir(layout.state)
-        os.rmdir(os.path.dirname(layout.state))
+    return reply == ACCEPTED
 
 
 def _start_runner(pool_id: str, layout: Layout) -> socket.socket | None:
@@ -110,12 +71,12 @@ def _start_runner(pool_id: str, layout: Layout) -> socket.socket | None:
             return None
         with suppress(FileNotFoundError):
             os.unlink(layout.socket)
-        with files.listen(layout.socket) as listener:
+        with unix_sockets.listen(layout.socket) as listener:
             if child := os.fork():
                 os.waitpid(child, 0)
             else:
                 _detach_and_run(pool_id, layout, listener, lock)
-            return files.dial(layout.socket)
+            return unix_sockets.connect(layout.socket)
     finally:
         os.close(lock)
 

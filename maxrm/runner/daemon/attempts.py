@@ -10,8 +10,8 @@ from maxrm.model.jobs import Outcome
 from maxrm.runner import records, state_recovery
 from maxrm.runner.daemon.supervisors import SupervisorHandle, SupervisorPool
 from maxrm.runner.daemon.tmpdir_cache import TmpdirCache
-from maxrm.runner.layout import remove_folder
 from maxrm.runner.supervision.supervisor import RunnerContext
+from maxrm.system.linux.files import remove_folder
 from maxrm.system.linux.process_control import send_signal
 from maxrm.wire.messages import orders
 from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Report

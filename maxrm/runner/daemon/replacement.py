@@ -12,10 +12,8 @@ import struct
 from contextlib import suppress
 
 from maxrm import __version__
-from maxrm.runner import layout
-
-# What a caller can ask of a runner. These bytes never change.
-LINK, STOP, VERSION = b"L", b"S", b"V"
+from maxrm.runner import unix_sockets
+from maxrm.runner.daemon.logins import LINK, VERSION
 
 _TIMEOUT_S = 5.0
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
@@ -24,7 +22,7 @@ _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 def end_runner_of_other_release(socket_path: str) -> None:
     """Does nothing if no runner answers at the path, or if it is of this release."""
     with suppress(OSError):
-        if (runner := layout.dial(socket_path)) is None:
+        if (runner := unix_sockets.connect(socket_path)) is None:
             return
         with runner:
             runner.settimeout(_TIMEOUT_S)
@@ -32,7 +30,7 @@ def end_runner_of_other_release(socket_path: str) -> None:
             # Release 0.1.0 does not know this request, and closes the connection.
             if runner.recv(256) == __version__.encode():
                 return
-        if runner := layout.dial(socket_path):
+        if runner := unix_sockets.connect(socket_path):
             with runner:
                 _kill(runner)
 

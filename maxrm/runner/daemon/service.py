@@ -11,16 +11,17 @@ from maxrm.migrate.images.store import ImageStore
 from maxrm.model.errors import InvalidInput, MaxrmError
 from maxrm.runner import state_recovery
 from maxrm.runner.channel import MessageChannel
-from maxrm.runner.daemon import attach
+from maxrm.runner.daemon import logins
 from maxrm.runner.daemon.attempts import AttemptTable
 from maxrm.runner.job_setup.cpu_claims import host_cpus
-from maxrm.runner.layout import Layout, remove_folder
+from maxrm.runner.layout import Layout
 from maxrm.runner.streams.helpers import in_background
 from maxrm.runner.streams.hub import ChannelHub
 from maxrm.runner.supervision.slave_link import RunnerRegistration
 from maxrm.runner.supervision.supervisor import RunnerContext
 from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import find_parents
+from maxrm.system.linux.files import remove_folder
 from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
 from maxrm.wire import stored
 from maxrm.wire.messages import link, orders
@@ -108,7 +109,7 @@ class Runner:
             self._link.flush()
 
     def _on_caller(self) -> None:
-        if (call := attach.accept_login(self._listener)) is None:
+        if (call := logins.accept_login(self._listener)) is None:
             return
         caller, fds = call
         self._busy_at = time.monotonic()
@@ -221,11 +222,13 @@ class Runner:
         self._leave()
         if survivors := sorted(job for job, _ in self._attempts.live):
             problem = f"job {', '.join(survivors)} cannot be killed; it may be stuck on a disk"
-            attach.send_problem(self._stoppers, problem)
+            logins.send_problem(self._stoppers, problem)
             return
         for folder in (self._layout.images, self._layout.staging, self._layout.root):
             remove_folder(folder)
-        attach.remove_empty_folders(self._layout)
+        with suppress(OSError):  # other services may still have files there
+            os.rmdir(self._layout.state)
+            os.rmdir(os.path.dirname(self._layout.state))
 
     def _leave(self) -> None:
         self._done = True

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from maxrm.model.errors import MaxrmError
-from maxrm.runner import layout
+from maxrm.runner import unix_sockets
 from maxrm.runner.channel import SocketChannel
 from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted
 from maxrm.runner.state_recovery import FileIdentity
@@ -90,7 +90,7 @@ class SupervisorPool:
 
     def find(self, mark: int, key: AttemptKey) -> SupervisorHandle | None:
         """Take over from an earlier runner. If the supervisor is dead, `on_gone` follows."""
-        link = layout.dial(self._site.layout.supervisor_socket(mark))
+        link = unix_sockets.connect(self._site.layout.supervisor_socket(mark))
         if link is None:
             self._bury(mark, key)
             return None
@@ -126,7 +126,7 @@ class SupervisorPool:
 
     def _fork(self, movable: bool, reusable: bool) -> SupervisorHandle:
         mark = 2**60 | int.from_bytes(os.urandom(7), "big")
-        listener = layout.listen(self._site.layout.supervisor_socket(mark))
+        listener = unix_sockets.listen(self._site.layout.supervisor_socket(mark))
         try:
             ours, theirs = socket.socketpair()
             with theirs:

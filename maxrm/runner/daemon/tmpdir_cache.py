@@ -7,7 +7,7 @@ removing it again.
 import os
 from contextlib import suppress
 
-from maxrm.runner.layout import remove_folder
+from maxrm.system.linux.files import remove_folder
 
 _MOST = 64
 

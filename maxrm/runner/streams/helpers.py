@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from maxrm.migrate.errors import CheckpointError
 from maxrm.model.errors import MaxrmError
+from maxrm.system.linux.process_control import close_all_but
 from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
 from maxrm.wire.messages.link import ChannelService
 from maxrm.wire.messages.streams import Failed
@@ -43,8 +44,7 @@ def detach_from_parent(keep: int) -> None:
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
-    os.closerange(3, keep)
-    os.closerange(keep + 1, os.sysconf("SC_OPEN_MAX"))
+    close_all_but([keep])
     nothing = os.open(os.devnull, os.O_RDWR)
     for fd in {0, 1} - {keep}:
         os.dup2(nothing, fd)

@@ -4,19 +4,19 @@ import os
 import socket
 from contextlib import suppress
 
-from maxrm.runner import layout
+from maxrm.runner import unix_sockets
 
 _NAME = "streams.socket"
 
 
 def listen(folder: str) -> socket.socket:
     remove(folder)
-    return layout.listen(os.path.join(folder, _NAME))
+    return unix_sockets.listen(os.path.join(folder, _NAME))
 
 
 def connect(folder: str) -> socket.socket:
     """Raises OSError if nobody listens."""
-    if end := layout.dial(os.path.join(folder, _NAME)):
+    if end := unix_sockets.connect(os.path.join(folder, _NAME)):
         return end
     raise ConnectionRefusedError(folder)
 

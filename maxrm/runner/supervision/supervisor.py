@@ -14,7 +14,7 @@ from typing import NoReturn
 from msgspec import Struct
 
 from maxrm.model.errors import MaxrmError
-from maxrm.runner import layout, records, state_recovery
+from maxrm.runner import records, state_recovery, unix_sockets
 from maxrm.runner.channel import SocketChannel
 from maxrm.runner.layout import Layout
 from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted, ToSupervisor
@@ -169,7 +169,7 @@ class _Supervisor:
             state_recovery.recreate_folders(self._place.pool_id, files)
             os.makedirs(files.tmpdir(order.job), 0o700, exist_ok=True)
             if not os.path.exists(socket_path):
-                listener = layout.listen(socket_path)
+                listener = unix_sockets.listen(socket_path)
                 self._loop.remove_reader(self._listener.fileno())
                 self._listener.close()
                 self._listener = listener
