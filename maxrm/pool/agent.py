@@ -1,6 +1,7 @@
-"""Runs one errand on this host: `python -m maxrm.pool.agent [POOL_ID [STATE_ROOT]]`.
+"""The agent answers one request on this host: `python -m maxrm.pool.agent [POOL_ID [STATE_ROOT]]`.
 
-With a pool's id it is the forced command of that pool's service key, and serves that pool alone.
+With a pool's id it is the forced command of that pool's service key. It then only probes and
+starts that pool.
 """
 
 import os
@@ -21,44 +22,44 @@ from maxrm.wire import join_socket
 from maxrm.wire.folders import state_path
 
 
-def perform(errand: agent_protocol.AgentRequest) -> object:
-    match errand:
+def handle(request: agent_protocol.AgentRequest) -> object:
+    match request:
         case agent_protocol.Probe():
-            return _probe(errand)
+            return _probe(request)
         case agent_protocol.Start():
-            return host_setup.start(errand.parcel)
+            return host_setup.start(request.parcel)
         case agent_protocol.Stop():
             return host_setup.stop(
-                errand.pool_id,
-                errand.root,
-                keep_lines=errand.keep_lines,
-                keep_record=errand.keep_record,
+                request.pool_id,
+                request.root,
+                keep_lines=request.keep_lines,
+                keep_record=request.keep_record,
             )
         case agent_protocol.FetchRecord():
-            return state_folders.stored_record(errand.pool_id, errand.root)
+            return state_folders.stored_record(request.pool_id, request.root)
         case agent_protocol.Authorize():
-            return _authorize(errand)
+            return _authorize(request)
         case agent_protocol.Plead():
-            ids = [errand.pool_id] if errand.pool_id else join_socket.joinable_pool_ids()
-            return [join_socket.request_join(pool_id, errand.plea) for pool_id in ids]
+            ids = [request.pool_id] if request.pool_id else join_socket.joinable_pool_ids()
+            return [join_socket.request_join(pool_id, request.plea) for pool_id in ids]
         case agent_protocol.Examine():
             from maxrm.pool.diagnostics.host_checks import examine
 
-            return examine(errand)
+            return examine(request)
         case agent_protocol.ListProcesses():
             from maxrm.pool.diagnostics.host_processes import list_processes
 
-            return list_processes(errand)
+            return list_processes(request)
         case agent_protocol.SignalProcesses():
             from maxrm.pool.diagnostics.host_processes import signal_processes
 
-            return signal_processes(errand)
+            return signal_processes(request)
 
 
-def _probe(errand: agent_protocol.Probe) -> agent_protocol.Probed:
+def _probe(request: agent_protocol.Probe) -> agent_protocol.Probed:
     from maxrm.pool.etcd_member import find_program
 
-    system, folder = os.uname(), state_path(errand.pool_id, errand.root)
+    system, folder = os.uname(), state_path(request.pool_id, request.root)
     return agent_protocol.Probed(
         user=account_name(),
         python=sys.executable,
@@ -66,22 +67,23 @@ def _probe(errand: agent_protocol.Probe) -> agent_protocol.Probed:
         os=system.sysname,
         release=_release(),
         cpus=os.cpu_count() or 1,
-        machine=machine_mark(),
-        home=_home_mark(),
+        machine=machine_id(),
+        home=_home_id(),
         folder=folder,
         running=daemon_pid(folder) is not None or bool(leftover_daemons(folder)),
-        port_taken=bool(errand.port) and _is_taken(errand.port),
+        port_taken=bool(request.port) and _is_taken(request.port),
         host_keys=tuple(
             " ".join(_text_of(path).split()[:2]) for path in glob("/etc/ssh/ssh_host_*_key.pub")
         ),
         etcd=find_program(),
         last_words=last_log_line(os.path.join(folder, "scheduler.log")),
-        holdings=state_folders.journal_presence(folder, errand.origin),
-        pools=state_folders.stored_pools(errand.root),
+        holdings=state_folders.journal_presence(folder, request.origin),
+        pools=state_folders.stored_pools(request.root),
     )
 
 
-def machine_mark() -> str:
+def machine_id() -> str:
+    """A text that is the same under each of a host's names, and differs between containers."""
     parts = [os.uname().nodename, _text_of("/proc/sys/kernel/random/boot_id")]
     with suppress(OSError):
         parts.append(os.readlink("/proc/self/ns/net"))
@@ -101,52 +103,53 @@ def _release() -> str:
     return os.uname().release
 
 
-def _home_mark() -> str:
+def _home_id() -> str:
+    """A text that is the same on all hosts that share the account's home."""
     for path in (authorized_keys.NAME, "~"):
         with suppress(OSError):
             found = os.stat(os.path.expanduser(path))
             return f"{found.st_ino} {found.st_ctime_ns}"
-    return machine_mark()
+    return machine_id()
 
 
 def _is_taken(port: int) -> bool:
-    with socket.socket() as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            trial.bind(("", port))
+            probe.bind(("", port))
         except OSError:
             return True
     return False
 
 
-def _authorize(errand: agent_protocol.Authorize) -> agent_protocol.HostChanges:
+def _authorize(request: agent_protocol.Authorize) -> agent_protocol.HostChanges:
     line = authorized_keys.forced_line(
-        errand.job_key, "jobs", errand.pythons, errand.pool_id, errand.root
+        request.job_key, "jobs", request.pythons, request.pool_id, request.root
     )
-    changed = authorized_keys.set_lines(errand.pool_id, [line])
+    changed = authorized_keys.set_lines(request.pool_id, [line])
     problem = (
-        f"you cannot run the pool's Python, {errand.pythons[0]}; ask its admin to run "
+        f"you cannot run the pool's Python, {request.pythons[0]}; ask its admin to run "
         "'maxrm doctor'"
     )
     return agent_protocol.HostChanges(
         changes=(f"a restricted key in {authorized_keys.NAME}",) if changed else (),
-        warnings=() if any(os.access(path, os.X_OK) for path in errand.pythons) else (problem,),
+        warnings=() if any(os.access(path, os.X_OK) for path in request.pythons) else (problem,),
     )
 
 
-def _only_starts(errand: agent_protocol.AgentRequest, pool_id: str) -> bool:
-    if isinstance(errand, agent_protocol.Start):
-        return errand.parcel.deployment.address.pool_id == pool_id
-    return isinstance(errand, agent_protocol.Probe) and errand.pool_id == pool_id
+def _only_starts(request: agent_protocol.AgentRequest, pool_id: str) -> bool:
+    if isinstance(request, agent_protocol.Start):
+        return request.parcel.deployment.address.pool_id == pool_id
+    return isinstance(request, agent_protocol.Probe) and request.pool_id == pool_id
 
 
 def main(words: list[str]) -> None:
     result: object
     try:
-        errand = agent_protocol.decode_request(sys.stdin.buffer.read())
-        if words and not _only_starts(errand, words[0]):
+        request = agent_protocol.decode_request(sys.stdin.buffer.read())
+        if words and not _only_starts(request, words[0]):
             raise NotAllowed("this key only starts its pool's services")
-        result = perform(errand)
+        result = handle(request)
     except MaxrmError as error:
         result = error
     except OSError as error:

@@ -1,4 +1,7 @@
-"""What the agent on a host can be asked to do, over the stdin and stdout of an SSH command."""
+"""The requests that a host's agent answers, over the stdin and stdout of an SSH command.
+
+Older releases read and write these, so the names of the requests and of all fields are fixed.
+"""
 
 from typing import Any, TypeVar
 
@@ -18,7 +21,7 @@ from maxrm.wire.transport.frames import FrameReader, frame
 T = TypeVar("T")
 
 VERSION = 1
-MARK = b"\0maxrm-agent\0"  # shell start-up files may print before the reply
+MARK = b"\0maxrm-agent\0"  # begins the reply; a shell's start-up files may print before it
 
 
 class _AgentRequest(Struct, frozen=True, tag=True):
@@ -47,8 +50,8 @@ class Probed(Struct, frozen=True, kw_only=True):
     running: bool
     port_taken: bool
     host_keys: tuple[str, ...]
-    etcd: str | None  # the program
-    last_words: str  # of the scheduler's log
+    etcd: str | None  # the path of the etcd program
+    last_words: str  # the last line of the scheduler's log
     holdings: JournalPresence = JournalPresence()
     pools: tuple[StoredPool, ...] = ()  # all that the account has under the state root
 
@@ -61,7 +64,7 @@ class FetchRecord(_AgentRequest, frozen=True):
 
 
 class HostBundle(Struct, frozen=True, kw_only=True):
-    """What one host is given."""
+    """What one host needs in order to run its services."""
 
     deployment: Deployment
     key_lines: tuple[str, ...] = ()  # for the account's authorized_keys
@@ -76,9 +79,9 @@ class HostChanges(Struct, frozen=True, kw_only=True):
 
 
 class Start(_AgentRequest, frozen=True):
-    """Answered by an Outcome, as are Stop and Authorize."""
+    """Answered by HostChanges, as are Stop and Authorize."""
 
-    parcel: HostBundle
+    parcel: HostBundle  # the name is part of the protocol
 
 
 class Stop(_AgentRequest, frozen=True):
@@ -98,19 +101,22 @@ class Authorize(_AgentRequest, frozen=True):
 
 
 class Plead(_AgentRequest, frozen=True):
-    """Answered by a list of (account, Verdict): of one pool, or of all that schedule here."""
+    """Pass a JoinRequest to the scheduler of one pool, or with None to all that run here.
+
+    Answered by a list of (the account that runs the scheduler, JoinReply).
+    """
 
     pool_id: str | None
-    plea: JoinRequest
+    plea: JoinRequest  # this name and the class's are part of the protocol
 
 
 class Examine(_AgentRequest, frozen=True, kw_only=True):
-    """Answered by Examined."""
+    """Run the doctor's checks. Answered by Examined."""
 
     pool_id: str
     root: str | None
     own: bool  # the caller runs the pool's services
-    account: str = ""  # that runs them otherwise
+    account: str = ""  # the account that runs them, if the caller does not
     schedules: bool
     dedicated: bool
     shared: bool  # the pool has other hosts, and may have other users
@@ -159,16 +165,16 @@ AgentRequest = (
 )
 
 
-def encode_request(errand: AgentRequest) -> bytes:
-    return encode((VERSION, encode(errand)))
+def encode_request(request: AgentRequest) -> bytes:
+    return encode((VERSION, encode(request)))
 
 
 def decode_request(data: bytes) -> AgentRequest:
     envelope: tuple[int, bytes] = decode(data, tuple[int, bytes])
     version, body = envelope
     refuse_newer("the request", version, VERSION)
-    errand: AgentRequest = decode(body, AgentRequest)
-    return errand
+    request: AgentRequest = decode(body, AgentRequest)
+    return request
 
 
 def encode_reply(value: object) -> bytes:

@@ -1,4 +1,4 @@
-"""Pools of this machine alone, which start when a command needs them."""
+"""Starts a pool of this machine alone, when a command needs it."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ def recover_embedded() -> Record | None:
 
 
 def start_here(name: str) -> memberships.Entry:
-    """Start the pool, and make it first if it is the embedded one. Any number may call at once."""
+    """Start the pool, and make it first if it is the embedded one. Concurrent calls are safe."""
     try:
         folder = memberships.ensure_folder_of(name)
     except OSError as error:

@@ -1,7 +1,8 @@
-"""Becomes this host's member of the pool's etcd: `python -m maxrm.pool.etcd_member FOLDER`.
+"""Starts this host's member of the pool's etcd: `python -m maxrm.pool.etcd_member FOLDER`.
 
-A member with data just starts. One without founds the cluster or joins it. If the others remember
-it, it has lost its disk, and it joins under a new id: Raft is unsafe with a voter that forgot.
+This process works out etcd's settings and then becomes etcd. A member that has data just starts.
+One without data founds the cluster or joins it. If the others still list it, it has lost its disk
+and joins under a new id, since Raft is unsafe with a voter that has forgotten its votes.
 """
 
 import http.client
@@ -16,6 +17,7 @@ import msgspec
 
 from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.model.pools.deployment import ETCD_CLIENT_PORT, ETCD_PEER_PORT, Deployment
+from maxrm.pool.state.state_folders import ETCD_FOLDER
 from maxrm.wire import stored
 from maxrm.wire.transport.etcd import (
     Etcd,
@@ -26,8 +28,6 @@ from maxrm.wire.transport.etcd import (
     member_url,
     write_tls_files,
 )
-
-DATA_FOLDER = "etcd"
 
 _SETTINGS = {
     "HEARTBEAT_INTERVAL": "100",
@@ -50,7 +50,7 @@ _SETTINGS = {
 
 
 class _MemberInfo(msgspec.Struct, rename={"peer_urls": "peerURLs", "client_urls": "clientURLs"}):
-    """A member, as another sees it."""
+    """A member, as another member lists it."""
 
     id: int
     peer_urls: list[str]
@@ -67,7 +67,7 @@ class EtcdMember:
     def __init__(self, deployment: Deployment, folder: str) -> None:
         assert deployment.etcd is not None
         self._deployment, self._access, self._name = deployment, deployment.etcd, deployment.host
-        self._data = os.path.join(folder, DATA_FOLDER)
+        self._data = os.path.join(folder, ETCD_FOLDER)
         self._files = write_tls_files(self._access, folder)
         self._tls = self._files.context()
         port = deployment.address.port + ETCD_PEER_PORT
@@ -104,27 +104,28 @@ class EtcdMember:
             shutil.rmtree(self._data)
         founders = self._access.founders
         if known is None:
-            # Only one host may found it unasked, or two that lost their disks would start afresh.
+            # Only the first founder may start a cluster. Otherwise two members that have lost
+            # their disks would start an empty one.
             if founders != tuple(self._peers) or self._name != founders[0]:
                 raise Unavailable("no other member of etcd answers")
             return "new", self._peers
         if listed and not any(member.client_urls for member in known):
             return "new", self._peers
         if listed is None or listed.client_urls:
-            known = self._enrol(known)
+            known = self._enrol_again(known)
         names = {url: name for name, url in self._peers.items()}
         return "existing", {names.get(m.peer_urls[0], str(m.id)): m.peer_urls[0] for m in known}
 
     def _was_replaced(self) -> bool:
-        """Whether a majority goes on without this host. One member's word may be stale."""
+        """Whether a majority goes on without this host. One member's list may be out of date."""
         with suppress(Unavailable), closing(self._others()) as etcd:
             etcd.read(get("/"))
             members = etcd.call("cluster/member/list", {})["members"]
             return all(self._peers[self._name] not in member["peerURLs"] for member in members)
         return False
 
-    def _enrol(self, known: list[_MemberInfo]) -> list[_MemberInfo]:
-        """Have the cluster forget this host's old self and any that left, and expect it anew."""
+    def _enrol_again(self, known: list[_MemberInfo]) -> list[_MemberInfo]:
+        """Remove this host's old member and those of hosts that left, then add this host again."""
         own = self._peers[self._name]
         with closing(self._others()) as etcd:
             for member in known:
@@ -154,7 +155,7 @@ class EtcdMember:
 
 
 def main(folder: str) -> None:
-    said = ""
+    logged = ""
     while True:
         deployment: Deployment = stored.load(
             os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment
@@ -164,10 +165,10 @@ def main(folder: str) -> None:
             settings = EtcdMember(deployment, folder).settings()
             break
         except Unavailable as error:
-            if str(error) != said:
+            if str(error) != logged:
                 print(f"waiting: {error}", file=sys.stderr)
-            time.sleep(0.5 if said else 0.1)
-            said = str(error)
+            time.sleep(0.5 if logged else 0.1)
+            logged = str(error)
     program = shutil.which(deployment.etcd.program) or find_program()
     if program is None:
         sys.exit("etcd is no longer installed on this host; install it again")

@@ -9,7 +9,7 @@ from maxrm.pool.state.record import Record, seed_host_of
 
 
 def bundle_for(record: Record, host: str) -> HostBundle:
-    # The hosts' copies of the record never ask for a journal, so no tender can have one begun.
+    # The hosts' copies of the record never ask for a new journal, so only `up` can begin one.
     begins_journal = record.needs_journal and host == seed_host_of(record)
     record = replace(record, needs_journal=False)
     config, schedules = record.config, host in record.config.schedulers

@@ -1,4 +1,4 @@
-"""Puts a pool on this host, and takes it away again."""
+"""Sets a pool up on this host, and removes it again. The agent calls `start` and `stop`."""
 
 import os
 import shutil
@@ -11,8 +11,8 @@ from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.pools.deployment import Deployment
 from maxrm.pool.agent_protocol import HostBundle, HostChanges
 from maxrm.pool.daemon import boot, control
+from maxrm.pool.daemon.node_daemon import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
 from maxrm.pool.daemon.services import plan_of
-from maxrm.pool.keeper import CHILDREN_FILE, LOCK_FILE, PLAN_FILE
 from maxrm.pool.ssh import authorized_keys, scheduler_files
 from maxrm.pool.state.record import RECORD_FILE, Record
 from maxrm.pool.state.state_folders import ETCD_FOLDER
@@ -21,31 +21,31 @@ from maxrm.wire import journal_files, stored
 from maxrm.wire.folders import state_folder, state_path
 from maxrm.wire.messages.joining import INVITATION_FILE, ClusterRoute, Invitation
 
-_SCHEDULERS_FILES = (INVITATION_FILE, scheduler_files.FOLDER)
-_SERVICES_FILES = ("speed", "etcd-keys")  # they make these anew
-_KEEPERS_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
+_SCHEDULER_FILES = (INVITATION_FILE, scheduler_files.FOLDER)
+_SERVICE_FILES = ("speed", "etcd-keys")  # the services make these again
+_DAEMON_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
 
 
-def start(parcel: HostBundle) -> HostChanges:
-    """Make this host's services those of the parcel, unless it has had a later one."""
-    deployment = parcel.deployment
+def start(bundle: HostBundle) -> HostChanges:
+    """Run the services of the bundle, unless this host already has a later generation."""
+    deployment = bundle.deployment
     pool_id = deployment.address.pool_id
     folder = state_folder(pool_id, deployment.config.state_dir)
     changes, warnings = [], []
     with control.change_lock(folder):
-        before = _deployed(folder)
-        _refuse_a_misfit(deployment, before)
+        before = _stored_deployment(folder)
+        _check_host_fits(deployment, before)
         changed = False
         if before is None or before.generation <= deployment.generation:
             if before is None:
                 control.stop_leftover_daemons(folder)
-            _prepare_journal(parcel, folder)
-            changed = _write_files(parcel, folder, before)
+            _prepare_journal(bundle, folder)
+            changed = _write_files(bundle, folder, before)
             if before is None:
                 changes.append(f"the state folder {folder}")
-            if authorized_keys.set_lines(pool_id, parcel.key_lines):
-                changes.append(f"{len(parcel.key_lines)} restricted keys in {authorized_keys.NAME}")
-            if parcel.record and parcel.record.boot:
+            if authorized_keys.set_lines(pool_id, bundle.key_lines):
+                changes.append(f"{len(bundle.key_lines)} restricted keys in {authorized_keys.NAME}")
+            if bundle.record and bundle.record.boot:
                 added, problem = boot.arrange(pool_id, folder)
                 changes += added
                 warnings += [problem] if problem else []
@@ -75,8 +75,8 @@ def stop(
             changes += boot.cancel(pool_id, folder)
             control.stop_daemon(folder)
             stop_runner(pool_id, root)
-            litter = [name for name in os.listdir(folder) if name.endswith((".log", ".new"))]
-            _remove(folder, *_SCHEDULERS_FILES, *_SERVICES_FILES, *litter, *_KEEPERS_FILES)
+            leftovers = [name for name in os.listdir(folder) if name.endswith((".log", ".new"))]
+            _remove(folder, *_SCHEDULER_FILES, *_SERVICE_FILES, *leftovers, *_DAEMON_FILES)
             if not keep_record:
                 _remove(folder, RECORD_FILE)
         _remove_if_empty(folder)
@@ -94,39 +94,39 @@ def stop_runner(pool_id: str, root: str | None) -> None:
     )
 
 
-def _refuse_a_misfit(deployment: Deployment, before: Deployment | None) -> None:
-    """A host that was away when `up` ran has had none of its checks."""
+def _check_host_fits(deployment: Deployment, before: Deployment | None) -> None:
+    """Repeat two checks of `up`, for a host that was away when it ran."""
     if before and before.generation == deployment.generation and before.host != deployment.host:
         raise Refused(f"it is the same machine as {before.host}; name it once")
     if not deployment.address.embedded and account_name() != deployment.account:
         raise Refused(f"the pool needs the account {deployment.account}, not {account_name()}")
 
 
-def _deployed(folder: str) -> Deployment | None:
+def _stored_deployment(folder: str) -> Deployment | None:
     try:
         return stored.load(os.path.join(folder, stored.DEPLOYMENT_FILE), Deployment)
     except (FileNotFoundError, InvalidInput):
         return None
 
 
-def _prepare_journal(parcel: HostBundle, folder: str) -> None:
-    """After a loss, keep what is left of the old etcd out of the new one."""
-    deployment, origin = parcel.deployment, parcel.deployment.origin
+def _prepare_journal(bundle: HostBundle, folder: str) -> None:
+    """Set aside the etcd data of a lost journal, and permit a new journal if the bundle does."""
+    deployment, origin = bundle.deployment, bundle.deployment.origin
     is_after_a_loss = origin and journal_files.predates(folder, origin)
-    has_a_part = deployment.secrets or (deployment.etcd and deployment.etcd.certificate)
-    if origin and is_after_a_loss and has_a_part:
+    holds_journal = deployment.secrets or (deployment.etcd and deployment.etcd.certificate)
+    if origin and is_after_a_loss and holds_journal:
         control.stop_daemon(folder)
         with suppress(FileNotFoundError):
             data = os.path.join(folder, ETCD_FOLDER)
             os.rename(data, f"{data}.lost-{os.urandom(4).hex()}")
         journal_files.save_origin(folder, origin)
-    if parcel.begins_journal:
+    if bundle.begins_journal:
         journal_files.create_permit(folder)
 
 
-def _write_files(parcel: HostBundle, folder: str, before: Deployment | None) -> bool:
-    """Whether anything changed. The deployment goes last, so it vouches for the rest."""
-    deployment, record = parcel.deployment, parcel.record
+def _write_files(bundle: HostBundle, folder: str, before: Deployment | None) -> bool:
+    """Returns whether anything changed. The deployment is written last, to mark the set whole."""
+    deployment, record = bundle.deployment, bundle.record
     if record and record.ssh and deployment.secrets:
         deployment = replace(
             deployment, secrets=scheduler_files.named_in(deployment.secrets, folder)
@@ -146,7 +146,7 @@ def _write_files(parcel: HostBundle, folder: str, before: Deployment | None) -> 
         if not record.address.embedded:
             stored.save(os.path.join(folder, INVITATION_FILE), _invitation(record))
     else:
-        _remove(folder, *_SCHEDULERS_FILES)
+        _remove(folder, *_SCHEDULER_FILES)
     stored.write_atomically(plan_path, plan)
     stored.save(os.path.join(folder, stored.DEPLOYMENT_FILE), deployment)
     return True

@@ -1,4 +1,4 @@
-"""A pool file, checked as the scheduler will check it, and as this machine means it."""
+"""Reads a pool file, and checks it as the scheduler will."""
 
 import socket
 
@@ -12,7 +12,7 @@ DEFAULT_POOL_FILE = "resources.xml"
 
 
 def check_pool_file(path: str) -> PoolConfig:
-    """What the file says. Raises InvalidInput, with the line and a suggestion.
+    """Return the file's configuration. Raises InvalidInput, with the line and a suggestion.
 
     Among several hosts, `localhost` becomes this machine's name, which the others can use.
     """

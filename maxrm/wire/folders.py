@@ -1,4 +1,4 @@
-"""Where maxrm keeps things: state on local disk, and settings under the XDG config folder."""
+"""Where maxrm keeps its files: state on local disk, and settings in the XDG config folder."""
 
 import os
 import stat

@@ -1,7 +1,7 @@
 """The files in a state folder by which `up` and a scheduler tell a new journal from a lost one.
 
-A scheduler that finds no journal begins one only if `up` has left it a permit, which it then uses
-up. Otherwise it would give out job ids and epochs that the pool has used before.
+A scheduler that finds no journal begins one only if `up` has left it a permit, which it then
+deletes. Otherwise it would give out job ids and epochs that the pool has used before.
 """
 
 import os
@@ -15,7 +15,7 @@ JOURNAL_FILE = "journal.sqlite"
 _PERMIT_FILE = "journal.permit"
 _ORIGIN_FILE = "journal.origin"  # says which journal the folder's data belongs to, after a loss
 
-# What a scheduler says instead of leading. `up` and `doctor` recognise it.
+# A scheduler without a journal gives this reason for not leading. `up` and `doctor` match it.
 LOST = (
     "the pool's journal is lost; its admin can begin a new one with 'maxrm up', and then bring "
     "back the last backup with 'maxrm admin restore'"
@@ -37,7 +37,7 @@ def consume_permit(folder: str) -> None:
 
 def has_journal(folder: str) -> bool:
     """Whether the folder has a SQLite journal, or is about to."""
-    # The permit goes only once the journal is there, so in this order no moment shows neither.
+    # The permit is deleted after the journal is made, so testing in this order cannot miss both.
     return has_permit(folder) or os.path.exists(os.path.join(folder, JOURNAL_FILE))
 
 

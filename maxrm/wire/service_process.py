@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from maxrm.model.errors import MaxrmError
 
-_MOST_DESCRIPTORS = 65_536
+_MAX_DESCRIPTORS = 65_536
 
 
 class ServiceSignals:
@@ -23,7 +23,7 @@ class ServiceSignals:
             signal.signal(number, lambda *_: None)
 
     def only_reload(self) -> bool:
-        """Take the signals that came. False means that the service must end."""
+        """Read the signals that have come. False means that the service must end."""
         return set(os.read(self.fd, 4096)) <= {signal.SIGHUP}
 
 
@@ -32,7 +32,7 @@ def run_service(name: str, run: Callable[[ServiceSignals], None]) -> None:
     logging.basicConfig(level=logging.INFO, format=f"%(asctime)s {name}: %(message)s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_DESCRIPTORS)), hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_DESCRIPTORS)), hard))
     status = 0
     try:
         run(ServiceSignals())

@@ -1,4 +1,4 @@
-"""Small private files that carry a format version and are replaced atomically."""
+"""Small private files, which carry a format version and are replaced atomically."""
 
 import os
 from collections.abc import Iterator

@@ -6,16 +6,16 @@ import subprocess
 from contextlib import suppress
 
 from maxrm.pool.daemon import units
-from maxrm.pool.daemon.control import module_command
+from maxrm.pool.daemon.control import DAEMON_MODULE, module_command
 from maxrm.wire.stored import write_atomically
 
-_NOTE_FILE = "boot"  # in the state folder: one word for each thing that `cancel` must undo
+_STEPS_FILE = "boot"  # in the state folder: one word for each thing that `cancel` must undo
 
 
 def arrange(pool_id: str, folder: str) -> tuple[list[str], str]:
-    """What was added to the account, and a warning if nothing could be."""
-    done = _noted(folder)
-    command = module_command("maxrm.pool.keeper", folder)
+    """Add a user unit or a cron line. Returns what was added, and a warning if nothing could be."""
+    done = _recorded_steps(folder)
+    command = module_command(DAEMON_MODULE, folder)
     if "cron" not in done and (steps := _add_unit(pool_id, folder, [*command, "--foreground"])):
         added = [f"the user unit {_unit_path(pool_id)}"]
         added += ["lingering (loginctl enable-linger)"] if "linger" in steps else []
@@ -23,21 +23,21 @@ def arrange(pool_id: str, folder: str) -> tuple[list[str], str]:
         steps, added = {"cron"}, ["an @reboot line in the crontab"]
     else:
         return [], (
-            "the scheduler will not come back by itself after a reboot, for neither a lingering "
+            "the scheduler will not come back by itself after a reboot, as neither a lingering "
             "user unit nor a crontab is allowed; run 'maxrm up' then, or give an admin the "
             "output of 'maxrm up --print-units'"
         )
-    write_atomically(os.path.join(folder, _NOTE_FILE), " ".join(sorted(done | steps)).encode())
+    write_atomically(os.path.join(folder, _STEPS_FILE), " ".join(sorted(done | steps)).encode())
     return [] if done else added, ""
 
 
 def is_arranged(folder: str) -> bool:
-    return bool(_noted(folder))
+    return bool(_recorded_steps(folder))
 
 
 def cancel(pool_id: str, folder: str) -> list[str]:
-    """Undo what `arrange` did, and say what was removed."""
-    done, removed = _noted(folder), []
+    """Undo what `arrange` did, and return what was removed."""
+    done, removed = _recorded_steps(folder), []
     if "cron" in done and _set_cron_line(pool_id, None):
         removed.append("the @reboot line in the crontab")
     if "unit" in done:
@@ -47,12 +47,12 @@ def cancel(pool_id: str, folder: str) -> list[str]:
         run_tool("loginctl", "--no-ask-password", "disable-linger", str(os.geteuid()))
         removed.append("lingering")
     with suppress(FileNotFoundError):
-        os.unlink(os.path.join(folder, _NOTE_FILE))
+        os.unlink(os.path.join(folder, _STEPS_FILE))
     return removed
 
 
 def run_tool(*command: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """A tool that is missing or hangs has failed."""
+    """Run a system tool. One that is missing or hangs gives exit status 127."""
     environment = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}", **os.environ, "LC_ALL": "C"}
     try:
         return subprocess.run(
@@ -67,9 +67,9 @@ def lingers() -> bool:
     return shown.stdout.strip() == b"Linger=yes"
 
 
-def _noted(folder: str) -> set[str]:
+def _recorded_steps(folder: str) -> set[str]:
     try:
-        with open(os.path.join(folder, _NOTE_FILE)) as file:
+        with open(os.path.join(folder, _STEPS_FILE)) as file:
             return set(file.read().split())
     except FileNotFoundError:
         return set()
@@ -99,7 +99,7 @@ def _add_unit(pool_id: str, folder: str, command: list[str]) -> set[str]:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         text = units.user_unit(pool_id, command, os.uname().nodename, folder)
         write_atomically(path, os.fsencode(text))
-        # Started by its manager, the keeper lies outside the session that logout may kill.
+        # When systemd starts the daemon, it is outside the session that logout may kill.
         if not run_tool("systemctl", "--user", "enable", os.path.basename(path)).returncode:
             return steps
     _remove_unit(pool_id)
@@ -109,8 +109,8 @@ def _add_unit(pool_id: str, folder: str, command: list[str]) -> set[str]:
 
 
 def start_unit(pool_id: str, folder: str) -> bool:
-    """Have the user's manager start the keeper, if it has a unit for it."""
-    if "unit" not in _noted(folder):
+    """Have the user's systemd start the daemon. Returns False if it has no unit for it."""
+    if "unit" not in _recorded_steps(folder):
         return False
     name = os.path.basename(_unit_path(pool_id))
     return run_tool("systemctl", "--user", "start", name).returncode == 0
@@ -132,7 +132,7 @@ def _cron_command(command: list[str]) -> str:
 def _set_cron_line(pool_id: str, command: str | None) -> bool:
     mark = os.fsencode(f" # maxrm-{pool_id}-{os.uname().nodename}")
     listed = run_tool("crontab", "-l")
-    # Only an empty crontab may be taken for empty: any other failure would lose the user's lines.
+    # After any failure but this one, writing the crontab would lose the user's lines.
     if listed.returncode and b"no crontab" not in listed.stderr:
         return False
     present = listed.stdout.splitlines()

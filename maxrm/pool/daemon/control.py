@@ -1,4 +1,4 @@
-"""Starts, reloads and stops the keeper of a state folder on this host."""
+"""Starts, reloads and stops the node daemon of a state folder on this host."""
 
 import fcntl
 import os
@@ -10,31 +10,35 @@ from contextlib import contextmanager, suppress
 
 from maxrm.model.errors import Unavailable
 
-_PASSED_ON = frozenset(
+# Units and crontabs store this name, and `leftover_daemons` looks for it in command lines.
+DAEMON_MODULE = "maxrm.pool.keeper"
+
+_INHERITED_VARIABLES = frozenset(
     {
         "HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "TZ", "XDG_CONFIG_HOME",
         "PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "DBUS_SYSTEM_BUS_ADDRESS",
     }
 )  # fmt: skip
-_OF_A_JOB = frozenset({"MAXRM_JOB_ID", "MAXRM_TASK_ID", "MAXRM_CPUS", "MAXRM_HOST"})
+_JOB_VARIABLES = frozenset({"MAXRM_JOB_ID", "MAXRM_TASK_ID", "MAXRM_CPUS", "MAXRM_HOST"})
 
 
 def module_command(module: str, *words: str) -> list[str]:
-    """Runs a module with this Python. With -P, nothing in the current folder can shadow it."""
+    """The command that runs a module with this Python. -P keeps the current folder off its path."""
     return [sys.executable, "-P", "-m", module, *words]
 
 
 def service_environment() -> dict[str, str]:
-    """The caller's environment, less all that belongs to a login session or a job."""
+    """The caller's environment, without what belongs to a login session or a job."""
     return {
         key: value
         for key, value in os.environ.items()
-        if key in _PASSED_ON or (key.startswith(("LC_", "MAXRM_")) and key not in _OF_A_JOB)
+        if key in _INHERITED_VARIABLES
+        or (key.startswith(("LC_", "MAXRM_")) and key not in _JOB_VARIABLES)
     }
 
 
 def daemon_pid(folder: str) -> int | None:
-    """The id of the keeper that runs here, if one does. It costs a few system calls."""
+    """The process id of this folder's daemon, if one runs. This costs only a few system calls."""
     try:
         lock = os.open(os.path.join(folder, "keeper.lock"), os.O_RDWR | os.O_NOFOLLOW)
     except OSError:
@@ -51,7 +55,7 @@ def daemon_pid(folder: str) -> int | None:
 
 @contextmanager
 def change_lock(folder: str) -> Iterator[None]:
-    """Wait until nobody else starts or stops what is in this folder."""
+    """Hold the lock that lets one process at a time start or stop what is in this folder."""
     lock = os.open(os.path.join(folder, "change.lock"), os.O_RDWR | os.O_CREAT, 0o600)
     try:
         # A home on NFS may have no lock service, which is no reason not to start.
@@ -63,13 +67,13 @@ def change_lock(folder: str) -> Iterator[None]:
 
 
 def start_daemon(folder: str) -> None:
-    """Start a keeper with none of the caller's descriptors, folder or terminal."""
+    """Start a daemon with none of the caller's descriptors, folder or terminal."""
     import subprocess
 
     path = os.path.join(folder, "keeper.log")
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
         subprocess.run(
-            module_command("maxrm.pool.keeper", folder),
+            module_command(DAEMON_MODULE, folder),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -82,7 +86,7 @@ def start_daemon(folder: str) -> None:
 
 
 def wait_for_daemon(folder: str) -> bool:
-    """Wait a little for a keeper that somebody else is starting."""
+    """Wait a little for a daemon that systemd is starting."""
     deadline = time.monotonic() + 5
     while daemon_pid(folder) is None and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -95,8 +99,8 @@ def reload_daemon(pid: int) -> None:
 
 
 def stop_daemon(folder: str) -> None:
-    """Return once the keeper and its services have ended."""
-    from maxrm.pool.keeper import end_orphans
+    """Stop the daemon, and return once it and its services have ended."""
+    from maxrm.pool.daemon.node_daemon import end_orphans
 
     for number in (signal.SIGTERM, signal.SIGKILL):
         if pid := daemon_pid(folder):
@@ -110,23 +114,25 @@ def stop_daemon(folder: str) -> None:
 
 
 def running_modules(module: str, first_word: str) -> dict[int, int]:
-    """The user id of each process here that `module_command` started so, by process id."""
-    found, wanted = {}, [b"-m", module.encode(), os.fsencode(first_word)]
-    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
-        with suppress(OSError), open(f"/proc/{name}/cmdline", "rb") as file:
-            if file.read(8192).split(b"\0")[2:5] == wanted:
-                found[int(name)] = os.stat(f"/proc/{name}").st_uid
+    """The user id, by process id, of each process that runs this `module_command`."""
+    from maxrm.system.linux import proc  # imported late, since every command loads this module
+
+    found = {}
+    for pid in proc.pids() if os.path.isdir("/proc") else ():
+        with suppress(OSError):
+            if proc.arguments(pid)[2:5] == ["-m", module, first_word]:
+                found[pid] = os.stat(f"/proc/{pid}").st_uid
     return found
 
 
 def leftover_daemons(folder: str) -> list[int]:
-    """This account's keepers whose state folder was deleted, and which have yet to notice."""
-    keepers, present = running_modules("maxrm.pool.keeper", folder), daemon_pid(folder)
-    return [pid for pid, uid in keepers.items() if uid == os.geteuid() and pid != present]
+    """This account's daemons whose state folder was deleted, and which have yet to notice."""
+    daemons, present = running_modules(DAEMON_MODULE, folder), daemon_pid(folder)
+    return [pid for pid, uid in daemons.items() if uid == os.geteuid() and pid != present]
 
 
 def stop_leftover_daemons(folder: str) -> None:
-    """Return once they and their services, which hold the pool's ports, have ended."""
+    """Stop them, and return once their services have released the pool's ports."""
     for pid in leftover_daemons(folder):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
@@ -136,7 +142,6 @@ def stop_leftover_daemons(folder: str) -> None:
 
 
 def last_log_line(log: str) -> str:
-    """The last line of a log."""
     try:
         with open(log, "rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - 1000, 0))

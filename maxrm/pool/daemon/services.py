@@ -1,4 +1,4 @@
-"""Which services a host runs, as a plan for its keeper."""
+"""Which services a host runs, as a plan for its node daemon."""
 
 import json
 import os
@@ -9,14 +9,16 @@ from msgspec import Struct
 from maxrm import __version__
 from maxrm.model.pools.deployment import Deployment
 from maxrm.pool.daemon.control import module_command
-from maxrm.pool.keeper import PLAN_VERSION
+from maxrm.pool.daemon.node_daemon import PLAN_VERSION
 
 
 class PlannedService(Struct, frozen=True):
-    name: str  # also of its log
+    name: str  # its log is NAME.log
     command: list[str]
     reloads: bool = True  # it takes SIGHUP to mean that the deployment has changed
-    settings: tuple[object, ...] = ()  # those that it reads only when it starts
+    settings: tuple[
+        object, ...
+    ] = ()  # those that it reads only at its start, so a change restarts it
 
 
 def services_of(deployment: Deployment, folder: str) -> list[PlannedService]:
@@ -33,13 +35,18 @@ def services_of(deployment: Deployment, folder: str) -> list[PlannedService]:
             for index, name in enumerate(deployment.os_classes)
         ]
         if len(deployment.config.hosts) > 1:
+            # "tender" is the host recovery service's name in stored plans.
             services.append(PlannedService("tender", module_command("maxrm.pool.tender", folder)))
     services.append(PlannedService("monitor-slave", module_command("maxrm.monitor_slave", folder)))
     return services
 
 
 def plan_of(deployment: Deployment, folder: str) -> bytes:
-    """The keeper restarts a service whose entry changes, so an entry holds all that needs that."""
+    """The contents of the plan file.
+
+    The daemon restarts a service whose entry changes, so "stamp" covers each setting that needs
+    a restart.
+    """
     address = deployment.address
     basis = (__version__, deployment.host, address.embedded, address.port, address.server_key)
     entries = {

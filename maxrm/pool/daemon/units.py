@@ -1,4 +1,4 @@
-"""systemd units that start a host's keeper at boot."""
+"""The text of the systemd units that start a host's node daemon at boot."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ def unit_name(pool_id: str) -> str:
 
 
 def user_unit(pool_id: str, command: Sequence[str], host: str, folder: str) -> str:
-    """For the account's own manager. Homes are shared, so it names its host."""
+    """A unit for the account's own systemd. It names its host, since homes may be shared."""
     return _unit(pool_id, command, folder, [f"ConditionHost={host}"], [], "default.target")
 
 
 def system_unit(pool_id: str, command: Sequence[str], account: str, folder: str) -> str:
-    """For an admin to install on every host. It delegates a cgroup to the pool's account."""
+    """A unit for root to install on every host. It delegates a cgroup to the pool's account."""
     order = [
         "Wants=network-online.target",
         "After=network-online.target remote-fs.target nss-user-lookup.target",
@@ -41,7 +41,7 @@ def _unit(
         "ExecReload=/bin/kill -HUP $MAINPID",
         "Restart=on-failure",
         "RestartSec=5",
-        "# The keeper ends its services itself, and jobs outlive a restart of them.",
+        "# The node daemon ends its services itself, and jobs outlive a restart of them.",
         "KillMode=process",
         *service,
         "",

@@ -1,4 +1,4 @@
-"""Lets a pool use the caller's account on a cluster, and takes that back."""
+"""Gives a pool access to the caller's account on a cluster, and withdraws that access."""
 
 import os
 import shlex
@@ -21,29 +21,39 @@ _BUSY = "maxrm-busy"
 
 
 def add_logins(
-    reach: SshRoutes,
+    routes: SshRoutes,
     clusters: Iterable[ClusterConfig],
     confirm: ConfirmKeys | None,
-    vouched: str = "",
+    trusted_lines: str = "",
 ) -> None:
-    """Find the way to clusters as the author of the pool file means it."""
+    """Add routes to the clusters' login nodes, for the author of the pool file."""
     for cluster in clusters:
-        reach.add_cluster(cluster.name, cluster.login, confirm, vouched=vouched)
+        routes.add_cluster(cluster.name, cluster.login, confirm, trusted_lines=trusted_lines)
 
 
 def add_member_routes(
-    reach: SshRoutes, ways: Iterable[ClusterRoute], confirm: ConfirmKeys | None, vouched: str
+    routes: SshRoutes,
+    clusters: Iterable[ClusterRoute],
+    confirm: ConfirmKeys | None,
+    trusted_lines: str,
 ) -> None:
-    """The same for another user, to whom a name before the login's @ does not apply."""
-    for way in ways:
-        login = way.config.login.rpartition("@")[2]
-        reach.add_cluster(way.config.name, login, confirm, way.address, way.port, vouched=vouched)
+    """Add the same routes for a member, who does not log in under the name before the @."""
+    for cluster in clusters:
+        login = cluster.config.login.rpartition("@")[2]
+        routes.add_cluster(
+            cluster.config.name,
+            login,
+            confirm,
+            cluster.address,
+            cluster.port,
+            trusted_lines=trusted_lines,
+        )
 
 
 def grant(
-    reach: SshRoutes, pool_id: str, name: str, key: str, user: str, notes: ReportBuilder
+    routes: SshRoutes, pool_id: str, name: str, key: str, user: str, notes: ReportBuilder
 ) -> None:
-    """`user` is the caller's name in the pool. Raises a MaxrmError, with nothing granted."""
+    """Add the pool's key on the cluster, or raise. `user` is the caller's name in the pool."""
     root = f'"$HOME/{root_of(pool_id, name)}"'
     script = (
         "/bin/bash -lc 'python3 -c \"import sys; sys.exit(sys.version_info < (3, 6))\"' </dev/null "
@@ -51,19 +61,23 @@ def grant(
         f"umask 077; mkdir -p {root} && : >>{root}/allowed || exit; "
     )
     line = f"{forced_line(key, pool_id, name, user)}\n"
-    if _run(reach, name, script + line_script(mark_of(pool_id, name)), line):
+    if _run(routes, name, script + line_script(mark_of(pool_id, name)), line):
         notes.changes.append((name, f"a restricted key in {authorized_keys.NAME}"))
         notes.changes.append((name, f"the folder ~/{root_of(pool_id, name)}"))
 
 
 def withdraw(
-    reach: SshRoutes,
+    routes: SshRoutes,
     pool_id: str,
     cluster: ClusterConfig,
     notes: ReportBuilder,
     jobs: Literal["end", "stay", "forbid"],
 ) -> bool:
-    """Whether the pool is now locked out. Its `jobs` there end, or stay, or forbid this."""
+    """Remove the pool's key from the cluster, and return whether that worked.
+
+    `jobs` says what follows if the pool has jobs there: "end" cancels them, "stay" lets them run,
+    and "forbid" raises Refused.
+    """
     name, folder = cluster.name, root_of(pool_id, cluster.name)
     root, mark = f'"$HOME/{folder}"', mark_of(pool_id, name)
     ending = BATCH_SYSTEMS[cluster.kind].cancel_all_command(folder)
@@ -74,7 +88,7 @@ def withdraw(
     }[jobs]
     script += f"rm -f {root}/allowed {root}/epoch; rmdir {root} 2>/dev/null; "
     try:
-        if _run(reach, name, script + line_script(mark), ""):
+        if _run(routes, name, script + line_script(mark), ""):
             notes.changes.append((name, f"the pool's key in {authorized_keys.NAME}"))
     except MaxrmError as error:
         if _BUSY in str(error):
@@ -85,18 +99,18 @@ def withdraw(
     return True
 
 
-def _run(reach: SshRoutes, name: str, script: str, given: str) -> bool:
-    done = remote.run_script(reach.ssh(name), script, given.encode())
+def _run(routes: SshRoutes, name: str, script: str, given: str) -> bool:
+    done = remote.run_script(routes.ssh(name), script, given.encode())
     if done.returncode:
         raise Refused(remote.last_line(done))
     return b"maxrm-changed" in done.stdout
 
 
 def granted(pool: str) -> tuple[ClusterRoute, ...]:
-    """The clusters on which the caller has let in a pool that they joined."""
+    """The clusters to which the caller has given access, in a pool that they joined."""
     path = os.path.join(memberships.folder_of(pool), _GRANTS_FILE)
     return stored.load(path, tuple[ClusterRoute, ...]) if os.path.exists(path) else ()
 
 
-def save_granted(pool: str, ways: Sequence[ClusterRoute]) -> None:
-    stored.save(os.path.join(memberships.ensure_folder_of(pool), _GRANTS_FILE), tuple(ways))
+def save_granted(pool: str, clusters: Sequence[ClusterRoute]) -> None:
+    stored.save(os.path.join(memberships.ensure_folder_of(pool), _GRANTS_FILE), tuple(clusters))

@@ -24,7 +24,7 @@ from maxrm.pool.state.record import Record
 
 
 def own_record(name: str) -> Record | None:
-    """None for an embedded pool that was never started. Raises for a pool that is not one's own."""
+    """The record, or None if the embedded pool never ran. Raises for another account's pool."""
     record = record_files.find_record(name)
     if record is None and name != EMBEDDED_NAME:
         memberships.entry_of(name)
@@ -56,13 +56,13 @@ def resolve_pool_name(pool: str | None, file: str | None, confirm: ConfirmKeys |
     if wanted == EMBEDDED_NAME or (entry and (wanted or memberships.may_be_up(entry))):
         return name
     record = record_recovery.recover_from_here(wanted, confirm)
-    if record is None and (usual := _usual_config()) and wanted in (None, usual.name):
-        known = memberships.find_entry(usual.name)
-        record = None if known else record_recovery.recover_by_file(usual, confirm)
+    if record is None and (default := _default_config()) and wanted in (None, default.name):
+        known = memberships.find_entry(default.name)
+        record = None if known else record_recovery.recover_by_file(default, confirm)
     return record.config.name if record else name
 
 
-def _usual_config() -> PoolConfig | None:
+def _default_config() -> PoolConfig | None:
     try:
         return check_pool_file(DEFAULT_POOL_FILE) if os.path.exists(DEFAULT_POOL_FILE) else None
     except MaxrmError:
@@ -71,19 +71,21 @@ def _usual_config() -> PoolConfig | None:
 
 def routes_of_record(record: Record) -> SshRoutes:
     folder = memberships.folder_of(record.config.name)
-    reach = SshRoutes(f"{folder}/known_hosts", record.ssh.pythons if record.ssh else ())
+    routes = SshRoutes(f"{folder}/known_hosts", record.ssh.pythons if record.ssh else ())
     if record.address.embedded:
-        reach.add_this_machine(record.config.hosts[0].name)
+        routes.add_this_machine(record.config.hosts[0].name)
     else:
-        vouched = record.ssh.known_hosts if record.ssh else ""
-        reach.add({host.name: host.ip for host in record.config.hosts}, vouched=vouched)
-    return reach
+        trusted_lines = record.ssh.known_hosts if record.ssh else ""
+        routes.add(
+            {host.name: host.ip for host in record.config.hosts}, trusted_lines=trusted_lines
+        )
+    return routes
 
 
 def take_down(
-    name: str, guests: Iterable[tuple[str, str]], progress: Callable[[str], None]
+    name: str, jobs: Iterable[tuple[str, str]], progress: Callable[[str], None]
 ) -> PoolReport:
-    """`guests` are the (user, host) of the jobs that run now, which end with the pool."""
+    """Stop the pool. `jobs` has the user and host of each running job; those end too."""
     record, notes = own_record(name), ReportBuilder()
     if record is None:
         return notes.report(name, {})
@@ -97,16 +99,16 @@ def take_down(
                 )
             }
         else:
-            with routes_of_record(record) as reach:
-                stopped = _stop_hosts(record, reach, notes, progress)
+            with routes_of_record(record) as routes:
+                stopped = _stop_hosts(record, routes, notes, progress)
                 # The scheduler knows nothing of idle runners, and it may not have answered.
                 idle = [(u, host) for host, each in stopped.items() for u in each.other_users]
-                guests = [*guests, *idle]
+                jobs = [*jobs, *idle]
                 stop_other_users_jobs(
-                    record, reach, [g for g in guests if g[1] in record.slave_keys], notes
+                    record, routes, [g for g in jobs if g[1] in record.slave_keys], notes
                 )
-                notes.take(set_jump_lines(reach, record.address.pool_id, None))
-        notes.take(stopped)
+                notes.add_changes(set_jump_lines(routes, record.address.pool_id, None))
+        notes.add_changes(stopped)
         if entry := memberships.find_entry(name):
             memberships.save_entry(name, replace(entry, down=True))
     for kept in record_recovery.forgotten_here():
@@ -117,59 +119,60 @@ def take_down(
 
 
 def _leave_clusters(record: Record, notes: ReportBuilder) -> None:
-    """Jobs there run on, and the next `up` finds them."""
+    """Withdraw the pool's keys. Its jobs on clusters run on, and the next `up` finds them."""
     if record.ssh and record.config.clusters:
-        with SshRoutes(f"{memberships.folder_of(record.config.name)}/known_hosts") as reach:
-            clusters.add_logins(reach, record.config.clusters, None, record.ssh.known_hosts)
+        with SshRoutes(f"{memberships.folder_of(record.config.name)}/known_hosts") as routes:
+            clusters.add_logins(routes, record.config.clusters, None, record.ssh.known_hosts)
             for cluster in record.config.clusters:
-                clusters.withdraw(reach, record.address.pool_id, cluster, notes, "stay")
-            notes.take(set_jump_lines(reach, record.address.pool_id, None))
+                clusters.withdraw(routes, record.address.pool_id, cluster, notes, "stay")
+            notes.add_changes(set_jump_lines(routes, record.address.pool_id, None))
 
 
 def _stop_hosts(
-    record: Record, reach: SshRoutes, notes: ReportBuilder, progress: Callable[[str], None]
+    record: Record, routes: SshRoutes, notes: ReportBuilder, progress: Callable[[str], None]
 ) -> dict[str, HostChanges]:
     def stop(host: str) -> HostChanges:
         outcome = HostChanges()
         with suppress(remote.NotInstalled):
-            errand = agent_protocol.Stop(
+            request = agent_protocol.Stop(
                 record.address.pool_id, record.config.state_dir, keep_record=True
             )
-            outcome = reach.call(host, errand, HostChanges)
+            outcome = routes.call(host, request, HostChanges)
         if host not in stopped:
             progress(f"{host}: stopped")
         return outcome
 
     schedulers = record.config.schedulers
     others = [host for host in record.slave_keys if host not in schedulers]
-    # Schedulers go first, for they start the rest again; and twice, for they start each other.
+    # Schedulers stop first, since they would restart the other hosts. They are stopped a second
+    # time, since they also restart each other.
     stopped: dict[str, HostChanges] = {}
     for hosts in (schedulers, [*others, *(schedulers if len(schedulers) > 1 else ())]):
-        outcomes, problems = reach.each(stop, hosts)
+        outcomes, problems = routes.each(stop, hosts)
         stopped = outcomes | stopped
         for host, error in problems.items():
-            said = (host, f"{error}; run 'maxrm down' again when it is back")
+            remark = (host, f"{error}; run 'maxrm down' again when it is back")
             kind = notes.warnings if isinstance(error, remote.Unreachable) else notes.failures
-            kind += [said] if said not in kind else []
+            kind += [remark] if remark not in kind else []
     return stopped
 
 
 def stop_other_users_jobs(
-    record: Record, reach: SshRoutes, guests: Iterable[tuple[str, str]], notes: ReportBuilder
+    record: Record, routes: SshRoutes, jobs: Iterable[tuple[str, str]], notes: ReportBuilder
 ) -> None:
-    """Other users' runners are told through their own forced-command lines."""
+    """Stop other users' runners, through the forced command in each user's authorized_keys."""
     users_on: dict[str, set[str]] = {}
-    for user, host in guests:
+    for user, host in jobs:
         if user != record.account:
             users_on.setdefault(host, set()).add(user)
     if record.ssh is None or not users_on:
         return
-    key = reach.key_file("job_key", record.ssh.job_key.private)
+    key = routes.key_file("job_key", record.ssh.job_key.private)
 
     def stop(host: str) -> None:
         for user in sorted(users_on[host]):
-            ssh = reach.ssh(host, *key, "-l", user)
+            ssh = routes.ssh(host, *key, "-l", user)
             if not ssh or remote.run([*ssh, "stop"]).returncode:
                 notes.warnings.append((host, f"the jobs of {user} could not be ended"))
 
-    reach.each(stop, users_on)
+    routes.each(stop, users_on)

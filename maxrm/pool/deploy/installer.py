@@ -39,16 +39,16 @@ def _libraries() -> list[metadata.Distribution]:
             try:
                 found[name] = metadata.distribution(name)
             except metadata.PackageNotFoundError:
-                continue  # one for another platform
+                continue  # it is for another platform
             wanted += _requirements(name)
     return list(found.values())
 
 
 class Installer:
-    """A host whose Python is like the caller's gets the libraries too, and needs no network."""
+    """A host with the caller's kind of Python gets the libraries too, and so needs no network."""
 
-    def __init__(self, reach: SshRoutes) -> None:
-        self._reach = reach
+    def __init__(self, routes: SshRoutes) -> None:
+        self._routes = routes
         self._packing = threading.Lock()
 
     def install(self, host: str) -> str:
@@ -65,7 +65,7 @@ class Installer:
             's=$?; rm -rf "$n" "$n.old"; exit $s'
         )
         with open(self._bundle(alike), "rb") as bundle:
-            done = remote.run_script(self._reach.ssh(host), script, bundle, timeout_s=1800)
+            done = remote.run_script(self._routes.ssh(host), script, bundle, timeout_s=1800)
         if done.returncode:
             raise Refused(f"maxrm could not be installed: {remote.last_line(done)}")
         return os.fsdecode(done.stdout).partition("maxrm-installed|")[2].split("\n")[0]
@@ -74,7 +74,7 @@ class Installer:
         own = "{}.{}".format(*sys.version_info)
         names = f"python{own} python3 python3.14 python3.13 python3.12 python3.11"
         script = f"for p in {names}; do $p -c {shlex.quote(_DESCRIBE)} 2>/dev/null; done; true"
-        output = os.fsdecode(remote.run_script(self._reach.ssh(host), script).stdout)
+        output = os.fsdecode(remote.run_script(self._routes.ssh(host), script).stdout)
         for path, version, *system, libc in re.findall(
             r"maxrm-python\|(.*)\|(.*)\|(.*)\|(.*)\|(.*)", output
         ):
@@ -86,7 +86,7 @@ class Installer:
         raise Refused("it has no Python 3.11 or later; have one installed there")
 
     def _bundle(self, with_libraries: bool) -> str:
-        path = os.path.join(self._reach.scratch, f"bundle-{with_libraries}.tar")
+        path = os.path.join(self._routes.scratch, f"bundle-{with_libraries}.tar")
         with self._packing:
             if not os.path.exists(path):
                 _pack(path, with_libraries)

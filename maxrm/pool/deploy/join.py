@@ -30,7 +30,7 @@ from maxrm.wire.messages.joining import (
 )
 from maxrm.wire.transport.sockets import new_key_pair
 
-_Verdicts = list[tuple[str, JoinReply]]
+_JoinReplies = list[tuple[str, JoinReply]]
 
 
 def join_pool(
@@ -49,19 +49,19 @@ def join_pool(
     """
     if host_names(host) != (host,):
         raise InvalidInput(f"{host!r} is not one host; name the host of the pool's scheduler")
-    with SshRoutes(memberships.accepted_keys_file()) as reach:
-        reach.add({host: None}, confirm_keys)
-        account, invitation = _invitation_from(reach, host, pool)
+    with SshRoutes(memberships.accepted_keys_file()) as routes:
+        routes.add({host: None}, confirm_keys)
+        account, invitation = _invitation_from(routes, host, pool)
         name = invitation.address.name
         if account == invitation.account == account_name():
-            return _take_back(reach, host, invitation)
+            return _recover_own_pool(routes, host, invitation)
         known = _known_membership(invitation)
-        ways = _chosen(invitation.clusters, on_clusters, f"pool {name} has")
+        chosen = _clusters_named(invitation.clusters, on_clusters, f"pool {name} has")
         if not consent(name, account):
             return None
-        _add_hosts(reach, invitation)
+        _add_hosts(routes, invitation)
         key = known.key if known else new_key_pair()
-        _plead(reach, invitation, JoinRequest(JOIN_VERSION, "join", key.public), host)
+        _send_join_request(routes, invitation, JoinRequest(JOIN_VERSION, "join", key.public), host)
         stored.save(os.path.join(memberships.ensure_folder_of(name), INVITATION_FILE), invitation)
         membership = Membership(address=invitation.address, key=key)
         entry = memberships.Entry(
@@ -69,20 +69,20 @@ def join_pool(
         )
         memberships.save_entry(name, entry)
         memberships.make_default(name)
-        errand = agent_protocol.Authorize(
+        request = agent_protocol.Authorize(
             invitation.address.pool_id, invitation.state_dir, invitation.job_key, invitation.pythons
         )
         advice = f"unless it shares your home, run 'maxrm join {host}' again to use it"
-        notes = _join_clusters(reach, invitation, ways, confirm_keys)
-        if not ways and not clusters.granted(name):
+        notes = _join_clusters(routes, invitation, chosen, confirm_keys)
+        if not chosen and not clusters.granted(name):
             how = f"takes your jobs after 'maxrm join {host} --cluster"
-            names = [way.config.name for way in invitation.clusters]
+            names = [cluster.config.name for cluster in invitation.clusters]
             notes.facts += [("", f"Cluster {each} {how} {each}'") for each in names]
-        return _on_every_host(reach, invitation, errand, notes, advice)
+        return _on_every_host(routes, invitation, request, notes, advice)
 
 
-def _take_back(reach: SshRoutes, host: str, invitation: Invitation) -> PoolReport:
-    """The caller runs this pool, but from a config folder that is gone or is elsewhere."""
+def _recover_own_pool(routes: SshRoutes, host: str, invitation: Invitation) -> PoolReport:
+    """Fetch the record of a pool that the caller runs from a lost or another config folder."""
     name, pool_id = invitation.address.name, invitation.address.pool_id
     entry, notes = memberships.find_entry(name), ReportBuilder()
     if entry and entry.membership.address.pool_id != pool_id:
@@ -93,19 +93,21 @@ def _take_back(reach: SshRoutes, host: str, invitation: Invitation) -> PoolRepor
     if entry and record_files.find_record(name):
         raise Refused(f"pool {name} is run by your own account, so there is nothing to join")
     probe = agent_protocol.Probe(pool_id, invitation.state_dir)
-    probed: agent_protocol.Probed = reach.call(host, probe, agent_protocol.Probed)
+    probed: agent_protocol.Probed = routes.call(host, probe, agent_protocol.Probed)
     copy = record_recovery.best_copy({host: probed.pools}, pool_id)
     if copy is None or not copy[1].has_record:
         raise Refused(f"pool {name} is your own, but {host} cannot give its keys; run 'maxrm up'")
-    record_recovery.fetch(reach, *copy)
+    record_recovery.fetch(routes, *copy)
     memberships.make_default(name)
     notes.facts.append(("", f"It is your own pool, so its keys were copied from {host}"))
     notes.changes.append(("", f"the pool's identity and keys in {memberships.folder_of(name)}"))
     return notes.report(name, {host: None})
 
 
-def _chosen(ways: Sequence[ClusterRoute], names: Sequence[str], whose: str) -> list[ClusterRoute]:
-    by_name = {way.config.name: way for way in ways}
+def _clusters_named(
+    chosen: Sequence[ClusterRoute], names: Sequence[str], whose: str
+) -> list[ClusterRoute]:
+    by_name = {cluster.config.name: cluster for cluster in chosen}
     for name in names:
         if name not in by_name:
             raise NotFound(
@@ -115,21 +117,21 @@ def _chosen(ways: Sequence[ClusterRoute], names: Sequence[str], whose: str) -> l
 
 
 def _join_clusters(
-    reach: SshRoutes, invitation: Invitation, ways: Sequence[ClusterRoute], confirm: ConfirmKeys
+    routes: SshRoutes, invitation: Invitation, chosen: Sequence[ClusterRoute], confirm: ConfirmKeys
 ) -> ReportBuilder:
     notes, pool, user = ReportBuilder(), invitation.address, account_name()
-    for way in ways:
-        name = way.config.name
+    for cluster in chosen:
+        name = cluster.config.name
         try:
-            clusters.add_member_routes(reach, [way], confirm, invitation.known_hosts)
-            if any(route.name == name and route.user != user for route in reach.routes()):
+            clusters.add_member_routes(routes, [cluster], confirm, invitation.known_hosts)
+            if any(route.name == name and route.user != user for route in routes.resolved()):
                 raise Refused(f"your SSH configuration names another account than {user} there")
-            clusters.grant(reach, pool.pool_id, name, invitation.cluster_key, user, notes)
+            clusters.grant(routes, pool.pool_id, name, invitation.cluster_key, user, notes)
         except MaxrmError as error:
             notes.failures.append((name, f"{error}; your jobs cannot go to this cluster"))
         else:
             others = [each for each in clusters.granted(pool.name) if each.config.name != name]
-            clusters.save_granted(pool.name, [*others, way])
+            clusters.save_granted(pool.name, [*others, cluster])
     return notes
 
 
@@ -139,17 +141,19 @@ def leave_clusters(names: Sequence[str], pool: str | None = None) -> PoolReport:
     invitation = invitation_to(name)
     if invitation is None:
         raise Refused("you have not joined this pool; if it is your own, edit its file instead")
-    with routes_of_invitation(invitation) as reach:
-        for way in _chosen(clusters.granted(name), names, "you have joined"):
-            clusters.add_member_routes(reach, [way], None, invitation.known_hosts)
-            if clusters.withdraw(reach, invitation.address.pool_id, way.config, notes, "forbid"):
-                clusters.save_granted(name, [w for w in clusters.granted(name) if w != way])
+    with routes_of_invitation(invitation) as routes:
+        for cluster in _clusters_named(clusters.granted(name), names, "you have joined"):
+            clusters.add_member_routes(routes, [cluster], None, invitation.known_hosts)
+            if clusters.withdraw(
+                routes, invitation.address.pool_id, cluster.config, notes, "forbid"
+            ):
+                clusters.save_granted(name, [w for w in clusters.granted(name) if w != cluster])
     notes.failures, notes.warnings = notes.warnings, []
     return notes.report(name, {})
 
 
 def leave_pool(pool: str | None = None) -> PoolReport:
-    """End the caller's jobs in a pool, and take back all that joining gave it."""
+    """End the caller's jobs in a pool, and take back the access that joining gave it."""
     name = memberships.chosen_name(pool)
     if name == EMBEDDED_NAME:
         raise NotFound(
@@ -163,28 +167,29 @@ def leave_pool(pool: str | None = None) -> PoolReport:
             raise Refused(f"pool {name} is your own; stop it with 'maxrm down' first")
         memberships.forget_entry(name)
         return notes.report(name, {})
-    with routes_of_invitation(invitation) as reach:
+    with routes_of_invitation(invitation) as routes:
         with suppress(MaxrmError):
-            invitation = _invitation_from(reach, next(iter(invitation.address.schedulers)), name)[1]
-            _add_hosts(reach, invitation)
+            scheduler = next(iter(invitation.address.schedulers))
+            _, invitation = _invitation_from(routes, scheduler, name)
+            _add_hosts(routes, invitation)
         try:
-            _plead(reach, invitation, JoinRequest(JOIN_VERSION, "leave"))
+            _send_join_request(routes, invitation, JoinRequest(JOIN_VERSION, "leave"))
         except MaxrmError as error:
             notes.warnings.append(("", f"the scheduler was not told that you left: {error}"))
         pool_id = entry.membership.address.pool_id
         advice = f"unless it shares your home, remove maxrm-{pool_id} from authorized_keys there"
-        for way in clusters.granted(name):
-            clusters.add_member_routes(reach, [way], None, invitation.known_hosts)
-            clusters.withdraw(reach, pool_id, way.config, notes, "end")
+        for cluster in clusters.granted(name):
+            clusters.add_member_routes(routes, [cluster], None, invitation.known_hosts)
+            clusters.withdraw(routes, pool_id, cluster.config, notes, "end")
         stop = agent_protocol.Stop(pool_id, entry.state_dir)
-        report = _on_every_host(reach, invitation, stop, notes, advice)
+        report = _on_every_host(routes, invitation, stop, notes, advice)
     memberships.forget_entry(name)
     shutil.rmtree(memberships.folder_of(name))
     return report
 
 
 def invitation_to(name: str) -> Invitation | None:
-    """None unless the caller has joined this pool."""
+    """The stored invitation, or None unless the caller has joined this pool."""
     try:
         return stored.load(os.path.join(memberships.folder_of(name), INVITATION_FILE), Invitation)
     except FileNotFoundError:
@@ -192,25 +197,24 @@ def invitation_to(name: str) -> Invitation | None:
 
 
 def routes_of_invitation(invitation: Invitation) -> SshRoutes:
-    reach = SshRoutes(memberships.accepted_keys_file())
-    _add_hosts(reach, invitation)
-    return reach
+    routes = SshRoutes(memberships.accepted_keys_file())
+    _add_hosts(routes, invitation)
+    return routes
 
 
-def _add_hosts(reach: SshRoutes, invitation: Invitation) -> None:
-    routes = invitation.routes
-    reach.add_pythons(invitation.pythons)
-    reach.add(
-        {route.name: route.address for route in routes},
-        ports={route.name: route.port for route in routes},
-        vouched=invitation.known_hosts,
+def _add_hosts(routes: SshRoutes, invitation: Invitation) -> None:
+    routes.add_pythons(invitation.pythons)
+    routes.add(
+        {route.name: route.address for route in invitation.routes},
+        ports={route.name: route.port for route in invitation.routes},
+        trusted_lines=invitation.known_hosts,
     )
 
 
-def _invitation_from(reach: SshRoutes, host: str, pool: str | None) -> tuple[str, Invitation]:
+def _invitation_from(routes: SshRoutes, host: str, pool: str | None) -> tuple[str, Invitation]:
     try:
-        verdicts: _Verdicts = reach.call(
-            host, agent_protocol.Plead(None, JoinRequest(JOIN_VERSION, "ask")), _Verdicts
+        replies: _JoinReplies = routes.call(
+            host, agent_protocol.Plead(None, JoinRequest(JOIN_VERSION, "ask")), _JoinReplies
         )
     except remote.NotInstalled:
         raise Refused(
@@ -218,16 +222,14 @@ def _invitation_from(reach: SshRoutes, host: str, pool: str | None) -> tuple[str
         ) from None
     except MaxrmError as error:
         raise type(error)(f"{host}: {error}") from None
-    offers = [(account, v.invitation) for account, v in verdicts if v.invitation]
+    offers = [(account, v.invitation) for account, v in replies if v.invitation]
     fitting = [offer for offer in offers if pool in (None, offer[1].address.name)]
     if len(fitting) == 1:
         return fitting[0]
     if offers:
         names = ", ".join(f"{each.address.name} (run by {account})" for account, each in offers)
         raise InvalidInput(f"{host} has these pools: {names}; choose one with --pool NAME")
-    problem = (
-        verdicts[0][1].problem if verdicts else "ask the pool's admin what 'maxrm status' says"
-    )
+    problem = replies[0][1].problem if replies else "ask the pool's admin what 'maxrm status' says"
     raise NotFound(f"no scheduler on {host} takes users; {problem}")
 
 
@@ -245,34 +247,36 @@ def _known_membership(invitation: Invitation) -> Membership | None:
     return entry.membership if entry else None
 
 
-def _plead(reach: SshRoutes, invitation: Invitation, plea: JoinRequest, *first: str) -> None:
-    """Only the master can grant it, so each scheduler is tried."""
+def _send_join_request(
+    routes: SshRoutes, invitation: Invitation, join_request: JoinRequest, *first: str
+) -> None:
+    """Try each scheduler in turn, since only the master can grant the request."""
     problems = []
     for host in dict.fromkeys([*first, *invitation.address.schedulers]):
         try:
-            errand = agent_protocol.Plead(invitation.address.pool_id, plea)
-            verdicts: _Verdicts = reach.call(host, errand, _Verdicts)
+            request = agent_protocol.Plead(invitation.address.pool_id, join_request)
+            replies: _JoinReplies = routes.call(host, request, _JoinReplies)
         except MaxrmError as error:
             problems.append(f"{host}: {error}")
         else:
-            if not verdicts[0][1].problem:
+            if not replies[0][1].problem:
                 return
-            problems.append(f"{host}: {verdicts[0][1].problem}")
+            problems.append(f"{host}: {replies[0][1].problem}")
     raise Refused("; ".join(problems))
 
 
 def _on_every_host(
-    reach: SshRoutes,
+    routes: SshRoutes,
     invitation: Invitation,
-    errand: agent_protocol.AgentRequest,
+    request: agent_protocol.AgentRequest,
     notes: ReportBuilder,
     advice: str,
 ) -> PoolReport:
-    def visit(host: str) -> HostChanges:
-        return reach.call(host, errand, HostChanges)
+    def call(host: str) -> HostChanges:
+        return routes.call(host, request, HostChanges)
 
-    outcomes, problems = reach.each(visit, [route.name for route in invitation.routes])
-    notes.take(outcomes)
-    troubles = notes.warnings if outcomes else notes.failures
-    troubles += [(host, f"{error}; {advice}") for host, error in problems.items()]
+    outcomes, problems = routes.each(call, [route.name for route in invitation.routes])
+    notes.add_changes(outcomes)
+    remarks = notes.warnings if outcomes else notes.failures
+    remarks += [(host, f"{error}; {advice}") for host, error in problems.items()]
     return notes.report(invitation.address.name, outcomes)

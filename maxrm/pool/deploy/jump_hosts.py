@@ -16,28 +16,28 @@ _SCRIPT = (
 
 
 def line_script(mark: str) -> str:
-    """Sh that puts its stdin in place of the lines of authorized_keys that end in `mark`."""
+    """A script that replaces the lines of authorized_keys that end in `mark` with its stdin."""
     return _SCRIPT.format(mark=mark.replace(".", "[.]"))
 
 
-def set_jump_lines(reach: SshRoutes, pool_id: str, key: str | None) -> dict[str, HostChanges]:
+def set_jump_lines(routes: SshRoutes, pool_id: str, key: str | None) -> dict[str, HostChanges]:
     """Add the line for `key` on every jump host, or with None remove it."""
-    routes, outcomes = reach.routes(), {}
+    resolved, outcomes = routes.resolved(), {}
     # Jump hosts may share a home, so they all get the same line.
     targets = sorted(
         {
             f"[{route.address}]:{route.port}"
             if ":" in route.address
             else f"{route.address}:{route.port}"
-            for route in routes
+            for route in resolved
             if route.via
         }
     )
     line = f"{authorized_keys.jump_line(key, pool_id, targets)}\n" if key else ""
-    for jump in (route for route in routes if route.is_jump):
+    for jump in (route for route in resolved if route.is_jump):
         try:
             script = line_script(f"maxrm-{pool_id}-jump")
-            done = remote.run_script(reach.ssh(jump.name), script, line.encode())
+            done = remote.run_script(routes.ssh(jump.name), script, line.encode())
             problem = remote.last_line(done) if done.returncode else ""
         except MaxrmError as error:
             problem = str(error)

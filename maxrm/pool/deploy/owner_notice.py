@@ -10,10 +10,10 @@ from maxrm.model.units import format_duration
 
 
 def notice_to_owners(config: PoolConfig, account: str, pythons: Iterable[str]) -> str:
-    """`pythons` are those that run maxrm on the desktops; owners seldom have one of their own."""
+    """`pythons` run maxrm on the desktops. The notice gives their folders, for owners to use."""
     idle, grace = format_duration(config.owner.idle_s), format_duration(config.owner.grace_s)
     who = "Everyone in the pool" if config.owner.open_patterns else "Only you and its admins"
-    story = (
+    text = (
         f'Your computer is part of the maxrm pool "{config.name}", run by {account}. After {idle} '
         "without use it may run colleagues' jobs, at the lowest priority. They give way when you "
         f"come back, and after {grace} those that can move go elsewhere. maxrm learns that there "
@@ -21,7 +21,7 @@ def notice_to_owners(config: PoolConfig, account: str, pythons: Iterable[str]) -
     )
     folders = " or ".join(sorted({os.path.dirname(python) for python in pythons}))
     return (
-        f"{textwrap.fill(story, 78)}\n"
+        f"{textwrap.fill(text, 78)}\n"
         "  To stop jobs at your first key press:  maxrm owner install\n"
         "  To take the computer back for a while: maxrm owner claim --for 3h\n"
         f"  To opt out for good, with no maxrm:    touch {OPT_OUT_FILE}\n"

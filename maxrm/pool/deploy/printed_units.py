@@ -1,7 +1,7 @@
 """`maxrm up --print-units`: for admins who want the services started at boot."""
 
 from maxrm.pool.daemon import units
-from maxrm.pool.daemon.control import change_lock, module_command
+from maxrm.pool.daemon.control import DAEMON_MODULE, change_lock, module_command
 from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.state import memberships, record_files
 from maxrm.pool.state.record import new_record
@@ -23,7 +23,7 @@ def system_units(path: str) -> str:
             record_files.save_identity(record)
     pool_id = record.address.pool_id
     folder, name = state_path(pool_id, config.state_dir), units.unit_name(pool_id)
-    command = module_command("maxrm.pool.keeper", folder, "--foreground")
+    command = module_command(DAEMON_MODULE, folder, "--foreground")
     return (
         f"# On each host of pool {config.name}, save this as /etc/systemd/system/{name}\n"
         f"# and run: systemctl enable {name}\n"

@@ -20,8 +20,8 @@ from maxrm.system.accounts import account_name
 Found = Mapping[str, Sequence[StoredPool]]  # by host; a host that did not answer is left out
 
 
-def is_meant(kept: StoredPool, name: str, port: int | None) -> bool:
-    """One account can run two pools of one name, from two config folders and on two ports."""
+def is_same_pool(kept: StoredPool, name: str, port: int | None) -> bool:
+    """The name is not enough: one account can use it twice, with two config folders and ports."""
     if kept.address.name != name:
         return False
     same_port = not kept.address.embedded and kept.address.port == port
@@ -34,66 +34,68 @@ def best_copy(found: Found, pool_id: str) -> tuple[str, StoredPool] | None:
     return max(copies, key=lambda copy: (copy[1].has_record, copy[1].generation), default=None)
 
 
-def recover(reach: SshRoutes, found: Found, config: PoolConfig) -> Record | None:
+def recover(routes: SshRoutes, found: Found, config: PoolConfig) -> Record | None:
     """Find the pool of this file among what the hosts keep, and put it in the config folder."""
-    meant = [k for pools in found.values() for k in pools if is_meant(k, config.name, config.port)]
-    if not meant:
+    matching = [
+        k for pools in found.values() for k in pools if is_same_pool(k, config.name, config.port)
+    ]
+    if not matching:
         return None
-    pool_id = max(meant, key=lambda kept: kept.deployed).address.pool_id
+    pool_id = max(matching, key=lambda kept: kept.deployed).address.pool_id
     copy = best_copy(found, pool_id)
     assert copy is not None
     host, kept = copy
     if kept.has_record:
-        return fetch(reach, host, kept)
+        return fetch(routes, host, kept)
     if away := [name for name in kept.address.schedulers if name not in found]:
         raise Refused(
             f"pool {config.name} runs on {host}, but its keys are not in "
             f"{memberships.folder_of(config.name)}, and {', '.join(away)}, which may have them, "
             "cannot be used; switch it on and name it in the pool file, and try again"
         )
-    return _keep(_with_new_keys(kept, config), is_up=True)
+    return _save(_with_new_keys(kept, config), is_up=True)
 
 
-def fetch(reach: SshRoutes, host: str, kept: StoredPool) -> Record:
-    record: Record = reach.call(
+def fetch(routes: SshRoutes, host: str, kept: StoredPool) -> Record:
+    record: Record = routes.call(
         host, agent_protocol.FetchRecord(kept.address.pool_id, kept.root), Record
     )
     if record.ssh:
-        reach.add_pythons(record.ssh.pythons)
+        routes.add_pythons(record.ssh.pythons)
         path = os.path.join(memberships.ensure_folder_of(record.config.name), "known_hosts")
         with open(path, "a") as accepted:
             accepted.write(record.ssh.known_hosts)
-    return _keep(record, is_up=kept.deployed)
+    return _save(record, is_up=kept.deployed)
 
 
 def recover_by_file(config: PoolConfig, confirm: ConfirmKeys | None) -> Record | None:
     """As `recover`, after asking the file's hosts. The schedulers alone are usually enough."""
     addresses = {host.name: host.ip for host in config.hosts}
-    with SshRoutes(memberships.accepted_keys_file()) as reach:
+    with SshRoutes(memberships.accepted_keys_file()) as routes:
         found: dict[str, Sequence[StoredPool]] = {}
         for hosts in (config.schedulers, [h for h in addresses if h not in config.schedulers]):
-            reach.add({host: addresses[host] for host in hosts}, confirm)
-            answers, problems = _ask(reach, hosts, config.state_dir)
+            routes.add({host: addresses[host] for host in hosts}, confirm)
+            answers, problems = _ask(routes, hosts, config.state_dir)
             found |= answers
             kept = (kept for pools in found.values() for kept in pools if kept.has_record)
-            if any(is_meant(each, config.name, config.port) for each in kept):
+            if any(is_same_pool(each, config.name, config.port) for each in kept):
                 break
             if not found and problems:
                 host, error = next(iter(problems.items()))
                 raise Refused(f"pool {config.name} cannot be looked for on {host}: {error}")
-        return recover(reach, found, config)
+        return recover(routes, found, config)
 
 
 def recover_from_here(name: str | None, confirm: ConfirmKeys | None) -> Record | None:
-    """Without a pool file: a pool that this host is part of, and this config folder started."""
+    """Recover, without a pool file, a pool that runs on this host and had this config folder."""
     for local in forgotten_here(name):
         address = local.address
-        with SshRoutes(memberships.accepted_keys_file()) as reach:
-            reach.add(address.schedulers, confirm)
-            copy = best_copy(_ask(reach, list(address.schedulers), local.root)[0], address.pool_id)
+        with SshRoutes(memberships.accepted_keys_file()) as routes:
+            routes.add(address.schedulers, confirm)
+            copy = best_copy(_ask(routes, list(address.schedulers), local.root)[0], address.pool_id)
             port = address.port if name else None
-            if copy and copy[1].has_record and is_meant(copy[1], address.name, port):
-                return fetch(reach, *copy)
+            if copy and copy[1].has_record and is_same_pool(copy[1], address.name, port):
+                return fetch(routes, *copy)
     return None
 
 
@@ -110,19 +112,19 @@ def forgotten_here(name: str | None = None) -> list[StoredPool]:
 
 
 def _ask(
-    reach: SshRoutes, hosts: Sequence[str], root: str | None
+    routes: SshRoutes, hosts: Sequence[str], root: str | None
 ) -> tuple[dict[str, Sequence[StoredPool]], dict[str, MaxrmError]]:
     def ask(host: str) -> Sequence[StoredPool]:
-        probed: agent_protocol.Probed = reach.call(
+        probed: agent_protocol.Probed = routes.call(
             host, agent_protocol.Probe("any", root), agent_protocol.Probed
         )
         return probed.pools
 
-    return reach.each(ask, hosts)
+    return routes.each(ask, hosts)
 
 
 def _with_new_keys(kept: StoredPool, config: PoolConfig) -> Record:
-    """No copy of the record is left. The pool keeps its id, so its services can still be found."""
+    """A new record, if no copy is left. It keeps the pool's id, by which the services are found."""
     record = new_record(config, account_name())
     record = replace(
         record,
@@ -134,7 +136,7 @@ def _with_new_keys(kept: StoredPool, config: PoolConfig) -> Record:
     return next_generation(record, config, {}, kept.address.schedulers)
 
 
-def _keep(record: Record, *, is_up: bool) -> Record:
+def _save(record: Record, *, is_up: bool) -> Record:
     entry = record_files.save_record(record)
     memberships.save_entry(record.config.name, replace(entry, down=not is_up))
     if memberships.default_name() is None:

@@ -1,4 +1,4 @@
-"""Gathers what happened on many hosts into a few sentences."""
+"""Collects what happened on many hosts into a short report."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from maxrm.pool.agent_protocol import HostChanges
 
 
 class ReportBuilder:
-    """Each is a list of (host, sentence), in which the host may be empty."""
+    """Each list holds (host, sentence). The host is empty for a sentence about the whole pool."""
 
     def __init__(self) -> None:
         self.changes: list[tuple[str, str]] = []
@@ -15,7 +15,7 @@ class ReportBuilder:
         self.warnings: list[tuple[str, str]] = []
         self.failures: list[tuple[str, str]] = []
 
-    def take(self, outcomes: Mapping[str, HostChanges]) -> None:
+    def add_changes(self, outcomes: Mapping[str, HostChanges]) -> None:
         for host, outcome in outcomes.items():
             self.changes += [(host, change) for change in outcome.changes]
             self.warnings += [(host, warning) for warning in outcome.warnings]
@@ -24,15 +24,15 @@ class ReportBuilder:
         return PoolReport(
             pool=pool,
             hosts=tuple(hosts),
-            changes=_gathered(self.changes),
-            facts=_gathered(self.facts),
-            warnings=_gathered(self.warnings),
-            failures=_gathered(self.failures),
+            changes=_grouped(self.changes),
+            facts=_grouped(self.facts),
+            warnings=_grouped(self.warnings),
+            failures=_grouped(self.failures),
             notice=notice,
         )
 
 
-def _gathered(notes: list[tuple[str, str]]) -> tuple[Remark, ...]:
+def _grouped(notes: list[tuple[str, str]]) -> tuple[Remark, ...]:
     hosts_of: dict[str, list[str]] = {}
     for host, text in notes:
         hosts_of.setdefault(text, []).append(host)

@@ -1,4 +1,4 @@
-"""An admin's way to one host: their own SSH login, and never a key of the pool's."""
+"""An admin's access to one host. It uses their own SSH login, and never a key of the pool."""
 
 import os
 import shlex
@@ -23,33 +23,33 @@ _BEGUN = "maxrm-reboot-begins"
 class AdminSession:
     def __init__(self, pool: PoolAddress, host: str, address: str | None) -> None:
         self.host, self.user, self._pool = host, account_name(), pool
-        self._reach = SshRoutes(os.path.join(memberships.folder_of(pool.name), "known_hosts"))
+        self._routes = SshRoutes(os.path.join(memberships.folder_of(pool.name), "known_hosts"))
         invitation, record = join.invitation_to(pool.name), record_files.find_record(pool.name)
         self._account = invitation.account if invitation else self.user
         if pool.embedded:
-            self._reach.add_this_machine(host)
+            self._routes.add_this_machine(host)
             return
         known = invitation or (record.ssh if record else None)
         route = next((each for each in known.routes if each.name == host), None) if known else None
-        self._reach.add_pythons(known.pythons if known else ())
-        self._reach.add(
+        self._routes.add_pythons(known.pythons if known else ())
+        self._routes.add(
             {host: address or (route.address if route else None)},
             ports={host: route.port} if route else None,
-            vouched=known.known_hosts if known else "",
+            trusted_lines=known.known_hosts if known else "",
         )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *details: object) -> None:
-        self._reach.__exit__(*details)
+        self._routes.__exit__(*details)
 
     def login(self, command: Sequence[str]) -> int:
         terminal = "force" if os.isatty(0) and os.isatty(1) else "no"
         with self._naming_the_host():
-            is_here = self._reach.is_local(self.host)
+            is_here = self._routes.is_local(self.host)
             options = ("-o", f"RequestTTY={terminal}", "-o", "BatchMode=no", "-o", "LogLevel=ERROR")
-            ssh = [] if is_here else self._reach.ssh(self.host, *options)
+            ssh = [] if is_here else self._routes.ssh(self.host, *options)
         if ssh:
             words = [*ssh, shlex.join(command)] if command else ssh
         else:
@@ -59,21 +59,21 @@ class AdminSession:
 
     def processes(self, jobs: dict[str, str]) -> list[HostProcess]:
         """`jobs` gives the user of each job that the scheduler has there."""
-        errand = agent_protocol.ListProcesses(self._pool.pool_id, self._account, jobs)
+        request = agent_protocol.ListProcesses(self._pool.pool_id, self._account, jobs)
         with self._naming_the_host():
-            return self._reach.call(self.host, errand, list[HostProcess])
+            return self._routes.call(self.host, request, list[HostProcess])
 
     def signal(self, processes: Sequence[HostProcess], signal: int) -> None:
-        errand = agent_protocol.SignalProcesses(
+        request = agent_protocol.SignalProcesses(
             {p.pid: p.started_at for p in processes}, int(signal)
         )
         with self._naming_the_host():
-            self._reach.call(self.host, errand, int)
+            self._routes.call(self.host, request, int)
 
     def reboot(self, command: Sequence[str]) -> None:
-        """A login that breaks off once the command has begun is the host going down."""
+        """Run the reboot command. A login that breaks after it has begun counts as success."""
         with self._naming_the_host():
-            ssh = self._reach.ssh(self.host)
+            ssh = self._routes.ssh(self.host)
             script = f"echo {_BEGUN}; exec {shlex.join(command)}"
             words = ["/bin/sh", "-c", script]
             done = remote.run([*ssh, shlex.join(words)] if ssh else words)

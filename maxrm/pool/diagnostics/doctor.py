@@ -46,7 +46,7 @@ class _CheckedPool:
     schedulers: tuple[str, ...]
     shared: bool
     record: Record | None  # if the pool is the caller's own
-    account: str = ""  # that runs it otherwise
+    account: str = ""  # the account that runs it, if the caller does not
 
 
 def diagnose(
@@ -55,44 +55,46 @@ def diagnose(
     progress: Callable[[str], None] = lambda line: None,
     confirm_keys: ConfirmKeys | None = None,
 ) -> list[Finding]:
-    """Every check on every host: of a pool, or of a pool file, which need not be up."""
+    """Run every check on every host of a pool, or of a pool file whose pool need not be up."""
     with suppress(Refused):  # the checks below say better why a host cannot be used
         pool = resolve_pool_name(None if file else pool, file, confirm_keys)
-    patient, reach = _admitted(pool, file)
-    with reach:
-        progress(f"Examining {len(patient.hosts)} host{'s' * (len(patient.hosts) != 1)}")
-        visits, problems = reach.each(lambda host: _visit(patient, reach, host), patient.hosts)
-    listening = {host: examined.listening for host, (examined, _) in visits.items()}
-    holdings = {host: examined.holdings for host, (examined, _) in visits.items()}
-    of_the_pool = list(_journal(patient, holdings, listening))
+    checked, routes = _pool_to_check(pool, file)
+    with routes:
+        progress(f"Examining {len(checked.hosts)} host{'s' * (len(checked.hosts) != 1)}")
+        results, problems = routes.each(
+            lambda host: _check_host(checked, routes, host), checked.hosts
+        )
+    listening = {host: examined.listening for host, (examined, _) in results.items()}
+    holdings = {host: examined.holdings for host, (examined, _) in results.items()}
+    of_the_pool = list(_journal_findings(checked, holdings, listening))
     findings: list[Finding] = []
-    for host in patient.hosts:
+    for host in checked.hosts:
         if host in problems:
-            own = [_unusable(problems[host])]
+            own = [_unusable_finding(problems[host])]
         else:
-            examined, own = visits[host]
-            own += [*_ports(patient, host, examined.closed, listening), *examined.findings]
-        own += of_the_pool if host == patient.schedulers[0] else []
+            examined, own = results[host]
+            own += [*_port_findings(checked, host, examined.closed, listening), *examined.findings]
+        own += of_the_pool if host == checked.schedulers[0] else []
         findings += [replace(finding, host=host) for finding in own]
     return findings
 
 
-def _journal(
-    patient: _CheckedPool,
+def _journal_findings(
+    checked: _CheckedPool,
     holdings: dict[str, JournalPresence],
     listening: dict[str, tuple[int, ...]],
 ) -> Iterator[Finding]:
-    """Whether the pool has its journal, and whether that still knows a user who has joined."""
-    record, entry = patient.record, memberships.find_entry(patient.address.name)
+    """Check that the pool has its journal, and that it still knows a caller who has joined."""
+    record, entry = checked.record, memberships.find_entry(checked.address.name)
     if entry is None:
         return
-    # The patient may be an edited file, which says nothing of where the journal is now.
-    record = record and record_files.find_record(patient.address.name)
+    # The doctor may be checking an edited file, which says nothing of where the journal is now.
+    record = record and record_files.find_record(checked.address.name)
     is_gone = record is not None and journal_loss.looks_lost(record, holdings)
-    listens = any(patient.address.port in listening.get(host, ()) for host in patient.schedulers)
-    may_answer = listens if patient.shared else memberships.may_be_up(entry)
+    listens = any(checked.address.port in listening.get(host, ()) for host in checked.schedulers)
+    may_answer = listens if checked.shared else memberships.may_be_up(entry)
     status = ask_status(entry.membership, 3.0) if may_answer else None
-    excuse = why_nobody_leads(entry.membership) if may_answer and not status else ""
+    reason = why_nobody_leads(entry.membership) if may_answer and not status else ""
     for detail, _, remedy in (alarm.partition("; ") for alarm in (status.alarms if status else ())):
         yield Finding(check="etcd", verdict="problem", detail=detail, remedy=remedy)
     if status and is_gone:
@@ -101,7 +103,7 @@ def _journal(
         )
         remedy = "run 'maxrm admin backup FILE' now, then 'maxrm down', 'up' and 'admin restore'"
         yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
-    elif is_gone or excuse == LOST:
+    elif is_gone or reason == LOST:
         detail = "the journal is lost, and the queue with it"
         remedy = f"run 'maxrm up' to begin a new one, and then {journal_loss.RESTORE}"
         yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
@@ -111,13 +113,13 @@ def _journal(
         yield Finding(check="journal", verdict="warning", detail=detail, remedy=remedy)
     elif status:
         yield passed("journal", "the scheduler has it")
-    elif may_answer and not excuse and record is None:
+    elif may_answer and not reason and record is None:
         detail = "the scheduler does not answer you; it forgets its users if its journal is lost"
-        remedy = f"run 'maxrm join {patient.schedulers[0]}' again"
+        remedy = f"run 'maxrm join {checked.schedulers[0]}' again"
         yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
 
 
-def _admitted(pool: str | None, file: str | None) -> tuple[_CheckedPool, SshRoutes]:
+def _pool_to_check(pool: str | None, file: str | None) -> tuple[_CheckedPool, SshRoutes]:
     if file:
         config = check_pool_file(file)
         record = record_files.find_record(config.name) or new_record(config, account_name())
@@ -126,64 +128,64 @@ def _admitted(pool: str | None, file: str | None) -> tuple[_CheckedPool, SshRout
     elif invitation := join.invitation_to(name := memberships.chosen_name(pool)):
         address, hosts = invitation.address, {route.name: False for route in invitation.routes}
         root, schedulers = invitation.state_dir, tuple(address.schedulers)
-        patient = _CheckedPool(address, root, hosts, schedulers, True, None, invitation.account)
-        return patient, join.routes_of_invitation(invitation)
+        checked = _CheckedPool(address, root, hosts, schedulers, True, None, invitation.account)
+        return checked, join.routes_of_invitation(invitation)
     else:
         record = own_record(name) or embedded.new_embedded()
     config, hosts = record.config, {host.name: host.dedicated for host in record.config.hosts}
     shared = not record.address.embedded
-    patient = _CheckedPool(
+    checked = _CheckedPool(
         record.address, config.state_dir, hosts, config.schedulers, shared, record
     )
-    return patient, routes_of_record(record)
+    return checked, routes_of_record(record)
 
 
-def _ports_of(patient: _CheckedPool, host: str) -> Iterator[tuple[str, str, int]]:
+def _ports_needed_by(checked: _CheckedPool, host: str) -> Iterator[tuple[str, str, int]]:
     """The scheduler hosts, their addresses and the ports that users and the slave there need."""
-    offsets, record = [SCHEDULER_PORT, LAUNCHER_PORT], patient.record
+    offsets, record = [SCHEDULER_PORT, LAUNCHER_PORT], checked.record
     if record and host in record.host_classes:
         offsets.append(MONITOR_PORT + record.os_classes.index(record.host_classes[host]))
-    for scheduler, address in patient.address.schedulers.items() if patient.shared else ():
-        yield from ((scheduler, address, patient.address.port + offset) for offset in offsets)
+    for scheduler, address in checked.address.schedulers.items() if checked.shared else ():
+        yield from ((scheduler, address, checked.address.port + offset) for offset in offsets)
     etcd = record.etcd.shared.members if record and record.etcd else {}
-    offsets = [ETCD_CLIENT_PORT] * (host in patient.schedulers) + [ETCD_PEER_PORT] * (host in etcd)
+    offsets = [ETCD_CLIENT_PORT] * (host in checked.schedulers) + [ETCD_PEER_PORT] * (host in etcd)
     for member, address in etcd.items():
-        yield from ((member, address, patient.address.port + offset) for offset in offsets)
+        yield from ((member, address, checked.address.port + offset) for offset in offsets)
 
 
-def _visit(
-    patient: _CheckedPool, reach: SshRoutes, host: str
+def _check_host(
+    checked: _CheckedPool, routes: SshRoutes, host: str
 ) -> tuple[agent_protocol.Examined, list[Finding]]:
     folder, entries = os.path.expanduser("~"), []
     with suppress(OSError):
         folder, entries = os.getcwd(), sorted(os.listdir(), reverse=True)[:20]
-    port_count = MONITOR_PORT + len(patient.record.os_classes if patient.record else ())
-    errand = agent_protocol.Examine(
-        pool_id=patient.address.pool_id,
-        root=patient.root,
-        own=patient.record is not None,
-        account=patient.account,
-        schedules=host in patient.schedulers,
-        dedicated=patient.hosts[host],
-        shared=patient.shared,
-        ports=tuple((to, port) for _, to, port in _ports_of(patient, host)),
-        own_ports=tuple(range(patient.address.port, patient.address.port + port_count)),
+    port_count = MONITOR_PORT + len(checked.record.os_classes if checked.record else ())
+    request = agent_protocol.Examine(
+        pool_id=checked.address.pool_id,
+        root=checked.root,
+        own=checked.record is not None,
+        account=checked.account,
+        schedules=host in checked.schedulers,
+        dedicated=checked.hosts[host],
+        shared=checked.shared,
+        ports=tuple((to, port) for _, to, port in _ports_needed_by(checked, host)),
+        own_ports=tuple(range(checked.address.port, checked.address.port + port_count)),
         folder=folder,
         folder_entries=tuple(entries),
-        origin=patient.record.origin if patient.record else JournalOrigin(),
+        origin=checked.record.origin if checked.record else JournalOrigin(),
     )
     sent_at = time.time()
-    examined: agent_protocol.Examined = reach.call(host, errand, agent_protocol.Examined)
-    findings = [_version(examined.version)]
-    if not reach.is_local(host):
+    examined: agent_protocol.Examined = routes.call(host, request, agent_protocol.Examined)
+    findings = [_version_finding(examined.version)]
+    if not routes.is_local(host):
         clock = clock_finding(examined.began_at - sent_at, examined.ended_at - time.time())
         findings = [passed("ssh", "your key works"), *findings, clock]
-    if patient.record and host in patient.record.slave_keys and len(patient.hosts) > 1:
-        findings += _pool_keys(patient.record, reach, host)
+    if checked.record and host in checked.record.slave_keys and len(checked.hosts) > 1:
+        findings += _pool_key_findings(checked.record, routes, host)
     return examined, findings
 
 
-def _unusable(error: MaxrmError) -> Finding:
+def _unusable_finding(error: MaxrmError) -> Finding:
     detail, _, remedy = str(error).partition("; ")
     if isinstance(error, remote.NotInstalled):
         remedy = "run 'maxrm up --install'"
@@ -192,7 +194,7 @@ def _unusable(error: MaxrmError) -> Finding:
     return Finding(check="ssh", verdict="problem", detail=detail, remedy=remedy)
 
 
-def _version(version: str) -> Finding:
+def _version_finding(version: str) -> Finding:
     if version == __version__:
         return passed("version", version)
     detail = f"it has maxrm {version}, and you have {__version__}"
@@ -201,7 +203,7 @@ def _version(version: str) -> Finding:
 
 
 def clock_finding(most_ahead_s: float, least_ahead_s: float) -> Finding:
-    """The time that SSH takes leaves only bounds on how far a host's clock is ahead."""
+    """SSH takes time, so only bounds are known for how far the host's clock is ahead."""
     if least_ahead_s > _CLOCK_TOLERANCE_S:
         detail = f"its clock is at least {least_ahead_s:.0f} s ahead of yours"
     elif most_ahead_s < -_CLOCK_TOLERANCE_S:
@@ -212,11 +214,11 @@ def clock_finding(most_ahead_s: float, least_ahead_s: float) -> Finding:
     return Finding(check="clock", verdict="warning", detail=detail, remedy=remedy)
 
 
-def _pool_keys(record: Record, reach: SshRoutes, host: str) -> list[Finding]:
-    """Whether the pool gets in when the caller has logged out."""
-    if record.ssh is None or (reach.is_local(host) and record.config.schedulers == (host,)):
+def _pool_key_findings(record: Record, routes: SshRoutes, host: str) -> list[Finding]:
+    """Check that the pool can log in with its own key, as it must once the caller has left."""
+    if record.ssh is None or (routes.is_local(host) and record.config.schedulers == (host,)):
         return []
-    ssh = reach.ssh(host, *reach.key_file("service_key", record.ssh.service_key.private))
+    ssh = routes.ssh(host, *routes.key_file("service_key", record.ssh.service_key.private))
     probe = agent_protocol.Probe(record.address.pool_id, record.config.state_dir)
     try:
         # The forced command takes the place of this script, so an answer shows that it ran.
@@ -231,25 +233,27 @@ def _pool_keys(record: Record, reach: SshRoutes, host: str) -> list[Finding]:
     return [passed("pool keys", "the pool gets in with its own key")]
 
 
-def _ports(
-    patient: _CheckedPool, host: str, closed: dict[str, str], listening: dict[str, tuple[int, ...]]
+def _port_findings(
+    checked: _CheckedPool, host: str, closed: dict[str, str], listening: dict[str, tuple[int, ...]]
 ) -> list[Finding]:
-    needed = list(_ports_of(patient, host))
+    needed = list(_ports_needed_by(checked, host))
     findings = []
     for scheduler in dict.fromkeys(name for name, _, _ in needed):
-        shut = {
+        unreachable = {
             p: closed[f"{a}:{p}"] for s, a, p in needed if s == scheduler and f"{a}:{p}" in closed
         }
-        blocked = [port for port in shut if port in listening.get(scheduler, ())]
+        blocked = [port for port in unreachable if port in listening.get(scheduler, ())]
         if blocked:
             ports = " ".join(map(str, blocked))
-            detail = f"a firewall keeps it from port {ports} of {scheduler} ({shut[blocked[0]]})"
+            detail = (
+                f"a firewall keeps it from port {ports} of {scheduler} ({unreachable[blocked[0]]})"
+            )
             remedy = (
                 f"have TCP port {ports} opened on {scheduler} (ufw allow {blocked[0]}/tcp), choose "
                 'open ones with <pool port="...">, or give that host an IP="..." that all reach'
             )
-        elif patient.address.port in shut:
-            detail = f"no scheduler listens on port {patient.address.port} of {scheduler}"
+        elif checked.address.port in unreachable:
+            detail = f"no scheduler listens on port {checked.address.port} of {scheduler}"
             remedy = f"see what is said of {scheduler}, and run 'maxrm up'"
         else:
             continue

@@ -14,9 +14,9 @@ from maxrm.model.errors import MaxrmError
 from maxrm.model.pools.reports import Finding
 from maxrm.pool import agent_protocol
 from maxrm.pool.daemon import boot, control, units
+from maxrm.pool.daemon.node_daemon import PLAN_FILE, running_services
 from maxrm.pool.diagnostics import system_checks
 from maxrm.pool.diagnostics.system_checks import mount_of, passed
-from maxrm.pool.keeper import PLAN_FILE, running_services
 from maxrm.pool.ssh import remote
 from maxrm.pool.state.state_folders import journal_presence
 from maxrm.wire.folders import state_path
@@ -24,15 +24,15 @@ from maxrm.wire.folders import state_path
 _REMOTE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "lustre", "ceph", "gpfs", "beegfs", "fuse.")
 
 
-def examine(errand: agent_protocol.Examine) -> agent_protocol.Examined:
-    began_at, folder = time.time(), state_path(errand.pool_id, errand.root)
+def examine(request: agent_protocol.Examine) -> agent_protocol.Examined:
+    began_at, folder = time.time(), state_path(request.pool_id, request.root)
     with ThreadPoolExecutor(16) as threads:
         checkpoints = threads.submit(_checkpoints)
-        tried = threads.map(_try_port, errand.ports)
-        findings = list(_findings(errand, folder))
-        closed = {f"{h}:{p}": why for (h, p), why in zip(errand.ports, tried, strict=True) if why}
+        tried = threads.map(_try_port, request.ports)
+        findings = list(_findings(request, folder))
+        closed = {f"{h}:{p}": why for (h, p), why in zip(request.ports, tried, strict=True) if why}
         findings.append(checkpoints.result())
-    own_ports = errand.own_ports if errand.shared else ()
+    own_ports = request.own_ports if request.shared else ()
     return agent_protocol.Examined(
         findings=tuple(findings),
         version=maxrm.__version__,
@@ -40,26 +40,26 @@ def examine(errand: agent_protocol.Examine) -> agent_protocol.Examined:
         ended_at=time.time(),
         closed=closed,
         listening=tuple(port for port in own_ports if not _try_port(("127.0.0.1", port))),
-        holdings=journal_presence(folder, errand.origin),
+        holdings=journal_presence(folder, request.origin),
     )
 
 
-def _findings(errand: agent_protocol.Examine, folder: str) -> Iterator[Finding]:
+def _findings(request: agent_protocol.Examine, folder: str) -> Iterator[Finding]:
     running = control.daemon_pid(folder) is not None
-    if errand.own and (running or errand.shared):
+    if request.own and (running or request.shared):
         yield _services(folder)
     yield system_checks.home()
     yield _state_disk(folder)
     yield system_checks.logout()
-    if errand.shared:
-        yield _shared_folder(errand.folder, errand.folder_entries)
+    if request.shared:
+        yield _shared_folder(request.folder, request.folder_entries)
         yield system_checks.install(sys.executable, os.path.dirname(maxrm.__file__))
-    if errand.shared and errand.schedules:
+    if request.shared and request.schedules:
         yield system_checks.sleep()
-    if errand.shared and errand.schedules and errand.own and running:
-        yield _boot(errand.pool_id, folder)
-    if not errand.dedicated and (running or not errand.own):
-        yield _sensing(errand.pool_id, errand.account)
+    if request.shared and request.schedules and request.own and running:
+        yield _boot(request.pool_id, folder)
+    if not request.dedicated and (running or not request.own):
+        yield _sensing(request.pool_id, request.account)
 
 
 def _try_port(target: tuple[str, int]) -> str:

@@ -15,7 +15,7 @@ _SAMPLE_S = 0.3
 _FIELDS = ["ppid", "uids", "status", "cpu_percent", "memory_info", "create_time", "cmdline", "name"]
 
 
-def list_processes(errand: agent_protocol.ListProcesses) -> list[HostProcess]:
+def list_processes(request: agent_protocol.ListProcesses) -> list[HostProcess]:
     everything = list(psutil.process_iter(["cpu_percent"]))
     time.sleep(_SAMPLE_S)
     found = {}
@@ -23,7 +23,7 @@ def list_processes(errand: agent_protocol.ListProcesses) -> list[HostProcess]:
         with suppress(psutil.Error):
             if (facts := process.as_dict(_FIELDS))["uids"]:
                 found[process.pid] = facts
-    supervisors = _supervisors(errand)
+    supervisors = _supervisors(request)
 
     def job_of(pid: int, user: str) -> str | None:
         for _ in found:
@@ -31,7 +31,7 @@ def list_processes(errand: agent_protocol.ListProcesses) -> list[HostProcess]:
                 break
             pid = found[pid]["ppid"]
         job = supervisors.get(pid)
-        return job if job and errand.jobs[job] == user else None
+        return job if job and request.jobs[job] == user else None
 
     return [
         HostProcess(
@@ -49,27 +49,27 @@ def list_processes(errand: agent_protocol.ListProcesses) -> list[HostProcess]:
     ]
 
 
-def _supervisors(errand: agent_protocol.ListProcesses) -> dict[int, str]:
-    """Jobs by their supervisors' pids. Anyone can register as a guest, so the users must agree."""
+def _supervisors(request: agent_protocol.ListProcesses) -> dict[int, str]:
+    """Jobs by their supervisors' pids. Anyone can register a guest, so its user is checked."""
     found: dict[int, str] = {}
-    for link in filter(None, map(owner.dial, owner.listening(errand.pool_id))):
+    for link in filter(None, map(owner.dial, owner.listening(request.pool_id))):
         with link, suppress(MaxrmError):
             status = owner.ask(link, owner.GetStatus())
-            if status.account == errand.account:
-                found |= {g.pid: g.job for g in status.guests if errand.jobs.get(g.job) == g.user}
+            if status.account == request.account:
+                found |= {g.pid: g.job for g in status.guests if request.jobs.get(g.job) == g.user}
     return found
 
 
-def signal_processes(errand: agent_protocol.SignalProcesses) -> int:
-    """How many got it. Even root's login is held to root's own processes."""
+def signal_processes(request: agent_protocol.SignalProcesses) -> int:
+    """Return how many processes got the signal. Even root may signal only its own processes."""
     count = 0
-    for pid, started_at in errand.started_at.items():
+    for pid, started_at in request.started_at.items():
         try:
             process = psutil.Process(pid)
             if user_name(process.uids().real) != account_name():
                 raise psutil.AccessDenied
             if abs(process.create_time() - started_at) <= 1:
-                process.send_signal(errand.signal)
+                process.send_signal(request.signal)
                 count += 1
         except psutil.NoSuchProcess:
             pass

@@ -53,7 +53,7 @@ def home() -> Finding:
 
 
 def _systemd_settings(name: str) -> dict[str, str]:
-    """As systemd reads them: the main file, then drop-ins in the order of their names."""
+    """The settings as systemd reads them: the main file, then the drop-ins sorted by name."""
     mains = [
         f"{folder}/{name}" for folder in _SYSTEMD_FOLDERS if os.path.exists(f"{folder}/{name}")
     ]
@@ -125,8 +125,8 @@ def sleep() -> Finding:
     )
 
 
-def _parts_of(python: str, package: str) -> Iterator[tuple[str, bool]]:
-    """All that a job's launch trusts, and whether it must be readable or only passed through."""
+def _trusted_paths(python: str, package: str) -> Iterator[tuple[str, bool]]:
+    """Each path that starting a job relies on, and whether it is read or only traversed."""
     for path in dict.fromkeys([python, os.path.realpath(python), os.path.realpath(package)]):
         above = [path]
         while above[-1] != "/":
@@ -149,9 +149,9 @@ def _others_can_write(found: os.stat_result) -> bool:
 
 
 def install(python: str, package: str) -> Finding:
-    """Every user's jobs start through the pool's own copy of maxrm."""
+    """Check the permissions of the pool's copy of maxrm, through which all users' jobs start."""
     closed = None
-    for path, is_read in _parts_of(python, package):
+    for path, is_read in _trusted_paths(python, package):
         try:
             found = os.stat(path)
         except FileNotFoundError:

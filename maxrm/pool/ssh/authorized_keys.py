@@ -1,4 +1,4 @@
-"""A pool's restricted lines in this account's authorized_keys."""
+"""Keeps a pool's restricted lines in this account's authorized_keys."""
 
 import os
 import re
@@ -55,7 +55,7 @@ def jump_line(key: str, pool_id: str, targets: Sequence[str]) -> str:
 
 
 def set_lines(pool_id: str, lines: Sequence[str]) -> bool:
-    """Make these the pool's lines, keep every other byte, and say whether anything changed."""
+    """Replace the pool's lines, keep every other byte, and return whether anything changed."""
     path = os.path.realpath(os.path.expanduser(NAME))
     marks = tuple(f" maxrm-{pool_id}-{purpose}".encode() for purpose in _MODULES)
     wanted = [os.fsencode(line) + b"\n" for line in lines]

@@ -1,4 +1,4 @@
-"""Which SSH keys hosts are known by."""
+"""Finds the known_hosts lines for a route, to be copied into the pool's own file."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from maxrm.wire.messages.joining import Route
 
 @dataclass(frozen=True)
 class KnownHostLines:
-    lines: tuple[str, ...]  # of a known_hosts file, with the host's name in plain
+    lines: tuple[str, ...]  # of a known_hosts file, with the host's name not hashed
     source: str  # the file that they came from
     filed_as: str  # the name that they have there
 
@@ -42,7 +42,7 @@ def look_up(route: Route, files: Sequence[str]) -> KnownHostLines | None:
 
 
 def fingerprint(line: str) -> str:
-    """As ssh shows it."""
+    """The fingerprint of a known_hosts line, as ssh shows it."""
     _, kind, key = line.split()[:3]
     digest = base64.b64encode(hashlib.sha256(base64.b64decode(key)).digest()).decode()
     return f"{kind} SHA256:{digest.rstrip('=')}"

@@ -1,4 +1,4 @@
-"""Commands and errands on other hosts, through the OpenSSH client."""
+"""Runs commands and the agent on other hosts, through the OpenSSH client."""
 
 import re
 import shlex
@@ -14,14 +14,14 @@ from maxrm.pool import agent_protocol
 
 T = TypeVar("T")
 
-INSTALL_FOLDER = '"$HOME/.local/share/maxrm/$(uname -s)-$(uname -m)"'  # in the words of sh
+INSTALL_FOLDER = '"$HOME/.local/share/maxrm/$(uname -s)-$(uname -m)"'  # sh expands it
 
 _MISSING = "maxrm is not installed"
 _BUSY = re.compile(r"kex_exchange_identification|Connection (closed|reset) by")
 
 
 class Unreachable(Unavailable):
-    """A host does not answer. It may by itself later."""
+    """A host does not answer. It may do so later, with no action from anyone."""
 
 
 class KeyChanged(Refused):
@@ -33,11 +33,11 @@ class NotInstalled(Refused):
 
 
 def in_parallel(
-    work: Callable[[str], T], hosts: Iterable[str], most: int = 32
+    work: Callable[[str], T], hosts: Iterable[str], max_threads: int = 32
 ) -> tuple[dict[str, T], dict[str, MaxrmError]]:
     """The result for each host that has one, and the error for each of the rest."""
     results, problems = {}, {}
-    threads = ThreadPoolExecutor(most)
+    threads = ThreadPoolExecutor(max_threads)
     try:
         for host, future in {host: threads.submit(work, host) for host in hosts}.items():
             try:
@@ -52,7 +52,7 @@ def in_parallel(
 def run(
     command: Sequence[str], given: bytes | IO[bytes] = b"", timeout_s: float = 120.0
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run a program with no terminal, on which ssh would ask questions."""
+    """Run a program without a terminal, so that ssh cannot ask questions."""
     feed: dict[str, Any] = {"input": given} if isinstance(given, bytes) else {"stdin": given}
     try:
         return subprocess.run(
@@ -78,9 +78,9 @@ def run_script(
         done = run([*ssh, f"exec {shlex.join(shell)}"], given, timeout_s)
         if done.returncode != 255:
             return done
-        said = done.stderr.decode(errors="replace")
+        text = done.stderr.decode(errors="replace")
         # A busy sshd drops logins at random. A jump host that has no route says "open failed".
-        dropped = _BUSY.search(said) and not re.search("failed|denied|connect to host", said)
+        dropped = _BUSY.search(text) and not re.search("failed|denied|connect to host", text)
         if pause_s is None or not dropped or not isinstance(given, bytes):
             break
         time.sleep(pause_s)
@@ -88,20 +88,20 @@ def run_script(
 
 
 def ssh_failure(stderr: bytes) -> MaxrmError:
-    said = stderr.decode(errors="replace")
-    if "HOST IDENTIFICATION HAS CHANGED" in said or "REVOKED HOST KEY" in said:
+    text = stderr.decode(errors="replace")
+    if "HOST IDENTIFICATION HAS CHANGED" in text or "REVOKED HOST KEY" in text:
         return KeyChanged("its SSH host key has changed")
-    if "Host key verification failed" in said:
+    if "Host key verification failed" in text:
         return Refused("its SSH host key is not known; run 'maxrm up' to confirm it")
-    if re.search(r"Permission denied \(|Too many authentication failures", said):
+    if re.search(r"Permission denied \(|Too many authentication failures", text):
         return Refused(
             "it refused your SSH key, and maxrm cannot ask for passwords; load your key with "
             "ssh-add, or send it there with ssh-copy-id (a home that is Kerberised, encrypted or "
             "writable by others also hides its authorized_keys)"
         )
-    lines = [line for line in said.splitlines() if line.strip() and "UNKNOWN port" not in line]
-    telling = [line for line in lines if "open failed" in line] or lines or ["ssh failed"]
-    return Unreachable(f"unreachable ({telling[-1].strip().removeprefix('ssh: ')})")
+    lines = [line for line in text.splitlines() if line.strip() and "UNKNOWN port" not in line]
+    relevant = [line for line in lines if "open failed" in line] or lines or ["ssh failed"]
+    return Unreachable(f"unreachable ({relevant[-1].strip().removeprefix('ssh: ')})")
 
 
 def last_line(done: subprocess.CompletedProcess[bytes]) -> str:
@@ -110,7 +110,7 @@ def last_line(done: subprocess.CompletedProcess[bytes]) -> str:
 
 
 def agent_script(pythons: Sequence[str], *, search: bool) -> str:
-    """Starts the agent in the first of the Pythons, or with `search` in the best that has maxrm."""
+    """A script that runs the agent in the first Python, or with `search` in the best with maxrm."""
     start = "-P -m maxrm.pool.agent"
     if not search:
         return f"exec {shlex.quote(pythons[0])} {start}"
@@ -118,20 +118,20 @@ def agent_script(pythons: Sequence[str], *, search: bool) -> str:
     scripts = '"$(command -v maxrm)" "$HOME/.local/bin/maxrm"'
     shebangs = f'$(for f in {scripts}; do sed -n "1s/^#.//p" "$f" 2>/dev/null; done)'
     candidates = f"{INSTALL_FOLDER}/bin/python {shlex.join(pythons)} {shebangs} python3"
-    trial = (
+    check = (
         '"$p" -P -c "import maxrm, sys; sys.exit(sys.argv[1] not in (maxrm.__version__, \'any\'))"'
     )
     return (
         f"for v in {__version__} any; do for p in {candidates}; do "
-        f'{trial} $v </dev/null >/dev/null 2>&1 && exec "$p" {start}; done; done; '
+        f'{check} $v </dev/null >/dev/null 2>&1 && exec "$p" {start}; done; done; '
         f"echo {_MISSING} >&2; exit 127"
     )
 
 
 def call_agent(
-    ssh: Sequence[str], script: str, errand: agent_protocol.AgentRequest, kind: type[T] | Any
+    ssh: Sequence[str], script: str, request: agent_protocol.AgentRequest, kind: type[T] | Any
 ) -> T:
-    done = run_script(ssh, script, agent_protocol.encode_request(errand))
+    done = run_script(ssh, script, agent_protocol.encode_request(request))
     result: T | None = agent_protocol.decode_reply(done.stdout, kind)
     if result is not None:
         return result

@@ -1,4 +1,4 @@
-"""A pool's hosts as the caller's own ssh reaches them: aliases, ports, jump hosts and host keys."""
+"""Finds how the caller's own ssh reaches each host: aliases, ports, jump hosts and host keys."""
 
 import os
 import shlex
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 ConfirmKeys = Callable[[dict[str, str]], bool]  # is given each unknown host's fingerprint
 
-_MOST_JUMPS = 5
+_MAX_JUMPS = 5
 _OPTIONS = (
     "BatchMode yes", "ConnectTimeout 10", "ServerAliveInterval 5", "LogLevel INFO",
     "RequestTTY no", "RemoteCommand none", "ForwardX11 no", "ForwardAgent no", "ControlMaster no",
@@ -37,9 +37,9 @@ _OPTIONS = (
 @dataclass
 class _Hop:
     route: Route
-    words: tuple[str, ...]  # that make ssh go there
+    words: tuple[str, ...]  # the arguments that make ssh go there
     key_files: tuple[str, ...]
-    trusting: bool  # the caller's ssh would take a new key without asking
+    accepts_new_keys: bool  # the caller's ssh would do so without asking
     depth: int
     keys: KnownHostLines | None = None
 
@@ -55,14 +55,14 @@ def is_this_machine(name: str) -> bool:
     # Only an address of this machine can be bound.
     with suppress(OSError, UnicodeError):
         family, *_, address = socket.getaddrinfo(name, 0, flags=socket.AI_NUMERICHOST)[0]
-        with socket.socket(family) as trial:
-            trial.bind(address)
+        with socket.socket(family) as probe:
+            probe.bind(address)
         return True
     return False
 
 
 class SshRoutes:
-    """The caller's own host is reached with no SSH at all."""
+    """Runs commands on the hosts that were added. The caller's own host needs no SSH."""
 
     def __init__(self, accepted_file: str, pythons: Sequence[str] = ()) -> None:
         """Host keys that the caller confirms are kept in `accepted_file`."""
@@ -90,14 +90,14 @@ class SshRoutes:
         confirm: ConfirmKeys | None = None,
         *,
         ports: Mapping[str, int] | None = None,
-        vouched: str = "",
+        trusted_lines: str = "",
     ) -> None:
-        """Find the way to these hosts, and their keys. With `confirm`, unknown ones are offered.
+        """Find the routes to these hosts, and their keys. `confirm` is asked about unknown keys.
 
         An address or port that is given holds unless the caller's configuration has another.
-        `vouched` is more known_hosts lines.
+        `trusted_lines` holds more lines of known_hosts.
         """
-        self._write("vouched", [vouched])
+        self._write("trusted", [trusted_lines])
         if list(addresses) == ["localhost"]:
             self.add_this_machine("localhost")
             return
@@ -111,7 +111,7 @@ class SshRoutes:
                 self._local.add(host)
             else:
                 self.problems[host] = error
-        for depth in range(_MOST_JUMPS + 1):
+        for depth in range(_MAX_JUMPS + 1):
             names = [n for n, hop in self._hops.items() if hop.depth == depth and not hop.keys]
             self._find_keys(names, confirm)
             self._write("known_hosts", [self.known_hosts()])
@@ -124,7 +124,7 @@ class SshRoutes:
         address: str | None = None,
         port: int = 22,
         *,
-        vouched: str = "",
+        trusted_lines: str = "",
     ) -> None:
         """As `add`, for a login node, which then goes by its cluster's name."""
         try:
@@ -133,16 +133,16 @@ class SshRoutes:
             self.problems[name] = error
             return
         hop.route = replace(hop.route, name=name, is_cluster=True)
-        self.add({}, confirm, vouched=vouched)
+        self.add({}, confirm, trusted_lines=trusted_lines)
 
     def add_pythons(self, pythons: Sequence[str]) -> None:
-        """More places in which to look for a host's maxrm."""
+        """Add more places in which to look for a host's maxrm."""
         self._pythons = list(dict.fromkeys([*self._pythons, *pythons]))
 
     def add_this_machine(self, name: str) -> None:
         self._local.add(name)
 
-    def routes(self) -> tuple[Route, ...]:
+    def resolved(self) -> tuple[Route, ...]:
         return tuple(self._hops[name].route for name in sorted(self._hops))
 
     def is_local(self, host: str) -> bool:
@@ -168,13 +168,13 @@ class SshRoutes:
         return ["ssh", "-F", f"{self.scratch}/config", *options, *self._hops[host].words]
 
     def call(
-        self, host: str, errand: agent_protocol.AgentRequest, kind: type[T] | Any, python: str = ""
+        self, host: str, request: agent_protocol.AgentRequest, kind: type[T] | Any, python: str = ""
     ) -> T:
         """The agent's answer. Without `python`, the host's maxrm is searched for."""
         python = sys.executable if host in self._local else python
         script = remote.agent_script([python] if python else self._pythons, search=not python)
         try:
-            return remote.call_agent(self.ssh(host), script, errand, kind)
+            return remote.call_agent(self.ssh(host), script, request, kind)
         except remote.KeyChanged as error:
             raise self._changed(host, str(error)) from None
 
@@ -217,7 +217,7 @@ class SshRoutes:
 
     def _hop(self, name: str, words: tuple[str, ...], level: int) -> _Hop:
         shown = remote.run(["ssh", "-G", *words])
-        if shown.returncode or level > _MOST_JUMPS:
+        if shown.returncode or level > _MAX_JUMPS:
             problem = remote.last_line(shown) if shown.returncode else "its jump hosts form a loop"
             raise InvalidInput(f"your SSH configuration is wrong: {problem}")
         pairs = [line.partition(" ")[::2] for line in os.fsdecode(shown.stdout).splitlines()]
@@ -236,9 +236,9 @@ class SshRoutes:
             is_jump=level > 0,
         )
         files = f"{options.get('userknownhostsfile', '')} {options.get('globalknownhostsfile', '')}"
-        trusting = options.get("stricthostkeychecking") in ("false", "no", "accept-new")
+        accepts_new_keys = options.get("stricthostkeychecking") in ("false", "no", "accept-new")
         key_files = tuple(map(os.path.expanduser, files.split()))
-        return _Hop(route, words, key_files, trusting, jump.depth + 1 if jump else 0)
+        return _Hop(route, words, key_files, accepts_new_keys, jump.depth + 1 if jump else 0)
 
     def _jump_hop(self, chain: str, level: int) -> _Hop:
         name = "maxrm-jump-" + "".join(char if char.isalnum() else "-" for char in chain.lower())
@@ -252,23 +252,27 @@ class SshRoutes:
     def _find_keys(self, names: list[str], confirm: ConfirmKeys | None) -> None:
         def find(name: str) -> str | None:
             hop = self._hops[name]
-            files = (*hop.key_files, self._accepted_file, f"{self.scratch}/vouched")
+            files = (*hop.key_files, self._accepted_file, f"{self.scratch}/trusted")
             hop.keys = look_up(hop.route, files)
-            return self._fetch_key(name) if not hop.keys and (confirm or hop.trusting) else None
+            return (
+                self._fetch_key(name)
+                if not hop.keys and (confirm or hop.accepts_new_keys)
+                else None
+            )
 
         found, problems = self.each(find, names)
         self.problems |= {
             name: error for name, error in problems.items() if name not in self._local
         }
         new = {name: line for name, line in found.items() if line}
-        doubtful = {
+        unconfirmed = {
             self._hops[name].label: fingerprint(line)
             for name, line in new.items()
-            if not self._hops[name].trusting and name not in self._local
+            if not self._hops[name].accepts_new_keys and name not in self._local
         }
-        if doubtful and not (confirm and confirm(doubtful)):
+        if unconfirmed and not (confirm and confirm(unconfirmed)):
             raise Refused(
-                f"the SSH host keys of {len(doubtful)} hosts are not confirmed, so nothing was "
+                f"the SSH host keys of {len(unconfirmed)} hosts are not confirmed, so nothing was "
                 "changed; answer on a terminal, or pass --accept-host-keys"
             )
         for name, line in new.items():

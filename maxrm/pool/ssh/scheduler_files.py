@@ -57,7 +57,7 @@ def path_option(name: str, path: str) -> str:
 
 
 def _config(access: SshAccess, folder: str) -> str:
-    """The admin's own configuration as `up` resolved it, for this host may not share their home."""
+    """The admin's configuration as `up` resolved it, since this host may not share their home."""
     lines = [
         "BatchMode yes",
         "ConnectTimeout 10",

@@ -10,7 +10,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from maxrm.model.pools.etcd import Certificate
 
-# Nobody is there to renew them, and a host with a wrong clock must still get in.
+# The certificates never expire. Nobody would renew them, and a host's clock may be wrong.
 _SINCE = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _UNTIL = datetime.datetime(9999, 12, 31, tzinfo=datetime.UTC)
 

@@ -1,4 +1,4 @@
-"""Where a pool's etcd runs, and what the pool then survives."""
+"""Decides where a pool's etcd runs, and describes which failures the pool then survives."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ _MOVE = "run 'maxrm admin backup', start the pool under a new name, and 'maxrm a
 
 
 class EtcdPlan(Struct, frozen=True, kw_only=True):
-    """Once a pool has one it keeps one, as its journal is there."""
+    """Once a pool has an etcd it always keeps one, since its journal is there."""
 
     shared: EtcdAccess
     port: int
@@ -97,35 +97,36 @@ def _check_change(
     if members and config.port != before.port:
         raise Refused(f"the pool's etcd is tied to port {before.port}; to change that, {_MOVE}")
     names = {host.name for host in config.hosts}
-    going = [name for name in members if name not in names or addresses[name] != members[name]]
-    if going and len(members) - len(going) <= len(members) // 2:
+    leaving = [name for name in members if name not in names or addresses[name] != members[name]]
+    if leaving and len(members) - len(leaving) <= len(members) // 2:
         remedy = "change one of them at a time" if len(members) == _MEMBERS else _MOVE
         raise Refused(
-            f"removing or readdressing {', '.join(going)} would leave the pool's etcd (on "
+            f"removing or readdressing {', '.join(leaving)} would leave the pool's etcd (on "
             f"{', '.join(members)}) without a majority; {remedy}"
         )
 
 
-def _by_merit(config: PoolConfig) -> list[str]:
+def _hosts_by_preference(config: PoolConfig) -> list[str]:
     """Schedulers, then the hosts that are least likely to be switched off."""
     others = sorted(config.hosts, key=lambda host: not host.dedicated)
     return list(dict.fromkeys([*config.schedulers, *(host.name for host in others)]))
 
 
 def _members(config: PoolConfig, before: EtcdPlan | None, programs: Mapping[str, str]) -> list[str]:
-    hosts = _by_merit(config)
+    hosts = _hosts_by_preference(config)
     kept = [name for name in (before.shared.members if before else ()) if name in hosts]
     able = kept + [name for name in hosts if name in programs and name not in kept]
     if len(able) >= _MEMBERS:
         return able[:_MEMBERS]
-    # Two members would stop with either host. One, away from the master, survives the master's.
+    # Two members lose their quorum if either host fails. One member on another host than the
+    # master's survives the loss of the master's.
     return kept or able[-1:]
 
 
 def _reserve(config: PoolConfig, before: EtcdPlan | None, preferred: list[str]) -> str | None:
     if len(config.schedulers) == 1:
         return None
-    free = [name for name in _by_merit(config) if name not in config.schedulers]
+    free = [name for name in _hosts_by_preference(config) if name not in config.schedulers]
     if before and before.shared.reserve in free:
         return before.shared.reserve
     return min(

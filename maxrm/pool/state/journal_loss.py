@@ -19,7 +19,7 @@ RESTORE = "bring back the last backup with 'maxrm admin restore FILE'"
 
 
 def looks_lost(record: Record, holdings: Mapping[str, JournalPresence]) -> bool:
-    """Whether the hosts that answered prove the journal gone. One that is away may still have it.
+    """Whether the hosts' answers prove that the journal is gone. An absent host may have it.
 
     An etcd of the site's own cannot be judged in this way.
     """

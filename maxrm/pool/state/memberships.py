@@ -17,6 +17,8 @@ _ENTRY_FILE, _DEFAULT_FILE = "membership", "default-pool"
 
 
 class Entry(Struct, frozen=True, kw_only=True):
+    """The contents of a pool's membership file."""
+
     membership: Membership
     state_dir: str | None = None
     down: bool = False  # this user took it down
@@ -25,7 +27,7 @@ class Entry(Struct, frozen=True, kw_only=True):
 
 
 def folder_of(name: str) -> str:
-    """Homes are shared, so the embedded pool has a folder for each machine."""
+    """A pool's config folder. The embedded pool has one per machine, as homes may be shared."""
     if name == EMBEDDED_NAME:
         root = embedded_state_root()
         suffix = f"-{zlib.crc32(os.fsencode(root)):08x}" if root else ""
@@ -94,7 +96,7 @@ def entry_of(name: str) -> Entry:
 
 
 def refuse_a_joined_name(name: str) -> None:
-    """For a pool that the caller is about to make."""
+    """Raise if the caller is about to make a pool with the name of one that they have joined."""
     if find_entry(name):
         raise Refused(
             f"you have joined someone else's pool called {name}; give yours another name with "
@@ -103,10 +105,10 @@ def refuse_a_joined_name(name: str) -> None:
 
 
 def may_be_up(entry: Entry) -> bool:
-    """Only of a pool of this machine is it known for sure."""
+    """The answer is certain only for a pool of this machine."""
     address = entry.membership.address
     if address.embedded:
-        from maxrm.pool.daemon.control import daemon_pid  # which needs Unix
+        from maxrm.pool.daemon.control import daemon_pid  # imported late: it needs Unix
 
         return daemon_pid(state_path(address.pool_id, entry.state_dir)) is not None
     return not entry.down

@@ -1,4 +1,4 @@
-"""All that the account which runs a pool knows of it, and each host's share of that."""
+"""The record of a pool: its configuration, identity and keys, as its own account keeps them."""
 
 import os
 import time
@@ -20,7 +20,7 @@ RECORD_FILE = "record"  # in the account's config folder, and in schedulers' sta
 
 
 class SshKey(Struct, frozen=True):
-    """In OpenSSH's formats."""
+    """A key pair in OpenSSH's formats."""
 
     public: str
     private: str
@@ -64,7 +64,7 @@ class Record(Struct, frozen=True, kw_only=True):
 
 
 def new_record(config: PoolConfig, account: str) -> Record:
-    """A pool with a new identity, and no hosts until it is `next_generation`."""
+    """A pool with a new identity, and no hosts until its `next_generation`."""
     from maxrm.wire.transport.sockets import new_key_pair
 
     server = new_key_pair()

@@ -1,4 +1,4 @@
-"""What this account's state folders on this host still hold of its pools."""
+"""Reads what this account's state folders on this host still hold of its pools."""
 
 import os
 from contextlib import suppress
@@ -15,7 +15,7 @@ ETCD_FOLDER = "etcd"
 
 
 class JournalPresence(Struct, frozen=True):
-    """What a host has of a pool's present journal. An agent too old to say may have both."""
+    """What a host has of a pool's present journal. The defaults are for older agents."""
 
     journal: bool = True
     etcd_data: bool = True

@@ -4,8 +4,9 @@ import socket
 import struct
 from typing import NamedTuple
 
+from maxrm.system.linux.proc import listening_unix_sockets
+
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
-_LISTENING = "00010000"  # in the Flags column of /proc/net/unix
 
 
 class PeerCredentials(NamedTuple):
@@ -24,8 +25,7 @@ def abstract_listeners(prefix: str) -> list[str]:
     Each name has a NUL before the prefix, as `connect` takes it.
     """
     try:
-        with open("/proc/net/unix", encoding="utf-8", errors="replace") as table:
-            rows = [line.split() for line in table if f" @{prefix}" in line]
+        addresses = {address for address, _ in listening_unix_sockets()}
     except OSError:
         return []
-    return sorted({f"\0{row[7][1:]}" for row in rows if len(row) == 8 and row[3] == _LISTENING})
+    return sorted(f"\0{address[1:]}" for address in addresses if address.startswith(f"@{prefix}"))

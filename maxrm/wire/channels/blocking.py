@@ -1,4 +1,4 @@
-"""Blocking talk on a channel, for the helpers and clients that do one thing at a time."""
+"""Blocking messages on a channel, for the helpers and clients that do one thing at a time."""
 
 import socket
 from collections import deque
@@ -17,11 +17,11 @@ _PIECES_AHEAD = 8
 
 
 class ChannelBroken(Unavailable):
-    """The channel closed in mid-talk."""
+    """The channel closed in the middle of an exchange."""
 
 
 class Declined(Refused):
-    """The other end said Failed."""
+    """The other end sent Failed."""
 
     def __init__(self, failure: Failed) -> None:
         super().__init__(failure.reason)
@@ -31,10 +31,10 @@ class Declined(Refused):
 
 class BlockingChannel:
     def __init__(self, send: Callable[[bytes], object], receive: Callable[[], bytes]) -> None:
-        """Both may raise Broken. `receive` waits for some bytes."""
+        """Both functions may raise ChannelBroken. `receive` waits until some bytes have come."""
         self._send, self._receive = send, receive
         self._reader: FrameReader[BlockingMessage] = FrameReader(BlockingMessage)
-        self._heard: deque[BlockingMessage] = deque()
+        self._received: deque[BlockingMessage] = deque()
 
     @classmethod
     def on_socket(cls, end: socket.socket) -> "BlockingChannel":
@@ -44,7 +44,7 @@ class BlockingChannel:
             except TimeoutError:
                 raise ChannelBroken("the transfer stalled") from None
             except OSError:
-                pass  # reading finds the end, after the other's last words
+                pass  # the reader reports it, after it has read what the other end sent
 
         def receive() -> bytes:
             try:
@@ -61,9 +61,9 @@ class BlockingChannel:
 
     def receive(self, kind: type[T]) -> T:
         """The next message, which must be of this kind. Raises Declined if it is Failed."""
-        while not self._heard:
-            self._heard.extend(self._reader.feed(self._receive()))
-        message = self._heard.popleft()
+        while not self._received:
+            self._received.extend(self._reader.feed(self._receive()))
+        message = self._received.popleft()
         if isinstance(message, Failed):
             raise (ChannelBroken(message.reason) if message.passing else Declined(message))
         if not isinstance(message, kind):
@@ -71,7 +71,7 @@ class BlockingChannel:
         return message
 
     def send_stream(self, chunks: Iterable[bytes]) -> None:
-        """Send bytes, no faster than the other end's `drink` takes them."""
+        """Send bytes, no faster than the other end's `receive_stream` takes them."""
         ahead = 0
         for chunk in chunks:
             for start in range(0, len(chunk), PIECE_BYTES):
@@ -85,7 +85,7 @@ class BlockingChannel:
             self.receive(Got)
 
     def receive_stream(self) -> Iterator[bytes]:
-        """The bytes of one `pour`, cut anywhere. Read to the end before hearing anything else."""
+        """Yield the bytes of one `send_stream`. Read them all before receiving anything else."""
         while data := self.receive(Piece).data:
             self.send(Got())
             yield data

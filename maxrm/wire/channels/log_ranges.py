@@ -1,4 +1,4 @@
-"""Reads part of a log, wherever that is done."""
+"""Reads part of a log, for a client on the same host or for a runner that serves one."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ MAX_RANGE_BYTES = 1024 * 1024
 
 
 def read_range(path: str, offset: int, size: int) -> Range:
-    """At most MOST_RANGE_BYTES. Raises OSError, also for a pipe or device: reading would eat it."""
+    """Read at most MAX_RANGE_BYTES. Raises OSError, also for a pipe or device, to keep its data."""
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         found = os.fstat(fd)

@@ -19,11 +19,11 @@ class Source:
     """Reads a descriptor, which it does not own, into a stream."""
 
     def __init__(
-        self, loop: Loop, fd: int, stream: int, say: Send, on_end: Callable[[], object] = bool
+        self, loop: Loop, fd: int, stream: int, send: Send, on_end: Callable[[], object] = bool
     ) -> None:
         """`on_end` is called when the descriptor has ended, or the stream's reader has gone."""
         self._loop, self._fd, self._stream = loop, fd, stream
-        self._say, self._on_end = say, on_end
+        self._send, self._on_end = send, on_end
         self._untaken = 0
         self.ended = False
         loop.add_reader(fd, self._read)
@@ -53,7 +53,7 @@ class Source:
         except OSError:
             data = b""
         self._untaken += len(data)
-        self._say(Data(self._stream, data))
+        self._send(Data(self._stream, data))
         if not data:
             self.stop()
         elif self._untaken >= WINDOW_BYTES:
@@ -65,11 +65,11 @@ class Sink:
     """Writes a stream to a descriptor, which it does not own, and which may be a blocking one."""
 
     def __init__(
-        self, loop: Loop, fd: int, stream: int, say: Send, on_end: Callable[[], object] = bool
+        self, loop: Loop, fd: int, stream: int, send: Send, on_end: Callable[[], object] = bool
     ) -> None:
         """`on_end` is called when the whole stream is written, or the descriptor has failed."""
         self._loop, self._fd, self._stream = loop, fd, stream
-        self._say, self._on_end = say, on_end
+        self._send, self._on_end = send, on_end
         self._pending = bytearray()
         self._ending = False
         self.ended = False
@@ -107,11 +107,11 @@ class Sink:
             pass
         except OSError as error:
             self.error = error
-            self._say(Shut(self._stream))
+            self._send(Shut(self._stream))
             self.stop()
             return
         if count := before - len(self._pending):
-            self._say(Taken(self._stream, count))
+            self._send(Taken(self._stream, count))
         if self._pending:
             self._loop.add_writer(self._fd, self._flush)
         elif self._ending:
@@ -130,13 +130,13 @@ class Bridge:
     """Joins a socket, which it owns, to a stream in both directions."""
 
     def __init__(
-        self, loop: Loop, end: socket.socket, stream: int, say: Send, on_end: Callable[[], object]
+        self, loop: Loop, end: socket.socket, stream: int, send: Send, on_end: Callable[[], object]
     ) -> None:
         end.setblocking(False)
         self._socket = end
         self._on_end = on_end
-        self.source = Source(loop, end.fileno(), stream, say, self._settle)
-        self.sink = Sink(loop, end.fileno(), stream, say, self._settle)
+        self.source = Source(loop, end.fileno(), stream, send, self._close_if_ended)
+        self.sink = Sink(loop, end.fileno(), stream, send, self._close_if_ended)
 
     def handle(self, message: Data | Taken | Shut) -> None:
         if isinstance(message, Data):
@@ -150,7 +150,7 @@ class Bridge:
         self.source.stop()
         self.sink.stop()
 
-    def _settle(self) -> None:
+    def _close_if_ended(self) -> None:
         if self.sink.ended:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_WR)

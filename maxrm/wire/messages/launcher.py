@@ -1,4 +1,4 @@
-"""Between the scheduler and its launcher. A link joins it to one user's runner on one host."""
+"""Messages between the scheduler and its launcher. A link leads to one user's runner on a host."""
 
 from msgspec import Struct
 
@@ -36,7 +36,7 @@ class CopyImage(_LauncherMessage, frozen=True):
 
 
 class Admit(_LauncherMessage, frozen=True):
-    """Who may open streams: every known public key, with its user."""
+    """Lists who may open streams: every known public key, with its user."""
 
     keys: dict[str, str]
 

@@ -1,7 +1,7 @@
 """The link between the launcher and one user's runner on one host.
 
 The runner writes GREETING, and from then on both sides write frames. The launcher writes nothing
-until it has read the greeting, so a login script can neither eat nor forge a message by accident.
+until it has read the greeting, so a login script can never consume or forge a message by accident.
 Besides orders and reports, a link carries channels: byte streams with a number each,
 whose two ends do their own flow control.
 """
@@ -16,7 +16,7 @@ VERSION = 1
 GREETING = b"\n\0maxrm-runner %d\0\n" % VERSION
 
 _ANY_GREETING = re.compile(rb"\n\0maxrm-runner (\d{1,9})\0\n")
-_MOST_CHATTER_BYTES = 4096
+_MAX_PREAMBLE_BYTES = 4096
 
 
 class _LinkMessage(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
@@ -33,7 +33,7 @@ class Ping(_LinkMessage, frozen=True):
 
 
 class Recount(_LinkMessage, frozen=True):
-    """Answered by a Roster."""
+    """Asks the runner for a Roster."""
 
 
 class Pong(_LinkMessage, frozen=True):
@@ -41,7 +41,7 @@ class Pong(_LinkMessage, frozen=True):
 
 
 class Goodbye(_LinkMessage, frozen=True):
-    """The runner's last word. With no `reason` it is idle, and nothing is wrong."""
+    """The runner's last message. With no `reason` it is idle, and nothing is wrong."""
 
     reason: str = ""
 
@@ -54,7 +54,7 @@ class Terminal(_LinkMessage, frozen=True):
 
 
 class Files(_LinkMessage, frozen=True):
-    """Reading the user's files by range."""
+    """The service that reads the user's files by range."""
 
 
 class Spool(_LinkMessage, frozen=True):
@@ -104,7 +104,7 @@ FromRunner = Report | Pong | Goodbye | Calling | ChannelData | CloseChannel
 
 
 class GreetingFinder:
-    """Skips whatever a login prints before the runner speaks."""
+    """Skips whatever a login prints before the runner's greeting."""
 
     def __init__(self) -> None:
         self.chatter = b""  # the end of what came before the greeting
@@ -115,5 +115,5 @@ class GreetingFinder:
         if found := _ANY_GREETING.search(text):
             self.chatter = b""
             return int(found[1]), text[found.end() :]
-        self.chatter = text[-_MOST_CHATTER_BYTES:]
+        self.chatter = text[-_MAX_PREAMBLE_BYTES:]
         return None

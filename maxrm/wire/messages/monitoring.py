@@ -1,4 +1,4 @@
-"""Between a monitor master and its slaves, the schedulers that follow it, and its peers."""
+"""Messages between a monitor master and its slaves, its schedulers and its peers."""
 
 from msgspec import Struct
 
@@ -38,7 +38,7 @@ class Follow(_Message, frozen=True):
 
 
 class HostEntry(Struct, frozen=True, array_like=True, gc=False):
-    """A host's newest report, heard `age_s` ago. None means unchanged."""
+    """A host's newest report, received `age_s` ago. None means unchanged."""
 
     host: str
     run: int
@@ -71,7 +71,7 @@ class Forecast(_Message, frozen=True):
 
 
 class AskCurves(_Message, frozen=True):
-    """From a master of the same class that has none."""
+    """From a master of the same OS class that has no load curves yet."""
 
 
 class CurvesPart(_Message, frozen=True):

@@ -1,8 +1,8 @@
-"""Between the scheduler and the runner of one user on one host.
+"""Messages between the scheduler and the runner of one user on one host.
 
 A link is ordered while it lasts, but may break anywhere. The runner opens each link with a
 Roster, and sends another every quarter lease (30 s at most). The answer, Renew, says what should
-be true, so nothing that was lost matters. All orders may repeat. A runner ignores orders of a
+be true, so a lost message does no harm. All orders may repeat. A runner ignores orders of a
 lower epoch than one that it has seen.
 """
 
@@ -37,7 +37,7 @@ class Mobility(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 class ClusterAsk(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """What a cluster must be told besides, since it chooses the machine itself."""
+    """What a cluster must also be told, since it chooses the machine itself."""
 
     named: bool = False  # the user chose the cluster, so it reads the script's directives itself
     gpus: int = 0
@@ -71,7 +71,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     pool_account: str = ""  # who runs the monitor slave; empty means the job's own user
     movable: bool = False  # it runs in namespaces, and can be checkpointed
     restart: bool = True  # if not, its record is made durable before it starts
-    leased: bool = True  # if not, it could never start elsewhere, and a lapse does not freeze it
+    leased: bool = True  # if not, it could never start elsewhere, and has no lease to expire
     checkpoint_every_s: float | None = None
     checkpoint_signal: int | None = None
     checkpoint_exit_code: int | None = None

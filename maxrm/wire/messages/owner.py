@@ -19,7 +19,7 @@ from maxrm.wire.error_encoding import error_name, error_named
 from maxrm.wire.transport.frames import FrameReader, frame
 
 VERSION = 1
-HEARTBEAT_S = 2.0  # a guest hears its Verdict again at least this often
+HEARTBEAT_S = 2.0  # a guest receives its Verdict again at least this often
 SILENT_S = 10.0  # with no Verdict for this long, the slave is silent
 WATCHER_HEARTBEAT_S = 10.0
 
@@ -150,7 +150,7 @@ def connect(pool_id: str, uid: int) -> socket.socket | None:
 
 
 def ask(link: socket.socket, request: OwnerRequest) -> OwnerStatus:
-    """Wait for the slave's answer, in which `account` is the one that it truly runs as."""
+    """Wait for the slave's answer, and set `account` to the one that it really runs as."""
     reader: FrameReader[Status | Refusal] = FrameReader(Status | Refusal)
     answers: list[Status | Refusal] = []
     link.settimeout(SILENT_S)

@@ -1,7 +1,8 @@
-"""Trees of staged files, and talk with the Spool service that keeps them.
+"""Trees of staged files, and the messages of the Spool service that stores them.
 
-A keeper is the user's own runner on a scheduler host. Every keeper that can be reached gets a
-copy, so a spare that takes over has one.
+A spool host is a scheduler host on which the user's own runner stores these files. Every spool
+host that can be reached gets a copy, so a spare that takes over has one. The tags `ChooseKeeper`
+and `Keepers` refer to spool hosts.
 """
 
 from typing import Literal
@@ -46,14 +47,14 @@ class Keepers(_SpoolMessage, frozen=True):
 
 
 class PutTree(_SpoolMessage, frozen=True):
-    """Answered by Wanted; those contents are then poured, and answered by Stored."""
+    """Answered by Wanted; those contents are then streamed, and answered by Stored."""
 
     name: str
     tree: Tree
 
 
 class Wanted(_SpoolMessage, frozen=True):
-    """Have these contents poured, one after another."""
+    """Asks for these contents to be streamed, one after another."""
 
     contents: tuple[str, ...]
 
@@ -74,7 +75,7 @@ class DropTrees(_SpoolMessage, frozen=True):
 
 
 class Tidy(_SpoolMessage, frozen=True):
-    """Answered by Stored."""
+    """Delete what no job needs any more. Answered by Stored."""
 
     live: tuple[str, ...] | None = None  # the spools of all unfinished jobs, if known
 

@@ -1,4 +1,4 @@
-"""Between a client and the launcher, and what the two ends of each kind of channel say.
+"""Messages between a client and the launcher, and between the two ends of a channel.
 
 A client's socket carries one channel, to a service of its own user's runner on one host. The
 launcher and the runner pass its bytes on unread, and keep nothing that a restart could lose.
@@ -13,7 +13,7 @@ from maxrm.wire.messages.staging import StagingMessage
 ClientService = Terminal | Files | Spool
 
 PROTOCOL = 1
-NO_SUCH_ATTEMPT = "the attempt is not on this host"  # a reason for hanging up
+NO_SUCH_ATTEMPT = "the attempt is not on this host"  # a reason in Hangup, which clients match
 
 
 class _StreamMessage(Struct, frozen=True, tag=True, array_like=True, gc=False):
@@ -47,7 +47,7 @@ class Failed(_StreamMessage, frozen=True):
 
     reason: str
     errno: int = 0
-    passing: bool = False  # it could not be reached, and may be later
+    passing: bool = False  # the failure is temporary: the service could not be reached
     kind: FailureKind = "unknown"  # set by the services that copy images
 
 
@@ -79,7 +79,7 @@ class Stored(_StreamMessage, frozen=True):
 
 
 class ImagesHeld(_StreamMessage, frozen=True):
-    """The first word of an image's copy: which of the job's images the receiver has."""
+    """The first message of an image's copy. It says which of the job's images the receiver has."""
 
     ids: tuple[str, ...]
     takes_offer: bool = False  # it understands CopiesOffered, which 0.1.0 does not
@@ -98,7 +98,7 @@ class CopiesHeld(_StreamMessage, frozen=True):
 
 
 class ImageStored(_StreamMessage, frozen=True):
-    """The last word of an image's copy."""
+    """The last message of an image's copy."""
 
 
 BlockingMessage = (

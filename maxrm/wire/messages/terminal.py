@@ -1,6 +1,6 @@
-"""Between the client of an interactive attempt and its supervisor.
+"""Messages between the client of an interactive attempt and its supervisor.
 
-Each side numbers what it says by byte offset, keeps it until it is acknowledged, and says it
+Each side numbers what it sends by byte offset, keeps it until it is acknowledged, and sends it
 again on each new channel. So every message takes effect once and in order, whatever restarts in
 between. Each stream has a window, which bounds what is kept.
 """
@@ -27,7 +27,7 @@ class Data(_SessionMessage, frozen=True):
 
 
 class Taken(_SessionMessage, frozen=True):
-    """So many more bytes of the stream have been written to their reader."""
+    """This many more bytes of the stream have been written to their reader."""
 
     stream: int
     count: int
@@ -61,7 +61,7 @@ class Finished(_SessionMessage, frozen=True):
 
 
 class Bye(_SessionMessage, frozen=True):
-    """Answers Finished, and is answered in kind."""
+    """Answers Finished, and is answered by another Bye."""
 
 
 TerminalMessage = Data | Taken | Shut | DisplayOpened | Resize | Signal | Finished | Bye
@@ -70,7 +70,7 @@ TerminalMessage = Data | Taken | Shut | DisplayOpened | Resize | Signal | Finish
 class Segment(_SessionMessage, frozen=True):
     offset: int
     heard: int  # acknowledges the other side's bytes up to here
-    body: bytes = b""  # one of Said, or nothing
+    body: bytes = b""  # an encoded TerminalMessage, or nothing
 
 
 class Deserted(_SessionMessage, frozen=True):
@@ -78,11 +78,11 @@ class Deserted(_SessionMessage, frozen=True):
 
 
 class TerminalSession:
-    """One side's numbering, which outlasts any number of channels."""
+    """One side's sequence numbers and unacknowledged messages, which outlast any channel."""
 
     def __init__(self) -> None:
         self._unacknowledged: deque[tuple[int, bytes]] = deque()
-        self._said = self._heard = self._acknowledged = 0
+        self._sent = self._received = self._acknowledged = 0
         self._send: Callable[[bytes], object] | None = None
 
     def resume(self, send: Callable[[bytes], object]) -> None:
@@ -90,32 +90,32 @@ class TerminalSession:
         self._send = send
         for offset, body in self._unacknowledged:
             self._transmit(offset, body)
-        self._transmit(self._said, b"")
+        self._transmit(self._sent, b"")
 
     def detach(self) -> None:
         self._send = None
 
     def send(self, message: TerminalMessage) -> None:
         body = encode(message)
-        self._unacknowledged.append((self._said, body))
-        self._said += len(body)
-        self._transmit(self._said - len(body), body)
+        self._unacknowledged.append((self._sent, body))
+        self._sent += len(body)
+        self._transmit(self._sent - len(body), body)
 
     def receive(self, segment: Segment) -> TerminalMessage | None:
-        """The segment's message, unless it was heard before. Raises Malformed on a gap."""
-        if segment.offset > self._heard or segment.heard > self._said:
+        """The segment's message, unless it was received before. Raises Malformed on a gap."""
+        if segment.offset > self._received or segment.heard > self._sent:
             raise Malformed("these streams belong to another client")
         while self._unacknowledged and self._unacknowledged[0][0] < segment.heard:
             self._unacknowledged.popleft()
-        if segment.offset < self._heard or not segment.body:
+        if segment.offset < self._received or not segment.body:
             return None
-        self._heard += len(segment.body)
-        if self._heard - self._acknowledged > WINDOW_BYTES:
-            self._transmit(self._said, b"")
+        self._received += len(segment.body)
+        if self._received - self._acknowledged > WINDOW_BYTES:
+            self._transmit(self._sent, b"")
         message: TerminalMessage = decode(segment.body, TerminalMessage)
         return message
 
     def _transmit(self, offset: int, body: bytes) -> None:
         if self._send:
-            self._acknowledged = self._heard
-            self._send(frame(Segment(offset, self._heard, body)))
+            self._acknowledged = self._received
+            self._send(frame(Segment(offset, self._received, body)))

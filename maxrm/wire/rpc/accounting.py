@@ -7,7 +7,7 @@ from maxrm.wire.rpc.requests import Request
 
 
 class UsageCursor(Struct, frozen=True):
-    """How far a sum has come. It is good only for the scheduler that gave it out."""
+    """How far a sum has come. It is valid only at the scheduler that returned it."""
 
     mark: str
     now: float
@@ -28,7 +28,7 @@ class SumUsage(Request, frozen=True):
 class UsagePage(Struct, frozen=True, kw_only=True):
     """The sums of some jobs, none of which is in another page."""
 
-    first: bool  # the pages before it, if any, are void
+    first: bool  # the client must discard any earlier pages
     now: float
     currency: str
     rows: tuple[UsageRow, ...]

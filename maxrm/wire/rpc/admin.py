@@ -18,7 +18,7 @@ class ResumeHosts(Request, frozen=True):
 
 
 class VisitHost(Request, frozen=True):
-    """Audits an act that the admin then does with their own login. Answered by a HostWay."""
+    """Audits what the admin is about to do with their own login. Answered by a HostAccess."""
 
     action: Literal["login", "ps", "kill"]
     host: str
@@ -26,7 +26,7 @@ class VisitHost(Request, frozen=True):
 
 
 class RebootHost(Request, frozen=True):
-    """One step of a reboot, answered by a HostWay.
+    """One step of a reboot, answered by a HostAccess.
 
     "drain" begins it. "go" is granted, and audited, once the host is empty; the host then takes
     jobs again as soon as it is back. "abort" undoes both.

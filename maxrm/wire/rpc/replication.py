@@ -9,7 +9,10 @@ LAST_NUMBER = 2**62
 
 
 class TakeTrial(Request, frozen=True):
-    """Answered with the names of the trial hosts on which the trial job was started."""
+    """A spare's health check of the master, which places a test job on made-up hosts.
+
+    Answered with the names of the hosts on which it started the job.
+    """
 
     round: int
 
@@ -22,7 +25,7 @@ class RelayMembership(Request, frozen=True):
 
 
 class SumHistory(Request, frozen=True):
-    """Answered with a Sum for each of the next few blocks of job numbers that have ended jobs."""
+    """Answered with a BlockChecksum for the next few blocks of job numbers with ended jobs."""
 
     first_number: int
 
@@ -42,7 +45,7 @@ class ReadHistory(Request, frozen=True):
 
 
 class FetchHistory(ReadHistory, frozen=True):
-    """The same between schedulers. Unlike a backup's, a spare answers it too."""
+    """ReadHistory between schedulers. A spare answers this one too."""
 
 
 class HistoryPage(Struct, frozen=True):

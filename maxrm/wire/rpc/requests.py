@@ -1,4 +1,4 @@
-"""Between clients and the scheduler. A request's class name is its name on the wire."""
+"""Requests from clients to the scheduler. A request's class name is its name on the wire."""
 
 from typing import Any, Literal
 
@@ -11,6 +11,8 @@ PROTOCOL = 1
 
 
 class Question(Struct, frozen=True, array_like=True):
+    """The envelope of a request."""
+
     protocol: int
     id: bytes  # random; a retry with the same id takes effect once
     name: str
@@ -18,7 +20,7 @@ class Question(Struct, frozen=True, array_like=True):
 
 
 class Answer(Struct, frozen=True, array_like=True):
-    """`status` is "ok", an error's class name, or one of three that put the client off.
+    """`status` is "ok", an error's class name, or one of three that mean "not yet".
 
     "pending": the answer will follow, if the question is repeated now and then. "busy": ask again
     in a moment. "spare": ask another scheduler. The body of the last two says why.
@@ -26,7 +28,7 @@ class Answer(Struct, frozen=True, array_like=True):
 
     id: bytes
     status: str
-    body: bytes = b""  # for an error, its message and field
+    body: bytes = b""  # for an error, see `wire/error_encoding.py`
 
 
 class Request(Struct, frozen=True, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""MessagePack for the model. Text that is not UTF-8, as `os.fsdecode` gives it, survives."""
+"""Encodes messages as MessagePack. Text that is not UTF-8, as from `os.fsdecode`, survives."""
 
 from functools import cache
 from typing import Any, TypeVar, cast

@@ -40,7 +40,7 @@ class ByteStream:
         except BlockingIOError:
             pass
         except OSError:
-            self._unsent.clear()  # reading finds the end, after the other's last words
+            self._unsent.clear()  # `receive` reports it, after reading what the other end sent
         if self._unsent:
             self._loop.add_writer(self._write_fd, self.flush)
         else:
@@ -69,7 +69,7 @@ class ByteStream:
             self._release()
 
     def _take(self, data: bytes) -> bool:
-        """Empty `data` is the end, at which it must close. False then."""
+        """Handle bytes that have arrived. If `data` is empty, close the stream and return False."""
         raise NotImplementedError
 
     def _read(self) -> bytes:
@@ -83,7 +83,9 @@ class ByteStream:
 
 
 class Duplex(ByteStream):
-    """`on_closed` is called from the loop, once, when the other end has gone and all that it sent
+    """A stream with callbacks.
+
+    `on_closed` is called from the loop, once, when the other end has gone and all that it sent
     has been read. It is not called after `close`.
     """
 

@@ -1,7 +1,7 @@
-"""etcd v3 through its JSON gateway, trying member after member until one answers.
+"""A client of etcd v3's JSON gateway, which tries one member after another until one answers.
 
-The published gateway clients talk to one member and have one timeout for all calls. A take-over
-in seconds needs a silent member to be given up in a fraction of one.
+The published clients talk to one member and have one timeout for all calls. For a take-over in
+seconds, a silent member must be given up in a fraction of a second.
 """
 
 import base64
@@ -24,7 +24,7 @@ Json = dict[str, Any]
 
 _PATIENCE_S = 5.0
 _FIRST_TIMEOUT_S = 0.6
-_LONGEST_TIMEOUT_S = 8.0
+_MAX_TIMEOUT_S = 8.0
 _SLOWEST_BYTES_S = 2e6
 # gRPC's codes for a request that any member would refuse in the same way.
 _INVALID, _NOT_FOUND, _FORBIDDEN, _EXHAUSTED, _PRECONDITION, _OUT_OF_RANGE = 3, 5, 7, 8, 9, 11
@@ -91,33 +91,33 @@ class Etcd:
         deadline = time.monotonic() + patience_s
         urls = list(self._endpoints())
         first = urls.index(self._url) if self._url in urls else 0
-        troubles: dict[str, str] = {}
+        problems: dict[str, str] = {}
         tries = 0
         while True:
             url = urls[(first + tries) % len(urls)]
-            timeout_s = min(_FIRST_TIMEOUT_S * 2 ** min(tries // len(urls), 8), _LONGEST_TIMEOUT_S)
+            timeout_s = min(_FIRST_TIMEOUT_S * 2 ** min(tries // len(urls), 8), _MAX_TIMEOUT_S)
             timeout_s = max(timeout_s + len(body) / _SLOWEST_BYTES_S, least_timeout_s)
             try:
                 status, reply = self._post(url, method, body, timeout_s)
             except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
-                trouble = getattr(error, "strerror", None) or str(error)
+                problem = getattr(error, "strerror", None) or str(error)
             else:
                 if status == 200 and "error" not in reply:
                     return reply
-                trouble = str(reply.get("message") or reply.get("error"))
-                if reply.get("code") in _FINAL and "too many requests" not in trouble:
+                problem = str(reply.get("message") or reply.get("error"))
+                if reply.get("code") in _FINAL and "too many requests" not in problem:
                     kind = (
                         NoSpace
-                        if reply["code"] == _EXHAUSTED and "space" in trouble
+                        if reply["code"] == _EXHAUSTED and "space" in problem
                         else EtcdRejected
                     )
-                    raise kind(f"etcd refuses: {trouble}", repeated=tries > 0)
+                    raise kind(f"etcd refuses: {problem}", repeated=tries > 0)
             self.close()
-            troubles[urlsplit(url).hostname or url] = trouble
+            problems[urlsplit(url).hostname or url] = problem
             tries += 1
             self._url = urls[(first + tries) % len(urls)]
             if time.monotonic() > deadline and tries >= len(urls):
-                details = ", ".join(f"{host}: {why}" for host, why in troubles.items())
+                details = ", ".join(f"{host}: {why}" for host, why in problems.items())
                 raise NoQuorum(f"etcd has no quorum ({details})")
             if tries % len(urls) == 0:
                 time.sleep(0.05)
@@ -140,7 +140,7 @@ class Etcd:
         return reply.get("succeeded", False), [list(map(_pair, r.get("kvs", []))) for r in ranges]
 
     def read(self, *gets: Json, patience_s: float = _PATIENCE_S) -> list[list[KeyValue]]:
-        """The results of several `get`s, all as of one moment that a majority vouches for."""
+        """The results of several `get`s, all as of one moment that a majority confirms."""
         try:
             return self.transact([], list(gets), (), patience_s)[1]
         except NoSpace:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 Callback = Callable[[], object]
 
-_LONGEST_WAIT_S = 3600.0
+_MAX_WAIT_S = 3600.0
 
 
 def boot_clock() -> float:
@@ -57,7 +57,7 @@ class Loop:
         self._timers.add(timer)
         return timer
 
-    def run_once(self, most_s: float = _LONGEST_WAIT_S) -> None:
+    def run_once(self, most_s: float = _MAX_WAIT_S) -> None:
         """Wait for a descriptor or a timer, then run the callbacks of all that are ready."""
         if self._timers:
             most_s = min(most_s, min(timer.due for timer in self._timers) - time.monotonic())

@@ -41,7 +41,7 @@ def client_socket(
 
 
 def server_socket(context: Context, key: KeyPair, heartbeat_s: float = 10.0) -> Socket:
-    """A ROUTER, not yet bound. Its context needs a Doorkeeper, or nobody gets in."""
+    """A ROUTER, not yet bound. Its context needs a CurveAuthenticator, or nobody gets in."""
     socket = _socket(context, zmq.ROUTER, heartbeat_s)
     socket.rcvhwm = 0  # libzmq can abort if a peer is reset while its queue is full
     socket.curve_secretkey = key.secret.encode()

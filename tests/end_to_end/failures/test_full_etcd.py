@@ -67,6 +67,6 @@ def test_a_spare_has_the_totals_of_dropped_jobs_when_it_takes_over(pool):
     pool.maxrm("admin", "history", "--keep", "forever")
     status = eventually(lambda: (now := pool.json("status"))["spares"] and now, "a spare")
     pool.rig[status["master"]].power_cut()
-    pool.front = status["spares"][0]
+    pool.default_host = status["spares"][0]
     assert pool.json("status")["master"] != status["master"]
     assert (pool.json("jobs", "--all"), pool.json("usage")["total"]) == ([], pytest.approx(total))

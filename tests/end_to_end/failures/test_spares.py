@@ -69,7 +69,7 @@ def whole(pool):
 def pool(make_module_rig):
     rig = make_module_rig("ws1", "ws2", "ws3", "desk", cron=True)
     pool = Pool(rig, hosts={name: {"dedicated": "true"} for name in ("ws1", "ws2", "ws3")})
-    pool.front = "desk"
+    pool.default_host = "desk"
     pool.up()
     pool.ended = pool.submit("--", "sh", "-c", "exit 3")
     pool.job_in(pool.ended, "failed")

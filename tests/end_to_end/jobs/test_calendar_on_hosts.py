@@ -31,7 +31,7 @@ with Client() as client:
 def pool(make_module_rig):
     hosts = {name: {"dedicated": "true", "cpus": 4} for name in ("ws1", "ws2", "ws3")}
     pool = Pool(make_module_rig(*hosts), hosts=hosts, schedulers=["ws1", "ws2"])
-    pool.front = "ws3"
+    pool.default_host = "ws3"
     pool.up()
     whole(pool)
     pool.join("alice")

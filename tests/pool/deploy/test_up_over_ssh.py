@@ -99,7 +99,7 @@ def test_hosts_need_not_share_a_home_or_know_each_others_names(make_rig):
     ws2.sh("cp -a /home /var/tmp/own && mount --bind /var/tmp/own /home", user="root")
     hosts = {"head": {"IP": rig["ws1"].ip}, "far": {"IP": ws2.ip}}
     pool = Pool(rig, hosts=hosts, xml='<state dir="/var/tmp/lab state"/>')
-    pool.front = "ws1"
+    pool.default_host = "ws1"
     pool.maxrm("up")
     assert pool.maxrm("run", "--host", "far", "--", "hostname", cwd="/").stdout == "ws2\n"
     assert ws2.sh("ls '/var/tmp/lab state'") == "maxrm-61001"
