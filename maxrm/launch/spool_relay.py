@@ -68,6 +68,7 @@ class _SpoolConnection:
         self, links: RunnerLinks, link: RunnerLink, channel: int, spool_hosts: list[str]
     ) -> None:
         self._links, self._spool_hosts = links, spool_hosts
+        # The messages' names are frozen. "Keeper" in them means a spool host.
         self._reader: FrameReader[ChooseKeeper] = FrameReader(ChooseKeeper, most_bytes=256)
         self._runner = LinkChannel(link, channel, self._from_runner, self._runner_closed)
         self._spool: LinkChannel | None = None

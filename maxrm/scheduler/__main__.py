@@ -25,10 +25,8 @@ def run(signals: ServiceSignals) -> None:
     from maxrm.scheduler.standalone import run_standalone
     from maxrm.scheduler.store.history import HISTORY_FILE, History
 
-    resources, history = (
-        SchedulerResources.open(folder, signals),
-        History(os.path.join(folder, HISTORY_FILE)),
-    )
+    resources = SchedulerResources.open(folder, signals)
+    history = History(os.path.join(folder, HISTORY_FILE))
     try:
         if resources.deployment.etcd:
             from maxrm.scheduler.spare.service import run_with_etcd

@@ -55,7 +55,10 @@ _HOSTS = (
 
 
 def _table(round: int) -> dict[str, _TestHost]:
-    """The hosts by name. The names rotate with each round, so that a stale answer is wrong."""
+    """The hosts by name. The names rotate with each round, so that a stale answer is wrong.
+
+    The master sends a name to the spare, so all releases must use the same ones.
+    """
     return {f"trial{(round + row) % len(_HOSTS)}": host for row, host in enumerate(_HOSTS)}
 
 

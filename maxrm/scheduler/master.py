@@ -50,12 +50,10 @@ class Master:
         on_tick: Callable[[RequestContext], None] = lambda context: None,
     ) -> None:
         """`on_tick` is called four times a second, between commits."""
-        self._resources, self._replica, self._epoch, self._on_tick = (
-            resources,
-            replica,
-            epoch,
-            on_tick,
-        )
+        self._resources = resources
+        self._replica = replica
+        self._epoch = epoch
+        self._on_tick = on_tick
         self._instructions: list[Instruction] = []
         self._renewal: LeaseRenewal | None = None  # while the journal takes no writes
         self._joins_to_confirm: list[Callable[..., None]] = []
@@ -70,7 +68,7 @@ class Master:
         resources.server.joined_keys = lambda: replica.state.ledger.keys
 
     def run(self) -> None:
-        """Lead until SIGTERM. Raises Deposed if another scheduler has taken over."""
+        """Lead until SIGTERM. Raises LeadershipLost if another scheduler has taken over."""
         log.info("leading in epoch %d", self._epoch)
         self._decide(events.Elected(self._epoch, self._resources.deployment.host))
         try:
@@ -139,10 +137,8 @@ class Master:
     def _handle_relayed_join(self, call: RpcCall) -> bool:
         """Handle a join or leave that a spare has passed on. Returns False for any other call."""
         question, server = call.question, self._resources.server
-        if (
-            question.name != RelayMembership.__name__
-            or call.user != self._resources.deployment.account
-        ):
+        is_peer = call.user == self._resources.deployment.account
+        if question.name != RelayMembership.__name__ or not is_peer:
             return False
 
         def done(problem: str = "") -> None:
@@ -271,10 +267,8 @@ class Master:
         except (MaxrmError, OSError) as error:
             log.error("the new settings are not applied: %s", error)
             return
-        self._context.deployment, self._context.feed = (
-            self._resources.deployment,
-            self._resources.feed,
-        )
+        self._context.deployment = self._resources.deployment
+        self._context.feed = self._resources.feed
         config = self._resources.deployment.config
         self._decide(events.Configured(config, load_policies(config)))
         if self._launcher:

@@ -72,9 +72,8 @@ class LeaderHealthCheck:
     def _monitor(self, leader: Leadership) -> None:
         """Check one master until it no longer leads."""
         tally = HealthTally()
-        with closing(
-            PeerClient(self._resources.zmq_context, self._resources.deployment, leader.host)
-        ) as master:
+        master = PeerClient(self._resources.zmq_context, self._resources.deployment, leader.host)
+        with closing(master):
             while (before := self._journal.status(0)).leader == leader:
                 fault = self._check_once(master, tally, before.position)
                 if tally.unfit and self.may_depose:

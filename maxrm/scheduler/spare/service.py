@@ -38,10 +38,8 @@ def run_with_etcd(resources: SchedulerResources, history: History) -> None:
 
     assert resources.deployment.etcd is not None
     journal = open_journal()
-    if (
-        resources.deployment.etcd.seed_host == resources.deployment.host
-        and seeding.has_local_journal(resources.folder)
-    ):
+    is_seed_host = resources.deployment.etcd.seed_host == resources.deployment.host
+    if is_seed_host and seeding.has_local_journal(resources.folder):
         if not _is_reachable(journal):
             log.info("etcd does not answer yet, so the journal stays here and there is no spare")
             reached = threading.Event()
@@ -50,10 +48,8 @@ def run_with_etcd(resources: SchedulerResources, history: History) -> None:
             return
         seeding.export_local_journal(resources.folder, history)
 
-    history_sync, health_check = (
-        HistorySync(resources, history.path),
-        LeaderHealthCheck(resources, open_journal()),
-    )
+    history_sync = HistorySync(resources, history.path)
+    health_check = LeaderHealthCheck(resources, open_journal())
     maintenance = EtcdMaintenance(open_journal(), lambda: resources.deployment)
     _start_thread(maintenance.run)
     _start_thread(history_sync.run)
@@ -74,11 +70,9 @@ def _lead(
     maintenance: EtcdMaintenance,
     epoch: int,
 ) -> None:
-    lease, host, settings = (
-        follower.lease,
-        resources.deployment.host,
-        etcd_access.settings_needing_restart(resources.deployment),
-    )
+    lease = follower.lease
+    host = resources.deployment.host
+    settings = etcd_access.settings_needing_restart(resources.deployment)
     assert lease is not None and follower.replica is not None
     ticked_at = listed_at = time.monotonic()
 
@@ -89,10 +83,8 @@ def _lead(
             raise Restart("the settings for etcd have changed")
         if ticked_at - listed_at > _LIST_SPARES_S:
             with suppress(Unavailable):
-                live, named = (
-                    etcd_access.live_schedulers(journal),
-                    context.deployment.config.schedulers,
-                )
+                live = etcd_access.live_schedulers(journal)
+                named = context.deployment.config.schedulers
                 context.spares = tuple(name for name in named if live.get(name) and name != host)
             listed_at = time.monotonic()
 

@@ -76,11 +76,11 @@ class EtcdJournal:
         self._epoch = 0
         self._leader_revision = -1
 
-    def status(self, patience_s: float = 5.0) -> JournalStatus:
+    def status(self, retry_s: float = 5.0) -> JournalStatus:
         """Raises NewerFormat if a later release has written here."""
         names = ("format", "leader", "epoch", "position")
         format, leader, epoch, position = self.etcd.read(
-            *(get(self._key(name)) for name in names), patience_s=patience_s
+            *(get(self._key(name)) for name in names), patience_s=retry_s
         )
         refuse_newer("the journal in etcd", _number(format), FORMAT)
         leadership = (
@@ -198,7 +198,7 @@ class EtcdJournal:
         return stored.position, b"".join(pieces)
 
     def _read_as_master(self, epoch: int, *gets: Json) -> list[list[KeyValue]]:
-        """Raises Deposed unless the epoch still leads. It works even if etcd is full."""
+        """Raises LeadershipLost unless the epoch still leads. It works even if etcd is full."""
         try:
             leader, *found = self.etcd.read(
                 get(self._key("leader")), *gets, patience_s=_WRITE_TIMEOUT_S

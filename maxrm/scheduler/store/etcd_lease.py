@@ -18,9 +18,9 @@ def grant(etcd: Etcd, seconds: int) -> int:
     return int(etcd.call("lease/grant", {"TTL": seconds})["ID"])
 
 
-def revoke(etcd: Etcd, lease: int, patience_s: float = 5.0) -> None:
+def revoke(etcd: Etcd, lease: int, retry_s: float = 5.0) -> None:
     with suppress(EtcdRejected):  # it has expired already
-        etcd.call("lease/revoke", {"ID": str(lease)}, patience_s)
+        etcd.call("lease/revoke", {"ID": str(lease)}, retry_s)
 
 
 class EtcdLease:
@@ -41,7 +41,7 @@ class EtcdLease:
         if not self.lost:
             self.lost = "it gave up its lease"
             with suppress(Unavailable):
-                revoke(self._etcd, self.id, patience_s=0)
+                revoke(self._etcd, self.id, retry_s=0)
 
     def _keep_alive(self) -> None:
         with closing(self._etcd.another()) as etcd:

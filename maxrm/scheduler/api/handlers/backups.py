@@ -60,11 +60,8 @@ def begin_restore(context: RequestContext, asked: Asked[replication.BeginRestore
         context, [*_submissions(asked.request.first_page), *backup.submissions.values()]
     )
     _refuse_to_drop_other_jobs(context, asked.request.first_page)
-    return Asked(
-        asked.id,
-        asked.user,
-        backup_restore.SkipIds(backup_restore.skip_ids(context.core.state, backup)),
-    )
+    skipped = backup_restore.skip_ids(context.core.state, backup)
+    return Asked(asked.id, asked.user, backup_restore.SkipIds(skipped))
 
 
 def restore_history(context: RequestContext, asked: Asked[replication.RestoreHistory]) -> None:

@@ -1,4 +1,4 @@
-"""Prepares the requests that change jobs: words such as `last` become ids, and nights times."""
+"""Prepares requests that change jobs, by resolving ids such as `last` and times of night."""
 
 import time
 from typing import Any
@@ -121,10 +121,8 @@ def prepare_rerun(context: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]
     if not jobs:
         raise Refused(f"nothing of job {id} failed")
     variables = str(history.blob(submission.environment) or b"", "utf-8", "surrogateescape")
-    reservation, booked = (
-        submission.spec.reservation,
-        context.core.state.part(ReservationBook).booked,
-    )
+    reservation = submission.spec.reservation
+    booked = context.core.state.part(ReservationBook).booked
     spec = replace(
         without_removed_names(context.core, submission.spec),
         reservation=reservation if reservation in booked else None,

@@ -105,10 +105,8 @@ def explain_job(context: RequestContext, asked: Asked[ExplainJob]) -> Explanatio
         job = job or context.replica.history.jobs(submission.number, most=1)[0]
     if job.phase in WAITING:
         return explain_waiting(context.core, submission, job, id)
-    info, run = (
-        JobViews(context.core, asked.user).of_job(submission, job),
-        context.core.runs.get(job.id),
-    )
+    info = JobViews(context.core, asked.user).of_job(submission, job)
+    run = context.core.runs.get(job.id)
     return Explanation(
         job=job.id,
         state=info.state,
