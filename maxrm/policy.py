@@ -1,4 +1,4 @@
-"""What a policy plug-in is written with. See docs/placement.md."""
+"""The public names that a policy plug-in uses. See docs/placement.md."""
 
 from maxrm.scheduler.core.hosts import BoolArray, FloatArray, HostTable
 from maxrm.scheduler.core.policy import Demand, Policy

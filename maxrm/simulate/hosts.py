@@ -1,4 +1,4 @@
-"""Stands in for the launcher and the runners: jobs take their logged time, and messages none."""
+"""Stands in for the launcher and the runners. Jobs take their logged time, and messages none."""
 
 import heapq
 from collections import deque
@@ -27,7 +27,7 @@ class SimulatedAttempt:
     user: str
     host: str
     job: LoggedJob
-    began_with_s: float  # of the job's work, from an image
+    began_with_s: float  # the work that its image held
     done_s: float
     since: float  # when `done_s` was last brought up to date
     paused: bool
@@ -37,7 +37,7 @@ class SimulatedAttempt:
 
 @dataclass(slots=True)
 class WorkTotals:
-    """In CPU seconds."""
+    """What became of the jobs. `lost` and `frozen` are in CPU seconds."""
 
     lost: float = 0.0
     frozen: float = 0.0
@@ -48,9 +48,9 @@ class WorkTotals:
 class SimulatedHosts:
     def __init__(self, job_of: Callable[[str], LoggedJob]) -> None:
         self.now = 0.0
-        self.news: deque[FromLauncher] = deque()
+        self.messages: deque[FromLauncher] = deque()
         self.guests: dict[orders.AttemptKey, SimulatedAttempt] = {}
-        self.tally = WorkTotals()
+        self.totals = WorkTotals()
         self._job_of = job_of
         self._ends: list[tuple[float, int, SimulatedAttempt]] = []
         self._numbers = count()
@@ -64,18 +64,18 @@ class SimulatedHosts:
         self.now = now
         while self.next_end() <= now:
             guest = self._ends[0][2]
-            self.tally.ended_at[guest.key[0]] = now
+            self.totals.ended_at[guest.key[0]] = now
             self.end(guest, "completed")
 
     def on(self, host: str) -> Iterator[SimulatedAttempt]:
         return iter([guest for guest in self.guests.values() if guest.host == host])
 
-    def obey(self, message: Connect | Deliver | CopyImage) -> None:
+    def execute(self, message: Connect | Deliver | CopyImage) -> None:
         if isinstance(message, Connect):
-            # It never has guests then, for no link breaks.
-            self.news.append(Reported(message.user, message.host, orders.Roster(self.now)))
+            # No link ever breaks, so a host has no attempts when its link is opened.
+            self.messages.append(Reported(message.user, message.host, orders.Roster(self.now)))
         elif isinstance(message, CopyImage):
-            self.news.append(ImageCopied(message.image, message.source, message.target))
+            self.messages.append(ImageCopied(message.image, message.source, message.target))
         elif isinstance(order := message.order, orders.StartAttempt):
             self._start(message, order)
         elif isinstance(order, _Change) and (guest := self.guests.get((order.job, order.attempt))):
@@ -87,7 +87,7 @@ class SimulatedHosts:
             key, message.user, message.host, job, done_s, done_s, self.now, order.paused
         )
         self.guests[key] = guest
-        self.tally.restores += order.image is not None
+        self.totals.restores += order.image is not None
         if order.launch.movable:  # it is examined at once, and nothing ever keeps it from moving
             self._report(guest, orders.AttemptChanged(*key, mobility=orders.Mobility()))
         else:
@@ -121,13 +121,13 @@ class SimulatedHosts:
         del self.guests[guest.key]
         guest.ends_at, ran_s = None, guest.done_s - guest.began_with_s
         if outcome == "evicted":
-            self.tally.lost += ran_s * guest.job.cpus
+            self.totals.lost += ran_s * guest.job.cpus
         self._report(guest, orders.AttemptEnded(*guest.key, outcome, ran_s=ran_s))
 
     def _account(self, guest: SimulatedAttempt) -> None:
         span_s, guest.since = self.now - guest.since, self.now
         if guest.frozen:
-            self.tally.frozen += span_s * guest.job.cpus
+            self.totals.frozen += span_s * guest.job.cpus
         elif not guest.paused:
             guest.done_s += span_s
 
@@ -138,4 +138,4 @@ class SimulatedHosts:
             heapq.heappush(self._ends, (guest.ends_at, next(self._numbers), guest))
 
     def _report(self, guest: SimulatedAttempt, report: orders.Report) -> None:
-        self.news.append(Reported(guest.user, guest.host, report))
+        self.messages.append(Reported(guest.user, guest.host, report))

@@ -1,4 +1,4 @@
-"""Stands in for the monitors: owners come and go as a trace says, and the live curves learn it."""
+"""Stands in for the monitors. Owners come and go as a trace says, and the real curves learn it."""
 
 import heapq
 import math
@@ -18,7 +18,7 @@ _NO_LOAD = (0.0,) * len(HORIZONS_S)
 
 
 class SimulatedOwners:
-    """A row's value holds until the next row. A gap counts as present, for unknown is unsafe."""
+    """Replays a trace. A row holds until the next one, and a gap counts as a present owner."""
 
     def __init__(
         self,
@@ -35,13 +35,13 @@ class SimulatedOwners:
         self._idle_s, self._grace_s, self._kills = idle_s, grace_s, kills
         self._curves = ClassCurves() if learns else None
         self._row = 0
-        self._at_desk = dict.fromkeys(trace.hosts, False)
+        self._present = dict.fromkeys(trace.hosts, False)
         self._changed_at = dict.fromkeys(trace.hosts, 0.0)
         self._occupied: set[str] = set()  # until the idle time has passed
         self._timers: list[tuple[float, int, Callable[[], None]]] = []
         self._numbers = count()
-        self._foreseen_at = self._rhythm_at = -math.inf
-        self._news: set[str] = set()
+        self._forecast_at = self._rhythm_at = -math.inf
+        self._changed: set[str] = set()
 
     @property
     def is_over(self) -> bool:
@@ -52,19 +52,19 @@ class SimulatedOwners:
         return min(row_at, self._timers[0][0]) if self._timers else row_at
 
     def advance(self, now: float, jobs_wait: bool) -> list[HostReport]:
-        """What the monitors report now; outlooks only when a decision may need them."""
+        """What the monitors report now. Forecasts are renewed only if a decision needs them."""
         while not self.is_over and self._trace.times[self._row] <= now:
             self._take_row(now)
         while self._timers and self._timers[0][0] <= now:
             heapq.heappop(self._timers)[2]()
-        stale = jobs_wait and self._curves is not None and now >= self._foreseen_at + 300
-        self._foreseen_at = now if stale else self._foreseen_at
+        stale = jobs_wait and self._curves is not None and now >= self._forecast_at + 300
+        self._forecast_at = now if stale else self._forecast_at
         reports = [
             HostReport(host, _THERE if host in self._occupied else AWAY, None, self._outlook(host))
             for host in self._trace.hosts
-            if stale or host in self._news
+            if stale or host in self._changed
         ]
-        self._news.clear()
+        self._changed.clear()
         return reports
 
     def _take_row(self, now: float) -> None:
@@ -75,8 +75,8 @@ class SimulatedOwners:
             there = value != 0
             if curves and not math.isnan(value):
                 curves.observe(host, now, None, None, there)
-            if there != self._at_desk[host]:
-                self._at_desk[host], self._changed_at[host] = there, now
+            if there != self._present[host]:
+                self._present[host], self._changed_at[host] = there, now
                 (self._arrive if there else self._leave)(host, now)
         self._row += 1
         if curves and now >= self._rhythm_at + 86_400:
@@ -90,7 +90,7 @@ class SimulatedOwners:
         self.returns += 1
         self.disturbed += bool(running)
         self._occupied.add(host)
-        self._news.add(host)
+        self._changed.add(host)
         for guest in running:
             self._hosts.freeze(guest, True)
         if running:
@@ -105,7 +105,7 @@ class SimulatedOwners:
         def lend() -> None:
             if self._changed_at[host] == now:
                 self._occupied.discard(host)
-                self._news.add(host)
+                self._changed.add(host)
                 for guest in self._hosts.on(host):
                     self._hosts.freeze(guest, False)
 

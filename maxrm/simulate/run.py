@@ -32,7 +32,7 @@ _SHORTEST_S = 10.0  # for the bounded slowdown
 
 @dataclass(frozen=True, kw_only=True)
 class Workstations:
-    """Each column of the trace is a host with an owner."""
+    """The hosts of a simulation with owners: one for each column of the presence trace."""
 
     trace: Trace
     guests: GuestMode
@@ -43,28 +43,33 @@ class Workstations:
 
 class Simulation:
     def __init__(
-        self, workload: Workload, cpus: int, policy: str, desks: Workstations | None
+        self, workload: Workload, cpus: int, policy: str, workstations: Workstations | None
     ) -> None:
         self._jobs = [job for job in workload.jobs if job.cpus <= cpus]
         if not self._jobs:
             raise InvalidInput(f"every job is wider than {cpus} CPUs; raise --cpus", "cpus")
         self._skipped = workload.skipped + len(workload.jobs) - len(self._jobs)
-        self._cpus, self._policy, self._desks = cpus, policy, desks
-        self._names = desks.trace.hosts if desks else ("machine",)
+        self._cpus, self._policy, self._workstations = cpus, policy, workstations
+        self._names = workstations.trace.hosts if workstations else ("machine",)
         self._hosts = SimulatedHosts(lambda id: self._jobs[int(id) - 1])
-        self._start = self._hosts.now = desks.trace.times[0] if desks else 0.0
+        self._start = self._hosts.now = workstations.trace.times[0] if workstations else 0.0
         self._offset_s = self._start - self._jobs[0].submitted_s
-        self._kills = desks is not None and desks.guests == "killed"
+        self._kills = workstations is not None and workstations.guests == "killed"
         self._owners: SimulatedOwners | None = None
-        if desks:
+        if workstations:
             self._owners = SimulatedOwners(
-                desks.trace, self._hosts, desks.idle_s, desks.grace_s, self._kills, desks.prediction
+                workstations.trace,
+                self._hosts,
+                workstations.idle_s,
+                workstations.grace_s,
+                self._kills,
+                workstations.prediction,
             )
         config = PoolConfig(
             name="simulation",
-            hosts=tuple(HostConfig(name=name, dedicated=not desks) for name in self._names),
+            hosts=tuple(HostConfig(name=name, dedicated=not workstations) for name in self._names),
             schedulers=self._names[:1],
-            owner=OwnerConfig(grace_s=desks.grace_s) if desks else OwnerConfig(),
+            owner=OwnerConfig(grace_s=workstations.grace_s) if workstations else OwnerConfig(),
             lease_s=1e12,
             policy=policy,
         )
@@ -107,16 +112,16 @@ class Simulation:
             cpus=job.cpus,
             gpus=int(self._kills),  # the kind of job that a host stops for its owner
             time_limit_s=job.time_limit_s,
-            movable=self._desks is not None and self._desks.guests == "movable",
+            movable=self._workstations is not None and self._workstations.guests == "movable",
         )
         self._handle(events.Asked(str(index).encode(), job.user, SubmitJob(spec)))
 
     def _settle(self) -> None:
-        news, core = self._hosts.news, self._scheduler.core
+        messages, core = self._hosts.messages, self._scheduler.core
         ticked = self._owners is None
-        while news or core.dirty or not ticked:
-            if news:
-                self._handle(news.popleft())
+        while messages or core.dirty or not ticked:
+            if messages:
+                self._handle(messages.popleft())
             elif ticked:
                 self._handle(_SETTLED)
             else:
@@ -129,15 +134,15 @@ class Simulation:
         now = self._hosts.now
         for instruction in self._scheduler.handle(event, events.Now(now, now)):
             if isinstance(instruction, _FOR_HOSTS):
-                self._hosts.obey(instruction)
+                self._hosts.execute(instruction)
             elif isinstance(instruction, events.Reply) and isinstance(
                 instruction.answer, MaxrmError
             ):
                 raise instruction.answer
 
     def _score(self) -> SimulationResult:
-        tally, owners = self._hosts.tally, self._owners
-        done = [(self._jobs[int(id) - 1], at) for id, at in tally.ended_at.items()]
+        totals, owners = self._hosts.totals, self._owners
+        done = [(self._jobs[int(id) - 1], at) for id, at in totals.ended_at.items()]
         if not done:
             raise InvalidInput("the presence trace ends before any job does; use a longer one")
         waits_s = [max(at - self._offset_s - job.submitted_s - job.run_s, 0) for job, at in done]
@@ -161,10 +166,10 @@ class Simulation:
             if owners is None
             else OwnerEffects(
                 useful_work_h=useful / 3600,
-                lost_work_h=tally.lost / 3600,
-                frozen_h=tally.frozen / 3600,
+                lost_work_h=totals.lost / 3600,
+                frozen_h=totals.frozen / 3600,
                 disturbed_owners=owners.disturbed,
                 owner_returns=owners.returns,
-                moves=tally.restores,
+                moves=totals.restores,
             ),
         )

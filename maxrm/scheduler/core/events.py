@@ -1,4 +1,7 @@
-"""What goes into the core, beside the launcher's messages, and what comes out."""
+"""The events that go into the core, and the replies and log lines that come out.
+
+The launcher's messages, in `wire/messages/launcher.py`, are events too.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +16,7 @@ R = TypeVar("R", covariant=True)
 
 
 class Now(NamedTuple):
-    """Deadlines use `steady`; only calendars and what people read use `wall`."""
+    """The time of an event. Deadlines use `steady`; only calendars and displays use `wall`."""
 
     steady: float
     wall: float
@@ -21,7 +24,7 @@ class Now(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Elected:
-    """The first event of a core."""
+    """This scheduler has become the leader. It is the first event that a core gets."""
 
     epoch: int
     host: str = ""
@@ -29,7 +32,7 @@ class Elected:
 
 @dataclass(frozen=True, slots=True)
 class Configured:
-    """The pool file changed. It also follows Elected, from within the core."""
+    """The pool file changed. The core also raises this itself, right after Elected."""
 
     config: PoolConfig
     policies: Mapping[str, Policy]
@@ -37,12 +40,12 @@ class Configured:
 
 @dataclass(frozen=True, slots=True)
 class Asked(Generic[R]):
-    """A client's request. Its jobs are named by plain ids, each of which exists or did."""
+    """A client sent a request. The API has turned its jobs' names into ids that exist or did."""
 
     id: bytes
     user: str
     request: R
-    ended: Mapping[str, bool] = field(default_factory=dict)  # whether those that ended completed
+    ended: Mapping[str, bool] = field(default_factory=dict)  # for ended jobs, whether completed
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,17 +62,17 @@ class HostsReported:
 
 @dataclass(frozen=True, slots=True)
 class LauncherRestarted:
-    """All links and copies are gone."""
+    """The launcher was started again, so all links and all copies under way are gone."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ticked:
-    """Time has passed; live, a quarter of a second or more."""
+    """Time has passed. In a live pool it is a quarter of a second or more."""
 
 
 @dataclass(frozen=True, slots=True)
 class Settled:
-    """No more events are at hand, so jobs may be placed."""
+    """No more events are waiting, so a scheduling pass may run."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The hosts as columns, so that a constraint or a term looks at thousands in one step."""
+"""The hosts as numpy columns, so that a constraint or a term looks at thousands in one step."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -22,24 +22,27 @@ _UNPROBED = HostFacts(name="").checkpoint_problem
 
 
 def greatest(column: FloatArray) -> float:
-    """Several times quicker than `max` on a short column."""
+    """The largest value of a column. On a short one this is several times quicker than `max`."""
     return float(column[column.argmax()])
 
 
 @dataclass(slots=True, eq=False)
 class Host:
+    """What the leader knows of one host. `row` is its index in each column of the HostTable."""
+
     row: int
     config: HostConfig
-    facts: HostFacts  # measured, with the declared values laid over them
+    facts: HostFacts  # as measured, except for what the pool file declares
     sample: HostSample = field(default_factory=HostSample)
     outlook: Outlook | None = None
-    heard: bool = False  # since this scheduler began to lead
+    heard: bool = False  # it has reported since this scheduler became the leader
     silent_since: float = 0.0
     drained: str | None = None
-    set_aside: str = ""
+    set_aside: str = ""  # why it gets no jobs for a while after failures
     set_aside_until: float = 0.0
-    strikes: int = 0
-    lacking_for: set[tuple[str, str | None]] = field(default_factory=set)  # users and folders
+    failure_count: int = 0
+    # The users and folders whose jobs did not find a file here. Each counts as one failure.
+    lacking_for: set[tuple[str, str | None]] = field(default_factory=set)
     reserved: str = ""  # by whom or for what, right now
     closed: tuple[tuple[float, float], ...] = ()  # coming maintenance, in Unix time
     jobs: int = 0
@@ -69,13 +72,13 @@ class Host:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class HostBooking:
-    """Hosts that are set apart for a time, which is in Unix time."""
+    """Hosts that are reserved from `start` to `end`, both in Unix time."""
 
     id: str
     start: float
     end: float
     hosts: BoolArray
-    users: frozenset[str]  # who may use them then; nobody, for maintenance
+    users: frozenset[str]  # who may use them then; empty for maintenance
 
 
 class HostTable:
@@ -116,7 +119,7 @@ class HostTable:
         return len(self.rows)
 
     def where(self, key: Hashable, test: Callable[[Host], bool]) -> BoolArray:
-        """The hosts that pass a test of their facts or settings, remembered under `key`."""
+        """A mask of the hosts that pass a test of their facts or settings, cached under `key`."""
         if key not in self._masks:
             if len(self._masks) >= _MOST_CACHED_MASKS:
                 self._masks.clear()
@@ -159,7 +162,7 @@ class HostTable:
         self._masks.clear()
         self.refresh(host)
 
-    def foresee(self, host: Host, outlook: Outlook) -> None:
+    def set_outlook(self, host: Host, outlook: Outlook) -> None:
         host.outlook = outlook
         self._cpu_ahead[host.row] = outlook.cpu_percent[:1] + outlook.cpu_percent
         self._cpu_ahead[host.row] /= 100
@@ -167,7 +170,7 @@ class HostTable:
             self._p_return[host.row, 1:] = outlook.p_return
 
     def refresh(self, host: Host) -> None:
-        """Bring the columns in line with a host whose sample, standing or jobs changed."""
+        """Update the columns after a host's sample, health or jobs have changed."""
         row, facts, sample = host.row, host.facts, host.sample
         is_open = host.drained is None and not host.set_aside
         vacant = sample.owner == "absent"

@@ -1,4 +1,4 @@
-"""Begins to lead, and takes up a new pool file."""
+"""Rebuilds the working memory when a scheduler becomes the leader, and applies a new pool file."""
 
 from maxrm.scheduler.core.accounting.fair_share import HalfLifeChanged, PastUse
 from maxrm.scheduler.core.events import Configured, Elected
@@ -15,7 +15,11 @@ _SUSPECT_S = 20.0  # longer than the monitors take to notice a lost host
 
 
 def become_leader(core: LeaderState, event: Elected) -> None:
-    """Any attempt may have been sent and leased a moment ago, so every countdown starts anew."""
+    """Rebuild the working memory from the journal.
+
+    The former leader may have started or renewed any attempt a moment ago, so every lease is
+    counted from now.
+    """
     state, former = core.state, core.state.ledger.master
     core.record(EpochBegan(event.epoch, event.host))
     _build_host_table(core)
@@ -26,14 +30,14 @@ def become_leader(core: LeaderState, event: Elected) -> None:
         connect(core, run.link)
         if job.preempted:
             core.memory(Suspended).jobs.add(job.id)
-    state.stirred.update(number for number, each in state.submissions.items() if each.gated)
+    state.to_recheck.update(number for number, each in state.submissions.items() if each.gated)
     if former != event.host and (host := core.hosts.by_name.get(former)):
         host_health.set_aside(core, host, FORMER_MASTER_SILENT, _SUSPECT_S)
         connect(core, link_to(core, core.account, former))
 
 
 def reconfigure(core: LeaderState, event: Configured) -> None:
-    """Comes before the event's handlers, which so see the new hosts and settings."""
+    """Apply a pool file. This runs before the event's handlers, so they see the new settings."""
     ledger, config = core.state.ledger, event.config
     if config.hosts != core.config.hosts:
         core.config = config
@@ -47,7 +51,7 @@ def reconfigure(core: LeaderState, event: Configured) -> None:
 
 
 def _build_host_table(core: LeaderState) -> None:
-    """Jobs on a host that has left the pool file run to their end."""
+    """Replace the host table. Jobs on a host that has left the pool file run to their end."""
     ledger, before = core.state.ledger, core.hosts
     placed = [run for here in core.runs_on.values() for run in here.values()]
     for run in placed:
@@ -59,9 +63,9 @@ def _build_host_table(core: LeaderState) -> None:
         if old := before.by_name.get(host.name):
             host.sample, host.heard, host.silent_since = old.sample, old.heard, old.silent_since
             host.set_aside, host.set_aside_until = old.set_aside, old.set_aside_until
-            host.strikes, host.lacking_for = old.strikes, old.lacking_for
+            host.failure_count, host.lacking_for = old.failure_count, old.lacking_for
             if old.outlook:
-                core.hosts.foresee(host, old.outlook)
+                core.hosts.set_outlook(host, old.outlook)
         core.hosts.refresh(host)
     for run in placed:
         runs.count(core, run, +1)

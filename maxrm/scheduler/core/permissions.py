@@ -13,7 +13,7 @@ from maxrm.model.tasks import expansion
 from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.core.state.leader import LeaderState
 
-# A field that is not listed here is its user's alone, so a new field is safe by default.
+# Only the job's user may change a field that is not listed here, so a new field is safe by default.
 _SCHEDULING = {
     "priority", "max_running", "deadline", "estimate_s", "time_limit_s", "start_at", "queue",
     "cpus", "memory_mib", "gpus", "gpu_memory_mib", "os", "arch", "min_speed", "host", "exclude",

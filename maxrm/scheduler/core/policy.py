@@ -10,7 +10,7 @@ from maxrm.scheduler.core.hosts import BoolArray, FloatArray, HostTable
 
 @dataclass(slots=True)
 class Demand:
-    """A job that wants a host."""
+    """A job that wants a host, as constraints, terms and priorities see it."""
 
     spec: JobSpec
     user: str
@@ -18,15 +18,15 @@ class Demand:
     now: float  # Unix time
     waited_s: float  # since it could first have started
     queued_s: float  # since then, or since its last attempt
-    expected_run_s: float  # what is left of it, at speed 1
+    expected_run_s: float  # the remaining run time on a host of speed 1
     run_time_known: bool  # if not, `expected_run_s` is a mere guess
     expected_memory_mib: int
     movable: bool  # on a host that can checkpoint
     queue_hosts: tuple[str, ...] = ()
     avoid: Collection[str] = ()
-    image_from: HostFacts | None = None  # where the image that it goes on from was made
+    image_from: HostFacts | None = None  # the host that made the image that it resumes from
     fair_share: float = 1.0  # from 0, for a user or account far over their share, to 1
-    unserved_s: float = 0.0  # how long it has been the next of its kind, for its user
+    unserved_s: float = 0.0  # how long it has been the first of its user's similar jobs
     aged_s: float = 0.0  # as `waited_s`; for a user with many jobs, since their last start
     crowds_others: bool = False  # its user has many jobs, and one with few has none running
     likely_unmovable: bool = False  # though it is `movable`, a similar job could not be saved
@@ -36,7 +36,7 @@ class Demand:
 Constraint = Callable[[Demand, HostTable], BoolArray | None]
 # A term gives each host's cost, on a scale of about 0 to 1, or None if it does not apply.
 Term = Callable[[Demand, HostTable], FloatArray | None]
-# A priority gives a job's claim to go first; the greatest weighted sum wins.
+# A priority scores a waiting job. The job with the greatest weighted sum goes first.
 Priority = Callable[[Demand], float]
 
 
@@ -51,8 +51,8 @@ class Policy:
 
     priorities: Mapping[Priority, float]
     terms: Mapping[Term, float]
-    constraints: tuple[Constraint, ...] = ()  # beside the job's own
+    constraints: tuple[Constraint, ...] = ()  # in addition to those that apply to every job
     backfill: bool = True
     backfill_priority: Priority | None = None
     learns: bool = True  # if not, a job's time limit or estimate is taken as its run time
-    steady: bool = False  # a job is ranked once, when it is the next of its kind; this is quicker
+    steady: bool = False  # if so, a job's rank is computed only once, which is quicker

@@ -1,4 +1,4 @@
-"""The scheduler's one entry: the live service, the spare's trial and the simulator all use it."""
+"""The core's one entry point, for the master, a spare's health check and the simulator alike."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,10 @@ class Scheduler:
         self.core = LeaderState(state, config, policies, account, EVENT_HANDLERS)
 
     def handle(self, event: object, now: Now) -> list[Instruction]:
-        """What is to be done about an event, in order. Its records are applied already."""
+        """Return the instructions that follow from an event, in order.
+
+        The records among them have been applied to the state already.
+        """
         core = self.core
         core.now, core.instructions = now, []
         if isinstance(event, Asked):

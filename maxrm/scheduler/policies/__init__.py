@@ -1,4 +1,4 @@
-"""The policies that come with maxrm, and those that other packages add by entry point."""
+"""Loads policies: those of `built_in.py`, and those that other packages add by entry point."""
 
 import logging
 from collections.abc import Callable
@@ -46,7 +46,10 @@ def find_policy(name: str) -> Policy:
 
 
 def _guarded(rule: Callable[..., Any], kind: type) -> Callable[..., Any]:
-    """A plug-in's error or misshapen answer for one job would end each scheduler in turn."""
+    """Wrap a plug-in's function, so that an error or a misshapen result is logged and ignored.
+
+    Otherwise one job could crash each scheduler in turn.
+    """
     logged = False
 
     @wraps(rule)

@@ -169,7 +169,7 @@ class Chaos:
     def restart_launcher(self):
         for runner in self.world.runners.values():
             self.world.close(runner)
-        self.world.errands.clear()
+        self.world.launcher_queue.clear()
         self.world.handle(LauncherRestarted())
 
     def tick(self):

@@ -44,8 +44,8 @@ class Process:
     remarks: tuple = ()
 
     def executes(self, now):
-        lapsed = self.launch.leased and now > self.leased_until
-        return not (self.paused or self.frozen or lapsed)
+        expired = self.launch.leased and now > self.leased_until
+        return not (self.paused or self.frozen or expired)
 
 
 @dataclass
@@ -182,7 +182,7 @@ class World:
         self.samples = {name: HostSample(owner="absent", disk_free_mib=9999) for name in hosts}
         self.now, self.wall_offset, self.epoch = 1000.0, MONDAY - 1000, 0
         self.ids = itertools.count(1)
-        self.journal, self.replies, self.runners, self.errands = [], {}, {}, deque()
+        self.journal, self.replies, self.runners, self.launcher_queue = [], {}, {}, deque()
         self.starts, self.ended = [], {}
         self.cut, self.broken, self.dump_problem = set(), set(), ""
         self.full, self.flaky = set(), set()  # hosts with no room, and hosts whose copies break off
@@ -215,7 +215,7 @@ class World:
         """Another scheduler leads, with nothing but the journal."""
         for runner in self.runners.values():
             self.close(runner)
-        self.errands.clear()
+        self.launcher_queue.clear()
         self.epoch += 1
         self.scheduler = Scheduler(self.replay(), self.config, load_policies(self.config), "admin")
         self.core.state.finished.clear()
@@ -237,7 +237,7 @@ class World:
             if isinstance(each, events.Reply):
                 self.replies[each.id] = each.answer
             elif isinstance(each, Connect | CopyImage):
-                self.errands.append(each)
+                self.launcher_queue.append(each)
             elif isinstance(each, Deliver) and (runner := self.runner(each.user, each.host)).open:
                 runner.inbox.append(each.order)
         for watcher in self.watchers:
@@ -258,36 +258,38 @@ class World:
             self.close(runner)
             runner.outbox.append(LinkDown(runner.user, runner.host, "it broke"))
 
-    def run_errand(self):
-        errand = self.errands.popleft()
-        if isinstance(errand, Connect):
-            runner = self.runner(errand.user, errand.host)
-            if errand.host in self.cut:
-                runner.outbox.append(LinkDown(errand.user, errand.host, "no route"))
+    def run_launcher(self):
+        request = self.launcher_queue.popleft()
+        if isinstance(request, Connect):
+            runner = self.runner(request.user, request.host)
+            if request.host in self.cut:
+                runner.outbox.append(LinkDown(request.user, request.host, "no route"))
             else:
                 runner.open = True
                 runner.roster()
             return
-        image, target = errand.image, self.runner(errand.user, errand.target)
-        if {errand.source, errand.target} & (self.cut | self.flaky):
+        image, target = request.image, self.runner(request.user, request.target)
+        if {request.source, request.target} & (self.cut | self.flaky):
             failure = "no route", "link_broken"
-        elif kind := self.runner(errand.user, errand.source).spoilt(image):
-            self.condemned.add((image.id, errand.source))
+        elif kind := self.runner(request.user, request.source).spoilt(image):
+            self.condemned.add((image.id, request.source))
             failure = "it is spoilt", kind
-        elif errand.target in self.full:
+        elif request.target in self.full:
             failure = "no room", "disk_full"
         else:
             failure = ()
             is_synced = not target.spoilt(image) and image.id not in target.unsynced
             target.images[image.id] = image
             target.corrupt.discard(image.id)
-            self.synced |= {(image.id, errand.target)} if errand.sync else set()
-            (target.unsynced.discard if errand.sync or is_synced else target.unsynced.add)(image.id)
-        self.handle(ImageCopied(image, errand.source, errand.target, *failure))
+            self.synced |= {(image.id, request.target)} if request.sync else set()
+            (target.unsynced.discard if request.sync or is_synced else target.unsynced.add)(
+                image.id
+            )
+        self.handle(ImageCopied(image, request.source, request.target, *failure))
 
     def steps(self):
         """Everything that could happen next."""
-        found = [self.run_errand] if self.errands else []
+        found = [self.run_launcher] if self.launcher_queue else []
         for runner in self.runners.values():
             if runner.inbox:
                 found.append(lambda r=runner: r.obey(r.inbox.popleft()))

@@ -51,7 +51,7 @@ class MonthlyUse(StatePart):
 
 
 def budgets(core: LeaderState) -> dict[str, Budget]:
-    """By account, for those that have one. Running jobs count as their hosts last reported."""
+    """The budget and spending of each account that has one, with running jobs as last reported."""
     month, prices = _month_of_day(int(core.now.wall // _DAY_S))[0], Prices(core)
     used = core.state.part(MonthlyUse).used.get(month, {})
     allowed = {group.name: group.budget for group in core.config.groups if group.budget is not None}
@@ -78,13 +78,14 @@ class _BudgetCache:
 
 
 def over_budget(core: LeaderState, submission: Submission) -> str:
+    """Why the submission's account may start no job, or "" if it may."""
     if submission.spec.account is None:
         return ""
     cache = core.memory(_BudgetCache)
     if cache.made_at is not core.now:
         cache.made_at, cache.budgets = core.now, budgets(core)
-    standing = cache.budgets.get(submission.spec.account)
-    if standing is None or standing.spent < standing.budget:
+    budget = cache.budgets.get(submission.spec.account)
+    if budget is None or budget.spent < budget.budget:
         return ""
-    amount = f"{standing.budget:.2f} {core.config.currency}".rstrip()
-    return f"account {standing.account} has spent its budget of {amount} for {standing.month}"
+    amount = f"{budget.budget:.2f} {core.config.currency}".rstrip()
+    return f"account {budget.account} has spent its budget of {amount} for {budget.month}"

@@ -1,4 +1,4 @@
-"""A job's run time, its memory and whether it can move, as its user's similar jobs foretell."""
+"""Predicts a job's run time, its memory and whether it can move, from its user's similar jobs."""
 
 import math
 
@@ -21,7 +21,7 @@ class Recent(Struct, array_like=True):
 
 
 def _keys(user: str, kind: str, spec: JobSpec) -> tuple[tuple[str, str, float, int], ...]:
-    """From the most alike to the least: jobs that asked for the same are the best guide."""
+    """The keys of a job's history, from the most specific to the least."""
     limit_s = spec.time_limit_s or 0.0
     return (user, kind, limit_s, spec.cpus), (user, kind, limit_s, 0), (user, kind, -1.0, 0)
 
@@ -45,7 +45,7 @@ class Experience(StatePart):
             self.recent = dict(list(self.recent.items())[_KINDS_KEPT // 10 :])
 
     def expect(self, user: str, kind: str, spec: JobSpec, learns: bool) -> tuple[float | None, int]:
-        """The whole job's run time at speed 1, or None if nothing tells; and its memory."""
+        """The expected run time at speed 1, or None if it is unknown, and the expected memory."""
         run_s, memory_mib = spec.estimate_s or spec.time_limit_s, spec.memory_mib or 0
         for key in _keys(user, kind, spec):
             if recent := self.recent.get(key):
@@ -76,7 +76,7 @@ class KindFoundMovable(Record, frozen=True):
 
 
 def remaining_s(expected_s: float, ran_s: float, limit_s: float | None) -> float:
-    """What is left of a job. One that has outlived its estimate may well run as long again."""
+    """The expected remaining run time. A job that has outlived its estimate gets as long again."""
     left_s = expected_s - ran_s if ran_s < expected_s else ran_s
     if limit_s and limit_s - ran_s < left_s:
         left_s = limit_s - ran_s

@@ -1,4 +1,4 @@
-"""Fair share: how much each user and account has had lately, against what is their due."""
+"""Fair share: how much each user and account has used lately, compared with their share."""
 
 from functools import cached_property
 from math import exp2
@@ -46,11 +46,11 @@ class FairShares:
         self._shares: dict[tuple[str, str | None], float] = {}
 
     def forget(self) -> None:
-        """Call when a job has started."""
+        """Drop the cached values. Call this when a job has started."""
         self._shares.clear()
 
     def of(self, submission: Submission) -> float:
-        """1 with no use, a half with exactly one's due, and less with more."""
+        """The fair-share factor: 1 with no use, 0.5 at exactly one's share, and less beyond."""
         key = user, account = submission.user, submission.spec.account
         if key not in self._shares:
             over = self._over(user, self._users)

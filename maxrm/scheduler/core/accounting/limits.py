@@ -6,9 +6,9 @@ from maxrm.scheduler.core.state.leader import LeaderState
 
 
 def limit_reached(core: LeaderState, submission: Submission, *, shared: bool = True) -> str:
-    """Why its next job may not start, whatever hosts are free; or "".
+    """Why the submission's next job may not start, whatever hosts are free, or "" if it may.
 
-    Without `shared`, the limit on the whole of its queue is left out.
+    With `shared=False`, the limit on the whole of its queue is ignored.
     """
     spec, user, use = submission.spec, submission.user, core.use
     if spec.max_running and submission.placed() >= spec.max_running:

@@ -10,7 +10,7 @@ _NO_TERMS: Terms = (None, None)
 
 
 class HostTerms(StatePart):
-    """A host or cluster that leaves the pool file keeps its terms, for the time that it sold."""
+    """Each host's department and rate. A removed host stays here, so its past use has a price."""
 
     by_host: dict[str, Terms] = {}
 
@@ -40,7 +40,7 @@ class Prices:
         return self._terms.get(host, _NO_TERMS)[0]
 
     def cost(self, account: str | None, host: str, normalised_cpu_s: float) -> float:
-        """At the account's own rate, or else the host's, or else the pool's."""
+        """The cost of CPU time at the account's rate, or else the host's, or else the pool's."""
         rate = self._of_accounts.get(account or "")
         if rate is None:
             rate = self._terms.get(host, _NO_TERMS)[1]

@@ -1,4 +1,4 @@
-"""The pool over time, in bins of four sizes, of which a fixed number is kept."""
+"""The pool's use over time, in bins of four lengths. A fixed number of each length is kept."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import Record
 
 BINS_KEPT = {60: 360, 300: 864, 3_600: 2_400, 86_400: 3_660}  # by their length in seconds
-SPARE_BINS = 32  # so many go at a time, as finding the oldest takes a search
+SPARE_BINS = 32  # old bins are removed this many at a time, since finding them takes a sort
 _FINEST_S = min(BINS_KEPT)
 _LONGEST_GAP_S = 60.0  # a scheduler that was stopped for longer knows nothing of that time
 _CUT_SHORT = ("evicted", "checkpointed", "migrated", "lost")
@@ -112,7 +112,7 @@ class _CurrentMinute:
 
 
 def unrecorded(core: LeaderState) -> list[tuple[float, Tally]]:
-    """What only the leader knows so far, each with its moment."""
+    """The tallies that are not in the journal yet, each with its time."""
     starts = (first_start(run.submission, run.job, run.attempt) for run in core.runs.values())
     found = [each for each in starts if each]
     minute = core.memory(_CurrentMinute)

@@ -1,4 +1,4 @@
-"""The log of what admins did: with their own verbs, and with everyone's to what is not theirs."""
+"""The audit log: admins' own commands, and what they do to other users' jobs and bookings."""
 
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
@@ -94,7 +94,7 @@ def audited(handle: RequestHandler[R], describe: Describer[R]) -> RequestHandler
 def _on_others(
     user: str, action: str, what: str, owners: dict[str, str], more: str = ""
 ) -> Iterable[Act]:
-    """One act for each other user among the owners of these things."""
+    """One act for each other user who owns some of the named things."""
     by_owner: dict[str, list[str]] = {}
     for name, owner in owners.items():
         if owner != user:

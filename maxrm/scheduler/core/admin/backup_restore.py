@@ -1,4 +1,4 @@
-"""Brings a backup's unfinished jobs into a pool, undoing nothing that the pool has seen."""
+"""Brings a backup's unfinished jobs into a pool, without undoing anything that happened since."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -70,7 +70,7 @@ def record_skipped_ids(core: LeaderState, asked: Asked[SkipIds]) -> None:
 
 
 def skip_ids(state: State, backup: State) -> IdsSkipped:
-    """A pool that is behind its backup has lost count of the ids given out since, so it leaps."""
+    """Skip far ahead if the pool is behind its backup, since later ids may have been given out."""
     own, saved = state.ledger.next_number, backup.ledger.next_number
     serial, saved_serial = state.ledger.last_serial, backup.ledger.last_serial
     is_behind = own < saved or own == 1
@@ -115,7 +115,7 @@ def restore(state: State, backup: State, ending: Ending, now: float) -> list[Rec
 
 
 def _held(submission: Submission, ending: Ending, now: float) -> Submission | None:
-    """An interactive job cannot wait, so it is not brought back."""
+    """The submission with its unfinished jobs held, or None. Interactive jobs are not restored."""
     counts = Counter({phase: n for phase, n in submission.counts.items() if phase in OVER})
     jobs = {}
     for task, job in submission.jobs.items():
@@ -144,4 +144,4 @@ def _settle_dependencies(submission: Submission, ending: Ending, unfinished: set
     for id in list(submission.waits_for):
         ended = ending(id)
         if ended or int(id.partition(".")[0]) not in unfinished:
-            submission.meet(id, ended == "completed")
+            submission.resolve_dependency(id, ended == "completed")

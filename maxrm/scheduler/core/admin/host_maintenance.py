@@ -1,4 +1,4 @@
-"""Drains, resumes and reboots hosts, and audits admins' visits to them."""
+"""Drains, resumes and reboots hosts, and audits admins' logins to them."""
 
 from typing import ClassVar
 
@@ -71,11 +71,11 @@ def drain(core: LeaderState, asked: Asked[DrainHosts]) -> None:
 
 
 def resume(core: LeaderState, asked: Asked[ResumeHosts]) -> None:
-    """It also ends the rest of a host that was set aside, and calls off a reboot that waits."""
+    """Resume hosts. This also reinstates a host that was set aside, and cancels a reboot."""
     hosts = _named_hosts(core, asked.user, asked.request.hosts)
     for host in hosts:
         _set_drained(core, host, None)
-        host.strikes = 0
+        host.failure_count = 0
         host_health.reinstate(core, host)
         if host.name in core.state.part(Reboots).by_host:
             core.record(RebootChanged(host.name, None))
@@ -138,7 +138,10 @@ def _end_reboot(core: LeaderState, host: Host, reboot: Reboot) -> None:
 
 
 def finish_reboots(core: LeaderState, _: Ticked) -> None:
-    """A scheduler that was itself rebooted has not seen the host go, but sees its new boot."""
+    """Resume hosts that are back from a reboot.
+
+    A scheduler that was itself rebooted has not seen the host go down, so it compares boot times.
+    """
     for name, reboot in list(core.state.part(Reboots).by_host.items()):
         host = core.hosts.by_name.get(name)
         if host is None or reboot.booted_at is None or not host.heard:

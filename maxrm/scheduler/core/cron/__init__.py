@@ -1,1 +1,4 @@
-"""The cron part of the core."""
+"""Recurring jobs.
+
+`entries.py` handles the requests and submits the runs. `table.py` holds the durable entries.
+"""

@@ -41,24 +41,24 @@ def add_entries(core: LeaderState, asked: Asked[AddCronEntries]) -> list[str]:
         raise Refused(f"{user} may have {MOST_ENTRIES} cron entries, and these are {len(specs)}")
     firsts = [_first_moment(core, user, spec) for spec in specs]
     unmatched = list(own) if asked.request.once else []
-    twins = [_pop_identical(unmatched, spec) for spec in specs]
+    identical = [_pop_identical(unmatched, spec) for spec in specs]
     kept = [entry.spec for entry in own]
-    kept += [spec for spec, twin in zip(specs, twins, strict=True) if not twin]
+    kept += [spec for spec, existing in zip(specs, identical, strict=True) if not existing]
     if len(kept) > MOST_ENTRIES or len(encode(kept)) > MOST_BYTES:
         raise Refused(
             f"{user} may have {MOST_ENTRIES} cron entries, of {MOST_BYTES >> 20} MiB with their "
             f"environments, and has {len(own)}; remove some"
         )
     ids = []
-    for spec, first, twin in zip(specs, firsts, twins, strict=True):
-        ids.append(twin or f"c{table.added + 1}")
-        if not twin:
+    for spec, first, existing in zip(specs, firsts, identical, strict=True):
+        ids.append(existing or f"c{table.added + 1}")
+        if not existing:
             core.record(CronEntryAdded(ids[-1], user, spec, core.now.wall, first))
     return ids
 
 
 def _first_moment(core: LeaderState, user: str, spec: CronSpec) -> float | None:
-    """Raises if the entry could never run."""
+    """When the entry is first due. Raises if it could never run."""
     check_recurring(spec.job)
     admit(core, user, spec.job)
     return next(moments(spec.expression, spec.zone or "UTC", core.now.wall), None)
@@ -123,7 +123,7 @@ def fire_due_entries(core: LeaderState, _: Ticked) -> None:
 
 
 def _awaits_roster(core: LeaderState, entry: Entry) -> bool:
-    """A new leader has yet to hear whether the last run ended while there was none."""
+    """Whether this new leader has yet to learn if the entry's last run has ended."""
     if entry.spec.overlap != "skip":
         return False
     jobs = (job for n in entry.unfinished for job in core.state.submissions[n].jobs.values())
@@ -141,7 +141,7 @@ def _fire(core: LeaderState, entry: Entry) -> None:
         until = f"before {format_in_zone(chosen[0], entry.zone)}" if chosen else "until now"
         detail = f"no scheduler was up for it, nor for any others {until}"
         core.record(CronRunNoted(entry.id, CronRun(entry.next_at, "missed", detail=detail)))
-    # Runs that fall due together have not overlapped each other, so they take turns.
+    # Runs that fall due together do not count as overlapping, so they run one after another.
     blocker = entry.unfinished[-1] if entry.unfinished and entry.spec.overlap == "skip" else None
     for at in chosen:
         if blocker is None:
@@ -153,7 +153,7 @@ def _fire(core: LeaderState, entry: Entry) -> None:
 
 
 def _latest_due(entry: Entry, now: float) -> list[float]:
-    """The last moments that are due, found without counting through a long outage."""
+    """The latest times at which the entry was due, found without walking through a long outage."""
     if entry.next_at is None or entry.next_at > now:
         return []
     span_s = 2.0 * MOST_UNFINISHED_RUNS

@@ -17,7 +17,7 @@ class Entry(Struct):
     user: str
     spec: CronSpec
     added_at: float
-    next_at: float | None  # the first moment that has not been dealt with
+    next_at: float | None  # the first due time that has not been handled
     handled_at: float = 0.0
     runs: list[CronRun] = []
     unfinished: list[int] = []  # submissions, the oldest first
@@ -108,7 +108,7 @@ class CronRunNoted(Record, frozen=True):
 
 
 class CronEntryAdvanced(Record, frozen=True):
-    """It is committed together with the jobs that it submitted, so no moment fires twice."""
+    """An entry's due times were handled. It is committed with their jobs, so none fires twice."""
 
     id: str
     at: float

@@ -1,4 +1,4 @@
-"""Jobs that go to another system's cluster, which stands where a host would in their attempts."""
+"""Sends jobs to another system's cluster. The cluster's name is the host of such an attempt."""
 
 from maxrm.model.jobs import Attempt
 from maxrm.model.pools.config import ClusterConfig
@@ -8,8 +8,8 @@ from maxrm.scheduler.core.state.jobs import Job
 from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import AttemptPlaced
 
-MOST_WAITING = 200  # of one user's jobs in one cluster's queue
-MOST_WAITING_AFTER_OVERFLOW = 10  # these no longer take a host of the pool that comes free
+MOST_WAITING = 200  # jobs of one user in one cluster's queue
+MOST_WAITING_AFTER_OVERFLOW = 10  # fewer, since these can no longer use a host of the pool
 
 
 def send_to_cluster(core: LeaderState, job: Job, demand: Demand) -> bool:

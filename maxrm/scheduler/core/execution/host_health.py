@@ -1,4 +1,4 @@
-"""Keeps the host table true to the monitors' reports, and sets failing hosts aside."""
+"""Updates the host table from the monitors' reports, and sets failing hosts aside for a while."""
 
 import re
 
@@ -26,7 +26,7 @@ def update_hosts(core: LeaderState, event: HostsReported) -> None:
             hosts.measure(host, report.facts)
             core.dirty = True
         if report.outlook:
-            hosts.foresee(host, report.outlook)
+            hosts.set_outlook(host, report.outlook)
         if was != report.sample.owner:
             _changed(core, host, was_up=was not in ("silent", "asleep"))
         hosts.refresh(host)
@@ -47,14 +47,14 @@ def _changed(core: LeaderState, host: Host, was_up: bool) -> None:
 
 
 def note_start(core: LeaderState, run: Run) -> None:
-    """A job that starts elsewhere shows that the fault was the host's, and not a typing error.
+    """Count a failure against each host that could not start a job which has now started.
 
-    A folder or a program that few hosts have is an everyday thing, so lacking those counts only
-    once for each user and folder.
+    The start shows that the fault was the host's, and not a typing error. It is common for a folder
+    or a program to be on few hosts, so that counts only once for each user and folder.
     """
     job, hosts = run.job, core.hosts.by_name
-    if (host := hosts.get(run.link.host)) and (host.strikes or host.lacking_for):
-        host.strikes, host.lacking_for = 0, set()
+    if (host := hosts.get(run.link.host)) and (host.failure_count or host.lacking_for):
+        host.failure_count, host.lacking_for = 0, set()
     for attempt in job.attempts[-1 - len(job.avoid) : -1]:
         host, whose = hosts.get(attempt.host), (run.link.user, run.submission.spec.folder)
         if host is None or attempt.host not in job.avoid:
@@ -70,20 +70,21 @@ def count_failure(core: LeaderState, name: str, reason: str) -> None:
     host = core.hosts.by_name.get(name)
     if host is None:
         return
-    host.strikes += 1
+    host.failure_count += 1
     core.record(HostFailed(name))
-    if host.strikes >= _FAILURES_TO_SET_ASIDE and not host.set_aside:
-        rest_s = min(
-            _FIRST_PAUSE_S * 2 ** min(host.strikes - _FAILURES_TO_SET_ASIDE, 10), _LONGEST_PAUSE_S
+    if host.failure_count >= _FAILURES_TO_SET_ASIDE and not host.set_aside:
+        pause_s = min(
+            _FIRST_PAUSE_S * 2 ** min(host.failure_count - _FAILURES_TO_SET_ASIDE, 10),
+            _LONGEST_PAUSE_S,
         )
-        set_aside(core, host, reason, rest_s)
+        set_aside(core, host, reason, pause_s)
 
 
-def set_aside(core: LeaderState, host: Host, reason: str, rest_s: float) -> None:
-    host.set_aside, host.set_aside_until = reason, core.now.steady + rest_s
+def set_aside(core: LeaderState, host: Host, reason: str, pause_s: float) -> None:
+    host.set_aside, host.set_aside_until = reason, core.now.steady + pause_s
     core.hosts.refresh(host)
     core.changed_hosts.add(host.name)
-    core.log(f"{host.name} is set aside for {rest_s:.0f} s: {reason}")
+    core.log(f"{host.name} is set aside for {pause_s:.0f} s: {reason}")
 
 
 def reinstate(core: LeaderState, host: Host) -> None:

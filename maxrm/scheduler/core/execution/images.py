@@ -1,4 +1,4 @@
-"""Which checkpoint images a job has, on which hosts, and which one it goes on from."""
+"""Keeps the list of each job's checkpoint images and their copies, and orders copies made."""
 
 from collections.abc import Collection, Iterable
 
@@ -17,7 +17,7 @@ _MOST_UNPROVEN = 3
 
 
 def fire(core: LeaderState, job: Job, event: ImageEvent, which: Iterable[KeptImage]) -> None:
-    """Apply an event to some of a job's images, as the table in `transitions` says."""
+    """Apply an event to some of a job's images, by the table in `state/transitions.py`."""
     ids, after = {kept.image.id for kept in which}, []
     for kept in job.images:
         state = IMAGES.get((kept.state, event), kept.state) if kept.image.id in ids else kept.state
@@ -86,7 +86,7 @@ def add(core: LeaderState, job: Job, image: Image, host: str, state: ImageState)
 
 
 def add_copy(core: LeaderState, job: Job, kept: KeptImage, host: str, *, synced: bool) -> None:
-    """An image is on one more host. If it is synced there, older ones are of no more use."""
+    """Note that one more host has the image. If it is synced there, older images are dropped."""
     older = job.images[: job.images.index(kept)]
     _set_hosts(core, job, kept, tuple(dict.fromkeys((*kept.hosts, host))))
     if synced:
@@ -98,7 +98,7 @@ def drop_bad_copy(core: LeaderState, job: Job, id: str, host: str) -> None:
     """Drop a copy that was found corrupt or missing. The image goes with its last copy."""
     kept = find_image(job, id)
     if kept and kept.hosts == (host,):
-        fire(core, job, "last copy spoilt", [kept])
+        fire(core, job, "last copy is bad", [kept])
     elif kept:
         _set_hosts(core, job, kept, tuple(name for name in kept.hosts if name != host))
 

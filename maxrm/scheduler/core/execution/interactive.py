@@ -1,4 +1,4 @@
-"""Interactive jobs start now or fail now."""
+"""Starts interactive jobs at once or fails them at once. They never queue."""
 
 from collections.abc import Callable
 
@@ -15,9 +15,10 @@ from maxrm.scheduler.core.state.records import WaitingJobsChanged
 
 
 def plan_start(core: LeaderState, demand: Demand) -> Callable[[Job], None]:
-    """A free host; failing that one where batch jobs give way; failing that an occupied one.
+    """Find a free host, or else one where batch jobs can be preempted, or else an occupied one.
 
-    Changes nothing until the result is called. Raises Refused if there is no host at all.
+    Nothing changes until the returned function is called. Raises Refused if there is no host at
+    all.
     """
     hosts, policy = core.hosts, core.policy(core.queue(demand.spec.queue))
     eligible = (*constraints.ELIGIBLE, *policy.constraints)
@@ -43,7 +44,7 @@ def plan_start(core: LeaderState, demand: Demand) -> Callable[[Job], None]:
 
 
 def start_now_or_fail(core: LeaderState, job: Job) -> None:
-    """Give an interactive job that one host could not start to another."""
+    """Try another host for an interactive job that one host could not start."""
     try:
         start = plan_start(core, demand_of(core, core.state.submissions[job.number], job))
     except Refused as refusal:

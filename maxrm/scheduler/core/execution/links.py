@@ -1,4 +1,4 @@
-"""Reaching runners, and the leases that are given to them."""
+"""Opens links to runners, sends orders over them, and tracks the leases that they carry."""
 
 from maxrm.scheduler.core.state.leader import LeaderState, Link
 from maxrm.scheduler.core.state.records import StraysNoted
@@ -33,7 +33,7 @@ def renew_soon(core: LeaderState, link: Link) -> None:
 
 
 def send_clean_up(core: LeaderState, link: Link, order: Order) -> None:
-    """As `send`, for a host that would otherwise not be visited again."""
+    """Send an order that removes something, and keep reconnecting until that is gone."""
     mark_possible_orphans(core, link)
     if isinstance(order, StopAttempt) and link.clock is not None:
         link.stopping.add((order.job, order.attempt))
@@ -41,18 +41,25 @@ def send_clean_up(core: LeaderState, link: Link, order: Order) -> None:
 
 
 def mark_possible_orphans(core: LeaderState, link: Link) -> None:
-    """Have any leader visit the host, until it holds nothing that the journal does not know of."""
-    link.doubted = True
+    """Record that this host may hold orphaned attempts or images.
+
+    Every leader reconnects to it until they are gone.
+    """
+    link.may_hold_orphans = True
     if (link.user, link.host) not in core.state.ledger.strays:
         core.record(StraysNoted(link.user, link.host, True))
 
 
 def extend_lease(core: LeaderState, link: Link, lease_s: float) -> None:
-    """Count from now, which is later than the host counts from, and leave it time to freeze."""
+    """Set the scheduler's lease deadline after the host's.
+
+    A job therefore freezes before it is started elsewhere.
+    """
     margin_s = max(2.0, lease_s / 20)
-    link.lapses_at = max(link.lapses_at, core.now.steady + lease_s + margin_s)
+    link.expires_at = max(link.expires_at, core.now.steady + lease_s + margin_s)
 
 
 def closed_times(core: LeaderState, host: str) -> tuple[tuple[float, float], ...]:
+    """The host's coming maintenance windows, in Unix time."""
     found = core.hosts.by_name.get(host)
     return found.closed if found else ()

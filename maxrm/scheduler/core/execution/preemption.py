@@ -1,4 +1,4 @@
-"""Makes room for urgent and interactive jobs, and for any job at the cost of best-effort ones."""
+"""Preempts jobs for urgent and interactive ones, and best-effort jobs for any other."""
 
 from dataclasses import dataclass, field
 
@@ -33,7 +33,7 @@ class Suspended:
 
 
 def rank(core: LeaderState, spec: JobSpec) -> int:
-    """A job preempts only those of a lower rank."""
+    """A job's rank for preemption. It preempts only jobs of a lower rank."""
     return 2 if spec.interactive else _queue_rank(core, spec.queue)
 
 
@@ -45,7 +45,7 @@ def _queue_rank(core: LeaderState, name: str | None) -> int:
 def plan_preemption(
     core: LeaderState, demand: Demand, *more_rules: Constraint
 ) -> PreemptionPlan | None:
-    """The host where the fewest jobs must give way."""
+    """Find the host where the fewest jobs must be preempted."""
     hosts, own = core.hosts, rank(core, demand.spec)
     weaker = [cpus for name, cpus in hosts.batch_cpus.items() if _queue_rank(core, name) < own]
     if not weaker:
@@ -111,20 +111,20 @@ def _plan_on(core: LeaderState, demand: Demand, own: int, host: Host) -> Preempt
             cpus += run.cpus
     fits = cpus >= spec.cpus and gpus >= 0 and (memory_mib >= 0 or not spec.memory_mib)
     if not (room.suspend or room.evict or spec.interactive):
-        # With free CPUs to spare, what it lacks is its learned memory, and nobody yields that.
+        # If CPUs are free, the job lacks only its estimated memory, which justifies no preemption.
         fits = fits and core.hosts.free_cpus[host.row] < spec.cpus
     return room if fits and not (spec.interactive and spec.gpus and room.evict) else None
 
 
 def _may_evict(core: LeaderState, run: Run) -> bool:
-    """Only if that loses no work, or the job accepted the loss by its choice of queue."""
+    """Whether eviction loses no work, or the job accepted the loss by its choice of queue."""
     spec = run.submission.spec
     saves = run.can_be_dumped and not run.job.checkpoint_problem
     return saves or bool(spec.checkpoint_signal) or (rank(core, spec) == 0 and spec.restart)
 
 
 def _idle_cpus(core: LeaderState, host: Host) -> float:
-    """Preempted jobs keep their claim, so that no other job slips in before they resume."""
+    """The free CPUs and those of suspended jobs, which stay allocated so that they can resume."""
     stopped = sum(run.cpus for run in core.runs_on[host.name].values() if run.job.preempted)
     return float(core.hosts.free_cpus[host.row]) + stopped
 

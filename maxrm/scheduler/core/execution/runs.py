@@ -1,4 +1,4 @@
-"""Gives an attempt its host, counts it there, and tells the host to start it."""
+"""Gives an attempt its host, counts its resources there, and orders the host to start it."""
 
 from maxrm.model.jobs import Attempt, Placement
 from maxrm.model.tasks import expansion, inheritance
@@ -49,11 +49,11 @@ def start(
 
 
 def track(core: LeaderState, job: Job, demand: Demand) -> Run:
-    """Follow the present attempt of a placed job."""
+    """Create the Run for the present attempt of a placed job."""
     run = core.runs[job.id] = occupy(core, job, job.attempts[-1], demand)
     run.predumped = job.last_attempt > run.attempt.number  # under an earlier leader
     if run.attempt.restored:
-        # The journal has the point that it goes on from. Of several such images, any will do.
+        # The journal has the run time that it resumes from. Any image of that point will do.
         alike = [k for k in job.images if k.image.ran_s == job.saved_s and k.state != "expected"]
         run.image = max(
             alike[::-1], key=lambda k: bool(image_choice.holders(core, job, k)), default=None
@@ -62,6 +62,7 @@ def track(core: LeaderState, job: Job, demand: Demand) -> Run:
 
 
 def occupy(core: LeaderState, job: Job, attempt: Attempt, demand: Demand) -> Run:
+    """Create a Run, and count its resources against its host."""
     submission = core.state.submissions[job.number]
     run = Run(
         job,
@@ -100,7 +101,7 @@ def count(core: LeaderState, run: Run, sign: int) -> None:
 
 
 def advance(core: LeaderState, run: Run, *, paused: bool = False) -> None:
-    """Take the next step towards its start: open the link, bring the image, give the order."""
+    """Take the next step towards a start: open the link, copy the image, or send the order."""
     link, job = run.link, run.job
     if link.clock is None:
         connect(core, link)
@@ -113,7 +114,7 @@ def advance(core: LeaderState, run: Run, *, paused: bool = False) -> None:
         expansion.check_task(run.submission.spec, run.submission.identity(job))
         launch = _launch(core, run)
     except TooLarge as error:
-        # An earlier release took it. It ends as if its host had found that no host could run it.
+        # An earlier release accepted this job. End it as if its host had reported the error.
         ended = AttemptEnded(*run.key, "bad_output", detail=str(error))
         core.handle(Reported(link.user, link.host, ended))
         return
@@ -188,7 +189,7 @@ def _launch(core: LeaderState, run: Run) -> Launch:
 
 
 def _cluster_ask(core: LeaderState, submission: Submission) -> ClusterAsk:
-    """In a pool with groups, or after overflow, the account is the pool's and not the cluster's."""
+    """What to ask of a cluster. With groups, or after overflow, the account is not passed on."""
     spec = submission.spec
     account = spec.account if spec.cluster and not core.config.groups else None
     return ClusterAsk(named=bool(spec.cluster), gpus=spec.gpus, features=spec.tags, account=account)

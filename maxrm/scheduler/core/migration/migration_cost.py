@@ -1,4 +1,4 @@
-"""Whether a guest whose owner is back should wait that out, or leave."""
+"""Estimates whether a job whose host's owner is back should wait there or move."""
 
 from itertools import pairwise
 
@@ -30,11 +30,11 @@ def move_cost_s(run: Run, host: Host) -> float:
 
 
 def worth_leaving(core: LeaderState, run: Run, host: Host) -> bool:
-    """For a job that keeps its work when it leaves."""
+    """Whether a job that keeps its work should move rather than wait for the owner to leave."""
     return expected_stay_s(host) > 2 * move_cost_s(run, host)
 
 
 def worth_restarting(core: LeaderState, run: Run, host: Host) -> bool:
-    """For a job that could not be dumped: whether doing its work again loses less than waiting."""
+    """Whether a job that could not be dumped loses less by starting again than by waiting."""
     kept_s = run.job.images[-1].image.ran_s if run.job.images else 0.0
     return run.job.saved_s + run.ran_s - kept_s < expected_stay_s(host) / 2

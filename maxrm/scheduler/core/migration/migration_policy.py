@@ -29,35 +29,36 @@ _FOR_SPEED = "another host is much faster for it now"
 
 
 def review_running_jobs(core: LeaderState, _: Ticked) -> None:
+    """Move jobs off drained hosts and hosts whose owner is back, and to much faster hosts."""
     if not core.due("leavers", 0.5):
         return
     now, hosts = core.now.steady, core.hosts.by_name
     _expire_queued_moves(core)
     balancing = not core.state.waiting and core.due("balance", 30.0)
-    leavers: list[Run] = []
+    must_move: list[Run] = []
     others: list[Run] = []
     for run in core.runs.values():
-        if now < run.next_look_at or (host := hosts.get(run.link.host)) is None:
+        if now < run.next_review_at or (host := hosts.get(run.link.host)) is None:
             continue
         unwelcome = run.frozen in _YIELDING or run.wanted_away or host.drained is not None
         if (unwelcome or balancing) and _could_leave(core, run):
-            (leavers if unwelcome else others).append(run)
-    for run in _least_recently_reviewed(leavers):
-        run.next_look_at = now + _REVIEW_AGAIN_S
+            (must_move if unwelcome else others).append(run)
+    for run in _least_recently_reviewed(must_move):
+        run.next_review_at = now + _REVIEW_AGAIN_S
         _move_off_host(core, run, hosts[run.link.host])
     for run in _least_recently_reviewed(others):
-        run.next_look_at = now
+        run.next_review_at = now
         _move_for_speed(core, run, hosts[run.link.host])
 
 
 def _least_recently_reviewed(runs: list[Run]) -> list[Run]:
-    return heapq.nsmallest(_MOST_REVIEWS, runs, key=lambda run: run.next_look_at)
+    return heapq.nsmallest(_MOST_REVIEWS, runs, key=lambda run: run.next_review_at)
 
 
 def _expire_queued_moves(core: LeaderState) -> None:
-    for id, departure in list(core.migration.queued_moves.items()):
+    for id, queued_move in list(core.migration.queued_moves.items()):
         job = core.state.find(id)
-        if job is None or (job.phase in WAITING and core.now.steady > departure.until):
+        if job is None or (job.phase in WAITING and core.now.steady > queued_move.until):
             del core.migration.queued_moves[id]
             if job:
                 problem = "its room on another host was taken, so it waits for any host"
@@ -66,7 +67,7 @@ def _expire_queued_moves(core: LeaderState) -> None:
 
 
 def _could_leave(core: LeaderState, run: Run) -> bool:
-    """One that its host keeps from starting has nothing to lose."""
+    """Whether the job can leave now. One that its host has not let start has no work to lose."""
     job = run.job
     if job.phase == "starting":
         is_kept_back = run.frozen in _YIELDING and run.link.clock is not None
@@ -76,6 +77,7 @@ def _could_leave(core: LeaderState, run: Run) -> bool:
 
 
 def _is_steady(core: LeaderState, run: Run) -> bool:
+    """Whether the job has started, can be reached, and is not being moved or stopped."""
     job = run.job
     busy = (
         job.phase == "starting" or job.cancelling or run.evicting or job.id in core.migration.moves
@@ -98,7 +100,7 @@ def _move_off_host(core: LeaderState, run: Run, host: Host) -> None:
     elif host.drained is None:
         grace_ends_at = run.unwelcome_since + core.config.owner.grace_s
         if core.now.steady < grace_ends_at and host.sample.owner != "claimed":
-            run.next_look_at = min(run.next_look_at, grace_ends_at)
+            run.next_review_at = min(run.next_review_at, grace_ends_at)
             return
         if frozen and not migration_cost.worth_leaving(core, run, host):
             return
@@ -107,7 +109,7 @@ def _move_off_host(core: LeaderState, run: Run, host: Host) -> None:
         if has_target or frozen:
             evict(core, run, why)
     elif run.dump_failed:
-        run.dump_failed, run.next_look_at = False, core.now.steady + moves.RETRY_S
+        run.dump_failed, run.next_review_at = False, core.now.steady + moves.RETRY_S
         if (
             has_target
             and frozen
@@ -142,7 +144,7 @@ def _move_for_speed(core: LeaderState, run: Run, host: Host) -> None:
 
 
 def _guest_speed(core: LeaderState, host: Host, more_cpus: int) -> float:
-    """The speed that guests get from what others leave of the host."""
+    """The speed that jobs get on a host, given its other load and `more_cpus` more in use."""
     wanted = max(host.cpus_in_use + more_cpus, 1)
     left = host.facts.cpus * (1 - float(core.hosts.other_load[host.row]))
     return host.facts.speed * max(min(left / wanted, 1.0), 0.01)
@@ -183,7 +185,7 @@ def _why_no_image(core: LeaderState, run: Run) -> str:
 
 
 def discard_on_request(core: LeaderState, asked: Asked[DiscardImages]) -> None:
-    """A fresh start empties the job's output, so not even an admin may choose it for a user."""
+    """Drop a job's images. A fresh start empties its output, so not even an admin may ask."""
     job = core.state.find(asked.request.job)
     if job is None:
         raise Refused(f"job {asked.request.job[:50]} is not a waiting job or task")

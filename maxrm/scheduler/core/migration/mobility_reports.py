@@ -1,4 +1,4 @@
-"""Takes in what a host finds about moving its job, and learns which kinds of job cannot move."""
+"""Handles hosts' reports on whether a job can move, and learns which kinds of job cannot."""
 
 from maxrm.scheduler.core.accounting.estimates import (
     Experience,
@@ -14,13 +14,13 @@ _MARGIN_S = 60.0
 
 
 def note_remarks(core: LeaderState, run: Run, remarks: tuple[str, ...]) -> None:
-    """Keep what the restore of the job's present attempt did. Every roster repeats it."""
+    """Record the host's remarks on the restore of the present attempt. Every roster has them."""
     if remarks and remarks != run.attempt.remarks:
         core.record(RemarksNoted(run.job.id, remarks))
 
 
 def note_mobility(core: LeaderState, run: Run, found: Mobility, ran_s: float) -> None:
-    """Take in a host's finding, before `run.ran_s` is brought up to `ran_s`.
+    """Apply a host's finding. Call this before `run.ran_s` is set to `ran_s`.
 
     One job with a blocker marks its kind as unmovable. Most such jobs are free of blockers at
     first, so the mark is only taken away by a job that gets past the point where it was made.
@@ -42,14 +42,14 @@ def note_mobility(core: LeaderState, run: Run, found: Mobility, ran_s: float) ->
 
 
 def note_completion(core: LeaderState, run: Run, ran_s: float) -> None:
-    """A job that was examined and ran to its end without a blocker speaks for its kind."""
+    """A job that completed without a blocker shows that jobs of its kind can move."""
     unmovable = core.state.part(Experience).unmovable
     if unmovable and run.mobility and not run.is_blocked and _key(run) in unmovable:
         _clear_kind(core, run, ran_s)
 
 
 def _clear_kind(core: LeaderState, run: Run, ran_s: float) -> None:
-    """An attempt does this once, and only if it was free of blockers for most of its time."""
+    """Mark the kind as movable: once an attempt, and only if it mostly had no blocker."""
     if not run.cleared_its_kind and run.blocked_s <= ran_s / 2:
         run.cleared_its_kind = True
         core.record(KindFoundMovable(*_key(run)))

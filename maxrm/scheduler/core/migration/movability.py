@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from maxrm.scheduler.core.state.leader import LeaderState, Run
 
-_MOST_TEXTS = 5  # of an array
+_MOST_TEXTS = 5  # reasons or caveats that are shown for an array
 _HIDDEN_BLOCKER = "it uses something that cannot be saved; its user can see what"
 
 
@@ -19,7 +19,7 @@ class Movability(NamedTuple):
 
 
 def movability(core: LeaderState, run: Run, *, private: bool) -> Movability:
-    """Only with `private` does it repeat the host's words, which name files and addresses."""
+    """Describe a job. The host's own words name files and addresses, so they need `private`."""
     spec, host = run.submission.spec, run.link.host
     if run.attempt.placement is None and host not in core.hosts.by_name:
         flag = "--cluster" if spec.cluster else "--overflow"

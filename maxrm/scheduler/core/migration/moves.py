@@ -5,8 +5,8 @@ the new attempt recorded, the source killed and the target thawed. The stages ar
 so after a take-over the source is simply thawed, and its user is told that the move failed.
 
 A big job that still runs is first copied without a pause, so that only the pages changed since
-then travel while it is stopped. That first image is the one that is kept, so the pause waits for
-no disk.
+then travel while it is stopped. That first image is the one that is kept, so the second one
+skips fsync, which shortens the pause.
 """
 
 from collections.abc import Callable
@@ -62,14 +62,14 @@ def begin(core: LeaderState, move: Move) -> None:
 
 
 def abandon(core: LeaderState, move: Move) -> None:
-    """The source has ended, or is about to."""
+    """Close a move whose source has ended, or is about to."""
     if move.source.job.cancelling:
         note_problem(core, move.source, "it was cancelled meanwhile")
     fire(core, move, "source ended")
 
 
 def state_of_image(core: LeaderState, run: Run, *, paused: bool) -> ImageState:
-    """What is known of an image that has just been made, since its report does not say."""
+    """Infer the state of an image that has just been made, since its report does not say."""
     move = core.migration.moves.get(run.job.id)
     if not paused:  # it is a periodic one, unless it answers a predump
         return "unproven" if run.predumped else "durable"
@@ -96,7 +96,7 @@ def image_made(core: LeaderState, move: Move, kept: KeptImage, *, paused: bool) 
     elif move.goal == "park":
         fire(core, move, "dumped to queue")
     elif kept.image.holds_locks and not move.source.submission.spec.interactive:
-        # No copy of it can take its file locks while the source lives, so it goes by the queue.
+        # The target cannot take the file locks while the source lives, so the job must queue.
         move.goal, move.source.must_leave = "park", True
         fire(core, move, "dumped to queue")
     else:
@@ -151,7 +151,7 @@ def note_problem(core: LeaderState, run: Run, problem: str) -> None:
 
 
 def _connect(core: LeaderState, move: Move) -> MoveEvent | None:
-    """The target's link must be open before the source stops."""
+    """Choose a target and open its link, which must happen before the source stops."""
     if not _has_target(core, move):
         return "no target left"
     if not _is_connected(core, move):
@@ -236,13 +236,13 @@ def _commit_move(core: LeaderState, move: Move) -> None:
 
 
 def _fail(core: LeaderState, move: Move) -> None:
-    """A move that its targets or its image failed would fail again, so the next one waits."""
+    """Let the job stay. If the targets or the image were at fault, the next try is delayed."""
     source = move.source
     _stay(core, move)
     note_problem(core, source, move.problem)
     source.dump_failed |= move.last_event == "dump failed"
     would_recur = move.last_event in ("no target left", "image lost")
-    source.next_look_at = core.now.steady + RETRY_S if would_recur else 0.0
+    source.next_review_at = core.now.steady + RETRY_S if would_recur else 0.0
 
 
 def _decline(core: LeaderState, move: Move) -> None:

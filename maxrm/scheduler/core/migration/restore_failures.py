@@ -97,7 +97,7 @@ def _may_be_outdated(run: Run, kept: KeptImage) -> bool:
 
 
 def _wants_second_opinion(core: LeaderState, run: Run, kept: KeptImage) -> bool:
-    """One more host is asked if one is free. Should it not answer, this one is tried again."""
+    """Whether to try another free host before the image is dropped for a changed file."""
     host, free = run.link.host, (*constraints.ELIGIBLE, *constraints.ROOM)
     is_settled = host == kept.made_on or kept.differs_on not in ("", host)
     return not is_settled and has_other_hosts(core, run, free)
@@ -130,7 +130,7 @@ def _hold(core: LeaderState, job: Job, reason: str) -> Disposition:
 
 
 def _without_image(core: LeaderState, run: Run, reason: str) -> Disposition:
-    """The image has been dropped on evidence."""
+    """Decide what follows once the image has been dropped as bad or outdated."""
     _clear_avoided_hosts(core, run.job)
     if run.job.images:
         return Disposition("queued", f"{reason}; it goes on from another image", keep_images=True)

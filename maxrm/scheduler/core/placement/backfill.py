@@ -1,4 +1,4 @@
-"""Holds room for the first job in line, so that those who pass it do not delay it."""
+"""Backfill: holds room for the first waiting job, so that jobs which pass it do not delay it."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,14 @@ from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.leader import LeaderState, Run
 
 _HOSTS_LOOKED_AT = 16
-# After this long, only a time limit lets a job pass; estimates that keep erring could starve it.
+# Once a job has waited this long, only jobs with a time limit may pass it. Wrong estimates could
+# otherwise starve it.
 _TRUST_ESTIMATES_S = 2 * 86_400.0
 
 
 @dataclass(slots=True)
 class BackfillHold:
-    """Room on a host in `in_s` seconds, and what will be left there beside the job it is for."""
+    """A host that has room for a job in `in_s` seconds, and what will be spare beside that job."""
 
     host: Host
     in_s: float
@@ -53,7 +54,7 @@ def time_left_s(core: LeaderState, run: Run) -> float:
 
 
 def earliest_room(core: LeaderState, job: Demand, eligible: BoolArray) -> BackfillHold | None:
-    """Of the eligible hosts with most CPUs free, the one that will have room first."""
+    """Hold the host that will have room first, among the eligible ones with most free CPUs."""
     rows = eligible.nonzero()[0]
     if len(rows) > _HOSTS_LOOKED_AT:
         rows = rows[np.argsort(-core.hosts.free_cpus[rows], kind="stable")[:_HOSTS_LOOKED_AT]]

@@ -1,4 +1,17 @@
-"""Which hosts a job may go to. `why` shows these functions' names."""
+"""Constraints: the rules that say which hosts a job may go to.
+
+A constraint takes a job and the host table. It returns a mask of the hosts that it allows, or None
+if it does not apply to the job. `why` shows its function's name, so released names never change.
+
+To add one:
+
+1. Write the function here. `min_speed` is an example that reads a column of `HostTable`, and `tag`
+   one that tests each host's settings.
+2. List it in one of the groups at the end of this file, or else in a `Policy.constraints`.
+3. Give it words for the user: in `refusals.py` if it is part of LASTING, or else in `reasons.py`.
+4. If it reads a new field of `JobSpec`, add that field to `_shape` in `state/lanes.py`. Otherwise
+   jobs that differ only in that field would wait behind each other.
+"""
 
 import numpy as np
 
@@ -86,11 +99,12 @@ def gpu_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
 
 
 def passed_over(job: Demand, hosts: HostTable) -> BoolArray | None:
+    """Leave out the hosts that the job avoids, such as those that failed to start it."""
     return ~hosts.named(job.avoid) if job.avoid else None
 
 
 def can_restore(job: Demand, hosts: HostTable) -> BoolArray | None:
-    """The same OS and architecture, and every instruction that the job may have seen."""
+    """An image needs the same OS and architecture, and every CPU flag of the host that made it."""
     source = job.image_from
     if source is None:
         return None
@@ -128,13 +142,16 @@ def drained(job: Demand, hosts: HostTable) -> BoolArray:
 
 
 def owner(job: Demand, hosts: HostTable) -> BoolArray:
-    """The owner is away, and known to be; or the job is their own, and pinned to their host."""
+    """The owner must be known to be away, unless the job is their own and pinned to their host."""
     pinned = hosts.by_name.get(job.spec.host or "")
     return hosts.unclaimed if pinned and pinned.config.owner == job.user else hosts.vacant
 
 
 def owner_expected(job: Demand, hosts: HostTable) -> BoolArray | None:
-    """A job that an owner's return would kill waits for a better hour, but not for ever."""
+    """A job that an owner's return would kill avoids hosts whose owner is likely to return.
+
+    The risk that it accepts grows as it waits, so it does not wait for ever.
+    """
     spec = job.spec
     at_stake = spec.gpus and not spec.checkpoint_signal and job.run_time_known
     in_a_hurry = spec.interactive or spec.host or spec.deadline
@@ -157,7 +174,7 @@ def free_cpus(job: Demand, hosts: HostTable) -> BoolArray:
 
 
 def free_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
-    """A learned figure only keeps a job from joining others; it never keeps it waiting alone."""
+    """A job whose memory is only an estimate can always start on a host that has no other job."""
     if not job.expected_memory_mib:
         return None
     enough: BoolArray = hosts.free_memory_mib >= job.expected_memory_mib
@@ -173,12 +190,18 @@ def free_gpus(job: Demand, hosts: HostTable) -> BoolArray | None:
     return enough
 
 
-# What the pool file alone decides, what the hardware does, what holds for now, and what is full.
+# The groups. Rules apply in this order, and `why` blames the first one that removes a host.
+# What the pool file alone decides.
 DECLARED: tuple[Constraint, ...] = (host, exclude, tag, queue)
-NAMED = (*DECLARED, os, arch)  # these need no measurement
+# What can be checked before a host has been measured.
+NAMED = (*DECLARED, os, arch)
+# What does not change with time. A job that no host passes these for is refused when submitted.
 LASTING = (*NAMED, cpus, memory, min_speed, gpus, gpu_memory)
+# The hosts that are able to run the job now.
 USABLE = (*LASTING, passed_over, down, can_restore, can_checkpoint)
+# The hosts that are also allowed to run it now.
 ELIGIBLE = (*USABLE, drained, reserved, owner)
+# Whether a host has room. Only these can be cured by preemption, or by waiting for jobs to end.
 ROOM: tuple[Constraint, ...] = (free_cpus, free_memory, free_gpus)
 # The last resort of an interactive job: beside an owner, or on CPUs that are taken.
 OCCUPIED = (*USABLE, drained, reserved, claimed, free_memory, free_gpus)

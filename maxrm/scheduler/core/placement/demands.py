@@ -1,4 +1,4 @@
-"""Gathers what constraints, terms and priorities are shown of a job."""
+"""Builds the Demand, which is what constraints, terms and priorities see of a job."""
 
 from collections.abc import Collection
 
@@ -32,9 +32,9 @@ def demand_of(
     submission: Submission,
     job: Job,
     lane: Lane | None = None,
-    standings: FairShares | None = None,
+    shares: FairShares | None = None,
 ) -> Demand:
-    """Without `standings` it is good for placing the job, but not for ranking it."""
+    """Describe a job. Without `shares` the result can place the job, but cannot rank it."""
     spec, user, now = submission.spec, submission.user, core.now.wall
     kind = lane.kind if lane else kind_of(spec)
     queue, experience = core.queue(spec.queue), core.state.part(Experience)
@@ -43,7 +43,7 @@ def demand_of(
     waited_s = max(now - queued_at, 0)
     if job.attempts:
         queued_at = job.attempts[-1].ended_at or now
-        if run_s is not None:  # an attempt that was cut short shows the least that it takes
+        if run_s is not None:  # an interrupted attempt gives a lower bound on the run time
             cut_s = [a.ran_s * a.speed for a in job.attempts if a.outcome in ("evicted", "lost")]
             run_s = max(run_s, 2 * max(cut_s, default=0))
     demand = Demand(
@@ -71,32 +71,38 @@ def demand_of(
     if (
         core.migration.queued_moves
         and job.phase == "queued"
-        and (departure := core.migration.queued_moves.get(job.id))
+        and (queued_move := core.migration.queued_moves.get(job.id))
     ):
-        if departure.wanted_host:
-            demand.spec = replace(spec, host=departure.wanted_host)
+        if queued_move.wanted_host:
+            demand.spec = replace(spec, host=queued_move.wanted_host)
         elif not spec.host:
-            demand.avoid = {*demand.avoid, departure.left}
-    if standings:
-        demand.fair_share = standings.of(submission)
+            demand.avoid = {*demand.avoid, queued_move.left}
+    if shares:
+        demand.fair_share = shares.of(submission)
         demand.unserved_s = max(now - lane.first_since, 0) if lane else 0.0
         demand.aged_s = demand.waited_s
         if core.state.unfinished[user] >= MANY_JOBS:
-            # Were all of them to age, the oldest sweep would get the whole pool.
+            # If all of a user's jobs aged, the oldest large batch would get the whole pool.
             demand.aged_s = min(demand.waited_s, max(now - core.use.last_start.get(user, 0), 0))
-            demand.crowds_others = standings.someone_is_left_out
+            demand.crowds_others = shares.someone_is_left_out
     return demand
 
 
 def _hosts_to_avoid(core: LeaderState, job: Job, user: str) -> Collection[str]:
-    unreachable, misfits = (
+    unreachable, start_failures = (
         core.runners.unreachable.get(user),
         core.backoff.start_failures.get(job.number),
     )
     paused = core.backoff.paused_hosts.get(job.id, ()) if core.backoff.paused_hosts else ()
-    if not (unreachable or misfits or paused):
+    if not (unreachable or start_failures or paused):
         return job.avoid
-    # A host that keeps failing an array's tasks is spared them, while others run them.
-    failing = [host for host, count in (misfits or {}).items() if count >= _START_FAILURES_TO_AVOID]
-    working = misfits and 0 in misfits.values() and core.state.submissions[job.number].placed()
+    # An array avoids a host that keeps failing to start its tasks, as long as others run them.
+    failing = [
+        host for host, count in (start_failures or {}).items() if count >= _START_FAILURES_TO_AVOID
+    ]
+    working = (
+        start_failures
+        and 0 in start_failures.values()
+        and core.state.submissions[job.number].placed()
+    )
     return {*job.avoid, *paused, *(unreachable or ()), *(failing if working else ())}

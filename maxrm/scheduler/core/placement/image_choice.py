@@ -15,11 +15,12 @@ def holders(core: LeaderState, job: Job, kept: KeptImage) -> list[str]:
 
 
 def newest_reachable(core: LeaderState, job: Job) -> KeptImage | None:
+    """The job's newest image that has a copy within reach."""
     return next((kept for kept in job.images[::-1] if holders(core, job, kept)), None)
 
 
 def best_image(core: LeaderState, job: Job) -> KeptImage:
-    """The image that the job is to go on from. If that one has no holders, the job waits."""
+    """The image that the job is to resume from. If that one has no holders, the job waits."""
     fallback = newest_reachable(core, job)
     for kept in job.images[::-1]:
         if kept is fallback or wait_left_s(core, job, kept, fallback) > 0:

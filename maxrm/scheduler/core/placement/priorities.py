@@ -1,4 +1,7 @@
-"""Which waiting job goes first. `why` and the pool file use these names."""
+"""Priorities: the functions that decide which waiting job goes first.
+
+`why` and the pool file use the functions' names, so released names never change.
+"""
 
 from maxrm.scheduler.core.policy import Demand, Priority
 
@@ -10,17 +13,17 @@ def fair_share(job: Demand) -> float:
 
 
 def waiting(job: Demand) -> float:
-    """Matters little for a day, and most from the third on."""
+    """The job's age. It matters little during the first day, and is 1 from the third day on."""
     return min(job.aged_s / (3 * _DAY_S), 1.0) ** 2
 
 
 def expansion(job: Demand) -> float:
-    """Grows with the expansion factor, (wait + run) / run, and is a half when that is 2."""
+    """Grows with the expansion factor, (wait + run) / run, and is 0.5 when that is 2."""
     return job.aged_s / (job.aged_s + max(job.expected_run_s, 120))
 
 
 def deadline(job: Demand) -> float:
-    """1 once the job must start to meet its deadline; a half with its own length to spare."""
+    """It is 1 once the job must start to meet its deadline, and 0.5 with its length to spare."""
     if job.spec.deadline is None:
         return 0.0
     spare_s = max(job.spec.deadline - job.now - job.expected_run_s, 0)
@@ -29,12 +32,12 @@ def deadline(job: Demand) -> float:
 
 
 def crowding(job: Demand) -> float:
-    """However many jobs a user has queued, another who has none running gets the next slot."""
+    """Puts a user with many queued jobs behind one who has few and none running."""
     return -1.0 if job.crowds_others else 0.0
 
 
 def turn(job: Demand) -> float:
-    """Has no bound, so that every job comes first in the end."""
+    """Grows without bound, so that every job comes first in the end."""
     return (job.unserved_s / _DAY_S) ** 2
 
 

@@ -1,4 +1,4 @@
-"""Puts into words what kept a job from every host."""
+"""Explains in words which constraints keep a job from every host."""
 
 from maxrm.model.jobs import Placement
 from maxrm.scheduler.core.placement.constraints import NAMED
@@ -23,7 +23,7 @@ _WORDS = {
 
 
 def obstacles(core: LeaderState, demand: Demand, placement: Placement) -> str:
-    """Such as "2 hosts without enough free CPUs, 1 reserved"; the nearest misses come first."""
+    """A text such as "2 hosts without enough free CPUs, 1 reserved", nearest misses first."""
     if not placement.best and (unseen := _never_reported(core, demand)):
         return unseen
     passing = [(name, count) for name, count in placement.removed.items() if name in _WORDS]
@@ -40,7 +40,7 @@ def obstacles(core: LeaderState, demand: Demand, placement: Placement) -> str:
 
 
 def _never_reported(core: LeaderState, demand: Demand) -> str:
-    """A host with no figures fails every constraint on them, but that is not the cause."""
+    """Hosts that never reported fail every constraint on hardware, so name the real cause."""
     hosts = core.hosts
     rows = filter_hosts(demand, hosts, NAMED)
     if not rows.any() or hosts.cpus[rows].any():

@@ -1,4 +1,4 @@
-"""Says at submission that no host could ever run a job, and what the best on offer is."""
+"""Refuses a job that no host could ever run, and tells its user the best that the pool offers."""
 
 from difflib import get_close_matches
 
@@ -38,6 +38,7 @@ def refuse_impossible(job: Demand, hosts: HostTable) -> None:
 
 
 def _shortfall(constraint: str, job: Demand, hosts: list[Host]) -> str:
+    """Finish the sentence "no host ..." for one of the constraints in LASTING."""
     spec, facts = job.spec, [host.facts for host in hosts]
     match constraint:
         case "cpus":

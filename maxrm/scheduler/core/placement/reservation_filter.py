@@ -13,23 +13,23 @@ _MOVE_S, _MOVE_MIB_PER_S = 45.0, 12.0  # to dump an image and to copy it, on slo
 
 @dataclass(frozen=True, slots=True, eq=False)
 class BookedWindow(HostBooking):
-    """One window of a reservation, as it stood when the bookings were last laid out."""
+    """One window of a reservation, as it was when the bookings were last updated."""
 
     begun: bool
     shared: bool
-    called_in: bool  # it is shared, but jobs of its own are waiting
+    reclaimed: bool  # it is shared, but its own jobs are waiting, so others must leave
 
 
 def move_notice_s(memory_mib: float) -> float:
-    """How long before a reservation a job that can move begins to."""
+    """How long before a reservation starts a movable job must begin to move."""
     return _MOVE_S + memory_mib / _MOVE_MIB_PER_S
 
 
 def reserved(job: Demand, hosts: HostTable) -> BoolArray | None:
-    """Before another's reservation, only jobs start that will have ended or can move."""
+    """Ahead of another user's reservation, a host takes only jobs that end in time or can move."""
     if not hosts.bookings and not job.spec.reservation:
         return None
-    closed, called_in, held, own = (~hosts.everywhere for _ in range(4))
+    closed, reclaimed, held, own = (~hosts.everywhere for _ in range(4))
     over_by = _latest_end(job)
     for booking in hosts.bookings:
         if booking.end <= job.now:
@@ -40,16 +40,19 @@ def reserved(job: Demand, hosts: HostTable) -> BoolArray | None:
                 if booking.id == job.spec.reservation:
                     own |= booking.hosts
         elif isinstance(booking, BookedWindow) and booking.shared:
-            if booking.called_in:
-                called_in |= booking.hosts
+            if booking.reclaimed:
+                reclaimed |= booking.hosts
         elif over_by > booking.start:
             closed |= booking.hosts & ~_can_leave(job, hosts, booking.start)
-    allowed = ~(closed | (called_in & ~held))
+    allowed = ~(closed | (reclaimed & ~held))
     return allowed & own if job.spec.reservation else allowed
 
 
 def _latest_end(job: Demand) -> float:
-    """A job with no limit is trusted to take twice its expected time, unless it runs only once."""
+    """When the job should be over. Without a time limit, twice its expected time is assumed.
+
+    A job that cannot be restarted gets no such benefit of the doubt.
+    """
     spec = job.spec
     if spec.time_limit_s:
         return job.now + _STARTING_S + spec.time_limit_s

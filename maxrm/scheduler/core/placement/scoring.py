@@ -1,4 +1,8 @@
-"""The objective: what each host would cost a job. `why` and the pool file use these names."""
+"""Terms: each gives a cost for every host, and the smallest weighted sum wins the job.
+
+`why` and the pool file use the functions' names, so released names never change. A new term takes
+effect once it has a weight at the end of this file.
+"""
 
 import numpy as np
 
@@ -25,7 +29,7 @@ def bandwidth(job: Demand, hosts: HostTable) -> FloatArray:
 
 
 def latency(job: Demand, hosts: HostTable) -> FloatArray:
-    """A half at 20 ms for a person at a terminal, and at 200 ms for a batch job."""
+    """It is 0.5 at 20 ms for an interactive job, and at 200 ms for a batch job."""
     return hosts.latency_ms / (hosts.latency_ms + (20 if job.spec.interactive else 200))
 
 
@@ -36,7 +40,7 @@ def predicted_load(job: Demand, hosts: HostTable) -> FloatArray | None:
 
 
 def eviction_risk(job: Demand, hosts: HostTable) -> FloatArray | None:
-    """Chance that the owner returns before the job ends; a job that can move minds it less."""
+    """The chance that the owner returns before the job ends. It counts less for a movable job."""
     if hosts.all_dedicated:
         return None
     chance = hosts.return_probability(within_s=job.expected_run_s / hosts.speed)

@@ -1,4 +1,4 @@
-"""The four steps: constraints, the subset that meets them, objective values, smallest wins."""
+"""Selects a host: filters the hosts by constraints, scores the rest, and takes the lowest score."""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,7 +17,7 @@ def filter_hosts(
     constraints: Iterable[Constraint],
     removed: dict[str, int] | None = None,
 ) -> BoolArray:
-    """The hosts that meet every constraint; `removed` gets how many each one took away."""
+    """The hosts that meet every constraint. `removed` is filled with how many each one removed."""
     left, count = hosts.everywhere, len(hosts)
     for constraint in constraints:
         allowed = constraint(job, hosts)
@@ -35,7 +35,7 @@ def filter_hosts(
 def place(
     job: Demand, hosts: HostTable, constraints: Iterable[Constraint], terms: Mapping[Term, float]
 ) -> Placement:
-    """The record of a decision; the first of its `best` wins, and there is none if no host fits."""
+    """Choose a host. The first of the result's `best` wins, and `best` is empty if no host fits."""
     removed: dict[str, int] = {}
     rows = filter_hosts(job, hosts, constraints, removed).nonzero()[0]
     if not len(rows):
@@ -61,7 +61,7 @@ def place(
 
 
 def _smallest(totals: FloatArray) -> list[int]:
-    """The places of the few smallest, in order; of equals, the first. It spoils `totals`."""
+    """The indexes of the few smallest values, in order. This overwrites them in `totals`."""
     places = []
     for _ in range(min(_SCORES_KEPT, len(totals))):
         places.append(int(totals.argmin()))

@@ -15,7 +15,7 @@ from maxrm.scheduler.core.state.leader import LeaderState
 
 
 def admit(core: LeaderState, user: str, spec: JobSpec) -> tuple[Submission, Demand]:
-    """The job as it would be kept, not yet recorded. Raises if it could never run."""
+    """Return the job as it would be stored, without recording it. Raises if it could never run."""
     check_spec(spec)
     if not (spec.folder or "").startswith("/"):
         raise InvalidInput("the job's folder must be an absolute path", "folder")
@@ -43,7 +43,7 @@ def admit(core: LeaderState, user: str, spec: JobSpec) -> tuple[Submission, Dema
 
 
 def without_removed_names(core: LeaderState, spec: JobSpec) -> JobSpec:
-    """An earlier job, less the excluded hosts, queue and account that the pool has no more."""
+    """An earlier job's spec, without the hosts, queue and account that the pool has lost."""
     groups = [group.name for group in core.config.groups]
     return replace(
         spec,
@@ -59,7 +59,7 @@ def _check_known(what: str, name: str, names: list[str]) -> None:
 
 
 def _account(core: LeaderState, user: str, wanted: str | None) -> str | None:
-    """In a pool with no groups, an account is only a label for `usage`."""
+    """The account to charge. In a pool with no groups, it is only a label for `usage`."""
     if not core.config.groups:
         return wanted
     own = [group.name for group in core.config.groups_of(user)]

@@ -1,4 +1,4 @@
-"""Cancels, holds, releases and edits jobs."""
+"""Cancels, holds, releases and edits jobs, and cancels those of a user who leaves the pool."""
 
 from typing import Any
 
@@ -122,7 +122,7 @@ def edit_job(core: LeaderState, asked: Asked[EditJob]) -> None:
         raise InvalidInput(f"a new value is wrong: {error}") from None
     spec = admit(core, submission.user, spec)[0].spec
     here = [core.runs[job.id] for job in submission.jobs.values() if job.phase in PLACED]
-    if here:  # they are counted against these until they end
+    if here:  # placed jobs count against their queue and account until they end
         spec = msgspec.structs.replace(
             spec, queue=submission.spec.queue, account=submission.spec.account
         )

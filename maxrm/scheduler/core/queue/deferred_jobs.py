@@ -1,4 +1,4 @@
-"""Lets deferred submissions into the queue when their moment and their dependencies have come."""
+"""Queues deferred submissions once their start time has come and their dependencies have ended."""
 
 import heapq
 from dataclasses import dataclass, field
@@ -17,14 +17,14 @@ class _StartTimes:
 
 
 def release_due_submissions(core: LeaderState) -> None:
-    """The oldest first. Those that must wait for the next call stay in `stirred`."""
+    """Check the submissions in `to_recheck`, oldest first. Any excess waits for the next call."""
     state, now, times = core.state, core.now.wall, core.memory(_StartTimes).heap
     while times and times[0][0] <= now:
-        state.stirred.add(heapq.heappop(times)[1])
+        state.to_recheck.add(heapq.heappop(times)[1])
     left = _MOST_AT_ONCE
-    while state.stirred and left:
-        for number in sorted(state.stirred)[:left]:
-            state.stirred.remove(number)
+    while state.to_recheck and left:
+        for number in sorted(state.to_recheck)[:left]:
+            state.to_recheck.remove(number)
             left -= 1
             if (submission := state.submissions.get(number)) and submission.gated:
                 _recheck(core, submission)

@@ -1,4 +1,4 @@
-"""One pass over the waiting jobs, which starts those that can start."""
+"""The scheduling pass, which goes through the waiting jobs and starts those that can start."""
 
 from numpy import count_nonzero
 
@@ -25,7 +25,7 @@ _FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.
 
 
 def request_periodic_pass(core: LeaderState, _: Ticked) -> None:
-    """Loads, forecasts and ages change without any event that would start a pass."""
+    """Ask for a pass every second, since loads, forecasts and ages change without an event."""
     if (core.state.waiting or core.memory(preemption.Suspended).jobs) and core.due("pass", 1.0):
         core.dirty = True
 
@@ -37,7 +37,7 @@ def place_jobs(core: LeaderState, _: Settled) -> None:
         preemption.resume_preempted(core)
         if core.state.waiting:
             SchedulingPass(core).run()
-    if core.state.stirred:
+    if core.state.to_recheck:
         core.dirty = True
 
 
@@ -53,8 +53,8 @@ class SchedulingPass:
         self._core = core
         self._most_cpus = greatest(core.hosts.usable_cpus)
         self._holds: dict[str | None, BackfillHold] = {}  # by queue
-        self._closed: BoolArray | None = None  # to all later jobs, by a policy with no backfill
-        self._full_queues: set[str | None] = set()  # what is left of their limit is spoken for
+        self._closed: BoolArray | None = None  # hosts that no later job of this pass may take
+        self._full_queues: set[str | None] = set()  # the rest of their limit is held for a job
         config = core.config
         self._preempts = any(queue.urgent or queue.best_effort for queue in config.queues)
         self._needs_free_cpus = not (self._preempts or config.clusters or core.hosts.any_owned)
@@ -69,15 +69,15 @@ class SchedulingPass:
                 lane.first_since = core.now.wall
         if not (self._preempts or any_may_start(core, lanes, self._most_cpus)):
             return
-        line = RankedQueue(core, lanes)
-        while not self._is_over() and (taken := line.pop()):
+        ranked = RankedQueue(core, lanes)
+        while not self._is_over() and (taken := ranked.pop()):
             lane, demand = taken
             queue = demand.spec.queue
             was_backfilling = queue in self._holds
             job = lane.first()
             submission = core.state.submissions[job.number]
             started = self._try(job, demand)
-            line.done(lane, started=started)
+            ranked.done(lane, started=started)
             if started:
                 self._most_cpus = greatest(core.hosts.usable_cpus)
                 starts += 1
@@ -86,7 +86,7 @@ class SchedulingPass:
                     core.dirty = True
                     return
             elif queue in self._holds and not was_backfilling:
-                line.backfill(queue, self._most_cpus)
+                ranked.backfill(queue, self._most_cpus)
 
     def _is_over(self) -> bool:
         all_closed = self._closed is not None and count_nonzero(self._closed) == len(self._closed)
@@ -116,7 +116,7 @@ class SchedulingPass:
         return False
 
     def _keep_turn(self, job: Job, demand: Demand) -> None:
-        """Narrow jobs must not take a queue's CPUs one by one, for ever, ahead of a wide one."""
+        """Keep a wide job's turn at its queue's CPU limit, so that narrow jobs cannot starve it."""
         core, spec = self._core, demand.spec
         most = core.queue(spec.queue).max_cpus
         if most is None or not 1 < spec.cpus <= most:
@@ -126,7 +126,7 @@ class SchedulingPass:
             self._full_queues.add(spec.queue)
 
     def _place(self, demand: Demand, policy: Policy) -> Placement | None:
-        """None if it is plain at a glance that there is no room."""
+        """Place a job, or return None if a quick check shows that there is no room."""
         hosts = self._core.hosts
         if demand.spec.cpus > self._most_cpus and not demand.spec.host:
             return None
@@ -155,7 +155,7 @@ class SchedulingPass:
         return ~(self._closed | hosts.named(held))
 
     def _preempt(self, job: Job, demand: Demand) -> bool:
-        """A job that has itself given way does not preempt, so there are no cascades."""
+        """Try to start a job by preemption. To avoid cascades, a job that was evicted may not."""
         core = self._core
         gave_way = job.attempts and job.attempts[-1].outcome in ("evicted", "checkpointed")
         if gave_way or not self._preempts:
@@ -163,7 +163,7 @@ class SchedulingPass:
         room = preemption.plan_preemption(core, demand, self.held_for_others)
         if room is None:
             return False
-        if room.evict:  # it starts once they have gone; until then, nobody else does
+        if room.evict:  # the job starts once they have gone, and the host is held for it
             preemption.preempt(core, preemption.PreemptionPlan(room.host, [], room.evict), job.id)
             self._close(core.hosts.named([room.host.name]))
             return False

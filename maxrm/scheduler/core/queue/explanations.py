@@ -1,4 +1,4 @@
-"""Why a job waits. It changes nothing, and uses the rules that a pass does."""
+"""Explains why a job waits, by the same rules as a scheduling pass. It changes nothing."""
 
 from maxrm.model.errors import Refused
 from maxrm.model.jobs import Explanation, Placement
@@ -61,10 +61,10 @@ def queue_reason(
 
 
 def explain_waiting(core: LeaderState, submission: Submission, job: Job, id: str) -> Explanation:
-    standings = FairShares(core.state, core.use, core.config, core.now.wall)
+    shares = FairShares(core.state, core.use, core.config, core.now.wall)
     is_in_line = job.phase == "queued" and not submission.gated
     lane = core.state.waiting.lane_of(submission, job) if is_in_line else None
-    demand = demand_of(core, submission, job, lane, standings)
+    demand = demand_of(core, submission, job, lane, shares)
     placement, start_at = placement_now(core, demand), None
     if job.phase == "held":
         summary = f"{job.reason or 'it was submitted on hold'}; 'maxrm release {id}' lets it go"
@@ -101,7 +101,7 @@ def _cpu_s_ahead(core: LeaderState, submission: Submission, job: Job) -> float:
 
 
 def expected_start_at(core: LeaderState, demand: Demand, cpu_s_ahead: float = 0.0) -> float | None:
-    """When there is room on a host that is free of its owner, or else when an owner leaves."""
+    """Estimate when a vacant host will have room, or else when an owner will leave."""
     eligible = filter_hosts(demand, core.hosts, constraints.ELIGIBLE)
     if hold := earliest_room(core, demand, eligible):
         return demand.now + hold.in_s + cpu_s_ahead / float(core.hosts.cpus[eligible].sum())

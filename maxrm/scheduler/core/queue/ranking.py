@@ -12,24 +12,27 @@ from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.lanes import Lane
 from maxrm.scheduler.core.state.leader import LeaderState
 
-# Tier, less the queue's priority, policy, less the job's score, and its number. Smallest first.
+# (tier, -queue priority, policy name, -score, job number). The smallest goes first.
 Rank = tuple[int, int, str, float, int]
 _Entry = tuple[int, int, int, Rank, int, Lane, Demand]
 
 
 class RankedQueue:
-    """Users compete with their best jobs. `--priority` orders only a user's own."""
+    """The lanes of one pass, best first.
+
+    Users compete with their best jobs, and `--priority` orders only a user's own jobs.
+    """
 
     def __init__(self, core: LeaderState, lanes: Iterable[Lane]) -> None:
         self._core = core
-        self._standings = FairShares(core.state, core.use, core.config, core.now.wall)
+        self._shares = FairShares(core.state, core.use, core.config, core.now.wall)
         self._backfilling: set[str | None] = set()
         self._own: dict[str, list[_Entry]] = {}
         self._users: list[tuple[Rank, str]] = []
         self._fill(map(self._first_entry, lanes))
 
     def pop(self) -> tuple[Lane, Demand] | None:
-        """The next lane, which leaves the line. Call `done` before the next `pop`."""
+        """Remove and return the next lane. Call `done` before the next `pop`."""
         if not self._users:
             return None
         _, user = heapq.heappop(self._users)
@@ -37,11 +40,11 @@ class RankedQueue:
         return lane, demand if lane.ranked[0] is None else self._demand(lane, to_rank=False)
 
     def done(self, lane: Lane, *, started: bool) -> None:
-        """If its job started, the lane comes back in with its next, and its user is ranked anew."""
+        """Finish with a lane. If its job started, put it back and rank its user again."""
         own = self._own[lane.user]
         if started:
             lane.first_since = self._core.now.wall
-            self._standings.forget()
+            self._shares.forget()
             if lane.jobs:
                 heapq.heappush(own, self._entry(lane, self._demand(lane)))
         if own:
@@ -76,8 +79,8 @@ class RankedQueue:
         self._users = sorted([(own[0][3], user) for user, own in self._own.items()])
 
     def _demand(self, lane: Lane, *, to_rank: bool = True) -> Demand:
-        core, job, standings = self._core, lane.first(), self._standings if to_rank else None
-        return demand_of(core, core.state.submissions[job.number], job, lane, standings)
+        core, job, shares = self._core, lane.first(), self._shares if to_rank else None
+        return demand_of(core, core.state.submissions[job.number], job, lane, shares)
 
     def _entry(self, lane: Lane, demand: Demand) -> _Entry:
         rank, job = self._rank(demand), lane.first()
@@ -101,7 +104,7 @@ class RankedQueue:
 
 
 def any_may_start(core: LeaderState, lanes: Iterable[Lane], most_cpus: float) -> bool:
-    """If none may, there is no need to rank them."""
+    """Whether any lane might start a job. If none might, there is no need to rank them."""
     submissions = core.state.submissions
     return any(_may_start(submissions[lane.first().number].spec, most_cpus) for lane in lanes)
 

@@ -1,4 +1,4 @@
-"""Lets staged inputs go once no unfinished job needs them."""
+"""Has staged inputs deleted once no unfinished job needs them."""
 
 from maxrm.scheduler.core.events import Ticked
 from maxrm.scheduler.core.state.durable import State, StatePart

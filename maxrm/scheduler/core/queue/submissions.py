@@ -1,4 +1,4 @@
-"""Takes new jobs."""
+"""Handles the submission of new jobs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from maxrm.scheduler.core.state.records import BlobStored, JobSubmitted, Waiting
 from maxrm.wire.rpc.requests import SubmitJob
 
 MOST_UNFINISHED = 1_000_000
-_ALWAYS_ROOM_FOR = 1_000  # of each user, so that nobody can shut the others out
+_GUARANTEED_JOBS = 1_000  # jobs of each user, so that nobody can shut the others out
 
 
 @dataclass(slots=True)
@@ -108,7 +108,7 @@ def _check_room(core: LeaderState, user: str, more: int) -> None:
     unfinished, most = core.state.unfinished, core.config.limits_of(user).max_jobs
     if most is not None and unfinished[user] + more > most:
         raise Refused(f"{user} may have {most} unfinished jobs, and has {unfinished[user]}")
-    if unfinished.total() + more > MOST_UNFINISHED and unfinished[user] + more > _ALWAYS_ROOM_FOR:
+    if unfinished.total() + more > MOST_UNFINISHED and unfinished[user] + more > _GUARANTEED_JOBS:
         raise Refused(f"the pool holds at most {MOST_UNFINISHED} unfinished jobs; try again later")
 
 
@@ -123,7 +123,7 @@ def _await_dependencies(draft: Submission, ended: Mapping[str, bool]) -> None:
     )
     draft.waits_for = {id: need for need, ids in needs for id in ids}
     for id in draft.waits_for.keys() & ended.keys():
-        draft.meet(id, ended[id])
+        draft.resolve_dependency(id, ended[id])
 
 
 def _warnings(core: LeaderState, demand: Demand) -> tuple[str, ...]:

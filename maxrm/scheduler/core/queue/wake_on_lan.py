@@ -16,7 +16,7 @@ from maxrm.wire.messages.launcher import WakeHost
 
 _EVERY_S = 2.0
 _LEAST_WAIT_S = 2.0  # so that a pass has tried the hosts that are up
-_WAKING_S = 60.0  # for so long a host is counted on; then another is tried
+_WAKING_S = 60.0  # how long a host may take to wake before another is tried
 _AGAIN_S = 300.0
 _MOST_LANES = 200
 _RULES = (*constraints.LASTING, constraints.passed_over, constraints.can_restore, reserved)
@@ -30,20 +30,20 @@ class _WakeCalls:
 def wake_hosts(core: LeaderState, _: Ticked) -> None:
     if not (core.config.wake_on_lan and core.state.waiting and core.due("waking", _EVERY_S)):
         return
-    called_at, now = core.memory(_WakeCalls).sent_at, core.now.steady
+    sent_at, now = core.memory(_WakeCalls).sent_at, core.now.steady
     ages = {
-        host: now - called_at.get(host.name, now - _AGAIN_S)
+        host: now - sent_at.get(host.name, now - _AGAIN_S)
         for host in core.hosts.rows
         if host.sample.owner == "asleep" and host.facts.mac and host.drained is None
     }
     # Those already called come first, then those never called, the fastest first.
-    order = sorted(ages, key=lambda h: (ages[h] >= _WAKING_S, h.name in called_at, -h.facts.speed))
+    order = sorted(ages, key=lambda h: (ages[h] >= _WAKING_S, h.name in sent_at, -h.facts.speed))
     room = {host: host.facts.cpus for host in order if not _WAKING_S <= ages[host] < _AGAIN_S}
     for lane in islice(core.state.waiting.window(), _MOST_LANES if room else 0):
         _assign_cpus(core, lane, room)
     for host, cpus in room.items():
         if cpus < host.facts.cpus and ages[host] >= _WAKING_S:
-            called_at[host.name] = now
+            sent_at[host.name] = now
             core.instructions.append(WakeHost(host.name, host.facts.mac, host.facts.ip))
             core.log(f"waking {host.name}, for jobs wait that could use it")
 

@@ -1,4 +1,4 @@
-"""Images on hosts that are away: expects them, takes them in late, and stops waiting for them."""
+"""Handles images on hosts that are away: waits for them, adopts them late, or gives them up."""
 
 import math
 
@@ -64,7 +64,7 @@ def _is_last_attempt(job: Job, link: Link, report: AttemptChanged | AttemptEnded
 
 
 def reconcile_roster(core: LeaderState, link: Link, roster: Roster) -> None:
-    """Take in the copies that a roster shows, and stop expecting what it does not show."""
+    """Adopt the copies that a roster lists, and stop expecting images that it does not list."""
     for job_id, id in roster.images:
         job = _own_job(core, link, job_id)
         kept = images.find_image(job, id) if job and id else None
@@ -77,7 +77,7 @@ def reconcile_roster(core: LeaderState, link: Link, roster: Roster) -> None:
             images.add_copy(core, job, kept, link.host, synced=False)
             core.dirty = True
     if (link.user, link.host) not in core.state.ledger.strays:
-        return  # a host stays among these from a lapse until it has answered
+        return  # a host is listed there from its lease's expiry until it has answered
     for job in list(core.state.imaged.values()):
         expected = [k for k in job.images if k.state == "expected" and k.made_on == link.host]
         if expected and _own_job(core, link, job.id):

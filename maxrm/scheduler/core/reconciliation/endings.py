@@ -1,4 +1,4 @@
-"""What becomes of a job when its attempt ends."""
+"""Decides what becomes of a job when its attempt ends."""
 
 import signal
 
@@ -31,7 +31,7 @@ _HUNG_FILES_S = 60.0  # longer than it takes to find that the next host hangs to
 def withdraw(
     core: LeaderState, run: Run, outcome: Outcome, detail: str, kind: FailureKind = "unknown"
 ) -> None:
-    """End an attempt on the scheduler's own word, with the last figures that its host gave."""
+    """End an attempt without a report from its host, using the last figures that the host gave."""
     ended = AttemptEnded(
         *run.key,
         outcome,
@@ -51,7 +51,7 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
     if job.phase == "starting" and run.sent and (ended.ran_s or _ran(ended)):
         began(core, run, max(at - ended.ran_s, min(run.since, at)))
     elif job.phase == "starting" and run.sent and outcome == "lost":
-        _leave_later_images_behind(core, run)  # it may have run unseen
+        _drop_later_images(core, run)  # it may have run unseen
     at = max(at, run.attempt.started_at or at)
     move = core.migration.moves.get(job.id)
     if move:
@@ -107,15 +107,15 @@ def began(core: LeaderState, run: Run, at: float) -> None:
         host_health.note_start(core, run)
     if core.migration.queued_moves:
         core.migration.queued_moves.pop(job.id, None)
-    if misfits := core.backoff.start_failures.get(job.number):
-        misfits[run.link.host] = 0
+    if start_failures := core.backoff.start_failures.get(job.number):
+        start_failures[run.link.host] = 0
     if job.images:
-        _leave_later_images_behind(core, run)
+        _drop_later_images(core, run)
     core.record(AttemptBegan(job.id, at))
 
 
-def _leave_later_images_behind(core: LeaderState, run: Run) -> None:
-    """An attempt rolls the job's logs back to where it starts, which spoils any later image."""
+def _drop_later_images(core: LeaderState, run: Run) -> None:
+    """Drop images newer than the attempt's starting point, since the job's logs roll back."""
     job = run.job
     later = [k for k in job.images if not run.attempt.restored or k.image.ran_s > job.saved_s]
     images.fire(core, job, "job went on without it", later)
@@ -153,7 +153,7 @@ def _disposition(core: LeaderState, run: Run, ended: AttemptEnded, outcome: Outc
             return Disposition("failed", reason)
         case _ if spec.interactive:
             return Disposition("failed", f"it was {outcome} on {host}: {ended.detail}".rstrip(": "))
-        case "checkpointed" if _only_ever_saves(run, ended):
+        case "checkpointed" if _is_in_checkpoint_loop(run, ended):
             return Disposition(
                 "held", "it keeps asking at once to be started again", keep_images=True
             )
@@ -169,7 +169,7 @@ def _disposition(core: LeaderState, run: Run, ended: AttemptEnded, outcome: Outc
             return _interrupted(run, ended)
 
 
-def _only_ever_saves(run: Run, ended: AttemptEnded) -> bool:
+def _is_in_checkpoint_loop(run: Run, ended: AttemptEnded) -> bool:
     count = len(run.job.attempts)
     if ended.ran_s >= 1 or count % _MOST_INSTANT_SAVES:
         return False
@@ -194,14 +194,14 @@ def _no_room(ended: AttemptEnded) -> str:
 
 def _not_started(core: LeaderState, run: Run, ended: AttemptEnded) -> Disposition:
     reason = f"{ended.detail} (on {run.link.host})"
-    if not run.sent:  # the fault is the link's, and the host is shunned until that mends
+    if not run.sent:  # the link failed, and the host is avoided until the link works again
         return Disposition("queued", reason, keep_images=True)
     if ended.kind == "files_hung" and not run.submission.spec.interactive:
         # The file server may be down for every host, so the job must not run out of hosts.
         return restore_failures.try_later(core, run, reason, first_pause_s=_HUNG_FILES_S)
     if run.submission.is_array:
-        misfits = core.backoff.start_failures.setdefault(run.job.number, {})
-        misfits[run.link.host] = misfits.get(run.link.host, 0) + 1
+        start_failures = core.backoff.start_failures.setdefault(run.job.number, {})
+        start_failures[run.link.host] = start_failures.get(run.link.host, 0) + 1
     if not run.submission.spec.cluster and restore_failures.has_other_hosts(
         core, run, constraints.USABLE
     ):

@@ -100,7 +100,7 @@ def apply_origin(state: State, deployment: Deployment) -> list[Record]:
 
 
 def may_be_restored(core: LeaderState, id: str) -> bool:
-    """Whether this is a job of the lost journal that has yet to run again, so its work is kept."""
+    """Whether this is a job of the lost journal that has not run again, so its work is kept."""
     lost, number = core.state.part(LostJournal), id.partition(".")[0]
     if not lost.is_recent(core.now.wall) or not (number.isdecimal() and len(number) < 20):
         return False
@@ -111,7 +111,7 @@ def may_be_restored(core: LeaderState, id: str) -> bool:
 
 
 def look_for_lost_jobs(core: LeaderState, event: MembershipChanged) -> None:
-    """A user's runners can be reached only once that user is known again."""
+    """Visit every host for a user who rejoins. Their runners could not be reached before."""
     if event.key is not None and core.state.part(LostJournal).awaits_restore(core.now.wall):
         for host in core.config.hosts:
             if (event.user, host.name) not in core.state.ledger.strays:
@@ -135,7 +135,7 @@ def note_images(core: LeaderState, event: Reported) -> None:
 
 
 def return_images(core: LeaderState, _: Configured) -> None:
-    """A restore ends with a new master, which gives the restored jobs what was found."""
+    """Give the restored jobs the images that were found. A restore ends with a new master."""
     for id in list(core.state.part(LostJournal).found):
         _return_image(core, id)
 

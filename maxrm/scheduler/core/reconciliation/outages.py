@@ -1,4 +1,4 @@
-"""Links that break, leases that lapse, and what a lost launcher or scheduler leaves unfinished."""
+"""Handles broken links, expired leases, and what a lost launcher or leader left unfinished."""
 
 from maxrm.scheduler.core.events import Configured, LauncherRestarted, Ticked
 from maxrm.scheduler.core.execution import host_health
@@ -80,13 +80,13 @@ def check_links_and_timeouts(core: LeaderState, _: Ticked) -> None:
     for user, host in core.state.ledger.strays:
         link_to(core, user, host)
     for link in list(core.runners.links.values()):
-        if link.runs and now > link.lapses_at:
+        if link.runs and now > link.expires_at:
             _expire_leases(core, link)
         if link.clock is None and not link.connecting and now >= link.retry_at:
             _retry(core, link)
     for move in [move for move in core.migration.moves.values() if now > move.deadline]:
         moves.fire(core, move, "interrupted", "the checkpoint or its copy took too long")
-        move.source.next_look_at = now + moves.RETRY_S
+        move.source.next_review_at = now + moves.RETRY_S
     if (
         core.state.ledger.longest_lease_s > core.config.lease_s
         and now > core.runners.old_leases_end_at
@@ -103,12 +103,12 @@ def check_links_and_timeouts(core: LeaderState, _: Ticked) -> None:
 
 def _retry(core: LeaderState, link: Link) -> None:
     host = core.hosts.by_name.get(link.host)
-    has_strays = (link.user, link.host) in core.state.ledger.strays
+    has_orphans = (link.user, link.host) in core.state.ledger.strays
     awaited = link.failures and core.state.unfinished[link.user]
     exists = host.up if host else _may_log_in_to_cluster(core, link)
-    if link.runs or ((has_strays or awaited) and exists):
+    if link.runs or ((has_orphans or awaited) and exists):
         connect(core, link)
-    elif not has_strays and not awaited:
+    elif not has_orphans and not awaited:
         core.runners.unreachable.get(link.user, set()).discard(link.host)
         del core.runners.links[link.user, link.host]
 
@@ -120,7 +120,7 @@ def _may_log_in_to_cluster(core: LeaderState, link: Link) -> bool:
 
 
 def _expire_leases(core: LeaderState, link: Link) -> None:
-    """No lease that this link carried can still hold, so its leased attempts are frozen or dead."""
+    """Give up the link's leased attempts. Their leases have expired, so they are frozen or dead."""
     for run in list(link.runs.values()):
         move = core.migration.moves.get(run.job.id)
         if not run.sent:
@@ -128,7 +128,7 @@ def _expire_leases(core: LeaderState, link: Link) -> None:
         if move and move.target is run:
             moves.target_failed(core, move, "it stopped answering")
         elif run.job.leased or run.submission.spec.interactive:
-            core.log(f"the lease of job {run.job.id} on {link.host} has lapsed")
+            core.log(f"the lease of job {run.job.id} on {link.host} has expired")
             absent_images.expect_image(core, run)
             endings.withdraw(core, run, "lost", "the host did not answer within the lease")
             send_clean_up(core, link, StopAttempt(*run.key, "lost"))

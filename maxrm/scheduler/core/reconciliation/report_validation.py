@@ -1,4 +1,4 @@
-"""A runner is its user's own process, so its figures and texts are bounded before any use."""
+"""Bounds the figures and texts of runners' reports. A runner is its user's process, so may lie."""
 
 from typing import TypeVar
 
@@ -26,21 +26,21 @@ def sanitise(report: S) -> S:
     if isinstance(report, Roster):
         live, ended = (tuple(map(sanitise, some)) for some in (report.live, report.ended))
         return replace(report, live=live, ended=ended)
-    mended: dict[str, object] = {}
+    fixed: dict[str, object] = {}
     for field in report.__struct_fields__:
         if (value := getattr(report, field)) is None:
             continue
         if field in _FIGURES and not 0 <= value < _LARGEST:
-            mended[field] = 0
+            fixed[field] = 0
         elif field in _TEXTS and len(value) > _LONGEST_TEXT:
-            mended[field] = value[:_LONGEST_TEXT]
+            fixed[field] = value[:_LONGEST_TEXT]
         elif field in _LISTS and value:
-            mended[field] = _shortened(value)
+            fixed[field] = _shortened(value)
         elif field in ("image", "mobility"):
-            mended[field] = sanitise(value)
+            fixed[field] = sanitise(value)
         elif field == "kind" and (text := "".join(getattr(report, name, "") for name in _TEXTS)):
-            mended[field] = classify(value, text)
-    return replace(report, **mended) if mended else report
+            fixed[field] = classify(value, text)
+    return replace(report, **fixed) if fixed else report
 
 
 def _shortened(texts: tuple[str, ...]) -> tuple[str, ...]:

@@ -68,7 +68,7 @@ def _changed(core: LeaderState, run: Run, report: AttemptChanged) -> None:
     if report.mobility and run.attempt.movable:
         mobility_reports.note_mobility(core, run, report.mobility, report.ran_s)
     if (report.frozen == "owner", report.wanted_away) != (run.frozen == "owner", run.wanted_away):
-        run.unwelcome_since, run.next_look_at = core.now.steady, 0.0
+        run.unwelcome_since, run.next_review_at = core.now.steady, 0.0
     run.frozen, run.wanted_away = report.frozen, report.wanted_away
     run.ran_s, run.cpu_s = report.ran_s, report.cpu_s
     run.peak_memory_mib = max(run.peak_memory_mib, report.memory_mib)
@@ -154,8 +154,8 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     arriving = any(_is_target(core, run) for run in link.runs.values()) or any(
         target == link.host for _, target in core.migration.copies
     )
-    suspected = bool(stale or unwanted or arriving or link.doubted or link.stopping)
-    link.doubted = False
+    suspected = bool(stale or unwanted or arriving or link.may_hold_orphans or link.stopping)
+    link.may_hold_orphans = False
     if suspected != ((link.user, link.host) in core.state.ledger.strays):
         core.record(StraysNoted(link.user, link.host, suspected))
     lease_s = core.config.lease_s

@@ -19,6 +19,8 @@ Window = tuple[float, float]  # in Unix time
 
 
 class Booked(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A reservation as it is stored."""
+
     name: str
     user: str
     hosts: tuple[str, ...] | None  # None is the whole pool, with the hosts that it gets later
@@ -32,7 +34,7 @@ class Booked(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str = ""
 
     def windows(self, after: float) -> Iterator[Window]:
-        """Those that end later than `after`, in order."""
+        """The reservation's windows that end later than `after`, in order."""
         if self.repeat is None:
             if self.start_at + self.duration_s > after:
                 yield self.start_at, self.start_at + self.duration_s
@@ -40,12 +42,12 @@ class Booked(Struct, frozen=True, kw_only=True, omit_defaults=True):
         since = max(self.start_at - 0.001, after - self.duration_s, 0)
         try:
             starts = moments(self.repeat, self.zone or "UTC", since)
-        except InvalidInput:  # this host does not know the zone, and must lead all the same
+        except InvalidInput:  # this host does not know the time zone, which must not stop it
             return
         yield from ((start, start + self.duration_s) for start in starts)
 
     def overlap(self, start: float, end: float) -> Window | None:
-        """Its first window within that time."""
+        """The first of its windows that overlaps this span."""
         window = next(self.windows(start), None)
         return window if window and window[0] < end else None
 
@@ -53,7 +55,7 @@ class Booked(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return hosts.everywhere if self.hosts is None else hosts.named(self.hosts)
 
     def holders(self, core: LeaderState) -> frozenset[str]:
-        """Whose jobs may run in it."""
+        """The users whose jobs may run in it."""
         if self.maintenance:
             return frozenset()
         groups = (group for group in core.config.groups if group.name in self.users)
@@ -96,7 +98,7 @@ class ReservationMade(Record, frozen=True):
 
 
 class ReservationEnded(Record, frozen=True):
-    """Its time is over, or it was removed."""
+    """A reservation's time is over, or it was removed."""
 
     name: str
 

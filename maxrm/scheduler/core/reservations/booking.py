@@ -16,7 +16,7 @@ from maxrm.scheduler.core.reservations.search import free_hosts, matching_hosts
 from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.rpc.calendar import AddReservation, RemoveReservations
 
-_JUST_NOW_S = 60.0  # for the way here, and for clocks that differ
+_JUST_NOW_S = 60.0  # allows for the request's delay, and for clocks that differ
 
 
 def add_reservation(core: LeaderState, asked: Asked[AddReservation]) -> Reservation:
@@ -110,7 +110,7 @@ def remove_reservations(core: LeaderState, asked: Asked[RemoveReservations]) -> 
 
 
 def remove_reservations_of_user(core: LeaderState, event: MembershipChanged) -> None:
-    """Maintenance is the pool's, so it outlasts the admin who planned it."""
+    """End the reservations of a user who leaves. Maintenance belongs to the pool, so it stays."""
     if event.key is None:
         for booked in list(core.state.part(ReservationBook).booked.values()):
             if booked.user == event.user and not booked.maintenance:

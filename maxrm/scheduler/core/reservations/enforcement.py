@@ -1,4 +1,4 @@
-"""Keeps the host table true to the reservations, and clears their hosts in time."""
+"""Keeps the host table's bookings up to date, and clears reserved hosts in time."""
 
 from itertools import islice
 
@@ -19,11 +19,11 @@ from maxrm.scheduler.core.state.jobs import Submission
 from maxrm.scheduler.core.state.leader import LeaderState, Move, Run
 from maxrm.scheduler.core.state.records import SubmissionChanged
 
-# The first window ends a job. The others are for a host that sleeps through it.
+# A host is told of several maintenance windows, in case it sleeps through the first.
 _WINDOWS_SENT = 8
 _WARNING_S, _SAVING_S = 5.0, 35.0  # what a runner gives a job to end, and to save its own state
 _LONGEST_NOTICE_S = 3600.0
-_MOST_LOOKS = 100  # for a host to move to, in one tick
+_MOST_LOOKS = 100  # searches for a host to move to, in one tick
 _LOOK_AGAIN_S = 2.0
 
 
@@ -36,10 +36,10 @@ def update_bookings(core: LeaderState) -> None:
     hosts.bookings = []
     for booked in core.state.part(ReservationBook).booked.values():
         mask, windows = booked.mask(hosts), list(islice(booked.windows(now), _WINDOWS_SENT))
-        holders, called_in = booked.holders(core), booked.name in wanted
+        holders, reclaimed = booked.holders(core), booked.name in wanted
         hosts.bookings += [
             BookedWindow(
-                booked.name, start, end, mask, holders, start <= now, booked.shared, called_in
+                booked.name, start, end, mask, holders, start <= now, booked.shared, reclaimed
             )
             for start, end in windows[:2]
         ]
@@ -83,7 +83,7 @@ def _waiting_in_shared(core: LeaderState) -> dict[str, list[Submission]]:
 
 
 def end_reservation(core: LeaderState, name: str, why: str) -> None:
-    """Its jobs become ordinary ones, for they would wait for ever. Update the bookings next."""
+    """End a reservation, and make its jobs ordinary ones. Call `update_bookings` afterwards."""
     core.record(ReservationEnded(name))
     core.log(f"reservation {name} has ended: {why}")
     for each in list(core.state.submissions.values()):
@@ -106,13 +106,13 @@ def enforce_reservations(core: LeaderState, _: Ticked) -> None:
         end_reservation(core, name, "its time is over")
     wanted = _waiting_in_shared(core)
     stale = any(
-        slot.end <= now or (slot.begun, slot.called_in) != (slot.start <= now, slot.id in wanted)
+        slot.end <= now or (slot.begun, slot.reclaimed) != (slot.start <= now, slot.id in wanted)
         for slot in _windows(core)
     )
     if over or stale or core.due("bookings", 60.0):  # the clock may have been set back
         update_bookings(core)
     for slot in _windows(core):
-        if slot.called_in:
+        if slot.reclaimed:
             _reclaim(core, slot, wanted[slot.id])
         elif not slot.shared and slot.start < now + _LONGEST_NOTICE_S:
             _vacate(core, slot)
@@ -135,7 +135,7 @@ def _can_be_moved_now(core: LeaderState, run: Run) -> bool:
 
 
 def _vacate(core: LeaderState, slot: BookedWindow) -> None:
-    """Move jobs off early if they have somewhere to go; otherwise let them run to the last."""
+    """Move jobs off early if they have somewhere to go, or else evict them at the last moment."""
     left_s, looks = slot.start - core.now.wall, 0
     why = f"its host is reserved{'' if slot.users else ' for maintenance'} ({slot.id})"
     for row in (slot.hosts & (core.hosts.jobs > 0)).nonzero()[0].tolist():
@@ -148,8 +148,8 @@ def _vacate(core: LeaderState, slot: BookedWindow) -> None:
             saving_s = move_notice_s(memory_mib) / 3 if run.attempt.movable else _WARNING_S
             if left_s <= (_SAVING_S if spec.checkpoint_signal else saving_s):
                 evict(core, run, why)  # its host checkpoints it, if it can
-            elif looks < _MOST_LOOKS and core.now.steady >= run.next_look_at:
-                looks, run.next_look_at = looks + 1, core.now.steady + _LOOK_AGAIN_S
+            elif looks < _MOST_LOOKS and core.now.steady >= run.next_review_at:
+                looks, run.next_review_at = looks + 1, core.now.steady + _LOOK_AGAIN_S
                 _try_moving(core, run, why)
 
 
@@ -168,7 +168,7 @@ def _try_moving(core: LeaderState, run: Run, why: str) -> bool:
 
 
 def _reclaim(core: LeaderState, slot: BookedWindow, waiting: list[Submission]) -> None:
-    """Have one stranger leave a host at a time, until the jobs that wait have room."""
+    """Make room in a shared reservation for its waiting jobs, one outside job a host at a time."""
     hosts, why = core.hosts, f"jobs of reservation {slot.id} need its room"
     begun = [other for other in _windows(core) if other.begun]
     untaken = slot.hosts.copy()

@@ -33,7 +33,7 @@ class _Conflict:
 
 
 def matching_hosts(core: LeaderState, user: str, spec: ReservationSpec) -> BoolArray:
-    """Those that the reservation may take. Raises if they could never be enough."""
+    """The hosts that the reservation may take. Raises Refused if there are too few."""
     hosts = core.hosts
     exclude = tuple(find_host(hosts, name).name for name in spec.needs.exclude)
     job = JobSpec(command=("",), **asdict(replace(spec.needs, exclude=exclude)))
@@ -59,7 +59,7 @@ def matching_hosts(core: LeaderState, user: str, spec: ReservationSpec) -> BoolA
 
 
 def _open_to(core: LeaderState, demand: Demand, hosts: BoolArray, strict: bool) -> BoolArray:
-    """Nobody may keep others off hosts that none of their own queues reaches."""
+    """Leave out the hosts that none of the user's queues includes."""
     if not core.config.queues:
         return hosts
     reached = ~core.hosts.everywhere
@@ -74,7 +74,7 @@ def _open_to(core: LeaderState, demand: Demand, hosts: BoolArray, strict: bool) 
 
 
 def free_hosts(core: LeaderState, new: Booked, matching: BoolArray, count: int) -> tuple[str, ...]:
-    """The best `count` that are free. Raises Refused, with the next free slot, if too few are."""
+    """The best `count` free hosts. Raises Refused, naming the next free slot, if too few are."""
     lasting = _jobs_that_cannot_leave(core, new)
     others = [
         (other, mask)
@@ -106,7 +106,7 @@ def _exclude_each_other(one: Booked, other: Booked) -> bool:
 
 
 def _conflict_with(new: Booked, other: Booked, hosts: BoolArray) -> _Conflict | None:
-    """Of two that exclude each other, at most one repeats."""
+    """The conflict between two reservations, if any. At most one of the two repeats."""
     if new.repeat is None:
         window = other.overlap(new.start_at, new.start_at + new.duration_s)
     else:
@@ -120,7 +120,7 @@ def _conflict_with(new: Booked, other: Booked, hosts: BoolArray) -> _Conflict | 
 
 
 def _jobs_that_cannot_leave(core: LeaderState, new: Booked) -> list[_Conflict]:
-    """Only maintenance may end a job that can neither move nor be run again."""
+    """Conflicts with jobs that can neither move nor restart. Only maintenance may end those."""
     if new.maintenance or new.shared:
         return []
     holders, clashes = new.holders(core), []
@@ -145,7 +145,7 @@ def _describe_conflict(
 
 
 def _best(core: LeaderState, new: Booked, free: BoolArray, count: int) -> tuple[str, ...]:
-    """Hosts in working order first, then those that no owner needs, the least busy, the fastest."""
+    """Prefer working hosts, then those without an owner, then the least busy, then the fastest."""
     hosts, rows = core.hosts, free.nonzero()[0]
     owned = ~hosts.where("dedicated", lambda host: host.config.dedicated)
     soon = new.start_at < core.now.wall + 3600

@@ -1,4 +1,4 @@
-"""All that is durable. Only records change it, so replaying them gives it back."""
+"""The durable state. Only records change it, so replaying the journal rebuilds it exactly."""
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
@@ -18,9 +18,12 @@ MOST_REMEMBERED_REQUESTS = 20_000
 
 
 class StatePart(Struct):
-    """The durable state of one feature. It is stored under its class name; fields need defaults."""
+    """The durable state of one feature. Every subclass is listed in `wiring.PARTS`.
 
-    restorable: ClassVar[bool] = True  # a restore takes it back to the backup's
+    It is stored under its class name, and its fields need defaults.
+    """
+
+    restorable: ClassVar[bool] = True  # whether a restore replaces it with the backup's
 
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         """Called, in replay too, when an attempt has got its outcome."""
@@ -33,18 +36,20 @@ class StatePart(Struct):
 
 
 class Ledger(Struct):
-    """The part of the state that is not an index."""
+    """The stored state that all features share."""
 
     epoch: int = 0
     master: str = ""
     next_number: int = 1
-    longest_lease_s: float = 0.0  # that a host may still hold
+    longest_lease_s: float = 0.0  # the longest lease that a host may still hold
     submissions: dict[int, Submission] = {}
     blobs: dict[str, bytes] = {}
     facts: dict[str, HostFacts] = {}
     drained: dict[str, str] = {}  # host to reason
     failures: dict[str, int] = {}  # by host
-    strays: set[tuple[str, str]] = set()  # users and hosts where stale attempts or images may be
+    # The users and hosts that may have orphans: attempts or images that the journal does not know.
+    # The field keeps this name because it is stored.
+    strays: set[tuple[str, str]] = set()
     keys: dict[str, str] = {}  # public key to user
     served: list[tuple[bytes, bytes]] = []  # the answers to recent requests; see State.served
     last_serial: int = 0  # counts the attempts that were placed to start afresh
@@ -67,12 +72,12 @@ class State:
         self._blob_users: Counter[str] = Counter()
         self._dependants: dict[str, set[int]] = {}
 
-        # What happened lately, for those who follow the state. They empty these.
-        self.stirred: set[int] = set()  # gated submissions that may be due
+        # Recent changes. Whoever acts on one of these collections also empties it.
+        self.to_recheck: set[int] = set()  # deferred submissions that may be ready
         self.touched: dict[int, Submission] = {}
         self.finished: list[tuple[Submission, Sequence[Job]]] = []
         self.new_blobs: dict[str, bytes] = {}
-        self.new_drops: list[bytes] = []  # of old jobs from the history
+        self.new_drops: list[bytes] = []  # old jobs that are to be dropped from the history
 
         for submission in self.submissions.values():
             self.admit(submission)
@@ -99,6 +104,7 @@ class State:
         return self.submissions[job.number].user
 
     def admit(self, submission: Submission) -> None:
+        """Add a submission to the state and to its indexes."""
         self.submissions[submission.number] = self.touched[submission.number] = submission
         self.unfinished[submission.user] += len(submission.jobs)
         self.stored_bytes.add(submission, self.ledger.blobs)
@@ -108,7 +114,7 @@ class State:
         for dependency in submission.waits_for:
             self._dependants.setdefault(dependency, set()).add(submission.number)
         if submission.gated:
-            self.stirred.add(submission.number)
+            self.to_recheck.add(submission.number)
         for phase in submission.counts:
             self._index(submission, _in_phase(submission.jobs.values(), phase), phase)
         self.imaged.update((job.id, job) for job in submission.jobs.values() if job.images)
@@ -128,7 +134,7 @@ class State:
     def set_phases(
         self, submission: Submission, jobs: Sequence[Job], phase: Phase, reason: str, at: float
     ) -> None:
-        """As `set_phase` for each, in a time that others can wait out even for a large array."""
+        """Do `set_phase` for many jobs at once, quickly enough for a large array."""
         for was in {job.phase for job in jobs}:
             self._leave(submission, _in_phase(jobs, was), was)
         self._enter(submission, jobs, phase, reason, at)
@@ -174,7 +180,7 @@ class State:
             del self.unfinished[submission.user]
         self.finished.append((submission, jobs))
         for job in jobs if submission.is_array and self._dependants else ():
-            self._tell_dependants(job.id, job.phase == "completed")
+            self._notify_dependants(job.id, job.phase == "completed")
         if not submission.jobs:
             self._retire(submission, at)
 
@@ -182,10 +188,10 @@ class State:
         submission.ended_at = at
         del self.submissions[submission.number]
         self.waiting.forget(submission)
-        self.stirred.discard(submission.number)
+        self.to_recheck.discard(submission.number)
         for dependency in submission.waits_for:
             self._dependants.get(dependency, set()).discard(submission.number)
-        self._tell_dependants(str(submission.number), submission.all_completed())
+        self._notify_dependants(str(submission.number), submission.all_completed())
         self.stored_bytes.remove(submission, self.ledger.blobs)
         for blob in filter(None, (submission.environment, submission.script)):
             self._blob_users[blob] -= 1
@@ -194,12 +200,12 @@ class State:
         for part in self.parts.values():
             part.submission_ended(submission)
 
-    def _tell_dependants(self, id: str, completed: bool) -> None:
+    def _notify_dependants(self, id: str, completed: bool) -> None:
         for number in self._dependants.pop(id, ()):
             if dependant := self.submissions.get(number):
-                dependant.meet(id, completed)
+                dependant.resolve_dependency(id, completed)
                 self.touched[number] = dependant
-                self.stirred.add(number)
+                self.to_recheck.add(number)
 
 
 def _in_phase(jobs: Iterable[Job], phase: Phase) -> list[Job]:

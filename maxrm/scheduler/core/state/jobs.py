@@ -23,9 +23,11 @@ _NUMBER = re.compile(r"\d+")
 
 
 class KeptImage(Struct, frozen=True, array_like=True):
+    """A checkpoint image of a job, and where its copies are."""
+
     image: Image
     made_on: str
-    hosts: tuple[str, ...]  # that have a copy
+    hosts: tuple[str, ...]  # those that have a copy
     state: ImageState = "durable"
     differs_on: str = ""  # a host that found one of the job's files changed since this image
 
@@ -52,7 +54,7 @@ class Job(Struct, array_like=True, gc=False):
     leased: bool = False
     preempted: bool = False
     cancelling: bool = False
-    serial: int = 0  # of its last fresh start, whose process ids a restored attempt keeps
+    serial: int = 0  # numbers its last fresh start; hosts derive its process ids from this
     saving: bool = False  # a checkpoint or a move of its present attempt is under way
     discarded_attempt: int = 0  # its user gave up the work of the attempts up to this one
 
@@ -62,7 +64,11 @@ class Job(Struct, array_like=True, gc=False):
 
 
 class Submission(Struct, array_like=True):
-    """One `submit`. Its spec has no environment, script, tasks or lines; those are kept apart."""
+    """One `submit`: a single job or an array.
+
+    Its environment and script are stored as blobs, and its tasks and lines are in `jobs`, so `spec`
+    has none of them.
+    """
 
     number: int
     user: str
@@ -72,8 +78,8 @@ class Submission(Struct, array_like=True):
     submitted_at: float
     is_array: bool
     jobs: dict[int | None, Job]  # the unfinished ones, by task
-    counts: dict[Phase, int]  # of all its jobs
-    gated: bool = False  # its moment or its dependencies are still to come
+    counts: dict[Phase, int]  # of all its jobs, ended ones too
+    gated: bool = False  # it is deferred until its start time or its dependencies allow
     waits_for: dict[str, Need] = {}
     doomed: str = ""  # why a dependency can no longer be met
     started_at: float | None = None
@@ -88,8 +94,8 @@ class Submission(Struct, array_like=True):
     def all_completed(self) -> bool:
         return self.counts.keys() == {"completed"}
 
-    def meet(self, dependency: str, completed: bool) -> None:
-        """Take note that a job which this one waits for has ended."""
+    def resolve_dependency(self, dependency: str, completed: bool) -> None:
+        """Note that a job which this one depends on has ended."""
         need = self.waits_for.pop(dependency)
         if need == "completed" and not completed:
             self.doomed = f"job {dependency}, which it waited for, did not complete"
@@ -98,6 +104,6 @@ class Submission(Struct, array_like=True):
 
 
 def kind_of(spec: JobSpec) -> str:
-    """What similar jobs share: the name and the first words, less their numbers and folders."""
+    """A key that similar jobs share: their name and first words, without numbers and folders."""
     words = [word[-200:].rpartition("/")[2] for word in (spec.name or "", *spec.command[:3])]
     return _NUMBER.sub("#", " ".join(words))[:100]

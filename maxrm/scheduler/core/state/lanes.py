@@ -1,4 +1,7 @@
-"""Queued jobs, in lanes of interchangeable ones, so that a pass looks at one job of each."""
+"""An index of the queued jobs, grouped into lanes of interchangeable jobs.
+
+A scheduling pass needs to try only the first job of each lane.
+"""
 
 import math
 from collections import OrderedDict
@@ -10,18 +13,18 @@ from typing import Any
 from maxrm.scheduler.core.state.jobs import Job, Submission, kind_of
 
 LANES_PER_USER = 500
-_LANES_BY_TURNS = 250
+_ROTATING_LANES = 250
 
 
 @dataclass(slots=True, eq=False)
 class Lane:
-    """If its first job cannot start, none of them can."""
+    """Queued jobs of one user with the same needs. If the first cannot start, none of them can."""
 
     user: str
     kind: str
     jobs: OrderedDict[int, Job] = field(default_factory=OrderedDict)  # by `id(job)`
     first_since: float = math.inf  # when a pass first saw its present first job there
-    ranked: tuple[object, Any] = (None, None)  # under which settings, and its place in a line
+    ranked: tuple[object, Any] = (None, None)  # a cached rank, after the settings that it is for
 
     def first(self) -> Job:
         return next(iter(self.jobs.values()))
@@ -31,7 +34,7 @@ class WaitingJobs:
     def __init__(self) -> None:
         self._lanes: dict[str, dict[int, OrderedDict[Hashable, Lane]]] = {}  # by user and priority
         self._shapes: dict[int, tuple[str, Hashable]] = {}
-        self._looked_to: dict[str, int] = {}  # by user with more lanes than a window holds
+        self._rotation: dict[str, int] = {}  # by user with more lanes than a window holds
 
     def __bool__(self) -> bool:
         return bool(self._lanes)
@@ -57,7 +60,7 @@ class WaitingJobs:
         if lane is None:
             lane = lanes[key] = Lane(submission.user, kind)
         lane.jobs.update(zip(map(id, alike), alike, strict=True))
-        if alike[0].attempts:  # it has had its turn once, and does not queue for another
+        if alike[0].attempts:  # a job that was interrupted does not queue behind the others again
             lanes.move_to_end(key, last=False)
 
     def _remove(self, submission: Submission, alike: Sequence[Job]) -> None:
@@ -81,26 +84,26 @@ class WaitingJobs:
         return self._lanes[submission.user][submission.spec.priority][self._key(submission, job)[1]]
 
     def forget(self, submission: Submission) -> None:
-        """Call when it has no job in a lane, before its spec changes or once it has ended."""
+        """Drop what is cached of a submission that has no job in a lane, if it changes or ends."""
         self._shapes.pop(submission.number, None)
 
     def window(self) -> Iterator[Lane]:
-        """Each user's oldest lanes, of the highest priority."""
+        """The lanes that every pass tries: each user's oldest ones, highest priority first."""
         return chain.from_iterable(
             islice(_in_order(levels), LANES_PER_USER) for levels in self._lanes.values()
         )
 
     def next_window(self) -> Iterator[Lane]:
-        """For a pass: the window, and the other lanes by turns, so that stuck ones hide none."""
+        """The window, and a rotating share of the other lanes, so that stuck lanes hide no job."""
         yield from self.window()
-        looked_to, self._looked_to = self._looked_to, {}
+        rotation, self._rotation = self._rotation, {}
         for user, levels in self._lanes.items():
             count = sum(map(len, levels.values()))
             if count > LANES_PER_USER:
-                start = looked_to.get(user, count)
+                start = rotation.get(user, count)
                 start = start if start < count else LANES_PER_USER
-                self._looked_to[user] = start + _LANES_BY_TURNS
-                yield from islice(_in_order(levels), start, start + _LANES_BY_TURNS)
+                self._rotation[user] = start + _ROTATING_LANES
+                yield from islice(_in_order(levels), start, start + _ROTATING_LANES)
 
     def _key(self, submission: Submission, job: Job) -> tuple[str, Hashable]:
         shape = self._shapes.get(submission.number)
@@ -125,6 +128,7 @@ def _in_order(levels: dict[int, OrderedDict[Hashable, Lane]]) -> Iterable[Lane]:
 
 
 def _shape(submission: Submission) -> tuple[str, Hashable]:
+    """The submission's kind, and a key made of every field that decides where it can start."""
     s, kind = submission.spec, kind_of(submission.spec)
     if submission.is_array:
         return kind, submission.number

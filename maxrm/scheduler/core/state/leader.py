@@ -1,4 +1,4 @@
-"""What a leading scheduler knows beyond the journal, and the tables that route its events."""
+"""The leader's working memory: links to runners, attempts on hosts, and moves under way."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,25 +33,25 @@ _FROZEN = {
 
 @dataclass(slots=True, eq=False)
 class Link:
-    """The way to one user's runner on one host."""
+    """The connection to one user's runner on one host."""
 
     user: str
     host: str
     clock: float | None = None  # from its newest Roster; None unless it is open
     connecting: bool = False
-    doubted: bool = False  # its next Roster may be older than a stray
-    stopping: set[AttemptKey] = field(default_factory=set)  # strays whose end it has yet to report
+    may_hold_orphans: bool = False  # its next Roster may be too old to show an orphan
+    stopping: set[AttemptKey] = field(default_factory=set)  # orphans that were told to stop
     retry_at: float = 0.0
     failures: int = 0
     failing_since: float = 0.0
     problem: str = ""
-    lapses_at: float = 0.0  # when no lease that was given over it can still hold
+    expires_at: float = 0.0  # when every lease that was given over it has expired
     runs: dict[AttemptKey, "Run"] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """An attempt that has a host."""
+    """An attempt that has been given a host, with what that host last reported of it."""
 
     job: Job
     submission: Submission
@@ -62,20 +62,20 @@ class Run:
     cpus: int  # these are counted against the host
     memory_mib: int
     gpus: tuple[int, ...] = ()
-    image: KeptImage | None = None  # to go on from
+    image: KeptImage | None = None  # the image that it resumes from
     sent: bool = False  # the host may know of it
     ordered: bool = False  # this leader has sent the order to start it
-    failed_sources: list[str] = field(default_factory=list)  # they could not send its image
+    failed_sources: list[str] = field(default_factory=list)  # hosts that could not send its image
     evicting: bool = False
     must_leave: bool = False  # once evicted, it is to go on at another host
     dump_failed: bool = False
     predumped: bool = False  # a move may have asked it for an image without a pause
     newest_image: str = ""
-    frozen: str = ""  # the host's reason
+    frozen: str = ""  # why its host has frozen it; a key of _FROZEN
     wanted_away: bool = False
     note: str = ""  # what a cluster says of it
     unwelcome_since: float = 0.0
-    next_look_at: float = 0.0  # when moving it may be thought of again
+    next_review_at: float = 0.0  # when moving it may next be considered
     ran_s: float = 0.0
     cpu_s: float = 0.0
     peak_memory_mib: int = 0
@@ -110,7 +110,7 @@ class Run:
 
 @dataclass(slots=True, eq=False)
 class Move:
-    """A checkpoint that was asked for, and what is to follow it."""
+    """A checkpoint or a move under way. After the dump the job stays, queues or changes host."""
 
     source: Run
     goal: Literal["keep", "park", "move"]
@@ -121,7 +121,7 @@ class Move:
     last_event: MoveEvent | None = None  # the one that led to the stage
     problem: str = ""  # the last thing that went wrong
     image: KeptImage | None = None
-    precopied: str = ""  # the id of the image that went ahead, and is synced on a target
+    precopied: str = ""  # the id of the predump, once it is synced on a target
     wanted_host: str | None = None
     tried: list[str] = field(default_factory=list)
     for_speed: bool = False  # nobody needs the job gone, so the move may cut no connection
@@ -138,7 +138,7 @@ class PendingCopy:
 
 @dataclass(frozen=True, slots=True)
 class QueuedMove:
-    """A job that moves by way of the queue. After `until` it takes any host, so that it runs."""
+    """A move that goes through the queue. After `until` the job accepts any host."""
 
     left: str
     wanted_host: str | None
@@ -222,17 +222,18 @@ class LeaderState:
         return found
 
     def record(self, record: Record) -> None:
+        """Apply a record to the state, and add it to what is to be committed."""
         record.apply(self.state)
         self.instructions.append(record)
 
     def log(self, text: str) -> None:
         self.instructions.append(Log(text))
 
-    def due(self, chore: str, every_s: float) -> bool:
-        """True at most once in each such span."""
-        if self.now.steady < self._next_at.get(chore, self.now.steady):
+    def due(self, task: str, every_s: float) -> bool:
+        """Whether a periodic task should run now. It is true at most once in `every_s`."""
+        if self.now.steady < self._next_at.get(task, self.now.steady):
             return False
-        self._next_at[chore] = self.now.steady + every_s
+        self._next_at[task] = self.now.steady + every_s
         return True
 
     def is_admin(self, user: str) -> bool:
@@ -240,7 +241,7 @@ class LeaderState:
         return user == self.account or (bool(admins) and self.is_among(user, admins))
 
     def is_among(self, user: str, names: tuple[str, ...]) -> bool:
-        """Whether a list of users and groups takes in this user."""
+        """Whether a list of users and groups includes this user."""
         return user in names or any(group.name in names for group in self.config.groups_of(user))
 
     def queue(self, name: str | None) -> QueueConfig:

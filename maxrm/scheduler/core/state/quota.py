@@ -20,7 +20,7 @@ def text_bytes(spec: JobSpec, lines: Iterable[str | None]) -> int:
 
 
 class StoredBytes:
-    """Text is measured only when a total is asked for, so that a replay is no slower."""
+    """The totals by user. Text is measured only when asked for, so that a replay is no slower."""
 
     def __init__(self) -> None:
         self._totals: Counter[str] = Counter()

@@ -1,6 +1,7 @@
-"""The journal's records: decisions that were taken, so that applying one runs no policy.
+"""The journal's records. Each is a decision that was taken, so applying it runs no policy.
 
-A record is stored under its class name. Names and fields are for ever; new fields need defaults.
+A record is stored under its class name, so names and fields never change, and new fields need
+defaults. Features define further records in their own modules.
 """
 
 from msgspec import Struct
@@ -59,7 +60,7 @@ class UserLeft(Record, frozen=True):
     def apply(self, state: State) -> None:
         ledger = state.ledger
         ledger.keys = {key: user for key, user in ledger.keys.items() if user != self.user}
-        ledger.strays = {stray for stray in ledger.strays if stray[0] != self.user}
+        ledger.strays = {pair for pair in ledger.strays if pair[0] != self.user}
 
 
 class HostMeasured(Record, frozen=True):
@@ -88,6 +89,8 @@ class HostFailed(Record, frozen=True):
 
 
 class StraysNoted(Record, frozen=True):
+    """A host may, or no longer may, hold orphaned attempts or images of a user."""
+
     user: str
     host: str
     suspected: bool
@@ -142,7 +145,7 @@ class JobSubmitted(Record, frozen=True):
 
 
 class SubmissionChanged(Record, frozen=True):
-    """It was edited, or its gate opened."""
+    """A submission was edited, or is no longer deferred."""
 
     number: int
     gated: bool
@@ -155,10 +158,10 @@ class SubmissionChanged(Record, frozen=True):
             state.waiting.remove(submission, queued)
         state.waiting.forget(submission)
         for job in submission.jobs.values() if self.spec else ():
-            job.avoid = ()  # what those hosts lacked may be needed no more
+            job.avoid = ()  # after the edit, the job may no longer need what those hosts lacked
         submission.spec, submission.gated = self.spec or submission.spec, self.gated
         if self.gated:
-            state.stirred.add(self.number)
+            state.to_recheck.add(self.number)
         else:
             state.waiting.add(submission, queued)
 

@@ -4,8 +4,8 @@ A row says that in one of these states, this event leads to that state. An event
 for the present state changes nothing. `moves.fire` and `images.fire` are the only functions that
 read the tables, and `moves.py` has the step that is taken on entering each stage.
 
-Promise 8 can be read from the second table: no row drops an image for a full disk, a broken link
-or an unfit host.
+The second table shows that saved work is dropped only on evidence against it: no row drops an
+image for a full disk, a broken link or an unfit host.
 """
 
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ _UNDER_WAY: tuple[Stage, ...] = (
 
 # fmt: off
 MOVES: dict[tuple[Stage, MoveEvent], Stage] = _table(
-    # The way to another host.
+    # A move to another host.
     (["new"],                                 "asked to move",         "connecting"),
     (["connecting"],                          "ready to predump",      "predumping"),
     (["connecting"],                          "ready to dump",         "dumping"),
@@ -75,7 +75,7 @@ MOVES: dict[tuple[Stage, MoveEvent], Stage] = _table(
     (["dumping"],                             "dumped to move",        "copying"),
     (["copying"],                             "copy ended",            "restoring"),
     (["restoring"],                           "target restored",       "moved"),
-    # The ways of a checkpoint, and of a job that leaves for the queue.
+    # A checkpoint, and a job that leaves for the queue.
     (["new"],                                 "asked to save",         "dumping"),
     (["dumping"],                             "dumped to stay",        "backing up"),
     (["backing up"],                          "copy ended",            "closed"),
@@ -117,7 +117,7 @@ ImageEvent = Literal[
     "crowded out",  # so many unproven ones have followed it that one of them must be durable
     "carried the job",  # it held only the last changes of a move that is now complete
     "host answered",
-    "last copy spoilt",  # every copy has been found corrupt or missing
+    "last copy is bad",  # every copy has been found corrupt or missing
     "files changed",
     "waiting costs more",  # its hosts have been away for longer than its work would take again
     "job went on without it",  # the job's logs have been rolled back to an earlier point
@@ -138,7 +138,7 @@ IMAGES: dict[tuple[ImageState, ImageEvent], ImageState] = _table(
     (["in transit"], "carried the job",        "dropped"),
     (["expected"],   "host answered",          "dropped"),
     # There is evidence against it.
-    (_MADE,          "last copy spoilt",       "dropped"),
+    (_MADE,          "last copy is bad",       "dropped"),
     (_MADE,          "files changed",          "dropped"),
     # The job does without it.
     (_ANY,           "waiting costs more",     "dropped"),
