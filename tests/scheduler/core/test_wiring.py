@@ -15,7 +15,8 @@ from maxrm.scheduler.core.wiring import PARTS, RECORDS
 
 def modules_of(package):
     found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    return {each.name: import_module(each.name) for each in found}
+    names = (each.name for each in found if not each.name.endswith("__main__"))  # that would run
+    return {name: import_module(name) for name in names}
 
 
 def names_of_subclasses(base):
