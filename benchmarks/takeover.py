@@ -14,7 +14,7 @@ LEAD_ETCD = """
 import glob, os, sys
 from maxrm.model.pools.deployment import Deployment
 from maxrm.wire import stored
-from maxrm.wire.transport import etcd
+from maxrm.wire import etcd
 
 (file,) = glob.glob("/var/tmp/maxrm-*/*/deployment")
 deployment = stored.load(file, Deployment)

@@ -19,7 +19,7 @@ from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.model.pools.deployment import ETCD_CLIENT_PORT, ETCD_PEER_PORT, Deployment
 from maxrm.pool.state.state_folders import ETCD_FOLDER
 from maxrm.wire import stored
-from maxrm.wire.transport.etcd import (
+from maxrm.wire.etcd import (
     Etcd,
     EtcdRejected,
     connect,

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from maxrm.pool.state.etcd_certificates import issue, new_authority
-from maxrm.wire.transport.etcd import Etcd, NoQuorum, get, put, write_tls_files
+from maxrm.wire.etcd import Etcd, NoQuorum, get, put, write_tls_files
 from tests.rig.etcd import EtcdCluster
 
 

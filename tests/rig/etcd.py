@@ -9,7 +9,7 @@ from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.model.pools.deployment import Deployment, KeyPair, PoolAddress
 from maxrm.pool.state.etcd_plan import arrange
 from maxrm.wire import stored
-from maxrm.wire.transport.etcd import Etcd, endpoints_of, get, write_tls_files
+from maxrm.wire.etcd import Etcd, endpoints_of, get, write_tls_files
 from tests.rig.network import USERS
 from tests.rig.polling import eventually
 

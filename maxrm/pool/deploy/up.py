@@ -121,10 +121,8 @@ class _Rollout:
 
     def _recover_record(self) -> None:
         """Take the record from the hosts if the config folder has none, or an older one."""
-        own, found = (
-            self._record,
-            {host: probed.pools for host, probed in self._survey.probed.items()},
-        )
+        own = self._record
+        found = {host: probed.pools for host, probed in self._survey.probed.items()}
         copy, record = record_recovery.best_copy(found, own.address.pool_id), None
         if not own.generation:
             record = record_recovery.recover(self._routes, found, self._config)
@@ -173,9 +171,7 @@ class _Rollout:
         if record.generation == 1:
             keys = f"the pool's identity and keys in {memberships.folder_of(config.name)}"
             self._notes.changes.append(("", keys))
-        started = self._start_services(
-            [host for host in self._survey.hosts if host in self._survey.probed]
-        )
+        started = self._start_services()
         if not started and not self._live:
             memberships.save_entry(config.name, replace(entry, down=True))
             memberships.make_default(default or EMBEDDED_NAME)
@@ -210,7 +206,8 @@ class _Rollout:
             self._survey, self._config, self._record, self._notes, is_live=self._live is not None
         )
 
-    def _start_services(self, hosts: list[str]) -> dict[str, HostChanges]:
+    def _start_services(self) -> dict[str, HostChanges]:
+        hosts = [host for host in self._survey.hosts if host in self._survey.probed]
         done: list[str] = []
 
         def start(host: str) -> HostChanges:

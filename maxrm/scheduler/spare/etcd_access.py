@@ -6,7 +6,7 @@ from collections.abc import Callable
 from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.wire import stored
-from maxrm.wire.transport.etcd import (
+from maxrm.wire.etcd import (
     Etcd,
     TlsFiles,
     end_of,

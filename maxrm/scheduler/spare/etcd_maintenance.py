@@ -15,7 +15,7 @@ from typing import NamedTuple
 from maxrm.model.errors import MaxrmError, Unavailable
 from maxrm.model.pools.deployment import Deployment
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
-from maxrm.wire.transport.etcd import Etcd, EtcdRejected, Json, endpoints_of
+from maxrm.wire.etcd import Etcd, EtcdRejected, Json, endpoints_of
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from maxrm.scheduler.resources import SchedulerResources
 from maxrm.scheduler.spare.peers import PeerClient, PeerNotReady
 from maxrm.scheduler.store.etcd_journal import EtcdJournal, Leadership
 from maxrm.scheduler.store.etcd_lease import grant, revoke
+from maxrm.wire.etcd import created_at, put
 from maxrm.wire.rpc.replication import TakeTrial
-from maxrm.wire.transport.etcd import created_at, put
 
 log = logging.getLogger(__name__)
 

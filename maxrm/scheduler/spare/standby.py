@@ -22,9 +22,9 @@ from maxrm.scheduler.store import history_pages
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.history import History
 from maxrm.scheduler.store.journal import LeadershipLost, Restart
+from maxrm.wire.etcd import NoQuorum
 from maxrm.wire.rpc.replication import FetchHistory, RelayMembership, SumHistory
 from maxrm.wire.transport.codec import Malformed, decode
-from maxrm.wire.transport.etcd import NoQuorum
 
 log = logging.getLogger(__name__)
 

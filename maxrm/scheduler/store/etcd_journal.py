@@ -20,9 +20,7 @@ from msgspec import Struct
 
 from maxrm.model.errors import Unavailable
 from maxrm.scheduler.store.journal import LeadershipLost
-from maxrm.wire.stored import refuse_newer
-from maxrm.wire.transport.codec import decode, encode
-from maxrm.wire.transport.etcd import (
+from maxrm.wire.etcd import (
     Etcd,
     EtcdRejected,
     Json,
@@ -34,6 +32,8 @@ from maxrm.wire.transport.etcd import (
     get,
     put,
 )
+from maxrm.wire.stored import refuse_newer
+from maxrm.wire.transport.codec import decode, encode
 
 FORMAT = 1
 PART_BYTES = 512 * 1024  # etcd takes 1.5 MiB in a request

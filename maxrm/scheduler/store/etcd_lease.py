@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from maxrm.model.errors import Unavailable
-from maxrm.wire.transport.etcd import Etcd, EtcdRejected
+from maxrm.wire.etcd import Etcd, EtcdRejected
 
 LEASE_S = 2
 _RENEW_S = 0.3

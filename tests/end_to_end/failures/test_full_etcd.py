@@ -8,7 +8,7 @@ from tests.rig import Pool, eventually
 BALLAST = """
 import glob, itertools, sys, time
 from maxrm.scheduler.spare import etcd_access
-from maxrm.wire.transport import etcd
+from maxrm.wire import etcd
 
 (folder,) = glob.glob("/var/tmp/maxrm-*/*/etcd")
 folder = folder.removesuffix("/etcd")

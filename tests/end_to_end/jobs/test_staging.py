@@ -11,11 +11,11 @@ from tests.rig import Pool, eventually
 _numbers = itertools.count()
 
 
-class Desk:
+class SubmitFolder:
     """A folder in alice's /tmp on ws1, where her commands run."""
 
     def __init__(self, pool):
-        self.pool, self.name = pool, f"/tmp/desk{next(_numbers)}"
+        self.pool, self.name = pool, f"/tmp/folder{next(_numbers)}"
         pool.run("mkdir", self.name, user="alice")
         self.path = pool.rig["ws1"].path(self.name)
         self.options = {"user": "alice", "cwd": self.name}
@@ -37,109 +37,111 @@ def lab(pool):
 
 
 @pytest.fixture
-def desk(lab):
-    return Desk(lab)
+def folder(lab):
+    return SubmitFolder(lab)
 
 
 def staged(lab, host, pattern):
     return list(lab.rig[host].path("/var/tmp").glob(f"maxrm-*/*/staging/{pattern}"))
 
 
-def test_inputs_are_taken_at_submission_and_results_wait_for_fetch(lab, desk):
-    (desk.path / "in").write_text("spooled\n")
-    (desk.path / "prog").write_text("#!/bin/sh\ntr a-z A-Z < in > out/big; touch junk; cat\n")
-    (desk.path / "prog").chmod(0o755)
+def test_inputs_are_taken_at_submission_and_results_wait_for_fetch(lab, folder):
+    (folder.path / "in").write_text("spooled\n")
+    (folder.path / "prog").write_text("#!/bin/sh\ntr a-z A-Z < in > out/big; touch junk; cat\n")
+    (folder.path / "prog").chmod(0o755)
     flags = ["--stage-in", "in", "--stage-out", "out/big", "--input", "in"]
-    job = desk.submit("--host", "ws2", "--hold", *flags, "--", "./prog")
-    assert "has not ended" in desk.maxrm("fetch", job, check=False).stderr
+    job = folder.submit("--host", "ws2", "--hold", *flags, "--", "./prog")
+    assert "has not ended" in folder.maxrm("fetch", job, check=False).stderr
     for name in ("in", "prog"):
-        (desk.path / name).unlink()
+        (folder.path / name).unlink()
     lab.rig["ws1"].kill("maxrm.scheduler")
-    desk.maxrm("release", job)
+    folder.maxrm("release", job)
     assert lab.job_in(job, "completed", "failed", user="alice")["state"] == "completed"
-    assert not os.listdir(desk.path)
+    assert not os.listdir(folder.path)
     assert not staged(lab, "ws2", f"scratch/{job}")
-    assert desk.log(job) == "spooled\n"
-    assert f"{desk.name}/out/big" in desk.maxrm("fetch", job).stdout.split()
-    assert (desk.path / "out/big").read_text() == "SPOOLED\n"
-    assert sorted(os.listdir(desk.path)) == [f"maxrm-{job}.err", f"maxrm-{job}.out", "out"]
-    assert desk.log(job) == "spooled\n"
+    assert folder.log(job) == "spooled\n"
+    assert f"{folder.name}/out/big" in folder.maxrm("fetch", job).stdout.split()
+    assert (folder.path / "out/big").read_text() == "SPOOLED\n"
+    assert sorted(os.listdir(folder.path)) == [f"maxrm-{job}.err", f"maxrm-{job}.out", "out"]
+    assert folder.log(job) == "spooled\n"
     assert not staged(lab, "ws1", f"trees/*/results-{job}")
-    assert "fetched before" in desk.maxrm("fetch", job).stderr
+    assert "fetched before" in folder.maxrm("fetch", job).stderr
 
 
-def test_the_tasks_of_an_array_share_one_copy_on_a_host_and_wait_fetches(lab, desk):
-    with open(desk.path / "scene", "wb") as scene:
+def test_the_tasks_of_an_array_share_one_copy_on_a_host_and_wait_fetches(lab, folder):
+    with open(folder.path / "scene", "wb") as scene:
         scene.truncate(64 * 2**20)
     for task in (1, 2, 3):
-        (desk.path / f"cue{task}").write_text(f"cue {task}\n")
+        (folder.path / f"cue{task}").write_text(f"cue {task}\n")
     flags = ["--stage-in", "scene", "--stage-in", "cue{task}", "--stage-out", "frame{task}"]
     line = "(cat cue*; stat -c %i scene) > frame{task}"
-    desk.maxrm("wait", desk.submit("--host", "ws2", "--array", "1-3", *flags, "--shell", line))
-    frames = [(desk.path / f"frame{task}").read_text().splitlines() for task in (1, 2, 3)]
+    folder.maxrm("wait", folder.submit("--host", "ws2", "--array", "1-3", *flags, "--shell", line))
+    frames = [(folder.path / f"frame{task}").read_text().splitlines() for task in (1, 2, 3)]
     assert frames == [[f"cue {task}", frames[0][1]] for task in (1, 2, 3)]
 
 
-def test_the_scratch_folder_follows_a_move(lab, desk):
-    (desk.path / "in").write_text("given\n")
+def test_the_scratch_folder_follows_a_move(lab, folder):
+    (folder.path / "in").write_text("given\n")
     line = """exec 3> out; cat in >&3; hostname > first; echo up
         until test -e /home/alice/moved; do sleep 0.05; done; cat first in >&3; echo down"""
-    job = desk.submit("--exclude", "ws1", "--stage-in", "in", "--stage-out", "out", "--shell", line)
-    eventually(lambda: desk.log(job) == "up\n", "the job to start")
+    job = folder.submit(
+        "--exclude", "ws1", "--stage-in", "in", "--stage-out", "out", "--shell", line
+    )
+    eventually(lambda: folder.log(job) == "up\n", "the job to start")
     first = lab.job(job, user="alice")["host"]
-    desk.maxrm("migrate", job)
+    folder.maxrm("migrate", job)
     lab.rig.write("moved", "", user="alice")
-    desk.maxrm("wait", job)
-    assert (desk.path / "out").read_text() == f"given\n{first}\ngiven\n"
-    assert desk.log(job) == "up\ndown\n"
+    folder.maxrm("wait", job)
+    assert (folder.path / "out").read_text() == f"given\n{first}\ngiven\n"
+    assert folder.log(job) == "up\ndown\n"
     assert lab.job(job, user="alice")["host"] != first
     eventually(lambda: not staged(lab, first, f"scratch/{job}"), "the old folder to go")
 
 
-def test_a_result_that_was_not_made_is_named_and_the_rest_still_comes(desk):
+def test_a_result_that_was_not_made_is_named_and_the_rest_still_comes(folder):
     flags = ["--stage-out", "made", "--stage-out", "typo"]
-    job = desk.submit("--host", "ws3", *flags, "--", "touch", "made")
-    done = desk.maxrm("wait", job, check=False)
+    job = folder.submit("--host", "ws3", *flags, "--", "touch", "made")
+    done = folder.maxrm("wait", job, check=False)
     assert done.returncode == 1
     assert "did not make typo" in done.stderr
-    assert (desk.path / "made").exists()
+    assert (folder.path / "made").exists()
 
 
-def test_results_that_cannot_be_written_are_kept_for_another_try(lab, desk):
-    job = desk.submit("--host", "ws3", "--stage-out", "made", "--", "touch", "made")
+def test_results_that_cannot_be_written_are_kept_for_another_try(lab, folder):
+    job = folder.submit("--host", "ws3", "--stage-out", "made", "--", "touch", "made")
     lab.job_in(job, "completed", user="alice")
-    assert "Permission denied" in desk.maxrm("fetch", job, "--to", "/etc", check=False).stderr
-    desk.maxrm("fetch", job, "--to", "elsewhere")
-    assert (desk.path / "elsewhere/made").exists()
+    assert "Permission denied" in folder.maxrm("fetch", job, "--to", "/etc", check=False).stderr
+    folder.maxrm("fetch", job, "--to", "elsewhere")
+    assert (folder.path / "elsewhere/made").exists()
 
 
-def test_an_htcondor_job_that_saves_its_own_state_finds_it_again(lab, desk):
-    (desk.path / "data").mkdir()
-    (desk.path / "data/in").write_text("given\n")
-    (desk.path / "prog").write_text(
+def test_an_htcondor_job_that_saves_its_own_state_finds_it_again(lab, folder):
+    (folder.path / "data").mkdir()
+    (folder.path / "data/in").write_text("given\n")
+    (folder.path / "prog").write_text(
         "#!/bin/sh\necho run; test -e state && exec cp state final\ncp in state; exit 85\n"
     )
-    (desk.path / "job.sub").write_text(
+    (folder.path / "job.sub").write_text(
         "executable = prog\ntransfer_input_files = data/in\ncheckpoint_exit_code = 85\n"
         "output = log\nqueue\n"
     )
-    desk.maxrm("wait", desk.submit("--exclude", "ws1", "job.sub"))
-    assert (desk.path / "final").read_text() == "given\n"
-    assert (desk.path / "log").read_text() == "run\nrun\n"
-    assert not (desk.path / "in").exists()
+    folder.maxrm("wait", folder.submit("--exclude", "ws1", "job.sub"))
+    assert (folder.path / "final").read_text() == "given\n"
+    assert (folder.path / "log").read_text() == "run\nrun\n"
+    assert not (folder.path / "in").exists()
 
 
-def test_a_full_spool_refuses_inputs_and_loses_no_results(lab, desk):
-    (desk.path / "big").write_bytes(os.urandom(9_000_000))
-    desk.maxrm("run", "--host", "ws3", "--stage-out", "x", "--", "touch", "x")
+def test_a_full_spool_refuses_inputs_and_loses_no_results(lab, folder):
+    (folder.path / "big").write_bytes(os.urandom(9_000_000))
+    folder.maxrm("run", "--host", "ws3", "--stage-out", "x", "--", "touch", "x")
     (contents,) = staged(lab, "ws1", "contents")
     inside = "/" + str(contents.relative_to(lab.rig["ws1"].path("/var/tmp").parent.parent))
     inside = inside.removesuffix("/contents")
     lab.rig["ws1"].small_disk(inside)
     try:
-        refused = desk.maxrm("submit", "--stage-in", "big", "--", "true", check=False)
+        refused = folder.maxrm("submit", "--stage-in", "big", "--", "true", check=False)
         assert (refused.stdout, "MiB free" in refused.stderr) == ("", True)
-        job = desk.submit("--host", "ws3", "--stage-out", "r", "--shell", "echo precious > r")
+        job = folder.submit("--host", "ws3", "--stage-out", "r", "--shell", "echo precious > r")
         reason = lab.job_in(job, "failed", "held", user="alice")["reason"]
         (kept,) = staged(lab, "ws3", "unsent/*/work/r")
         assert kept.read_text() == "precious\n"
@@ -148,10 +150,10 @@ def test_a_full_spool_refuses_inputs_and_loses_no_results(lab, desk):
         lab.run("umount", "-l", inside, user="root")
 
 
-def test_run_stages_too(desk):
-    (desk.path / "in").write_text("x")
-    desk.maxrm("run", "--host", "ws2", "--stage-in", "in", "--", "cp", "in", "copy")
-    assert (desk.path / "copy").read_text() == "x"
+def test_run_stages_too(folder):
+    (folder.path / "in").write_text("x")
+    folder.maxrm("run", "--host", "ws2", "--stage-in", "in", "--", "cp", "in", "copy")
+    assert (folder.path / "copy").read_text() == "x"
 
 
 def test_a_spool_and_a_terminal_outlast_a_take_over(make_rig):

@@ -10,7 +10,7 @@ from maxrm.scheduler.spare.etcd_maintenance import EtcdMaintenance
 from maxrm.scheduler.store.etcd_journal import EtcdJournal
 from maxrm.scheduler.store.etcd_lease import grant, revoke
 from maxrm.scheduler.store.journal import LeadershipLost
-from maxrm.wire.transport.etcd import NoSpace, delete, end_of, put
+from maxrm.wire.etcd import NoSpace, delete, end_of, put
 from tests.rig import eventually
 from tests.rig.etcd import EtcdCluster
 

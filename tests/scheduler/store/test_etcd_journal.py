@@ -8,7 +8,7 @@ from maxrm.model.errors import NewerFormat
 from maxrm.scheduler.store.etcd_journal import PART_BYTES, Compacted, EtcdJournal
 from maxrm.scheduler.store.etcd_lease import EtcdLease, grant, revoke
 from maxrm.scheduler.store.journal import LeadershipLost
-from maxrm.wire.transport.etcd import end_of, get, put
+from maxrm.wire.etcd import end_of, get, put
 from tests.rig import eventually
 from tests.rig.etcd import EtcdCluster
 

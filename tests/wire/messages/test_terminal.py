@@ -12,7 +12,7 @@ from maxrm.wire.transport.frames import FrameReader
 
 class Side:
     def __init__(self):
-        self.session, self.said, self.heard = TerminalSession(), [], []
+        self.session, self.sent, self.received = TerminalSession(), [], []
 
     def plug(self):
         self.wire, self.reader = bytearray(), FrameReader(Segment)
@@ -21,11 +21,11 @@ class Side:
     def receive(self, other, count):
         data, other.wire[:count] = bytes(other.wire[:count]), b""
         messages = map(self.session.receive, self.reader.feed(data))
-        self.heard += [message for message in messages if message]
+        self.received += [message for message in messages if message]
 
 
 STEPS = st.tuples(
-    st.sampled_from(["say", "say", "hear", "break"]), st.booleans(), st.integers(1, 90)
+    st.sampled_from(["send", "send", "receive", "break"]), st.booleans(), st.integers(1, 90)
 )
 
 
@@ -34,29 +34,29 @@ def test_every_message_arrives_once_and_in_order_wherever_channels_break(steps):
     sides = Side(), Side()
     for kind, which, size in [("break", 0, 0), *steps]:
         side, other = sides[which], sides[1 - which]
-        if kind == "say":
-            side.said.append(Data(len(side.said), bytes(size)))
-            side.session.send(side.said[-1])
-        elif kind == "hear":
+        if kind == "send":
+            side.sent.append(Data(len(side.sent), bytes(size)))
+            side.session.send(side.sent[-1])
+        elif kind == "receive":
             side.receive(other, size)
         else:
             side.plug()
             other.plug()
     for side, other in (sides, reversed(sides)):
         side.receive(other, len(other.wire))
-        assert side.heard == other.said
+        assert side.received == other.sent
 
 
-def test_what_was_heard_is_not_kept_even_if_nothing_is_said_back():
-    speaker, listener = Side(), Side()
-    speaker.plug()
-    listener.plug()
+def test_what_was_received_is_not_kept_even_if_nothing_is_sent_back():
+    sender, receiver = Side(), Side()
+    sender.plug()
+    receiver.plug()
     for _ in range(40):
-        speaker.session.send(Data(1, bytes(WINDOW_BYTES // 4)))
-        listener.receive(speaker, len(speaker.wire))
-        speaker.receive(listener, len(listener.wire))
-    speaker.plug()
-    assert len(speaker.wire) < 2 * WINDOW_BYTES
+        sender.session.send(Data(1, bytes(WINDOW_BYTES // 4)))
+        receiver.receive(sender, len(sender.wire))
+        sender.receive(receiver, len(receiver.wire))
+    sender.plug()
+    assert len(sender.wire) < 2 * WINDOW_BYTES
 
 
 def test_a_stranger_cannot_join_in_the_middle():
