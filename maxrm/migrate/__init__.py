@@ -1,6 +1,8 @@
-"""Checkpoints without root: saving a job as an image, and restoring it from one.
+"""Checkpoints without root: saves a job as an image, and restores it from one.
 
-A supervisor inside `maxrm.sandbox` calls `dump.dump` or `restore.restore`. CRIU does most of the
-work, and `resources/` does what CRIU cannot do without root. `blockers` says what neither can
-save. `images/` stores and copies the results. Everything here blocks.
+Begin with `dump` and `restore`, which a supervisor calls from inside `maxrm.sandbox`. CRIU does
+most of the work, and `resources/` does what CRIU cannot do without root. `images/` stores and
+copies the results. Everything here blocks.
+
+To add a reason why a job cannot move, see the list BLOCKERS in `blockers.py`.
 """

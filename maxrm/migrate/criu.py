@@ -1,4 +1,4 @@
-"""Running CRIU from a supervisor."""
+"""Runs CRIU from a supervisor."""
 
 import os
 import select
@@ -26,13 +26,13 @@ _OPTIONS = (
 
 
 class CriuFailed(CheckpointError):
-    """CRIU gave up. The message is its own first complaint that is likely to be the cause."""
+    """CRIU failed. The message is the first error in its log that is likely to be the cause."""
 
     def __init__(self, log: str) -> None:
         self.log = log
         lines = [line for line in log.splitlines() if "Error (" in line and not _harmless(line)]
-        said = lines[0].partition("): ")[2] if lines else log.strip().rpartition("\n")[2]
-        super().__init__(f"CRIU failed: {said.strip() or 'it was killed'}")
+        cause = lines[0].partition("): ")[2] if lines else log.strip().rpartition("\n")[2]
+        super().__init__(f"CRIU failed: {cause.strip() or 'it was killed'}")
 
 
 def _harmless(line: str) -> bool:

@@ -1,4 +1,4 @@
-"""Saving a job as an image."""
+"""Saves a job as an image."""
 
 import os
 import time
@@ -37,7 +37,7 @@ _OPTIONS = (f"--ghost-limit={blockers.LARGEST_DELETED_FILE_BYTES}", "--timeout=3
 _FOLLOW_S = 0.02
 _STOP_WITHIN_S = 10.0
 _VFORK_S = 0.1
-_RUNS_S = (0.005, 0.01, 0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)  # to get past a bad moment
+_RETRY_RUNS_S = (0.005, 0.01, 0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)  # between tries
 
 
 class Dumped(NamedTuple):
@@ -73,7 +73,7 @@ def dump(
     try:
         with (
             as_checkpoint_error("make a checkpoint"),
-            _stopped_at_a_good_moment(job, when_stopped, may_run) as (held, sockets, notes),
+            _stopped_without_blockers(job, when_stopped, may_run) as (held, sockets, notes),
             store.draft(held.memory_bytes(), cap_mib) as draft,
         ):
             sums = RunningSums(draft, sync)
@@ -95,14 +95,14 @@ def dump(
 
 
 @contextmanager
-def _stopped_at_a_good_moment(
+def _stopped_without_blockers(
     job: MovableJob, when_stopped: Callable[[], bytes], may_run: bool
 ) -> Iterator[tuple[Inventory, Sockets, bytes]]:
-    freezer, runs_s = job.freezer, list(_RUNS_S if may_run else ())
+    freezer, runs_s = job.freezer, list(_RETRY_RUNS_S if may_run else ())
     while True:
         freezer.stop(parents_first=True)
-        if moving := _settle(job):
-            transient: str | None = f"its process {moving[0].name} waits for a disk"
+        if unstopped := _settle(job):
+            transient: str | None = f"its process {unstopped[0].name} waits for a disk"
         else:
             notes = when_stopped()
             held = take_inventory(freezer.members())
@@ -114,7 +114,7 @@ def _stopped_at_a_good_moment(
                 if not (transient := blockers.find_transient(job, held, sockets)):
                     yield held, sockets, notes
                     return
-        is_stuck = moving and not _have_children(moving, job)
+        is_stuck = unstopped and not _have_children(unstopped, job)
         if is_stuck or not runs_s:
             raise CheckpointError(str(transient), "job_blocked")
         freezer.thaw()
@@ -124,11 +124,11 @@ def _stopped_at_a_good_moment(
 def _settle(job: MovableJob) -> list[proc.Process]:
     """The processes that have not stopped. The parent in a `vfork` cannot, until its child runs."""
     deadline = time.monotonic() + _STOP_WITHIN_S
-    while (moving := job.freezer.settle(_VFORK_S)) and time.monotonic() < deadline:
-        if any(process.state == b"D" for process in moving) and _have_children(moving, job):
+    while (unstopped := job.freezer.settle(_VFORK_S)) and time.monotonic() < deadline:
+        if any(process.state == b"D" for process in unstopped) and _have_children(unstopped, job):
             break
         job.freezer.stop()
-    return moving
+    return unstopped
 
 
 def _have_children(processes: list[proc.Process], job: MovableJob) -> bool:
@@ -142,7 +142,7 @@ def _save_processes(
     assert job.freezer.pause
     resources = SavedResources(job.freezer.pause, has_stand_in=adopted != [job.leader])
     resources.semaphores = semaphores.save(job.started_at)
-    options = [*_OPTIONS, *job.wiring.dump_options()]
+    options = [*_OPTIONS, *job.stdio.dump_options()]
     options += [f"--external=unix[{inode}]" for inode in sockets.outside_unix]
     options += [f"--irmap-scan-path={path}" for path in job.watches.paths(held) or ()]
     with ExitStack() as undo:
@@ -175,7 +175,7 @@ def _wait_until_stopped(held: Inventory) -> None:
 
 
 def _run_criu(job: MovableJob, options: list[str], draft: str, sums: RunningSums) -> None:
-    """It has no time limit: a CRIU that is killed can leave its own code running in the job."""
+    """There is no time limit, since a killed CRIU can leave its own code running in the job."""
     prepare = partial(namespaces.share_clocks_with, job.leader)
     try:
         with criu.running("dump", draft, options, prepare=prepare) as ends_within:
@@ -196,7 +196,7 @@ def _save_files(
     arguments = (word for process in held.processes for word in proc.arguments(process.pid))
     named = {*held.paths(), *held.working_folders(), *(job.watches.paths(held) or ())}
     named.update(os.path.normpath(word.rpartition("=")[2]) for word in arguments)
-    excluded = {folders.state, *job.wiring.log_paths()}
+    excluded = {folders.state, *job.stdio.log_paths()}
     use = temporary.Use(job.started_at, named, files.written_paths(held), excluded)
     for folder in job.shared_folders:
         if saved := folder.pack(draft, use):
@@ -227,8 +227,8 @@ def _frozen(job: MovableJob, held_files: list[HeldFile]) -> Frozen:
         uid=os.geteuid(),
         gid=os.getegid(),
         clocks=(monotonic - still_ns, boottime - still_ns),
-        streams=job.wiring.names,
-        terminal_modes=job.wiring.terminal_modes(),
-        log_sizes=job.wiring.sync_logs(),
+        streams=job.stdio.names,
+        terminal_modes=job.stdio.terminal_modes(),
+        log_sizes=job.stdio.sync_logs(),
         files=tuple(held_files),
     )

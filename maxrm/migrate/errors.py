@@ -25,7 +25,7 @@ class JobDamaged(Exception):
 
 @contextmanager
 def undoing(what: str) -> Iterator[None]:
-    """Around a step that puts a job back as it was. The caller must not treat a failure lightly."""
+    """Wrap a step that undoes a change to a job. If it fails, JobDamaged is raised."""
     try:
         yield
     except (OSError, CheckpointError) as error:

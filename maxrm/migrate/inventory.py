@@ -12,14 +12,14 @@ class Inventory(NamedTuple):
     processes: list[Process]  # without zombies
     descriptors: list[Descriptor]
     mappings: list[Mapping]
-    unreadable: list[Process]  # those that forbid a look
+    unreadable: list[Process]  # those whose files in /proc may not be read
 
     def one_descriptor_of_each(self, kind: str) -> Iterator[Descriptor]:
-        """For kinds whose name holds an inode number, such as "socket:"."""
+        """One descriptor for each open object whose name starts with `kind`, such as "socket:"."""
         return iter({d.target: d for d in self.descriptors if d.target.startswith(kind)}.values())
 
     def paths(self) -> set[str]:
-        """Of the files that are open or mapped."""
+        """The paths of the files that are open or mapped."""
         names = {d.target for d in self.descriptors} | {m.path for m in self.mappings}
         return {name for name in names if name.startswith("/")}
 
@@ -34,7 +34,7 @@ class Inventory(NamedTuple):
 
 
 def take_inventory(members: list[Process]) -> Inventory:
-    """A process that ends meanwhile is left out."""
+    """Read what the processes hold. A process that ends meanwhile is left out."""
     found = Inventory([], [], [], [])
     for process in members:
         try:

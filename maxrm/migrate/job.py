@@ -25,7 +25,7 @@ _COARSE_CLOCK_S = 0.02  # files are dated by a clock that lags the true one
 
 
 class SavedResources(Struct):
-    """Images of 0.1.0 have none of this."""
+    """What `resources/` and the freezer save in an image. Images of release 0.1.0 lack this."""
 
     pause: Pause
     has_stand_in: bool = False
@@ -57,18 +57,18 @@ class MovableJob:
     """Make it in a child of `namespaces.fork_init`, before the job is started or restored."""
 
     def __init__(
-        self, id: str, attempt: int, folders: Folders, wiring: JobStdio, freezer: Freezer
+        self, id: str, attempt: int, folders: Folders, stdio: JobStdio, freezer: Freezer
     ) -> None:
         self.id = id
         self.leader = 0  # its first process
         self.folders = folders
-        self.wiring = wiring
+        self.stdio = stdio
         self.freezer = freezer
         self.watches = Watches()
         self.rings = Rings()
         self.appends = AppendWatcher(folders.evidence, id, attempt)
         self.shared_folders = [SharedFolder(path, folders.workspace) for path in SHARED_FOLDERS]
-        self.copied_bytes = 0  # of mapped files that became its memory, through no fault of its own
+        self.copied_bytes = 0  # of mapped files that a dump copied into its memory
         self.last_saved: SavedResources | None = None
         self._started = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
 
@@ -89,7 +89,7 @@ class MovableJob:
         return path
 
     def leave_host(self) -> None:
-        """No process is left, and the job goes on from its last image."""
+        """Clean up after a job that has no process left here, and goes on from its last image."""
         for folder in self.shared_folders:
             folder.remove_left_behind()
         if self.last_saved:
@@ -97,7 +97,7 @@ class MovableJob:
             semaphores.remove_left_behind(self.last_saved.semaphores)
 
     def end(self) -> None:
-        """No process is left, and the job is over. Raises OSError."""
+        """Clean up after a job that has ended for good. Raises OSError."""
         if self.appends.is_used:
             remove_evidence(self.folders.evidence, self.id)
         for folder in self.shared_folders:

@@ -1,4 +1,4 @@
-"""Looks at a running job now and then, so that its user learns early whether it can move."""
+"""Checks a running job now and then, so that its user learns early whether it can move."""
 
 import threading
 import time
@@ -12,7 +12,7 @@ from maxrm.migrate.resources.sockets import Sockets
 from maxrm.system.linux.proc import Process
 from maxrm.wire.messages.orders import Mobility
 
-_LEAST_GAP_S, _LONGEST_GAP_S = 2.0, 20.0
+_MIN_GAP_S, _LONGEST_GAP_S = 2.0, 20.0
 _GAP_SHARE = 0.5  # of the job's age, since programs change most while they start
 
 
@@ -30,23 +30,23 @@ class MobilityCheck:
         now = time.monotonic()
         if now >= self._next_at and not (self._thread and self._thread.is_alive()):
             gap_s = (now - self._began_at) * _GAP_SHARE
-            self._next_at = now + min(max(gap_s, _LEAST_GAP_S), _LONGEST_GAP_S)
-            thread = threading.Thread(target=self._examine, args=(members,), daemon=True)
+            self._next_at = now + min(max(gap_s, _MIN_GAP_S), _LONGEST_GAP_S)
+            thread = threading.Thread(target=self._check, args=(members,), daemon=True)
             with suppress(RuntimeError):  # the job has used up the user's processes
                 thread.start()
                 self._thread = thread
 
     def finish(self) -> None:
-        """Wait for an examination that is under way."""
+        """Wait for a check that is under way."""
         if self._thread:
             self._thread.join()
 
     def note_dump(self, criu_failure: str) -> None:
-        """What only CRIU could find counts as a blocker until the next dump."""
+        """Record CRIU's reason for a failed dump. It counts as a blocker until the next dump."""
         self._criu_failure, self._next_at = criu_failure, 0.0
 
-    def _examine(self, members: list[Process]) -> None:
-        with suppress(OSError):  # a process has ended meanwhile; the next look will do
+    def _check(self, members: list[Process]) -> None:
+        with suppress(OSError):  # a process has just ended, and the next check follows soon
             held = take_inventory(members)
             with Sockets(held) as sockets:
                 pass  # the copies are closed at once, or the job's own `close` would do nothing

@@ -25,13 +25,13 @@ from maxrm.sandbox.freezer import Freezer
 from maxrm.sandbox.namespaces import fork_init, spread_pids
 from maxrm.system.linux.proc import Descendants
 
-_PATIENCE_S = 25
+_TIMEOUT_S = 25
 _JOB = ["/bin/sh", "-c", "kept=42; echo; read more; exit $((kept + more))"]
 _BUILD_CRIU = (
     "install CRIU 4.2 or later in /usr/local/bin or ~/.local/bin; "
     "scripts/build-criu in maxrm's source builds it in a minute"
 )
-_SWITCHES = (
+_NAMESPACE_SETTINGS = (
     ("kernel/unprivileged_userns_clone", "1"),
     ("user/max_user_namespaces", "15000"),
 )
@@ -68,7 +68,7 @@ def namespace_advice(problem: str, settings: str = "/proc/sys") -> tuple[str, st
             "AppArmor withholds user namespaces on this host, as Ubuntu does since 24.04",
             _sysctl_remedy("kernel/apparmor_restrict_unprivileged_userns", "0"),
         )
-    for name, value in _SWITCHES:
+    for name, value in _NAMESPACE_SETTINGS:
         if _setting(f"{settings}/{name}") == "0":
             return "user namespaces are switched off on this host", _sysctl_remedy(name, value)
     return problem, "an admin must allow user namespaces; containers usually forbid them"
@@ -101,7 +101,7 @@ def _in_namespaces(step: Callable[[], None]) -> None:
     if pid == 0:
         try:
             signal.signal(signal.SIGALRM, _give_up)
-            signal.alarm(_PATIENCE_S)
+            signal.alarm(_TIMEOUT_S)
             step()
         except Exception as error:
             os.write(writer, (str(error) or repr(error)).encode(errors="replace"))
@@ -115,10 +115,10 @@ def _in_namespaces(step: Callable[[], None]) -> None:
 
 
 def _give_up(*_: object) -> None:
-    raise CheckpointError(f"CRIU did not finish within {_PATIENCE_S} s")
+    raise CheckpointError(f"CRIU did not finish within {_TIMEOUT_S} s")
 
 
-def _trial_job(folder: str, stdin: int, stdout: int) -> MovableJob:
+def _test_job(folder: str, stdin: int, stdout: int) -> MovableJob:
     folders = Folders(folder, *(f"{folder}/{name}" for name in ("tmp", "work", "evidence")))
     job = MovableJob("trial", 1, folders, JobStdio((stdin, stdout, stdout)), Freezer(Descendants()))
     job.shared_folders = []  # it writes to none, so other programs' files need not be copied
@@ -127,7 +127,7 @@ def _trial_job(folder: str, stdin: int, stdout: int) -> MovableJob:
 
 def _start_and_dump(folder: str) -> None:
     (stdin, _), (output, stdout) = os.pipe(), os.pipe()
-    job = _trial_job(folder, stdin, stdout)
+    job = _test_job(folder, stdin, stdout)
     spread_pids(0)
     job.leader = subprocess.Popen(
         _JOB, stdin=stdin, stdout=stdout, stderr=stdout, cwd="/", env={}, start_new_session=True
@@ -138,7 +138,7 @@ def _start_and_dump(folder: str) -> None:
 
 def _restore_and_finish(folder: str) -> None:
     (stdin, feed), (_, stdout) = os.pipe(), os.pipe()
-    job = _trial_job(folder, stdin, stdout)
+    job = _test_job(folder, stdin, stdout)
     restore(job, ImageStore(f"{folder}/images"), "trial")
     os.write(feed, b"5\n")
     job.freezer.thaw()

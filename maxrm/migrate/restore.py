@@ -1,4 +1,4 @@
-"""Bringing a job back from an image."""
+"""Restores a job from an image."""
 
 import os
 import shutil
@@ -30,7 +30,7 @@ from maxrm.sandbox.freezer import Pause, wait_until_stopped
 from maxrm.system.linux.ptrace import TracedProcess
 from maxrm.wire import stored
 
-_LEAST_PATIENCE_S = 60
+_MIN_TIMEOUT_S = 60
 _SLOWEST_DISK_MIB_PER_S = 5
 
 
@@ -74,7 +74,7 @@ def restore(
             ) as folder:
                 _restore_processes(job, store, image, folder, manifest, resources)
             job.leader, job.copied_bytes = frozen.pid, resources.copied_bytes
-            job.wiring.set_terminal_modes(frozen.terminal_modes)
+            job.stdio.set_terminal_modes(frozen.terminal_modes)
             remarks = [f"its connection to {peer} was cut" for peer in resources.outside_peers]
             remarks += (
                 f"this host lacks the address {host}, so it now has port {port} on all addresses"
@@ -83,7 +83,7 @@ def restore(
             )
             remarks += _roll_back(own, shared)
             if roll_back_logs:
-                job.wiring.roll_back_logs(frozen.log_sizes)
+                job.stdio.roll_back_logs(frozen.log_sizes)
         except BaseException:
             _kill_and_reap_all()
             raise
@@ -104,7 +104,7 @@ def _unpack_folders(job: MovableJob, resources: SavedResources, image: str) -> N
     os.makedirs(job.folders.workspace, 0o700, exist_ok=True)
     for folder in job.shared_folders:
         if saved := resources.folders.get(folder.path):
-            folder.take_on(saved)
+            folder.set_saved(saved)
             if not (folder.is_unchanged_on_host(saved) and _has_its_locks_free(resources)):
                 folder.unpack(image, kept=job.folders.state)
 
@@ -201,7 +201,7 @@ def _kill_and_reap_all() -> None:
 def _run_criu(
     job: MovableJob, store: ImageStore, image: str, folder: str, manifest: Manifest
 ) -> None:
-    replacements = job.wiring.replacements(manifest.frozen.streams)
+    replacements = job.stdio.replacements(manifest.frozen.streams)
     streams = {name: os.dup(fd) for name, fd in replacements.items()}
     options = ["--restore-detached", "--skip-file-rwx-check"]
     options += [f"--inherit-fd=fd[{fd}]:{name}" for name, fd in streams.items()]
@@ -212,7 +212,7 @@ def _run_criu(
             options,
             prepare=lambda: namespaces.resume_clocks(manifest.frozen.clocks),
             fds=list(streams.values()),
-            timeout_s=_LEAST_PATIENCE_S + manifest.size / MIB / _SLOWEST_DISK_MIB_PER_S,
+            timeout_s=_MIN_TIMEOUT_S + manifest.size / MIB / _SLOWEST_DISK_MIB_PER_S,
         ):
             # The memory can be checked meanwhile, since the job does not run yet.
             store.verify(image, (part for part in manifest.parts if part.is_memory))

@@ -1,4 +1,4 @@
-"""How a job is joined to its supervisor: the streams that a restore replaces, and the logs."""
+"""A job's standard streams, which a restore replaces, and the logs that its supervisor writes."""
 
 import os
 import stat

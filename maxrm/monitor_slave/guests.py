@@ -18,13 +18,13 @@ _LONGEST_TEXT = 200
 
 @dataclass(slots=True)
 class _RegisteredGuest:
-    hello: RegisterGuest
+    registration: RegisterGuest
     pid: int
     user: str
     started_at: float
-    told: Verdict | None = None
+    sent: Verdict | None = None
     ready: bool = False
-    excess: Verdict | None = None  # once over the owner's limits, it stays told to leave
+    excess: Verdict | None = None  # set for good once it is over the owner's limits
 
     def verdict(self, common: Verdict) -> Verdict:
         return self.excess if self.excess and common.action != "leave" else common
@@ -50,7 +50,7 @@ class GuestTable:
 
     @property
     def roots(self) -> frozenset[int]:
-        """The processes at and below which nothing is the owner's."""
+        """The pids of runners and supervisors. They and their descendants are not the owner's."""
         pids = [link.pid for link in self._runners] + [each.pid for each in self._guests.values()]
         return frozenset(pid for pid in pids if pid > 1)
 
@@ -65,10 +65,14 @@ class GuestTable:
     def add_runner(self, link: LocalConnection) -> None:
         self._runners.add(link)
 
-    def add(self, link: LocalConnection, hello: RegisterGuest, unix_time: float) -> None:
-        """A pid of another account is not believed, or a job could hide the owner's work."""
-        pid = hello.pid if hello.pid and _may_be_of(hello.pid, link.uid) else link.pid
-        self._guests[link] = _RegisteredGuest(hello, pid, user_name(link.uid), unix_time)
+    def add(self, link: LocalConnection, registration: RegisterGuest, unix_time: float) -> None:
+        """Register a guest. Another account's pid is ignored, as it could hide the owner's work."""
+        pid = (
+            registration.pid
+            if registration.pid and _may_be_of(registration.pid, link.uid)
+            else link.pid
+        )
+        self._guests[link] = _RegisteredGuest(registration, pid, user_name(link.uid), unix_time)
 
     def mark_ready(self, link: LocalConnection) -> None:
         if guest := self._guests.get(link):
@@ -79,21 +83,21 @@ class GuestTable:
         self._runners.discard(link)
 
     def limit(self, lending: Lending, owner: str | None, shares: dict[int, ResourceShare]) -> None:
-        """Single out the newest guests that do not fit in what the owner lends."""
+        """Mark for eviction the newest guests that do not fit in what the owner lends."""
         cpus = memory_mib = 0
         for guest in self._guests.values():
             if guest.user == owner or guest.excess:
                 continue
             used_mib = shares.get(guest.pid, _NOTHING).memory_mib
-            if lending.cpus is not None and cpus + guest.hello.cpus > lending.cpus:
+            if lending.cpus is not None and cpus + guest.registration.cpus > lending.cpus:
                 guest.excess = Verdict("leave", "claim", f"the owner lends {lending.cpus} CPUs")
             elif lending.memory_mib is not None and memory_mib + used_mib > lending.memory_mib:
                 lent = format_size(lending.memory_mib)
                 guest.excess = Verdict("leave", "memory", f"the owner lends {lent} of memory")
             else:
-                cpus, memory_mib = cpus + guest.hello.cpus, memory_mib + used_mib
+                cpus, memory_mib = cpus + guest.registration.cpus, memory_mib + used_mib
 
-    def tell(
+    def send_verdicts(
         self, finding: OwnerFinding, owner: str | None, deadline_s: float | None, now: float
     ) -> None:
         """Send each guest its verdict, if that is new or a heartbeat is due."""
@@ -103,11 +107,11 @@ class GuestTable:
         verdicts = [verdict_for(finding, own, deadline_s) for own in (False, True)]
         for link, guest in self._guests.items():
             verdict = guest.verdict(verdicts[guest.user == owner])
-            told = guest.told
-            changed = told is None or (told.action, told.cause) != (verdict.action, verdict.cause)
+            sent = guest.sent
+            changed = sent is None or (sent.action, sent.cause) != (verdict.action, verdict.cause)
             if changed or heartbeat:
                 link.send(verdict)
-                guest.told = verdict
+                guest.sent = verdict
                 guest.ready &= not changed
 
     def listing(
@@ -115,8 +119,8 @@ class GuestTable:
     ) -> tuple[Guest, ...]:
         return tuple(
             Guest(
-                job=guest.hello.job[:_LONGEST_TEXT],
-                name=guest.hello.name[:_LONGEST_TEXT],
+                job=guest.registration.job[:_LONGEST_TEXT],
+                name=guest.registration.name[:_LONGEST_TEXT],
                 user=guest.user,
                 state=_state(guest, verdict_for(finding, guest.user == owner, None)),
                 cpu_percent=round(shares.get(guest.pid, _NOTHING).cpu_percent, 1),
@@ -136,11 +140,11 @@ def _state(
         return "running"
     if action == "leave":
         return "leaving"
-    return "yielding" if guest.hello.interactive else "frozen"
+    return "yielding" if guest.registration.interactive else "frozen"
 
 
 def _may_be_of(pid: int, uid: int) -> bool:
-    """True also for a process that /proc hides."""
+    """Whether the process belongs to the user. It is also True for one that /proc hides."""
     try:
         return int(proc.fields(pid)[b"Uid"].split()[0]) == uid
     except (OSError, LookupError):

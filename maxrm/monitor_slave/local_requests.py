@@ -1,4 +1,4 @@
-"""Answers the callers on the slave's local socket, each as far as they are entitled."""
+"""Handles the messages on the slave's local socket, and checks who may send each."""
 
 import os
 import time
@@ -21,30 +21,30 @@ from maxrm.wire.transport.loop import boot_clock
 
 
 class LocalRequestHandler:
-    """`deployment` may be replaced."""
+    """The slave replaces `deployment` when it reloads."""
 
     def __init__(
-        self, deployment: Deployment, host: HostMetrics, desk: OwnerDetector, guests: GuestTable
+        self, deployment: Deployment, host: HostMetrics, detector: OwnerDetector, guests: GuestTable
     ) -> None:
         self.deployment = deployment
-        self._host, self._desk, self._guests = host, desk, guests
+        self._host, self._detector, self._guests = host, detector, guests
         self._watchers: set[LocalConnection] = set()
 
-    def take(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
-        """Act on a message, or on None, the link's end."""
+    def handle(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
+        """Handle a message. None means that the connection has closed."""
         try:
             if message is not None:
                 refuse_newer("the request", message.version, owner.VERSION)
-            self._act(link, message)
+            self._dispatch(link, message)
         except MaxrmError as error:
             link.send(owner.Refusal.of(error))
 
-    def _act(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
+    def _dispatch(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
         match message:
             case None:
                 self._guests.remove(link)
                 self._watchers.discard(link)
-                self._desk.inputs.drop(link)
+                self._detector.inputs.drop(link)
             case owner.RegisterRunner():
                 self._guests.add_runner(link)
             case owner.RegisterGuest():
@@ -57,7 +57,7 @@ class LocalRequestHandler:
                     self._watchers.add(link)
                 sensor = message.sensor if message.sensor in DESKTOP_SENSORS else "watcher"
                 watch = WatchedDesktop(sensor, message.display, link.uid)
-                self._desk.inputs.note(link, watch, message.idle_s)
+                self._detector.inputs.note(link, watch, message.idle_s)
             case _:
                 caller = self._caller(link)
                 self._change(caller, message)
@@ -68,44 +68,44 @@ class LocalRequestHandler:
         return Caller(
             user=user,
             admin=link.uid in (0, os.getuid()) or user in self.deployment.config.admins,
-            named_owner=self._desk.config.owner,
+            named_owner=self._detector.config.owner,
             guest=proc.descends_from(link.pid, self._guests.roots),
         )
 
     def _change(self, caller: Caller, request: owner.OwnerRequest) -> None:
         if isinstance(request, owner.GetStatus):
             return
-        if self._desk.config.dedicated:
+        if self._detector.config.dedicated:
             raise NotAllowed(
                 f"{self.deployment.host} is dedicated to the pool {self.deployment.address.name}, "
                 f"so it has no owner; ask {self.deployment.account} to change that"
             )
         match request:
             case owner.Claim(for_s):
-                self._desk.terms.claim(caller, for_s, time.time())
+                self._detector.terms.claim(caller, for_s, time.time())
             case owner.Release():
-                self._desk.terms.release(caller, time.time())
+                self._detector.terms.release(caller, time.time())
             case owner.SetLending(lending):
-                self._desk.terms.lend(caller, lending)
+                self._detector.terms.lend(caller, lending)
 
     def _status(self, caller: Caller) -> OwnerStatus:
-        desk, reading = self._desk, self._host.readings.value
-        view = desk.view(boot_clock())
-        claimed_by, claim_ends_at = desk.terms.claim_at(time.time())
+        detector, reading = self._detector, self._host.readings.value
+        view = detector.view(boot_clock())
+        claimed_by, claim_ends_at = detector.terms.claim_at(time.time())
         return OwnerStatus(
             pool=self.deployment.address.name,
             account=self.deployment.account,
             host=self.deployment.host,
-            dedicated=desk.config.dedicated,
-            owner=desk.config.owner,
+            dedicated=detector.config.dedicated,
+            owner=detector.config.owner,
             state=view.finding.state,
             reason=view.finding.reason,
             sensor=view.sensor,
             idle_s=view.idle_s if caller.speaks_for_owner else None,
             claimed_by=claimed_by,
             claim_ends_at=claim_ends_at,
-            lending=desk.terms.lending,
+            lending=detector.terms.lending,
             guests=self._guests.listing(
-                view.finding, desk.config.owner, reading.load.by_root if reading else {}
+                view.finding, detector.config.owner, reading.load.by_root if reading else {}
             ),
         )

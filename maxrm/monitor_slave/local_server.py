@@ -1,4 +1,4 @@
-"""The slave's local socket. No caller can make it wait, or use up what the others need."""
+"""The slave's local socket. No caller can block the slave, or use up the others' connections."""
 
 import errno
 import os
@@ -15,8 +15,8 @@ from maxrm.wire.messages import owner
 from maxrm.wire.transport.codec import Malformed
 from maxrm.wire.transport.frames import FrameReader, frame
 
-_MOST_MESSAGE_BYTES = 65_536
-_MOST_LINKS_PER_USER = 2048
+_MAX_MESSAGE_BYTES = 65_536
+_MAX_LINKS_PER_USER = 2048
 
 
 @dataclass(eq=False)
@@ -25,18 +25,18 @@ class LocalConnection:
     pid: int
     uid: int
     reader: FrameReader[owner.ToSlave] = field(
-        default_factory=lambda: FrameReader(owner.ToSlave, _MOST_MESSAGE_BYTES)
+        default_factory=lambda: FrameReader(owner.ToSlave, _MAX_MESSAGE_BYTES)
     )
 
     def send(self, message: object) -> None:
-        """A caller that does not read is cut off, and so sees a silent slave."""
+        """Send without blocking. A caller that does not read is disconnected."""
         data = frame(message)
         with suppress(OSError):
             if self.socket.send(data, socket.MSG_NOSIGNAL) == len(data):
                 return
-        self.hang_up()
+        self.disconnect()
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
 
@@ -53,13 +53,13 @@ class LocalServer:
         self._counts: Counter[int] = Counter()
 
     def events(self) -> Iterator[tuple[LocalConnection, owner.ToSlave | None]]:
-        """The messages that came. None means that the link has closed."""
+        """Yield the messages that have arrived. None means that the connection has closed."""
         for fd, _ in self._poller.poll(0):
             if (link := self._links.get(fd)) is None:
                 self._accept()
                 continue
             try:
-                data = link.socket.recv(_MOST_MESSAGE_BYTES)
+                data = link.socket.recv(_MAX_MESSAGE_BYTES)
                 messages = link.reader.feed(data)
             except BlockingIOError:
                 continue
@@ -80,7 +80,7 @@ class LocalServer:
         except OSError:
             return
         link = LocalConnection(accepted, *peer_credentials(accepted))
-        if self._counts[link.uid] >= _MOST_LINKS_PER_USER:
+        if self._counts[link.uid] >= _MAX_LINKS_PER_USER:
             accepted.close()
             return
         accepted.setblocking(False)

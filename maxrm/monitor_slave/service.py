@@ -1,4 +1,4 @@
-"""The monitor slave's loop: tells the guests first, and then the masters."""
+"""The monitor slave's loop. It sends each change to the guests first, and then to the masters."""
 
 import logging
 import math
@@ -24,9 +24,9 @@ from maxrm.wire.transport.loop import boot_clock
 from maxrm.wire.transport.sockets import Context
 
 # Until watchers and guests have returned to a new slave, a watched desktop looks unknown and a
-# job's terminal like the owner's. Nothing is said meanwhile, which supervisors take as "freeze".
+# job's terminal like the owner's. No verdict is sent meanwhile, so guests stay frozen.
 _SETTLING_S = 2.0
-_LAST_WORDS_S = 0.2  # for the report to leave before the network does
+_LAST_REPORT_S = 0.2  # for the report to leave before the network does
 _LATE_S = 1.0
 
 log = logging.getLogger(__name__)
@@ -37,32 +37,32 @@ class MonitorSlave:
         self._path = os.path.join(folder, stored.DEPLOYMENT_FILE)
         deployment: Deployment = stored.load(self._path, Deployment)
         self._deployment = deployment
-        self._door = LocalServer(deployment.address.pool_id)
+        self._server = LocalServer(deployment.address.pool_id)
         self._context, self._poller = Context(), zmq.Poller()
         self._uplink = Uplink(self._context, self._poller, deployment)
         self._mailbox = Mailbox()
         self._guests = GuestTable()
         self._host = HostMetrics(self._mailbox, folder, deployment)
-        self._desk = OwnerDetector(self._mailbox, folder, deployment, self._host)
-        self._reception = LocalRequestHandler(deployment, self._host, self._desk, self._guests)
+        self._detector = OwnerDetector(self._mailbox, folder, deployment, self._host)
+        self._requests = LocalRequestHandler(deployment, self._host, self._detector, self._guests)
         self._settled_at = boot_clock() + _SETTLING_S
         self._reported: tuple[object, ...] = ()
         self._reported_at = self._asleep_since = -math.inf
 
     def run(self, signals: ServiceSignals) -> None:
-        for fd in (signals.fd, self._mailbox.fd, self._door.fd):
+        for fd in (signals.fd, self._mailbox.fd, self._server.fd):
             self._poller.register(fd, zmq.POLLIN)
         wait_s = 0.0
         while True:
             ready = dict(self._poller.poll(math.ceil(1000 * wait_s)))
             if self._mailbox.fd in ready:
                 self._mailbox.deliver()
-            if self._door.fd in ready:
-                for link, message in self._door.events():
-                    self._reception.take(link, message)
+            if self._server.fd in ready:
+                for link, message in self._server.events():
+                    self._requests.handle(link, message)
                 sampler = self._host.sampler
                 sampler.roots, sampler.job_uids = self._guests.roots, self._guests.uids
-            self._uplink.attend(ready)
+            self._uplink.handle_events(ready)
             if signals.fd in ready:
                 if not signals.only_reload():
                     return
@@ -72,35 +72,35 @@ class MonitorSlave:
 
     def _decide(self, now: float) -> float:
         """Act on the present state, and return when to look again."""
-        desk, guests = self._desk, self._guests
-        view = desk.view(now)
-        self._host.pace(len(guests) > 0 and not desk.config.dedicated, now)
+        detector, guests = self._detector, self._guests
+        view = detector.view(now)
+        self._host.set_pace(len(guests) > 0 and not detector.config.dedicated, now)
         if now < self._settled_at:
-            if view.finding.cause in ("unknown", "owner") or not desk.informed:
+            if view.finding.cause in ("unknown", "owner") or not detector.has_all_evidence:
                 return self._settled_at
             self._settled_at = now
         reading = self._host.readings.value
-        if not desk.config.dedicated:
+        if not detector.config.dedicated:
             shares = reading.load.by_root if reading else {}
-            guests.limit(desk.terms.lending, desk.config.owner, shares)
-        ending = desk.logind.ending if desk.logind else None
-        deadline_s = max(ending.deadline - now, 0.0) if ending else None
-        guests.tell(view.finding, desk.config.owner, deadline_s, now)
+            guests.limit(detector.terms.lending, detector.config.owner, shares)
+        power_event = detector.logind.power_event if detector.logind else None
+        deadline_s = max(power_event.deadline - now, 0.0) if power_event else None
+        guests.send_verdicts(view.finding, detector.config.owner, deadline_s, now)
         self._report(view, now)
         heartbeat_at = now + HEARTBEAT_S / 2 if guests else math.inf
         report_at = self._reported_at + REPORT_S + _LATE_S
-        return min(view.changes_at, heartbeat_at, report_at, self._let_go(now))
+        return min(view.changes_at, heartbeat_at, report_at, self._release_delay_lock(now))
 
     def _report(self, view: OwnerView, now: float) -> None:
-        """With each new measurement, at once on a change, and by the clock if the probes hang."""
-        reading, lending = self._host.readings.value, self._desk.terms.lending
+        """Report each new measurement and each change, and by the clock if the probes hang."""
+        reading, lending = self._host.readings.value, self._detector.terms.lending
         facts = self._host.facts()
-        news = (view.finding, view.sensor, lending, facts, reading and reading.load.at)
-        if news == self._reported and now < self._reported_at + REPORT_S + _LATE_S:
+        state = (view.finding, view.sensor, lending, facts, reading and reading.load.at)
+        if state == self._reported and now < self._reported_at + REPORT_S + _LATE_S:
             return
-        if news[:1] != self._reported[:1]:
+        if state[:1] != self._reported[:1]:
             log.info("owner %s: %s", view.finding.state, view.finding.reason or "no sign of one")
-        self._reported, self._reported_at = news, now
+        self._reported, self._reported_at = state, now
         sample = replace(
             self._host.sample(),
             owner=view.finding.state,
@@ -113,16 +113,16 @@ class MonitorSlave:
         )
         self._uplink.report(sample, facts)
 
-    def _let_go(self, now: float) -> float:
+    def _release_delay_lock(self, now: float) -> float:
         """Release the delay lock once the guests are ready; returns when to look again."""
-        logind = self._desk.logind
-        if logind is None or logind.ending is None or not logind.delaying:
+        logind = self._detector.logind
+        if logind is None or logind.power_event is None or not logind.delaying:
             self._asleep_since = -math.inf
             return math.inf
         if self._asleep_since == -math.inf:
             self._asleep_since = now
-        ready_at = self._asleep_since + _LAST_WORDS_S if self._guests.all_ready else math.inf
-        if now < (release_at := min(ready_at, logind.ending.deadline)):
+        ready_at = self._asleep_since + _LAST_REPORT_S if self._guests.all_ready else math.inf
+        if now < (release_at := min(ready_at, logind.power_event.deadline)):
             return release_at
         logind.release()
         return math.inf
@@ -137,7 +137,7 @@ class MonitorSlave:
         if (new.address, new.key, new.os_class) != (old.address, old.key, old.os_class):
             self._uplink.close()
             self._uplink = Uplink(self._context, self._poller, new)
-        self._reception.deployment = new
+        self._requests.deployment = new
         self._host.reconfigure(new)
-        self._desk.reconfigure(new)
+        self._detector.reconfigure(new)
         self._reported = ()

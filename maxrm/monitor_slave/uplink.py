@@ -26,7 +26,7 @@ class _MasterLink:
 
 
 class Uplink:
-    """Never queues: a master that cannot be reached gets the newest report once it can."""
+    """Sends reports without queueing them. A master that was away gets only the newest."""
 
     def __init__(self, context: Context, poller: zmq.Poller, deployment: Deployment) -> None:
         self._poller = poller
@@ -56,12 +56,14 @@ class Uplink:
         for link in self._links:
             self._send(link)
 
-    def attend(self, ready: dict[object, int]) -> None:
+    def handle_events(self, ready: dict[object, int]) -> None:
         for link in self._links:
             events = ready.get(link.socket, 0)
             if events & zmq.POLLIN:
                 with suppress(zmq.Again, Malformed):
-                    self._take(link, decode(link.socket.recv(zmq.NOBLOCK), monitoring.ToSlave))
+                    self._on_message(
+                        link, decode(link.socket.recv(zmq.NOBLOCK), monitoring.ToSlave)
+                    )
             if events & zmq.POLLOUT:
                 self._send(link)
 
@@ -70,7 +72,7 @@ class Uplink:
             self._poller.unregister(link.socket)
             link.socket.close()
 
-    def _take(self, link: _MasterLink, message: monitoring.ToSlave) -> None:
+    def _on_message(self, link: _MasterLink, message: monitoring.ToSlave) -> None:
         if isinstance(message, monitoring.Echo):
             link.round_trips_s.append(time.monotonic() - message.clock)
         else:

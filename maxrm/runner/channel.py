@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class MessageChannel(ByteStream, Generic[T]):
-    """`on_end` is called once if the other side goes, or says what cannot be understood."""
+    """Calls `on_end` once, if the other end closes or sends a malformed message."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class MessageChannel(ByteStream, Generic[T]):
         self.flush()
 
     def receive(self) -> bool:
-        """A handler that waits may call this again, and gets the next messages in their order."""
+        """Deliver what has arrived. A handler may call this too, and the order is kept."""
         had_any = bool(self._inbox)
         self._deliver()
         return super().receive() or had_any

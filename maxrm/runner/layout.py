@@ -18,7 +18,7 @@ class Layout:
         self.scripts = f"{self.root}/scripts"
         self.attempts = f"{self.root}/attempts"
         self.ssh_config = f"{self.root}/ssh"
-        # This one must outlive the host, so it is in the home, which other hosts usually share.
+        # Other hosts need this after a power cut here, so it is in the home, which they share.
         pool_id = os.path.basename(state)
         self.append_evidence = os.path.expanduser(f"~/.local/state/maxrm/appends/{pool_id}")
 
@@ -33,7 +33,7 @@ class Layout:
         return f"{self.attempts}/{job}@{attempt}"
 
     def script_folder(self, job: str) -> str:
-        """The same for every attempt, since a restored shell reopens its script by name."""
+        """The path is the same for every attempt, since a restored shell reopens its script."""
         return f"{self.scripts}/{job}"
 
     def tmpdir(self, job: str) -> str:
@@ -41,7 +41,7 @@ class Layout:
         return f"{self.root}/tmp/{job}"
 
     def workspace(self, job: str) -> str:
-        """What a restore puts beside a job, at the same path on every host."""
+        """The folder for the files that a restore adds. Its path is the same on every host."""
         return f"{self.root}/restored/{job}"
 
     def supervisor_socket(self, supervisor: int) -> str:

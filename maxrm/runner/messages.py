@@ -1,4 +1,7 @@
-"""Between a runner and its supervisors. Orders and reports pass as they are, beside these."""
+"""The messages between a runner and its supervisors.
+
+A supervisor outlives an upgrade, so the tags and fields must stay readable by every release.
+"""
 
 from msgspec import Struct
 
@@ -6,13 +9,17 @@ from maxrm.wire.messages import orders
 
 
 class SlaveWanted(Struct, frozen=True, tag=True):
-    """From inside a user namespace, where the slave's account cannot be told from any other."""
+    """Asks the runner to connect to the monitor slave that runs as this user.
+
+    A supervisor in a user namespace cannot do that itself, since all other accounts look alike
+    there.
+    """
 
     uid: int
 
 
 class SlaveOffered(Struct, frozen=True, tag=True):
-    """Encloses a link to the slave, if there is one. `pid` is the supervisor's on the host."""
+    """Carries a socket to the monitor slave, if there is one. `pid` is the supervisor's own."""
 
     pid: int
 

@@ -20,18 +20,18 @@ class ProcessTree:
         self.members = proc.Descendants()
 
     def stop(self) -> None:
-        """The blunt way, for processes that fork faster than the freezer can follow."""
+        """Send SIGSTOP to all, for processes that fork faster than the freezer can follow."""
         self._signal_all(signal.SIGSTOP)
 
     def kill(self) -> None:
         self._signal_all(signal.SIGKILL)
 
     def is_stuck(self) -> bool:
-        """Whether all that a kill has left waits in the kernel, as for a file server."""
+        """Whether every thread that is left waits in the kernel, as for a file server."""
         threads = map(read_process, threads_of(self.members()))
         return all(thread.state in b"DZ" for thread in threads if thread)
 
-    def warn(self) -> None:
+    def terminate(self) -> None:
         for process in self.members():
             send_signal(process.pid, signal.SIGTERM)
 
@@ -41,8 +41,8 @@ class ProcessTree:
             process.pid for process in self.members() if proc.expects_signal(process.pid, number)
         ]
 
-    def ask(self, number: int) -> None:
-        """Signal the processes that expect it, sparing their wrappers; or else the leader."""
+    def signal_expecting(self, number: int) -> None:
+        """Signal the processes that expect the signal, or the leader if none does."""
         for pid in self.expecting(number) or ([self.leader] if self.status is None else []):
             send_signal(pid, number)
 
@@ -51,7 +51,7 @@ class ProcessTree:
             send_signal(-self.leader, number)
 
     def reap(self) -> bool:
-        """Collect the dead. True if no process is left."""
+        """Collect the processes that have exited. Return True if no process is left."""
         while True:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
@@ -65,7 +65,7 @@ class ProcessTree:
                 self.status = status
 
     def _signal_all(self, number: int) -> None:
-        """For signals after which a process cannot fork, so that the search comes to an end."""
+        """Signal every process. The signal must stop it from forking, or this may never end."""
         if self._self == 1:
             send_signal(-1, number)  # in a PID namespace, all but its first process
             return

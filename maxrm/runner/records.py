@@ -20,7 +20,7 @@ from maxrm.wire.transport.frames import FrameReader, frame
 
 VERSION = 1
 
-_MOST_CACHED = 64
+_MAX_CACHED = 64
 
 
 class _Begun(Struct, frozen=True, tag="Begun"):
@@ -43,7 +43,7 @@ class RecordFileCache:
     def forget(self, key: AttemptKey) -> None:
         path = self._layout.record(*key)
         with suppress(OSError):
-            if self._count < _MOST_CACHED:
+            if self._count < _MAX_CACHED:
                 os.rename(path, spare := self._path(self._count))
                 os.close(os.open(spare, os.O_WRONLY | os.O_TRUNC))
                 self._count += 1
@@ -51,7 +51,7 @@ class RecordFileCache:
                 os.unlink(path)
 
     def provide(self, key: AttemptKey) -> None:
-        """Put an empty file where `begin` will write, if there is one."""
+        """Put a cached empty file where `begin` will write, if there is one."""
         if self._count:
             self._count -= 1
             with suppress(OSError):
@@ -68,13 +68,13 @@ def begin(layout: Layout, key: AttemptKey, supervisor: int, *, sync: bool) -> No
 
 
 def finish(layout: Layout, end: AttemptEnded, *, sync: bool) -> None:
-    """If this fails, the report to the runner still stands."""
+    """Append the end to the record. Errors are ignored, since the runner also gets a report."""
     with suppress(OSError):
         _write(layout.record(end.job, end.attempt), os.O_APPEND, frame(end), sync)
 
 
 def read(layout: Layout, key: AttemptKey) -> AttemptRecord:
-    """Raises NewerFormat. What is damaged counts as never written."""
+    """A damaged entry counts as never written. Raises NewerFormat."""
     path = layout.record(*key)
     entries: list[_Begun | AttemptEnded] = []
     with suppress(OSError, Malformed), open(path, "rb") as file:

@@ -2,7 +2,7 @@
 
 A runner that knew nothing of them would report that they are gone, and the scheduler would start
 them a second time. So each supervisor writes its record and its socket again, a runner whose
-folder is gone makes way for a new one, and a new runner waits until it knows every supervisor.
+folder is gone exits, and a new runner waits until it knows every supervisor.
 """
 
 import os
@@ -24,7 +24,7 @@ def recreate_folders(pool_id: str, layout: Layout) -> None:
 
 
 def living_supervisors(pool_id: str) -> set[int]:
-    """Those of this user and pool, found without any file of maxrm's."""
+    """The pids of this user's supervisors for the pool, found through /proc alone."""
     found = {}
     for pid in proc.pids():
         with suppress(OSError):
@@ -32,11 +32,11 @@ def living_supervisors(pool_id: str) -> set[int]:
             process = proc.read_process(pid) if is_own else None
             if process and process.name == SUPERVISOR_NAME and pool_id in proc.arguments(pid):
                 found[pid] = process.parent
-    return {pid for pid, parent in found.items() if parent not in found}  # not their own forks
+    return {pid for pid, parent in found.items() if parent not in found}  # without their forks
 
 
 class FileIdentity:
-    """Tells whether a path still leads to the file that it did."""
+    """Tells whether a path still leads to the same file as when this object was made."""
 
     def __init__(self, path: str) -> None:
         self._path = path

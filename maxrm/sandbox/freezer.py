@@ -1,7 +1,7 @@
 """Stops all the processes of a job and continues them, without their noticing.
 
 `stop` only sends SIGSTOP, so that an owner has the host at once. `settle` then traces each stopped
-process for a moment, to mend its interrupted calls and pause its timers. `thaw` undoes both, and
+process for a moment, to fix its interrupted calls and pause its timers. `thaw` undoes both, and
 discards the SIGCONT and SIGCHLD that a stop causes. A process that cannot be traced is stopped and
 continued as by Ctrl-Z and `fg`.
 """
@@ -24,10 +24,10 @@ from maxrm.system.linux.proc import Process
 from maxrm.system.linux.process_control import send_signal
 from maxrm.system.linux.ptrace import Call, Thread, TracedProcess, Tracer
 
-_MOST_ROUNDS = 3
+_MAX_ROUNDS = 3
 _PARENTS_S = 2.0  # for parents to stop before their children are told to
 _POLL_S = 0.0005
-_AT_REST = (b"T", b"t", b"Z", b"X")
+_STOPPED_OR_DEAD = (b"T", b"t", b"Z", b"X")
 
 
 class Pause(Struct):
@@ -56,7 +56,7 @@ class Freezer:
         return time.monotonic_ns() - self._still_since_ns if self._still_since_ns else 0
 
     def observe(self, members: list[Process]) -> None:
-        """Call it about once a second while the job runs, so that timeouts stay that precise."""
+        """Call this about once a second while the job runs. Timeouts are kept to that precision."""
         self._sleep_times.sample([process.pid for process in members])
 
     def stop(self, *, parents_first: bool = False) -> bool:
@@ -64,15 +64,17 @@ class Freezer:
 
         With `parents_first` it takes longer, but no parent is caught waiting for its `vfork`.
         """
-        told: set[int] = set()
+        signalled: set[int] = set()
         deadline = time.monotonic() + _PARENTS_S
         members = self.members()
         if self.pause is None:
             self.pause = Pause(stopped_by_job={p.pid for p in members if p.state == b"T"})
             self._stopped_at = time.monotonic()
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             parents = {process.parent for process in members}
-            fresh = [p for p in members if p.pid not in told and not _is_at_rest(p.pid)]
+            fresh = [
+                p for p in members if p.pid not in signalled and not _is_stopped_or_dead(p.pid)
+            ]
             if not fresh:
                 return True
             self._still_since_ns = None
@@ -81,30 +83,36 @@ class Freezer:
                 # A shell that saw its command stop would take the terminal back from it.
                 must_wait = process.pid in parents and (parents_first or _awaits_stop(process.pid))
                 _send_stop(process)
-                while must_wait and not _is_at_rest(process.pid) and time.monotonic() < deadline:
+                while (
+                    must_wait
+                    and not _is_stopped_or_dead(process.pid)
+                    and time.monotonic() < deadline
+                ):
                     time.sleep(_POLL_S)
-            told.update(process.pid for process in fresh)
+            signalled.update(process.pid for process in fresh)
             members = self.members()
         return False
 
     def settle(self, within_s: float) -> list[Process]:
-        """Mend the processes that have stopped. Returns those that have not, after that long."""
+        """Fix the calls and timers of stopped processes. Return those that do not stop in time."""
         deadline = time.monotonic() + within_s
         while True:
-            moving = [process for process in self.members() if not _is_at_rest(process.pid)]
-            if not moving or time.monotonic() >= deadline:
+            unstopped = [
+                process for process in self.members() if not _is_stopped_or_dead(process.pid)
+            ]
+            if not unstopped or time.monotonic() >= deadline:
                 break
             time.sleep(_POLL_S)
-        if not moving and self._still_since_ns is None:
+        if not unstopped and self._still_since_ns is None:
             self._still_since_ns = time.monotonic_ns()
         for process in self.members():
             if process.state == b"T" and self.pause:
                 with suppress(OSError):
                     self._settle(process, self.pause)
-        return moving
+        return unstopped
 
     def adopt(self, pause: Pause) -> None:
-        """Take on a job that was restored, and is stopped. The pause is that of its image."""
+        """Take over a job that was restored and is stopped. `pause` comes from its image."""
         self.pause = pause
         self._settled = {process.pid for process in self.members()}
         self._still_since_ns = time.monotonic_ns()
@@ -166,9 +174,9 @@ class Freezer:
 
 
 def wait_until_stopped(pid: int) -> None:
-    """A stopped process that has been traced needs a moment to stop again."""
+    """Wait for a stopped process to stop again, which takes a moment after it has been traced."""
     deadline = time.monotonic() + _PARENTS_S
-    while not _is_at_rest(pid) and time.monotonic() < deadline:
+    while not _is_stopped_or_dead(pid) and time.monotonic() < deadline:
         time.sleep(_POLL_S)
 
 
@@ -186,7 +194,7 @@ def _resume(process: TracedProcess, pause: Pause, has_zombies: bool) -> None:
 
 
 def _send_stop(process: Process) -> None:
-    """A signal to a thread is handled before those to its process, such as a child's SIGCHLD."""
+    """Send SIGSTOP to a thread, so that it is handled before a signal such as SIGCHLD."""
     # A thread that waits for a disk would not stop the others until it had its answer.
     threads = (proc.read_process(tid) for tid in proc.threads(process.pid))
     awake = (thread.pid for thread in threads if thread and thread.state in b"RS")
@@ -209,9 +217,9 @@ def _awaits_stop(pid: int) -> bool:
     return not ptrace.IS_SUPPORTED or bool(options and int(arguments[options], 16) & os.WUNTRACED)
 
 
-def _is_at_rest(pid: int) -> bool:
+def _is_stopped_or_dead(pid: int) -> bool:
     for tid in proc.threads(pid):
-        if (thread := proc.read_process(tid)) and thread.state not in _AT_REST:
+        if (thread := proc.read_process(tid)) and thread.state not in _STOPPED_OR_DEAD:
             return False
     return True
 

@@ -1,6 +1,6 @@
 """Makes a system call that a stop has interrupted go on as if nothing had happened.
 
-Linux restarts most calls by itself, with three exceptions that are mended here:
+Linux restarts most calls by itself, with three exceptions that are fixed here:
 
 - Some calls, such as `epoll_wait`, fail with EINTR. They are restarted.
 - `poll`, the sleeps and futex waits keep their deadline in the kernel, where a checkpoint loses

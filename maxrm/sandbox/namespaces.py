@@ -16,7 +16,7 @@ Clocks = tuple[int, int]  # CLOCK_MONOTONIC and CLOCK_BOOTTIME, in nanoseconds
 
 _LAST_PID = "/proc/sys/kernel/ns_last_pid"
 _GOLDEN_RATIO = 0.6180339887
-_proven = False
+_known_to_work = False
 
 
 def fork_init(folder: str | None = None) -> int:
@@ -24,17 +24,17 @@ def fork_init(folder: str | None = None) -> int:
 
     It keeps its user id and the host's clocks, and holds capabilities over those namespaces that
     any program it executes loses. The caller must have one thread. Raises SandboxError where
-    namespaces are refused. Only the first call waits to hear that the child has settled in; a
-    later child that cannot exits with 125.
+    namespaces are refused. Only the first call waits until the child has set them up; a
+    later child that fails to do so exits with 125.
 
     `folder` is a private one, for the copies of the system's files that `ssh` needs in there.
     """
-    global _proven
+    global _known_to_work
     uid, gid = os.geteuid(), os.getegid()
     # Root needs no user namespace, and in one would lose its access to others' files.
     flags = libc.CLONE_NEWPID | libc.CLONE_NEWNS | (libc.CLONE_NEWUSER if uid else 0)
     copies = ssh_config.copy_included_files(folder) if uid and folder else {}
-    report = () if _proven else os.pipe()
+    report = () if _known_to_work else os.pipe()
     try:
         pid = libc.fork_with(flags)
     except OSError as error:
@@ -42,11 +42,11 @@ def fork_init(folder: str | None = None) -> int:
             os.close(fd)
         raise SandboxError(_refusal(error.strerror)) from None
     if pid == 0:
-        _settle_or_exit(uid, gid, report)
+        _set_up_or_exit(uid, gid, report)
         ssh_config.mount_copies(copies)
     elif report:
-        _await_settling(pid, *report)
-        _proven = True
+        _await_setup(pid, *report)
+        _known_to_work = True
     return pid
 
 
@@ -54,7 +54,7 @@ def _refusal(cause: str | None) -> str:
     return f"this host does not allow the namespaces that checkpoints need ({cause})"
 
 
-def _settle_or_exit(uid: int, gid: int, report: tuple[int, ...]) -> None:
+def _set_up_or_exit(uid: int, gid: int, report: tuple[int, ...]) -> None:
     try:
         if uid:
             proc.write_setting("/proc/self/setgroups", "deny")
@@ -73,7 +73,7 @@ def _settle_or_exit(uid: int, gid: int, report: tuple[int, ...]) -> None:
         os.close(fd)
 
 
-def _await_settling(pid: int, reader: int, writer: int) -> None:
+def _await_setup(pid: int, reader: int, writer: int) -> None:
     os.close(writer)
     with open(reader, "rb") as pipe:
         cause = pipe.read().decode()
@@ -135,7 +135,7 @@ def resume_clocks(clocks: Clocks) -> None:
 
 
 def _kernel_clocks() -> Clocks:
-    """Offsets count from the kernel's own clocks, even inside another time namespace."""
+    """The clocks without any namespace's offsets. New offsets are relative to these."""
     offsets = _offsets("self")
     return time.monotonic_ns() - offsets[0], time.clock_gettime_ns(time.CLOCK_BOOTTIME) - offsets[1]
 

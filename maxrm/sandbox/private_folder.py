@@ -1,4 +1,4 @@
-"""A restored job's own /tmp or /dev/shm, through which it still reaches what the host's holds."""
+"""A restored job's private /tmp or /dev/shm. Links in it lead to what the host's folder holds."""
 
 import os
 from collections.abc import Collection

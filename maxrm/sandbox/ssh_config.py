@@ -38,12 +38,12 @@ def copy_included_files(folder: str) -> dict[str, str]:
 
 def mount_copies(copies: dict[str, str]) -> None:
     for path, copy in copies.items():
-        with suppress(OSError):  # only ssh would mind, and it says so itself
+        with suppress(OSError):  # only ssh is affected, and it prints its own error
             libc.bind_mount(copy, path)
 
 
 def _keep(folder: str, content: bytes) -> str:
-    """Copies are named by their content, as a new file in the place of one would unmount it."""
+    """Store a copy, named by its content, because replacing a mounted file would unmount it."""
     copy = os.path.join(folder, f"{zlib.crc32(content):08x}-{len(content)}")
     if not os.path.exists(copy) or os.path.getsize(copy) != len(content):
         os.makedirs(folder, 0o700, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Where a job's staged paths lie: with the submitter, and in the scratch folder."""
+"""Where a job's staged paths are, on the submitter's machine and in the scratch folder."""
 
 import os
 
@@ -10,7 +10,7 @@ def source_of(path: str, folder: str) -> str:
 
 
 def scratch_name(path: str, folder: str, dialect: str | None) -> str:
-    """Relative to the scratch folder, which "." names.
+    """The path relative to the scratch folder, or "." for that folder itself.
 
     A path inside the job's folder keeps its place. Any other keeps its last part alone, as every
     path does in HTCondor, where a final slash also means the folder's contents.
@@ -24,6 +24,6 @@ def scratch_name(path: str, folder: str, dialect: str | None) -> str:
 
 
 def implied_inputs(program: str | None, stdin: str | None) -> tuple[str, ...]:
-    """What is staged unasked, if it is a file: a program named as `./x`, and the job's stdin."""
+    """The files that are staged without being listed: a program named as `./x`, and stdin."""
     relative = program and "/" in program and not os.path.isabs(program)
     return tuple(path for path in (program if relative else None, stdin) if path)

@@ -21,7 +21,7 @@ def at_checkpoint(image: str) -> str:
 
 
 def scratch_path(job: str) -> str:
-    """The same on every host, as a restored job reopens its files by name."""
+    """The path is the same on every host, since a restored job reopens its files by name."""
     return f"{FOLDER}/scratch/{job}"
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import Refused
 from maxrm.staging import job_paths, names, trees
-from maxrm.staging.store import SEAL_NS, StagingStore
+from maxrm.staging.store import CONTENT_MTIME_NS, StagingStore
 from maxrm.system.linux.files import remove_folder
 from maxrm.wire import stored
 from maxrm.wire.messages.orders import Launch
@@ -24,14 +24,15 @@ class ScratchFolder:
     def __init__(self, state: str, job: str, attempt: int, launch: Launch) -> None:
         self.root = os.path.join(state, names.scratch_path(job))
         self.folder = os.path.join(self.root, "work")
-        self._note = os.path.join(self.root, "filled")  # which attempt, and from what tree
-        self.refuge = os.path.join(state, names.FOLDER, "unsent", f"{job}-{attempt}")
+        self._inputs_file = os.path.join(self.root, "filled")  # which attempt, and from what tree
+        self.unsent_path = os.path.join(state, names.FOLDER, "unsent", f"{job}-{attempt}")
         self._attempt = attempt
         self._launch = launch
         program = launch.command[0] if launch.script is None else None
         self._inputs = (*launch.stage_in, *job_paths.implied_inputs(program, launch.input))
 
     def moved_launch(self) -> Launch:
+        """The launch with its paths changed to those in the scratch folder."""
         launch = self._launch
 
         def log(path: str | None, name: str) -> str | None:
@@ -74,7 +75,7 @@ class ScratchFolder:
         """Make the folder afresh from `tree`. What differs from `inputs` will count as a result."""
         self.remove(whoever_filled=True)
         os.makedirs(self.folder)
-        stored.save(self._note, replace(inputs, attempt=self._attempt), sync=False)
+        stored.save(self._inputs_file, replace(inputs, attempt=self._attempt), sync=False)
         trees.lay_out(tree.entries, self.folder, store.copy_out)
         trees.lay_out(tree.logs, self.root, store.copy_out)
         for pattern in self._patterns():
@@ -82,7 +83,7 @@ class ScratchFolder:
                 os.makedirs(os.path.join(self.folder, parent), exist_ok=True)
 
     def inputs(self) -> Tree:
-        return stored.load(self._note, Tree)
+        return stored.load(self._inputs_file, Tree)
 
     def snapshot(self, store: StagingStore) -> Tree:
         """Everything in the folder, with its contents now in the store."""
@@ -105,16 +106,16 @@ class ScratchFolder:
         return replace(self._read(store, wanted, unchanged=True), missing=tuple(missing))
 
     def remove(self, *, whoever_filled: bool = False) -> None:
-        """Unless a later attempt has taken the folder over."""
+        """Remove the folder. By default it stays if a later attempt has taken it over."""
         with suppress(OSError):
             if not whoever_filled and self.inputs().attempt != self._attempt:
                 return
         remove_folder(self.root)
 
-    def shelter(self) -> None:
-        """Move the folder to `refuge`, which nothing tidies."""
-        os.makedirs(os.path.dirname(self.refuge), 0o700, exist_ok=True)
-        os.rename(self.root, self.refuge)
+    def move_to_unsent(self) -> None:
+        """Move the folder to `unsent_path`, which nothing tidies."""
+        os.makedirs(os.path.dirname(self.unsent_path), 0o700, exist_ok=True)
+        os.rename(self.root, self.unsent_path)
 
     def _name_of(self, path: str) -> str:
         return job_paths.scratch_name(path, self._launch.folder, self._launch.dialect)
@@ -136,7 +137,7 @@ class ScratchFolder:
                 same = before is not None and _is_unchanged(before, path, found)
                 if name != "." and (unchanged or not same):
                     known = replace(before, path=name) if before and same else None
-                    entries[name] = _take_in(store, path, found, name, known)
+                    entries[name] = _add_to_store(store, path, found, name, known)
                     trees.require_few(len(entries))
         return Tree(
             entries=tuple(entries.values()),
@@ -148,7 +149,7 @@ class ScratchFolder:
     def _logs(self, store: StagingStore) -> Iterable[TreeEntry]:
         for name in _LOGS:
             if os.path.exists(path := os.path.join(self.root, name)):
-                yield _take_in(store, path, os.stat(path), name, None)
+                yield _add_to_store(store, path, os.stat(path), name, None)
 
 
 def _is_unchanged(before: TreeEntry, path: str, found: os.stat_result) -> bool:
@@ -156,25 +157,25 @@ def _is_unchanged(before: TreeEntry, path: str, found: os.stat_result) -> bool:
         return stat.S_ISDIR(found.st_mode)
     if before.kind == "link":
         return stat.S_ISLNK(found.st_mode) and os.readlink(path) == before.content
-    mode, mtime_ns = (0o500, SEAL_NS) if before.shared else (before.mode, before.mtime_ns)
+    mode, mtime_ns = (0o500, CONTENT_MTIME_NS) if before.shared else (before.mode, before.mtime_ns)
     now = (found.st_mode, found.st_size, found.st_mtime_ns)
     return now == (stat.S_IFREG | mode, before.size, mtime_ns)
 
 
-def _take_in(
+def _add_to_store(
     store: StagingStore, path: str, found: os.stat_result, name: str, known: TreeEntry | None
 ) -> TreeEntry:
     try:
         entry = known or trees.describe(path, found, name)
         if entry.kind == "file":
-            store.take_in(path, entry)
+            store.add_file(path, entry)
     except PermissionError:
         raise Refused(f"the job left {name} unreadable") from None
     return entry
 
 
 def hold_scratch(state: str) -> int:
-    """Keep `clear_scratch` off for as long as the returned descriptor is open."""
+    """Keep `clear_scratch` from running for as long as the returned descriptor is open."""
     folder = os.path.join(state, names.scratch_path(""))
     os.makedirs(folder, 0o700, exist_ok=True)
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -185,15 +186,15 @@ def hold_scratch(state: str) -> int:
 def clear_scratch(state: str) -> None:
     """Remove what dead supervisors have left, unless a staged attempt is alive."""
     folder = os.path.join(state, names.scratch_path(""))
-    doomed = []
+    renamed = []
     with suppress(OSError):
         fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for name in os.listdir(folder):  # renaming is quick, and a supervisor may be waiting
-                doomed.append(os.path.join(folder, f".{os.urandom(6).hex()}"))
-                os.rename(os.path.join(folder, name), doomed[-1])
+                renamed.append(os.path.join(folder, f".{os.urandom(6).hex()}"))
+                os.rename(os.path.join(folder, name), renamed[-1])
         finally:
             os.close(fd)
-    for path in doomed:
+    for path in renamed:
         remove_folder(path)

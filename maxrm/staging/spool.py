@@ -1,4 +1,4 @@
-"""The Spool service: a store, as the other end of a conversation."""
+"""The spool service, which answers requests for a store over a channel."""
 
 from msgspec.structs import replace
 
@@ -11,36 +11,36 @@ from maxrm.wire.messages import staging as wire
 from maxrm.wire.messages.streams import Stored
 
 
-def serve_spool(talk: BlockingChannel, state: str) -> None:
-    """Answers for the store in a user's state folder, until the conversation breaks."""
+def serve_spool(channel: BlockingChannel, state: str) -> None:
+    """Serve the store in a user's state folder, until the channel breaks."""
     store = StagingStore(state)
     while True:
-        match request := talk.receive(object):
+        match request := channel.receive(object):
             case wire.PutTree():
                 store.tidy_if_short()
                 with store.in_use():
-                    accept_tree(talk, store, request)
+                    accept_tree(channel, store, request)
             case wire.GetTree():
                 tree = store.load(request.name)
                 if tree and request.under is not None:
                     tree = replace(tree, entries=select(tree.entries, request.under))
-                talk.send(wire.FoundTree(tree))
+                channel.send(wire.FoundTree(tree))
             case wire.Wanted():
-                talk.send_stream(read_files(map(store.path_of, request.contents)))
+                channel.send_stream(read_files(map(store.path_of, request.contents)))
             case wire.DropTrees():
                 for name in request.names:
                     store.drop(name)
                 store.tidy()
-                talk.send(Stored())
+                channel.send(Stored())
             case wire.Tidy():
                 if request.live is not None:
                     store.release(set(request.live))
                 clear_scratch(state)
                 store.tidy()
-                talk.send(Stored())
+                channel.send(Stored())
 
 
-def accept_tree(talk: BlockingChannel, store: StagingStore, request: wire.PutTree) -> None:
-    store.pull(talk, request.tree)
+def accept_tree(channel: BlockingChannel, store: StagingStore, request: wire.PutTree) -> None:
+    store.pull(channel, request.tree)
     store.save(request.name, request.tree)
-    talk.send(Stored())
+    channel.send(Stored())

@@ -22,14 +22,14 @@ from maxrm.wire import stored
 from maxrm.wire.channels.blocking import BlockingChannel
 from maxrm.wire.messages.staging import Tree, TreeEntry
 
-UNUSED_S = 86_400.0  # then a content that no tree needs, or the inputs of ended jobs, go
-# Every content has this date. A job that writes to a shared one gives itself away by changing it.
-SEAL_NS = 10**18
+UNUSED_S = 86_400.0  # unused contents, and the inputs of ended jobs, are removed after this
+# Every content has this date, so a job's write to a shared content shows as a changed date.
+CONTENT_MTIME_NS = 10**18
 
 _NAME = re.compile(r"\w[\w.@-]*/\w[\w.@-]*", re.ASCII)
 _CONTENT = re.compile(r"[0-9a-f]{64}")
 _RELEASED = ".released"
-_SPARE_BYTES = 16 * 1024 * 1024
+_RESERVE_BYTES = 16 * 1024 * 1024
 _FICLONE = 0x40049409
 
 
@@ -44,13 +44,13 @@ class StagingStore:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Nothing is tidied away meanwhile."""
+        """Keep `tidy` from running during the block."""
         with flocked(self._root, fcntl.LOCK_SH):
             yield
 
     @contextmanager
     def pulling(self) -> Iterator[None]:
-        """One process at a time."""
+        """Let only one process at a time into the block."""
         with flocked(self._contents, fcntl.LOCK_EX):
             yield
 
@@ -59,19 +59,19 @@ class StagingStore:
             raise InvalidInput(f"{content!r} is not the hash of a staged file")
         return os.path.join(self._contents, content)
 
-    def lacking(self, sizes: dict[str, int]) -> dict[str, int]:
-        """Those contents that are not here intact. The others count as just used."""
+    def missing_contents(self, sizes: dict[str, int]) -> dict[str, int]:
+        """The contents that are absent or damaged here. The others are marked as just used."""
         return {content: size for content, size in sizes.items() if not self._touch(content, size)}
 
-    def pull(self, talk: BlockingChannel, tree: Tree) -> None:
-        """Get what is lacking of a tree's contents from the other end."""
-        sizes = self.lacking(tree.contents())
+    def pull(self, channel: BlockingChannel, tree: Tree) -> None:
+        """Fetch the missing contents of a tree from the other end of the channel."""
+        sizes = self.missing_contents(tree.contents())
         self._require_room(sum(sizes.values()))
-        self._add(sizes, ask_for(talk, sizes))
+        self._add(sizes, ask_for(channel, sizes))
 
-    def take_in(self, path: str, entry: TreeEntry) -> None:
-        """Copy a file of this host, which `entry` describes."""
-        sizes = self.lacking({entry.content: entry.size})
+    def add_file(self, path: str, entry: TreeEntry) -> None:
+        """Copy in a local file, which `entry` describes."""
+        sizes = self.missing_contents({entry.content: entry.size})
         if sizes:
             self._require_room(entry.size)
             self._add(sizes, Contents(read_files([path])))
@@ -110,11 +110,11 @@ class StagingStore:
             os.unlink(self._tree_path(name))
             for content in tree.contents():
                 with suppress(FileNotFoundError):
-                    if os.stat(self.path_of(content)).st_mtime_ns == SEAL_NS:
-                        os.utime(self.path_of(content), ns=(0, SEAL_NS))
+                    if os.stat(self.path_of(content)).st_mtime_ns == CONTENT_MTIME_NS:
+                        os.utime(self.path_of(content), ns=(0, CONTENT_MTIME_NS))
 
     def release(self, live: Collection[str]) -> None:
-        """Start the countdown of every spool but these."""
+        """Mark every spool except those in `live` as unused. `tidy` removes it after UNUSED_S."""
         for group in set(os.listdir(self._trees)) - {"images"}:
             mark = os.path.join(self._trees, group, _RELEASED)
             with suppress(FileNotFoundError, FileExistsError):
@@ -124,7 +124,7 @@ class StagingStore:
                     os.close(os.open(mark, os.O_CREAT | os.O_EXCL, 0o600))
 
     def tidy_if_short(self) -> None:
-        if self._short_bytes() > 0:
+        if self._shortfall_bytes() > 0:
             self.tidy()
 
     def tidy(self, now: float | None = None) -> None:
@@ -135,16 +135,16 @@ class StagingStore:
                 needed = {content for tree in self._kept_trees(now) for content in tree.contents()}
             except MaxrmError:
                 return  # a tree that cannot be read may need anything
-            short_bytes = self._short_bytes()
-            spare = [entry for entry in os.scandir(self._contents) if entry.name not in needed]
-            for entry in sorted(spare, key=lambda entry: entry.stat().st_atime):
+            shortfall_bytes = self._shortfall_bytes()
+            unneeded = [entry for entry in os.scandir(self._contents) if entry.name not in needed]
+            for entry in sorted(unneeded, key=lambda entry: entry.stat().st_atime):
                 found = entry.stat()
                 old = now - found.st_atime > UNUSED_S or entry.name.startswith(".")
-                if found.st_nlink == 1 and (old or short_bytes > 0):
+                if found.st_nlink == 1 and (old or shortfall_bytes > 0):
                     os.unlink(entry.path)
-                    short_bytes -= found.st_size
+                    shortfall_bytes -= found.st_size
 
-    def _short_bytes(self) -> int:
+    def _shortfall_bytes(self) -> int:
         """How far the disk is from having a tenth free."""
         disk = shutil.disk_usage(self._root)
         return disk.total // 10 - disk.free
@@ -169,21 +169,21 @@ class StagingStore:
     def _add(self, sizes: dict[str, int], contents: Contents) -> None:
         for content, size in sizes.items():
             write = partial(contents.write_next, content, size)
-            replace_file(self.path_of(content), 0o500, SEAL_NS, write)
+            replace_file(self.path_of(content), 0o500, CONTENT_MTIME_NS, write)
         contents.finish()
 
     def _touch(self, content: str, size: int) -> bool:
         path = self.path_of(content)
         with suppress(FileNotFoundError):
             found = os.stat(path)
-            if (found.st_size, found.st_mtime_ns) == (size, SEAL_NS):
-                os.utime(path, ns=(time.time_ns(), SEAL_NS))
+            if (found.st_size, found.st_mtime_ns) == (size, CONTENT_MTIME_NS):
+                os.utime(path, ns=(time.time_ns(), CONTENT_MTIME_NS))
                 return True
         return False
 
     def _require_room(self, size: int) -> None:
         free = shutil.disk_usage(self._root).free
-        if size and free < size + _SPARE_BYTES:
+        if size and free < size + _RESERVE_BYTES:
             raise Refused(
                 f"{self._root} on {os.uname().nodename} has {free >> 20} MiB free, too little for "
                 f'{(size >> 20) + 1} MiB of staged files; make room, or move <state dir="..."/>'

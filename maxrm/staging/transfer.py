@@ -1,4 +1,4 @@
-"""Sends trees over a conversation: only the contents that the other end lacks, each checked."""
+"""Sends trees over a channel. Only missing contents are sent, and each is checked on arrival."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from maxrm.wire.messages.streams import Stored
 
 
 def read_files(paths: Iterable[str]) -> Iterator[bytes]:
-    """The files' bytes on end. Small ones share a piece, as each piece is acknowledged."""
+    """The files' bytes, one after another. Small files share a piece, as each is acknowledged."""
     piece = b""
     for path in paths:
         with open(path, "rb") as file:
@@ -26,14 +26,14 @@ def read_files(paths: Iterable[str]) -> Iterator[bytes]:
 
 
 class Contents:
-    """Cuts what `read_files` gave back into files."""
+    """Splits the stream from `read_files` into files again."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)
         self._rest = memoryview(b"")
 
     def write_next(self, content: str, size: int, file: BinaryIO) -> None:
-        """Durably. Raises Refused if the bytes are not those that were announced."""
+        """Write and sync the next file. Raises Refused if its hash is not `content`."""
         digest = hashlib.sha256()
         while size and (self._rest or self._refill()):
             part, self._rest = self._rest[:size], self._rest[size:]
@@ -54,18 +54,22 @@ class Contents:
         return bool(self._rest)
 
 
-def put_tree(talk: BlockingChannel, name: str, tree: Tree, path_of: Callable[[str], str]) -> None:
+def put_tree(
+    channel: BlockingChannel, name: str, tree: Tree, path_of: Callable[[str], str]
+) -> None:
     """Have the other end keep a tree. `path_of` finds each of its contents here."""
-    talk.send(PutTree(name, tree))
-    talk.send_stream(read_files(map(path_of, talk.receive(Wanted).contents)))
-    talk.receive(Stored)
+    channel.send(PutTree(name, tree))
+    channel.send_stream(read_files(map(path_of, channel.receive(Wanted).contents)))
+    channel.receive(Stored)
 
 
-def get_tree(talk: BlockingChannel, name: str, under: tuple[str, ...] | None = None) -> Tree | None:
-    talk.send(GetTree(name, under))
-    return talk.receive(FoundTree).tree
+def get_tree(
+    channel: BlockingChannel, name: str, under: tuple[str, ...] | None = None
+) -> Tree | None:
+    channel.send(GetTree(name, under))
+    return channel.receive(FoundTree).tree
 
 
-def ask_for(talk: BlockingChannel, contents: Iterable[str]) -> Contents:
-    talk.send(Wanted(tuple(contents)))
-    return Contents(talk.receive_stream())
+def ask_for(channel: BlockingChannel, contents: Iterable[str]) -> Contents:
+    channel.send(Wanted(tuple(contents)))
+    return Contents(channel.receive_stream())

@@ -1,4 +1,4 @@
-"""Between files on disk and the entries that describe them."""
+"""Describes files on disk as the entries of a tree, and creates files from such entries."""
 
 import hashlib
 import os
@@ -46,7 +46,7 @@ def walk(
 
 
 def describe(path: str, found: os.stat_result, name: str) -> TreeEntry:
-    """The entry, called `name`, of what `walk` found. A file is read."""
+    """Make an entry called `name` for a result of `walk`. A file is read for its hash."""
     mode = stat.S_IMODE(found.st_mode) & 0o777
     if stat.S_ISDIR(found.st_mode):
         return TreeEntry(name, "folder", mode)
@@ -89,7 +89,7 @@ def place_of(entry: TreeEntry, root: str) -> str:
 
 
 def replace_file(path: str, mode: int, mtime_ns: int, write: Callable[[BinaryIO], object]) -> None:
-    """The file is whole, or as it was. `write` syncs it, if that is wanted."""
+    """Write a file atomically, with this mode and date. `write` syncs it, if that is wanted."""
     try:
         with atomic_writer(path, sync=False) as file:
             write(file)

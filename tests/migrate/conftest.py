@@ -23,23 +23,23 @@ _OWN_FOLDERS = """
 class Supervisor:
     """The other end of supervisor.py."""
 
-    def __init__(self, desk, prefix=(), host=None, program=None, **how):
+    def __init__(self, user, prefix=(), host=None, program=None, **how):
         """Unless a `host` is named, it gets a /tmp and a /dev/shm that nobody has used."""
-        attempt = str(len(desk.supervisors) + 1)
-        self.host = desk.host(host or attempt)
+        attempt = str(len(user.supervisors) + 1)
+        self.host = user.host(host or attempt)
         self.remarks = []
         command = [
-            *desk.as_user(**how),
+            *user.as_user(**how),
             sys.executable,
-            program or desk.program,
-            desk.folder,
+            program or user.program,
+            user.folder,
             attempt,
         ]
         own_host = ["unshare", "-mi", "sh", "-c", _OWN_FOLDERS, self.host] * (os.geteuid() == 0)
         self.process = subprocess.Popen(
             [*own_host, *prefix, *command],
-            cwd=desk.folder,
-            env=desk.environment,
+            cwd=user.folder,
+            env=user.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -162,12 +162,12 @@ def checkpoints_work():
 
 
 @pytest.fixture
-def desk(checkpoints_work):
-    folder = Path(tempfile.mkdtemp(prefix="maxrm-desk-", dir="/var/tmp"))
+def user(checkpoints_work):
+    folder = Path(tempfile.mkdtemp(prefix="maxrm-user-", dir="/var/tmp"))
     os.chown(folder, UID, -1)
-    desk = UserFolder(folder)
-    yield desk
-    for supervisor in desk.supervisors:
+    user = UserFolder(folder)
+    yield user
+    for supervisor in user.supervisors:
         supervisor.end()
     shutil.rmtree(folder)
 

@@ -7,20 +7,20 @@ import pytest
 from maxrm.migrate.probe import namespace_advice
 
 
-def probe(desk, *prefix, **variables):
+def probe(user, *prefix, **variables):
     command = [*prefix, sys.executable, "-m", "maxrm.migrate.probe"]
-    environment = desk.environment | {"TMPDIR": str(desk.folder)} | variables
-    found = subprocess.check_output([*desk.as_user(), *command], env=environment, cwd="/")
-    assert not list(desk.folder.glob("maxrm-*"))
+    environment = user.environment | {"TMPDIR": str(user.folder)} | variables
+    found = subprocess.check_output([*user.as_user(), *command], env=environment, cwd="/")
+    assert not list(user.folder.glob("maxrm-*"))
     return json.loads(found)
 
 
-def test_a_good_host_passes_and_needs_no_remedy(desk):
-    assert probe(desk) == {"problem": None, "remedy": ""}
+def test_a_good_host_passes_and_needs_no_remedy(user):
+    assert probe(user) == {"problem": None, "remedy": ""}
 
 
-def test_a_host_without_criu_is_told_how_to_get_one(desk):
-    found = probe(desk, MAXRM_CRIU="")
+def test_a_host_without_criu_is_told_how_to_get_one(user):
+    found = probe(user, MAXRM_CRIU="")
     assert found["problem"] == "CRIU is not installed on this host"
     assert "build-criu" in found["remedy"] or "ppa:criu" in found["remedy"]
 
@@ -32,17 +32,17 @@ def test_a_host_without_criu_is_told_how_to_get_one(desk):
         "criu: unrecognized option --unprivileged",
     ],
 )
-def test_a_criu_that_is_too_old_is_named(desk, said):
-    desk.write("criu", f"#!/bin/sh\necho '{said}' >&2; exit 1\n")
-    (desk.folder / "criu").chmod(0o755)
-    found = probe(desk, MAXRM_CRIU=str(desk.folder / "criu"))
+def test_a_criu_that_is_too_old_is_named(user, said):
+    user.write("criu", f"#!/bin/sh\necho '{said}' >&2; exit 1\n")
+    (user.folder / "criu").chmod(0o755)
+    found = probe(user, MAXRM_CRIU=str(user.folder / "criu"))
     assert found["problem"] == "this host's CRIU is too old for its kernel"
     assert "criu" in found["remedy"]
 
 
-def test_a_host_with_namespaces_switched_off_is_told_the_switch(desk):
+def test_a_host_with_namespaces_switched_off_is_told_the_switch(user):
     off = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'
-    found = probe(desk, "unshare", "-Uc", "--keep-caps", "sh", "-c", off, "sh")
+    found = probe(user, "unshare", "-Uc", "--keep-caps", "sh", "-c", off, "sh")
     assert found["problem"] == "user namespaces are switched off on this host"
     assert "user.max_user_namespaces=15000" in found["remedy"]
 

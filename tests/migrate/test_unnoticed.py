@@ -55,67 +55,67 @@ int main() {{
 )
 
 
-def freeze(desk, job):
+def freeze(user, job):
     job.call("freeze")
     job.call("thaw")
     return job
 
 
-def save(desk, job):
+def save(user, job):
     job.dump(f"image-{time.monotonic_ns()}")
     job.call("thaw")
     return job
 
 
-def refuse(desk, job):
+def refuse(user, job):
     # The cap is only found to be too low once CRIU has run.
     assert "cap" in job.refusal(cap_mib=1)
     job.call("thaw")
     return job
 
 
-def move(desk, job):
-    return desk.move(job)
+def move(user, job):
+    return user.move(job)
 
 
 each_disturbance = pytest.mark.parametrize("disturb", [freeze, save, move])
 
 
 @pytest.mark.parametrize("disturb", [freeze, save, refuse, move])
-def test_no_wait_is_cut_short(desk, disturb):
-    job = desk.start(desk.compile("waiters", WAITERS))
-    assert disturb(desk, disturb(desk, job)).call("wait") == 0
-    assert desk.log == "ready\ndone\n"
+def test_no_wait_is_cut_short(user, disturb):
+    job = user.start(user.compile("waiters", WAITERS))
+    assert disturb(user, disturb(user, job)).call("wait") == 0
+    assert user.log == "ready\ndone\n"
 
 
 @pytest.mark.parametrize("name", ["sleep", "usleep", "poll", "epoll", "futex"])
-def test_a_wait_that_is_longer_than_the_time_between_freezes_still_ends(desk, name):
+def test_a_wait_that_is_longer_than_the_time_between_freezes_still_ends(user, name):
     main = f'int main() {{ puts("ready"); fflush(stdout); printf("got %d\\n", {WAITS[name]}); }}'
-    job = desk.start(desk.compile("waiter", f"{HEADERS} struct timespec three = {{3, 0}}; {main}"))
+    job = user.start(user.compile("waiter", f"{HEADERS} struct timespec three = {{3, 0}}; {main}"))
 
     def has_ended():
         for _ in range(2):
             time.sleep(0.25)
             job.call("observe")
-        freeze(desk, job)
-        return "got" in desk.log
+        freeze(user, job)
+        return "got" in user.log
 
     eventually(has_ended, "the wait to end")
-    assert desk.log == "ready\ngot 1\n"
+    assert user.log == "ready\ngot 1\n"
 
 
-def test_a_wait_that_somebody_else_had_stopped_is_not_cut_short_by_a_move(desk):
+def test_a_wait_that_somebody_else_had_stopped_is_not_cut_short_by_a_move(user):
     main = 'int main() { puts("ready"); fflush(stdout); return sleep(3); }'
-    job = desk.start(desk.compile("sleeper", HEADERS + main))
+    job = user.start(user.compile("sleeper", HEADERS + main))
     job.call("signal", signal.SIGSTOP)
     eventually(lambda: job.call("states") == ["T"])
     job.call("signal", signal.SIGCONT)
     eventually(lambda: job.call("states") == ["S"])
-    assert desk.move(job).call("wait") == 0
+    assert user.move(job).call("wait") == 0
 
 
 @each_disturbance
-def test_no_handler_runs_for_the_stop_or_the_continuation(desk, disturb):
+def test_no_handler_runs_for_the_stop_or_the_continuation(user, disturb):
     code = """
 import signal, subprocess
 for number in (signal.SIGCONT, signal.SIGCHLD):
@@ -124,26 +124,26 @@ child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
 print("ready"); input(); print("closing")
 child.communicate()
 """
-    assert disturb(desk, disturb(desk, desk.python(code))).finish() == 0
-    assert desk.log == "ready\nclosing\nSIGCHLD\n"
+    assert disturb(user, disturb(user, user.python(code))).finish() == 0
+    assert user.log == "ready\nclosing\nSIGCHLD\n"
 
 
 @pytest.mark.parametrize("moves", [False, True])
-def test_a_signal_that_came_meanwhile_still_interrupts_a_wait(desk, moves):
+def test_a_signal_that_came_meanwhile_still_interrupts_a_wait(user, moves):
     main = """
         void nothing(int _) {}
         int main() { signal(SIGUSR1, nothing); puts("ready"); fflush(stdout); return pause() + 8; }
     """
-    job = desk.start(desk.compile("pauser", HEADERS + main))
+    job = user.start(user.compile("pauser", HEADERS + main))
     eventually(lambda: job.call("states") == ["S"])
     job.dump()
-    job = desk.restore() if moves else job
+    job = user.restore() if moves else job
     job.call("signal", signal.SIGUSR1)
     assert job.finish() == 7
 
 
 @each_disturbance
-def test_a_long_write_and_a_long_receive_transfer_everything(desk, disturb):
+def test_a_long_write_and_a_long_receive_transfer_everything(user, disturb):
     main = """
         char sent[3000000], got[sizeof sent];
         int main() {
@@ -160,8 +160,8 @@ def test_a_long_write_and_a_long_receive_transfer_everything(desk, disturb):
             return 2 * !!bcmp(sent, got, sizeof sent);
         }
     """
-    job = desk.start(desk.compile("transfers", HEADERS + main))
-    assert disturb(desk, disturb(desk, job)).finish() == 0
+    job = user.start(user.compile("transfers", HEADERS + main))
+    assert disturb(user, disturb(user, job)).finish() == 0
 
 
 @pytest.mark.parametrize("moves", [False, True])
@@ -174,43 +174,43 @@ def test_a_long_write_and_a_long_receive_transfer_everything(desk, disturb):
     ],
     ids=["timeout", "alarm", "sleep"],
 )
-def test_a_freeze_does_not_use_up_a_timeout(desk, command, moves):
-    job = desk.start(*command)
+def test_a_freeze_does_not_use_up_a_timeout(user, command, moves):
+    job = user.start(*command)
     job.call("freeze")
     time.sleep(3.2)
-    job = desk.move(job) if moves else freeze(desk, job)
+    job = user.move(job) if moves else freeze(user, job)
     time.sleep(0.2)
     assert job.finish() == 0
 
 
 @each_disturbance
-def test_a_timeout_still_expires(desk, disturb):
-    job = desk.start("timeout", "2", "sh", "-c", "echo ready; read x")
-    assert disturb(desk, job).call("wait") == 124
+def test_a_timeout_still_expires(user, disturb):
+    job = user.start("timeout", "2", "sh", "-c", "echo ready; read x")
+    assert disturb(user, job).call("wait") == 124
 
 
-def test_the_monotonic_clock_of_a_job_that_moves_leaves_out_its_freeze(desk):
+def test_the_monotonic_clock_of_a_job_that_moves_leaves_out_its_freeze(user):
     code = """
 import time
 wall, steady = time.time(), time.monotonic()
 print("ready"); input()
 exit((time.time() - wall) - (time.monotonic() - steady) < 2)
 """
-    job = desk.python(code)
+    job = user.python(code)
     job.call("freeze")
     time.sleep(2.1)
-    assert desk.move(job).finish() == 0
+    assert user.move(job).finish() == 0
 
 
 @each_disturbance
-def test_a_process_that_the_job_has_stopped_stays_stopped(desk, disturb):
+def test_a_process_that_the_job_has_stopped_stays_stopped(user, disturb):
     script = (
         "sleep 600 & sleep 0.1; kill -STOP $!; sleep 0.1; echo ready; read x; cat /proc/$!/stat"
     )
-    assert disturb(desk, desk.start("sh", "-c", script)).finish() == 0
-    assert "(sleep) T" in desk.log
+    assert disturb(user, user.start("sh", "-c", script)).finish() == 0
+    assert "(sleep) T" in user.log
 
 
-def test_a_process_that_is_to_die_with_its_parent_survives_a_move(desk):
+def test_a_process_that_is_to_die_with_its_parent_survives_a_move(user):
     code = "import ctypes; ctypes.CDLL(None).prctl(1, 9, 0, 0, 0); print('ready'); input()"
-    assert desk.move(desk.python(code)).finish() == 0
+    assert user.move(user.python(code)).finish() == 0

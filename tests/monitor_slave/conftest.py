@@ -6,8 +6,8 @@ from tests.monitor_slave.harness import MonitoredHost
 
 
 @pytest.fixture
-def make_station(make_rig):
-    """`make_station(idle_s=, cpu_percent=, **host_config)` monitors a new host, or `on`."""
+def monitor_host(make_rig):
+    """`monitor_host(idle_s=, cpu_percent=, **host_config)` monitors a new host, or `on`."""
     with contextlib.ExitStack() as stack:
 
         def make(on=None, **options):

@@ -56,7 +56,7 @@ def deployments(schedulers, hosts, *, embedded=False, rules=None):
 
 
 class FeedRecorder:
-    """A MonitorFeed, driven by a thread, and all that it has said."""
+    """A MonitorFeed, driven by a thread, and all that it has reported."""
 
     def __init__(self, deployment):
         self._context = Context()
@@ -141,11 +141,11 @@ class MonitoredHost:
         """A pool of this host, started and followed. The hosts share CPUs, so load is off."""
         rules = OwnerConfig(idle_s=idle_s, cpu_percent=cpu_percent)
         hosts = [HostConfig(name=host.name, **config)]
-        station = cls(host, deployments({host.name: host.ip}, hosts, rules=rules)[host.name])
-        station.start_master()
-        station.start_slave()
-        station.follow()
-        return station
+        monitored = cls(host, deployments({host.name: host.ip}, hosts, rules=rules)[host.name])
+        monitored.start_master()
+        monitored.start_slave()
+        monitored.follow()
+        return monitored
 
     def __enter__(self):
         return self

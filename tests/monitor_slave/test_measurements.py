@@ -48,26 +48,26 @@ def power_supply(host, **supplies):
     return host.path("/sys/class/power_supply")
 
 
-def test_a_host_reports_what_it_is_and_how_it_is(make_station):
-    station = make_station()
-    sample = eventually(lambda: (s := station.reports("absent")).latency_ms and s)
-    found = station.follower.facts["ws1"]
-    assert (found.ip, found.os, found.arch) == (station.host.ip, "Linux", platform.machine())
+def test_a_host_reports_what_it_is_and_how_it_is(monitor_host):
+    monitored = monitor_host()
+    sample = eventually(lambda: (s := monitored.reports("absent")).latency_ms and s)
+    found = monitored.follower.facts["ws1"]
+    assert (found.ip, found.os, found.arch) == (monitored.host.ip, "Linux", platform.machine())
     assert (found.cpus, found.mac) == (len(os.sched_getaffinity(0)), "02:00:00:00:00:0b")
     assert found.memory_mib == psutil.virtual_memory().total >> 20
     assert sample.disk_free_mib > 0 and 0 < sample.memory_percent < 100
     assert 3 <= sample.processes < 20
     assert sample.network_mbit_s + sample.network_free_mbit_s == pytest.approx(10_000)
-    eventually(lambda: "CRIU" in station.follower.facts["ws1"].checkpoint_problem)
-    libraries = " ".join(each.path for each in psutil.Process(station.slave.pid).memory_maps())
+    eventually(lambda: "CRIU" in monitored.follower.facts["ws1"].checkpoint_problem)
+    libraries = " ".join(each.path for each in psutil.Process(monitored.slave.pid).memory_maps())
     assert "psutil" in libraries
     assert not any(name in libraries for name in ("numpy", "scipy", "cryptography", "Qt"))
 
 
-def test_typing_on_a_terminal_is_the_owner_but_a_jobs_terminal_and_plain_ssh_are_not(make_station):
-    station = make_station(idle_s=600)
-    host, guest = station.host, station.guest()
-    station.guest("sh", "-c", f"sleep 0.1; exec {sys.executable} -c '{TYPIST}'", job="8")
+def test_typing_on_a_terminal_is_the_owner_but_a_jobs_terminal_and_plain_ssh_are_not(monitor_host):
+    monitored = monitor_host(idle_s=600)
+    host, guest = monitored.host, monitored.guest()
+    monitored.guest("sh", "-c", f"sleep 0.1; exec {sys.executable} -c '{TYPIST}'", job="8")
     host.spawn("ssh", "ws1", "sleep 600")
     eventually(lambda: host.path("/dev/pts/0").exists() and host.processes("sleep 600"))
     heard = len(guest.lines)
@@ -78,38 +78,40 @@ def test_typing_on_a_terminal_is_the_owner_but_a_jobs_terminal_and_plain_ssh_are
     assert guest.told("freeze", "owner")["reason"] == "input on the terminal pts/1"
     os.utime(host.path("/dev/pts/1"), (time.time() - 700,) * 2)
     guest.told("run")
-    assert 690 < station.reports("absent", sensor="terminal").idle_s < 800
+    assert 690 < monitored.reports("absent", sensor="terminal").idle_s < 800
     person.write_line("ls")
     guest.told("freeze", "owner")
-    station.configure()
-    station.reports("present", users=("owner",))
+    monitored.configure()
+    monitored.reports("present", users=("owner",))
     person.close()
     guest.told("run")
     host.spawn(sys.executable, "-c", "import os, time; os.openpty(); time.sleep(600)", user="bob")
     guest.told("freeze", "owner")
 
 
-def test_a_jobs_own_x_server_is_no_desktop(make_station):
-    station = make_station(idle_s=600)
-    station.guest("Xvfb", ":3", "-noreset", "-screen", "0", "64x64x8")
-    eventually(lambda: ".X11-unix/X3" in station.host.sh("ss -lx"), "the job's X server")
-    eventually(lambda: station.measure_again().guest_memory_mib > 0, "a scan")
-    station.measure_again()
-    assert (station.status().state, station.status().sensor) == ("absent", "terminal")
+def test_a_jobs_own_x_server_is_no_desktop(monitor_host):
+    monitored = monitor_host(idle_s=600)
+    monitored.guest("Xvfb", ":3", "-noreset", "-screen", "0", "64x64x8")
+    eventually(lambda: ".X11-unix/X3" in monitored.host.sh("ss -lx"), "the job's X server")
+    eventually(lambda: monitored.measure_again().guest_memory_mib > 0, "a scan")
+    monitored.measure_again()
+    assert (monitored.status().state, monitored.status().sensor) == ("absent", "terminal")
 
 
-def test_work_that_is_not_a_guests_means_an_owner(make_station):
-    station = make_station(cpu_percent=0.5)
-    station.host.spawn(
+def test_work_that_is_not_a_guests_means_an_owner(monitor_host):
+    monitored = monitor_host(cpu_percent=0.5)
+    monitored.host.spawn(
         "sh",
         "-c",
         "while :; do sleep 0.02; head -c 5M /dev/zero | md5sum; done",
         user="owner",
         stdout=subprocess.DEVNULL,
     )
-    eventually(lambda: "uses the CPU" in station.measure_again().reason)
-    station.configure(owner=replace(station.deployment.config.owner, idle_s=600, cpu_percent=None))
-    station.reports("absent", timeout=30)
+    eventually(lambda: "uses the CPU" in monitored.measure_again().reason)
+    monitored.configure(
+        owner=replace(monitored.deployment.config.owner, idle_s=600, cpu_percent=None)
+    )
+    monitored.reports("absent", timeout=30)
 
 
 def test_a_guests_cpu_time_and_memory_are_told_apart_short_lived_children_included():
@@ -130,37 +132,37 @@ def test_a_guests_cpu_time_and_memory_are_told_apart_short_lived_children_includ
     assert load.owner_cpu_percent <= load.cpu_percent - load.guests.cpu_percent + 0.2
 
 
-def test_guests_leave_when_memory_is_short(host, make_station):
+def test_guests_leave_when_memory_is_short(host, monitor_host):
     real = host.path("/proc/meminfo").read_text()
     host.run("mount", "--bind", host.rig.write("meminfo", real), "/proc/meminfo", user="root")
-    station = make_station(host)
-    guest = station.guest()
+    monitored = monitor_host(host)
+    guest = monitored.guest()
     guest.told("run")
     with open(host.rig.home() / "meminfo", "a") as meminfo:
         meminfo.write("MemAvailable: 1024 kB\n")
     guest.told("leave", "memory")
-    station.reports("present", "short of memory")
+    monitored.reports("present", "short of memory")
 
 
-def test_a_host_on_battery_is_not_lent_whatever_its_mouse_runs_on(host, make_station):
+def test_a_host_on_battery_is_not_lent_whatever_its_mouse_runs_on(host, monitor_host):
     mouse = {"type": "Battery", "scope": "Device", "status": "Discharging"}
     supplies = power_supply(host, mouse=mouse, BAT0={"type": "Battery", "status": "Full"})
-    station = make_station(host)
-    station.reports("absent")
+    monitored = monitor_host(host)
+    monitored.reports("absent")
     (supplies / "BAT0/status").write_text("Discharging\n")
-    station.configure()
-    station.reports("present", "battery")
+    monitored.configure()
+    monitored.reports("present", "battery")
 
 
-def test_probes_that_hang_stop_neither_reports_nor_heartbeats(host, make_station):
+def test_probes_that_hang_stop_neither_reports_nor_heartbeats(host, monitor_host):
     os.mkfifo(power_supply(host, BAT0={}) / "BAT0/status")
     host.rig.write("bin/nvidia-smi", "#!/bin/sh\nexec sleep 600\n", mode=0o755)
-    station = make_station(host)
-    station.restart_slave(PATH="/home/pool/bin:/usr/bin:/bin")
-    guest = station.guest()
+    monitored = monitor_host(host)
+    monitored.restart_slave(PATH="/home/pool/bin:/usr/bin:/bin")
+    guest = monitored.guest()
     eventually(lambda: len(guest.lines) >= 2, "heartbeats")
     host.maxrm("owner", "claim", user="owner")
-    station.reports("claimed", disk_free_mib=0)
+    monitored.reports("claimed", disk_free_mib=0)
     assert host.processes("sleep 600")
 
 
@@ -177,13 +179,13 @@ def test_gpus_are_read_and_only_load_without_a_guest_is_the_owners(tmp_path, mon
     assert gpu.read_gpus(bool) == ((), 0)
 
 
-def test_a_busy_gpu_means_an_owner(host, make_station):
+def test_a_busy_gpu_means_an_owner(host, monitor_host):
     host.rig.write("bin/nvidia-smi", NVIDIA_SMI, mode=0o755)
-    station = make_station(host, cpu_percent=100)
-    station.restart_slave(PATH="/home/pool/bin:/usr/bin:/bin")
-    eventually(lambda: "uses the GPU" in station.measure_again().reason)
-    assert station.reports("present").gpus[0].memory_used_mib == 9000
-    assert [card.memory_mib for card in station.follower.facts["ws1"].gpus] == [24564, 2048]
+    monitored = monitor_host(host, cpu_percent=100)
+    monitored.restart_slave(PATH="/home/pool/bin:/usr/bin:/bin")
+    eventually(lambda: "uses the GPU" in monitored.measure_again().reason)
+    assert monitored.reports("present").gpus[0].memory_used_mib == 9000
+    assert [card.memory_mib for card in monitored.follower.facts["ws1"].gpus] == [24564, 2048]
 
 
 def test_the_speed_index_is_the_best_ever_measured_on_this_cpu(tmp_path):

@@ -4,22 +4,22 @@ from tests.runner.harness import RunnerHarness, ScriptedSlave
 
 
 @pytest.fixture(scope="module")
-def station(tmp_path_factory):
+def runner(tmp_path_factory):
     """A runner on this machine, for a whole file of tests."""
-    with RunnerHarness(tmp_path_factory.mktemp("station")) as station:
-        yield station
+    with RunnerHarness(tmp_path_factory.mktemp("runner")) as runner:
+        yield runner
 
 
 @pytest.fixture
-def own_station(tmp_path):
+def own_runner(tmp_path):
     """A runner that a test may harm."""
-    with RunnerHarness(tmp_path) as station:
-        yield station
+    with RunnerHarness(tmp_path) as runner:
+        yield runner
 
 
 @pytest.fixture
-def slave(station):
-    with ScriptedSlave(station.pool_id) as slave:
+def slave(runner):
+    with ScriptedSlave(runner.pool_id) as slave:
         yield slave
 
 
@@ -31,5 +31,5 @@ def host(make_module_rig):
 @pytest.fixture(scope="module")
 def alice(host):
     """The runner of an unprivileged user."""
-    with RunnerHarness.on(host, "alice") as station:
-        yield station
+    with RunnerHarness.on(host, "alice") as runner:
+        yield runner

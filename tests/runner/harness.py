@@ -41,7 +41,7 @@ class RunnerHarness:
         self.pool_id = pool or new_pool_id()
         self.folder, self.outside = str(folder), Path(outside or folder)
         self.root = str(root or self.outside / "state")
-        self.epoch, self.front = 1, None
+        self.epoch, self.login = 1, None
         self._spawn, self._env = spawn, env
 
     @classmethod
@@ -68,7 +68,7 @@ class RunnerHarness:
 
     def connect(self):
         """Opens a new link, leaving any old one to its fate, and returns its first Roster."""
-        self.front = self.command(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.login = self.command(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self._reader, self.inbox = FrameReader(link.FromRunner), []
         finder = link.GreetingFinder()
         while (found := finder.feed(self._read(PATIENCE_S))) is None:
@@ -79,10 +79,10 @@ class RunnerHarness:
         return roster
 
     def disconnect(self):
-        if self.front and not self.front.stdin.closed:
-            self.front.stdin.close()
-            self.front.wait(PATIENCE_S)
-            self.front.stdout.close()
+        if self.login and not self.login.stdin.closed:
+            self.login.stdin.close()
+            self.login.wait(PATIENCE_S)
+            self.login.stdout.close()
 
     @property
     def clock(self):
@@ -91,7 +91,7 @@ class RunnerHarness:
     def send(self, message):
         data = frame(message)
         while data:
-            data = data[self.front.stdin.write(data) :]
+            data = data[self.login.stdin.write(data) :]
 
     def order(self, order, epoch=None):
         self.send(link.Ordered(epoch or self.epoch, order))
@@ -162,7 +162,7 @@ class RunnerHarness:
         return [p for p in named if self.pool_id in (p.info["cmdline"] or ())]
 
     @property
-    def runner(self):
+    def process(self):
         def alone():
             """A supervisor has the runner's name for a moment after its fork."""
             found = self.own_processes("maxrm-runner")
@@ -184,9 +184,9 @@ class RunnerHarness:
         )
 
     def _read(self, timeout_s):
-        ready = select.select([self.front.stdout], [], [], max(timeout_s, 0))[0]
+        ready = select.select([self.login.stdout], [], [], max(timeout_s, 0))[0]
         assert ready, f"the runner said nothing more than {self.inbox}"
-        data = os.read(self.front.stdout.fileno(), 2**20)
+        data = os.read(self.login.stdout.fileno(), 2**20)
         assert data, f"the link closed after {self.inbox}"
         return data
 

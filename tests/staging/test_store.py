@@ -32,20 +32,20 @@ def home(tmp_path):
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        StagingStore, "_short_bytes", lambda _: 0
+        StagingStore, "_shortfall_bytes", lambda _: 0
     )  # whatever this machine's disk is like
     return StagingStore(str(tmp_path))
 
 
 @contextmanager
-def talk_to(store):
+def connect_to(store):
     def serve():
-        talk = BlockingChannel.on_socket(theirs)
+        channel = BlockingChannel.on_socket(theirs)
         with theirs, suppress(OSError):
             try:
-                serve_spool(talk, store._state)
+                serve_spool(channel, store._state)
             except MaxrmError as error:
-                talk.send(Failed(str(error)))
+                channel.send(Failed(str(error)))
 
     ours, theirs = socket.socketpair()
     server = threading.Thread(target=serve)
@@ -64,8 +64,8 @@ def listed(home, *stage_in, **fields):
 def send(store, name, tree):
     """Returns the paths that had to be read."""
     paths, read = {entry.content: entry.path for entry in tree.entries}, []
-    with talk_to(store) as talk:
-        put_tree(talk, name, tree, lambda content: read.append(paths[content]) or paths[content])
+    with connect_to(store) as channel:
+        put_tree(channel, name, tree, lambda content: read.append(paths[content]) or paths[content])
     return read
 
 
@@ -159,8 +159,8 @@ def test_inputs_go_a_day_after_their_jobs_but_results_stay(store, home):
     assert store.load("old/inputs") == ended
     store.tidy(now=time.time() + 2 * UNUSED_S)
     assert store.load("old/inputs") is None
-    assert store.lacking(ended.contents())
-    assert not store.lacking(live.contents() | results.contents())
+    assert store.missing_contents(ended.contents())
+    assert not store.missing_contents(live.contents() | results.contents())
 
 
 def test_a_dead_supervisors_scratch_folder_is_cleared_but_not_a_live_ones(store, home):

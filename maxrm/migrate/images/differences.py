@@ -1,4 +1,4 @@
-"""A file of memory pages, told as its differences from an earlier one that both hosts hold.
+"""Encodes a file of memory pages as its differences from an earlier one that both hosts hold.
 
 It is a series of runs. Each begins with a header, and either names a range of the earlier file or
 is followed by its own bytes. Pages are compared in full, so no hash can mistake one for another.
@@ -20,7 +20,7 @@ _BLOCK = 16 * _PAGE
 
 
 def describe(path: str, earlier: str) -> Iterator[bytes]:
-    """Neither file may be empty."""
+    """Encode the file. Neither it nor the earlier one may be empty."""
     with _mapped(path) as new, _mapped(earlier) as old:
         for start, source, length in _runs(new, old):
             yield _HEADER.pack(source, length)
@@ -31,7 +31,7 @@ def describe(path: str, earlier: str) -> Iterator[bytes]:
 def rebuild(
     take: Callable[[int], Iterable[memoryview]], earlier: str, size: int
 ) -> Iterator[bytes | memoryview]:
-    """The file again. `take` yields so many bytes of what `describe` made."""
+    """Decode the file. `take(n)` yields the next n bytes of what `describe` made."""
     with open(earlier, "rb", buffering=0) as old:
         while size:
             source, length = _HEADER.unpack(b"".join(take(_HEADER.size)))

@@ -42,7 +42,7 @@ class HeldFile(Struct, frozen=True, array_like=True):
 
 
 class Frozen(Struct, frozen=True, kw_only=True):
-    """The job's surroundings at the moment of the dump."""
+    """What a restore must know about the job at the moment of the dump."""
 
     pid: int
     last_pid: int
@@ -59,7 +59,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     job: str
     parts: tuple[Part, ...]
     frozen: Frozen
-    notes: bytes = b""  # the supervisor's own
+    notes: bytes = b""  # for the supervisor's use
 
     @property
     def size(self) -> int:
@@ -67,7 +67,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def holds_locks(self) -> bool:
-        """If so, it can be restored only once the job that was dumped has been killed."""
+        """An image with locks can be restored only once the dumped job has been killed."""
         return any(file.locks for file in self.frozen.files)
 
 

@@ -33,11 +33,11 @@ MIB = 1 << 20
 DEFAULT_CAP_MIB = 20_480
 
 _MANIFEST = "manifest"
-_SPARE_BYTES = 16 * MIB  # images leave this much of the disk to the runner's records
+_RESERVE_BYTES = 16 * MIB  # images leave this much of the disk to the runner's records
 
 
 class ImageStore:
-    """Every method raises CheckpointError."""
+    """One folder of images. Every method raises CheckpointError."""
 
     def __init__(self, folder: StrPath) -> None:
         self._folder = os.path.abspath(folder)
@@ -78,7 +78,7 @@ class ImageStore:
         return part
 
     @contextmanager
-    def copies_at_hand(self, offered: Mapping[Part, str], cap_mib: int) -> Iterator[dict[str, str]]:
+    def local_copies(self, offered: Mapping[Part, str], cap_mib: int) -> Iterator[dict[str, str]]:
         """Gather those of an image's copies that this host has, given their original paths.
 
         Yields the path of each by its name, for `receive`.
@@ -95,7 +95,7 @@ class ImageStore:
         """The image as a stream for `receive`, in pieces of at most 1 MiB.
 
         `held` are the job's images that the receiver has. Memory that is in one is not sent again.
-        `left_out` are the names of the copies that the receiver has at hand.
+        `left_out` are the names of the copies that the receiver already has.
         """
         with as_checkpoint_error("read the checkpoint"):
             packed = self._packed_manifest(image)
@@ -112,26 +112,26 @@ class ImageStore:
         chunks: Iterable[bytes],
         cap_mib: int = DEFAULT_CAP_MIB,
         sync: bool = True,
-        at_hand: Mapping[str, str] | None = None,
+        local_copies: Mapping[str, str] | None = None,
     ) -> None:
         """Check a stream from `read`, cut anywhere, and store it, if not yet held.
 
-        `at_hand` comes from `copies_at_hand`, and has the parts that the stream leaves out.
+        `local_copies` comes from `local_copies`, and has the parts that the stream leaves out.
         """
-        stream, at_hand = transfer.Incoming(chunks), at_hand or {}
+        stream, local_copies = transfer.Incoming(chunks), local_copies or {}
         with as_checkpoint_error("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
-                if sync:  # it may have come here in passing
+                if sync:  # a move may have stored it without a sync
                     self.sync(image)
                 return
             packed = stream.field()
             manifest, base = unpack(packed), stream.field().decode(errors="replace")
-            size = sum(part.size for part in manifest.parts if part.name not in at_hand)
-            with self.draft(size, cap_mib) as draft, self._unless_damaged(base) as earlier:
+            size = sum(part.size for part in manifest.parts if part.name not in local_copies)
+            with self.draft(size, cap_mib) as draft, self._base_dropped_if_damaged(base) as earlier:
                 for part in manifest.parts:
-                    if part.name in at_hand:
-                        os.link(at_hand[part.name], os.path.join(draft, part.name))
+                    if part.name in local_copies:
+                        os.link(local_copies[part.name], os.path.join(draft, part.name))
                     else:
                         stream.write_part(draft, part, earlier, sync)
                 if stream.skip_rest():
@@ -145,20 +145,20 @@ class ImageStore:
         self.sweep()
         self._require_under_cap(size, cap_mib)
         free = shutil.disk_usage(self._folder).free
-        if free < size + _SPARE_BYTES:
+        if free < size + _RESERVE_BYTES:
             raise CheckpointError(
                 f"{DISK_FULL} ({size // MIB} MiB needed, {free // MIB} free)", "disk_full"
             )
         draft = self._hidden_path()
         with flocked(self._folder, fcntl.LOCK_SH):  # keeps `sweep` off until the draft is locked
             os.mkdir(draft, 0o700)
-            claim = os.open(draft, os.O_RDONLY)
-            fcntl.flock(claim, fcntl.LOCK_EX)
+            lock = os.open(draft, os.O_RDONLY)
+            fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             yield draft
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-            os.close(claim)
+            os.close(lock)
 
     def commit(
         self, draft: str, image: str, manifest: Manifest, cap_mib: int, *, sync: bool = True
@@ -168,7 +168,7 @@ class ImageStore:
         self._publish(draft, image, pack(manifest), sync)
 
     def sync(self, image: str) -> None:
-        """Make durable what was committed without that."""
+        """Make an image durable that was committed without `sync`."""
         with as_checkpoint_error("store the checkpoint"):
             _sync_files(self.path(image))
             sync_path(self._folder)
@@ -178,14 +178,14 @@ class ImageStore:
         shutil.rmtree(self.withdraw(image), ignore_errors=True)
 
     def withdraw(self, image: str) -> str:
-        """The quick half of `drop`. The folder that it returns is left for `sweep`."""
-        doomed = self._hidden_path()
+        """Hide an image, which is quicker than `drop`. `sweep` removes the returned folder."""
+        hidden = self._hidden_path()
         with as_checkpoint_error("remove the checkpoint"), suppress(FileNotFoundError):
             try:
-                os.rename(self.path(image), doomed)
+                os.rename(self.path(image), hidden)
             except OSError:  # even a new name can need room on a full disk
                 shutil.rmtree(self.path(image))
-        return doomed
+        return hidden
 
     def drop_job(self, job: str) -> None:
         for image in self.of_job(job):
@@ -215,7 +215,7 @@ class ImageStore:
             sync_path(self._folder)
 
     def _put_copy(self, part: Part, original: str, folder: str) -> bool:
-        """Take it from another image, or else from the original. False if neither has it."""
+        """Link the copy from another image, or copy the original. False if neither matches."""
         target = os.path.join(folder, part.name)
         for image in (name for name in self._names() if not name.startswith(".")):
             with suppress(FileNotFoundError, FileExistsError):
@@ -231,7 +231,7 @@ class ImageStore:
         return transfer.comparable(self.path(image), self.manifest(image)) if image else {}
 
     @contextmanager
-    def _unless_damaged(self, base: str) -> Iterator[transfer.Base]:
+    def _base_dropped_if_damaged(self, base: str) -> Iterator[transfer.Base]:
         """A base that spoils a copy is dropped, so that the next try goes without it."""
         earlier = self._base(base)
         try:

@@ -17,7 +17,7 @@ from maxrm.system.linux import libc
 
 Base = dict[str, str]  # the path of each part that can be compared, by its name
 
-_MOST_FIELD_BYTES = 64 << 20
+_MAX_FIELD_BYTES = 64 << 20
 _WRITEBACK_BYTES = 8 << 20
 _GATHERING_S = 0.02
 
@@ -32,9 +32,9 @@ def field(data: bytes) -> bytes:
 
 
 def outgoing(head: bytes, folder: str, parts: Iterable[Part], base: Base) -> Iterator[bytes]:
-    """In pieces of at most 1 MiB. Small things are gathered, since each piece has its cost.
+    """Yield the stream in pieces of at most 1 MiB. Small items are batched into one piece.
 
-    They are not kept long: a few bytes of differences can give the receiver much to do.
+    A batch is not held for long, since a few bytes of differences can give the receiver much work.
     """
     gathered, sent_at = bytearray(), time.monotonic()
     for data in _contents(head, folder, parts, base):
@@ -63,7 +63,7 @@ def _contents(head: bytes, folder: str, parts: Iterable[Part], base: Base) -> It
 
 
 class Incoming:
-    """Chunks of any size, taken in counted runs without copying."""
+    """Reads a stream that arrives in chunks of any size, without copying them."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)
@@ -71,7 +71,7 @@ class Incoming:
 
     def field(self) -> bytes:
         length = int.from_bytes(b"".join(self._take(4)), "big")
-        if length > _MOST_FIELD_BYTES:
+        if length > _MAX_FIELD_BYTES:
             raise damaged("its manifest is too long")
         return b"".join(self._take(length))
 

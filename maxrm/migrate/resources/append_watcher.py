@@ -23,14 +23,14 @@ from maxrm.wire import stored
 
 _MODIFIED, _CLOSED_AFTER_WRITING = 0x2, 0x8
 _EVENT = struct.Struct("iIII")
-_LOOK_S = 1.0  # inotify knows nothing of other hosts' writes
-_LEAST_GAP_S, _SHARE_OF_TIME = 0.05, 0.05
+_POLL_S = 1.0  # inotify knows nothing of other hosts' writes
+_MIN_GAP_S, _SHARE_OF_TIME = 0.05, 0.05
 _WRITE_S = 1.0  # a write of the job's own shows in the file before it does in the descriptor
 _STALE_S = 90 * 86_400
 
 
 def read_evidence(folder: str, job: str) -> dict[str, Evidence]:
-    """That of the job's last attempt that left any, by path."""
+    """The evidence, by path, from the job's last attempt that left any."""
     with suppress(OSError, MaxrmError, ValueError):
         newest = max(_files_of(folder, job), key=lambda path: int(path.rpartition("@")[2]))
         return stored.load(newest, dict[str, Evidence])
@@ -38,7 +38,7 @@ def read_evidence(folder: str, job: str) -> dict[str, Evidence]:
 
 
 def remove_evidence(folder: str, job: str) -> None:
-    """Also what is left of jobs that were cancelled long ago, while they waited."""
+    """Remove a job's evidence, and that of jobs that were cancelled long ago while they waited."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.startswith(f"{job}@") or entry.stat().st_mtime < time.time() - _STALE_S:
@@ -81,7 +81,7 @@ class AppendWatcher:
             thread.join()
             os.close(stop)
             with suppress(OSError):
-                self._look()
+                self._check_files()
 
     def close(self) -> None:
         self._files = {}
@@ -91,7 +91,7 @@ class AppendWatcher:
             self._inotify = None
 
     def _begin(self, files: list[AppendedFile]) -> None:
-        self._look()
+        self._check_files()
         self._evidence = {path: self._evidence[path] for path in {*self._files, *self.shared}}
         self.close()
         if files:
@@ -111,21 +111,21 @@ class AppendWatcher:
         for poll in (waiting, resting):
             poll.register(stop, select.POLLIN)
         while True:
-            waiting.poll(_LOOK_S * 1000)
+            waiting.poll(_POLL_S * 1000)
             began = time.monotonic()
             with suppress(OSError):
-                self._look()
-            gap_s = min(max((time.monotonic() - began) / _SHARE_OF_TIME, _LEAST_GAP_S), _LOOK_S)
+                self._check_files()
+            gap_s = min(max((time.monotonic() - began) / _SHARE_OF_TIME, _MIN_GAP_S), _POLL_S)
             if resting.poll(gap_s * 1000):
                 return
 
-    def _look(self) -> None:
+    def _check_files(self) -> None:
         closed = set(self._closed_files())
         if [file for file in list(self._files.values()) if self._update(file, file.path in closed)]:
             self._save()
 
     def _update(self, file: AppendedFile, was_closed: bool) -> bool:
-        """True if there is news."""
+        """Update the file's evidence, and return True if it changed."""
         evidence = self._evidence[file.path]
         if evidence.is_shared or not os.path.exists(file.path):
             return False
@@ -140,7 +140,7 @@ class AppendWatcher:
             evidence.is_shared = True
         gaps_s = self._gaps_s.setdefault(file.path, deque(maxlen=5))
         gaps_s.append((status.st_mtime_ns - evidence.mtime_ns) / 1e9)
-        evidence.next_write_s = min(max(1.5 * max(gaps_s), 2 * _LEAST_GAP_S), _LOOK_S)
+        evidence.next_write_s = min(max(1.5 * max(gaps_s), 2 * _MIN_GAP_S), _POLL_S)
         evidence.size, evidence.mtime_ns = status.st_size, status.st_mtime_ns
         return True
 

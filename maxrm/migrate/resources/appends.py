@@ -2,7 +2,7 @@
 
 When the job goes on from an earlier image, it writes the same lines again. So a restore cuts off
 what the job had appended since, and keeps that in a file beside it. It does so only if
-`append_watcher` vouches that nobody else wrote to the file.
+`append_watcher` has evidence that nobody else wrote to the file.
 """
 
 import itertools
@@ -69,7 +69,7 @@ def find(held: Inventory, files: Iterable[HeldFile], shared: Collection[str]) ->
 def sort_grown(
     files: Iterable[AppendedFile], evidence: dict[str, Evidence]
 ) -> tuple[list[AppendedFile], list[AppendedFile]]:
-    """Of those that have only grown: the ones to roll back, and the ones to leave as they are."""
+    """Split the files that have only grown into those to roll back and those to leave alone."""
     own, shared = [], []
     for file in files:
         with suppress(OSError):
@@ -78,7 +78,7 @@ def sort_grown(
                 status.st_size > file.size
                 and _crc(file.path, file.checked_from, file.size) == file.crc
             ):
-                if _is_vouched_for(file, status, evidence.get(file.path)):
+                if _has_single_writer(file, status, evidence.get(file.path)):
                     own.append(file)
                 elif file.always_at_end:
                     shared.append(file)
@@ -86,7 +86,7 @@ def sort_grown(
 
 
 def roll_back(file: AppendedFile) -> str:
-    """Returns the path of the file that keeps what was cut off."""
+    """Truncate the file to its saved size. Return the path of a file with what was cut off."""
     folder, name = os.path.split(file.path)
     paths = (os.path.join(folder, f".{name[:200]}.maxrm-cut-{n}") for n in itertools.count(1))
     kept = next(path for path in paths if not os.path.lexists(path))
@@ -100,7 +100,9 @@ def roll_back(file: AppendedFile) -> str:
     return kept
 
 
-def _is_vouched_for(file: AppendedFile, status: os.stat_result, evidence: Evidence | None) -> bool:
+def _has_single_writer(
+    file: AppendedFile, status: os.stat_result, evidence: Evidence | None
+) -> bool:
     if evidence is None or file.is_shared or evidence.is_shared or evidence.from_size > file.size:
         return False
     return status.st_mtime_ns <= evidence.mtime_ns + evidence.next_write_s * 1e9

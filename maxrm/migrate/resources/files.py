@@ -105,7 +105,7 @@ def read_cgroup_files(held: Inventory) -> dict[str, bytes]:
 
 
 def provide_cgroup_files(saved: dict[str, bytes], copies_folder: str) -> dict[str, str]:
-    """Each login has a group of its own, so most are missing here. Returns the paths of copies."""
+    """Write copies of the control group files that this host lacks, and return their paths."""
     copies = {path: copies_folder + path for path in saved if not os.path.exists(path)}
     for path, copy in copies.items():
         os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
@@ -121,7 +121,7 @@ def require_locks_free(files: Iterable[HeldFile]) -> None:
 
 
 def fresh_status(path: str) -> os.stat_result:
-    """Opening a file makes an NFS client ask the server, where a stat could answer from a cache."""
+    """Stat a file after opening it, which makes an NFS client bypass its cache."""
     with suppress(PermissionError):
         os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
     return os.stat(path)
@@ -192,7 +192,7 @@ def _locks(descriptor: Descriptor) -> Iterator[Lock]:
 
 
 def _require_free(path: str, lock: Lock) -> None:
-    """CRIU would wait without end for a lock that is taken."""
+    """Raise CheckpointError if the lock is taken, since CRIU would wait for it for ever."""
     kind, exclusive, start, length = lock
     how = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB
     fd = os.open(path, os.O_RDWR if exclusive and os.access(path, os.W_OK) else os.O_RDONLY)

@@ -85,7 +85,7 @@ class Rings:
             self.reopen(ring)
 
     def _identify(self, descriptor: Descriptor) -> Ring | None:
-        """None unless it has the size, the settings and the history of libuv's."""
+        """Return None unless the ring has the size, the settings and the history of libuv's."""
         pid, inode = descriptor.pid, os.stat(descriptor.link).st_ino
         if made := self._made.get(inode):
             return Ring(pid, descriptor.fd, made.queues, made.entries)
@@ -120,7 +120,7 @@ def _descriptors(held: Inventory) -> list[Descriptor]:
 
 
 def _opcodes(descriptor: Descriptor) -> set[int]:
-    """Those of the last requests, which stay in the ring until they are overwritten."""
+    """The opcodes of the last requests, which stay in the ring until they are overwritten."""
     fd = libc.copy_descriptor(descriptor.pid, descriptor.fd)
     try:
         with mmap.mmap(fd, _ENTRIES * _ENTRY_BYTES, offset=_ENTRIES_OFFSET) as entries:

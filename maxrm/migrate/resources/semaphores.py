@@ -47,7 +47,7 @@ def save(started_at: float) -> list[SemaphoreSet]:
 
 
 def transient_blocker(held: Inventory, started_at: float) -> str | None:
-    """What the kernel will undo when a process exits cannot be saved."""
+    """The SEM_UNDO adjustments that the kernel makes when a process exits cannot be saved."""
     sets = [each for each in save(started_at) if _is_used_by_job(each.id, len(each.values))]
     for member in held.processes if sets else ():
         with TracedProcess(member.pid) as process:
@@ -73,16 +73,17 @@ def remove_left_behind(sets: list[SemaphoreSet]) -> None:
 
 
 def _is_used_by_job(id: int, count: int) -> bool:
-    """A process outside the job's namespace has the id 0."""
+    """Whether a process of the job used one last. Those outside its namespace have the id 0."""
     with suppress(OSError):
         return any(libc.call("semctl", id, number, _LAST_USER) for number in range(count))
     return False
 
 
 def _would_undo(process: TracedProcess, id: int, number: int) -> bool:
-    """No call tells. But the amount to undo is a 16-bit number, which must never overflow.
+    """Whether the process has a SEM_UNDO adjustment, which no system call reports.
 
-    So one atomic operation takes it to both of its limits and back, which only works from zero.
+    The adjustment is a 16-bit number that must never overflow. So one atomic operation takes it to
+    both of its limits and back, which only works from zero.
     """
     steps = (
         (_HALF_RANGE,) * 2 + (-_HALF_RANGE,) * 3 + (1 - _HALF_RANGE, _HALF_RANGE - 1, _HALF_RANGE)

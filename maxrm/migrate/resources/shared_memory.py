@@ -142,7 +142,7 @@ def _copy_to_memfd(mappings: list[Mapping], trace: Tracer, cleanup: ExitStack) -
 
 
 def _open(process: TracedProcess, path: str, is_written: bool) -> int:
-    """For writing if that is allowed, as the process may make its mapping writable later."""
+    """Open it for writing if that is allowed, as the mapping may be made writable later."""
     name = process.put(os.fsencode(path) + b"\0")
     try:
         if _is_sealed(path):

@@ -108,7 +108,7 @@ class Sockets(ExitStack):
             if dict(descriptor.details()).get("scm_fds", "0") != "0":
                 return "it has sent an open file through a socket, and nobody has received it"
         waiting = [end for end in self.single if not end.peer_has_shut_down]
-        if waiting and {(end.remote, end.local) for end in waiting} & ends_of_no_process():
+        if waiting and {(end.remote, end.local) for end in waiting} & unowned_tcp_sockets():
             return "it has a TCP connection that its other end has not accepted, or has abandoned"
         return None
 
@@ -167,7 +167,7 @@ def _has_event(connection: socket.socket, event: int) -> bool:
     return any(found & event for _, found in waiting.poll(0))
 
 
-def ends_of_no_process() -> set[tuple[Address, Address]]:
+def unowned_tcp_sockets() -> set[tuple[Address, Address]]:
     """The local and remote address of each socket that waits to be accepted, or was closed."""
 
     def address(text: str) -> Address:

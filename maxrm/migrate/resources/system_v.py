@@ -44,7 +44,7 @@ class SharedSegment(Struct, array_like=True):
 
 
 def is_segment(mapping: Mapping) -> bool:
-    """If so, its inode number is the segment's id."""
+    """Whether it maps a System V segment. Its inode number is then the segment's id."""
     return mapping.path.startswith("/SYSV")
 
 
@@ -111,12 +111,13 @@ def remove_left_behind(segments: list[SharedSegment]) -> None:
 
 
 def _segments_of(held: Inventory, started_at: float) -> list[dict[str, str]]:
-    """Those that it has attached or has used. A process outside its namespace has the id 0."""
+    """The segments that the job has attached or has created."""
     attached = {mapping.inode for mapping in held.mappings if is_segment(mapping)}
     return [
         row
         for row in table("shm")
         if int(row["shmid"]) in attached
+        # A process outside the job's namespace has the id 0.
         or (row["cpid"] != "0" and int(row["ctime"]) >= int(started_at))
     ]
 

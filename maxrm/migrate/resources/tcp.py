@@ -24,8 +24,8 @@ from maxrm.migrate.resources.sockets import (
     Sockets,
     TcpSocket,
     borrow,
-    ends_of_no_process,
     plain_host,
+    unowned_tcp_sockets,
 )
 from maxrm.system.linux import libc
 
@@ -33,8 +33,8 @@ _UNREAD, _UNACKNOWLEDGED, _UNSENT = termios.FIONREAD, termios.TIOCOUTQ, 0x894B
 _SIZE_LOCKS = 72  # SO_BUF_LOCK
 _HOP_OPTIONS = {4: (socket.IPPROTO_IP, 2, 21), 6: (socket.IPPROTO_IPV6, 16, 73)}  # sent, least
 _PORT_SHARING = (socket.SO_REUSEADDR, socket.SO_REUSEPORT)
-_MOST_HOPS = 255
-_ACKNOWLEDGING_S, _PATIENCE_S = 0.1, 20.0
+_MAX_HOPS = 255
+_ACKNOWLEDGING_S, _TIMEOUT_S = 0.1, 20.0
 _SAFE_SHARE = 0.75  # of the largest buffers, which can surely be filled again
 
 
@@ -90,7 +90,7 @@ def is_local(host: str) -> bool:
 
 
 def require_ports_free(listening: list[Address]) -> None:
-    """A listener never gets another port, as the job would then reach a stranger at the old one."""
+    """A listener must keep its port, or the job would reach another program at the old one."""
     for host, port in listening:
         try:
             _try_to_bind(host, port)
@@ -102,9 +102,9 @@ def require_ports_free(listening: list[Address]) -> None:
 
 
 def _try_to_bind(host: str, port: int) -> None:
-    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        trial.bind((host, port))
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind((host, port))
 
 
 def restore(saved: Connections) -> None:
@@ -114,7 +114,7 @@ def restore(saved: Connections) -> None:
             listener = stack.enter_context(borrow(pid, fd))
             for name in _PORT_SHARING:
                 stack.enter_context(_option(listener, socket.SOL_SOCKET, name, 1))
-        lingering = ends_of_no_process() if saved.pairs else set()
+        lingering = unowned_tcp_sockets() if saved.pairs else set()
         for first, second in saved.pairs:
             addresses = (first.host, first.port), (second.host, second.port)
             if addresses in lingering or addresses[::-1] in lingering:  # the job was here before
@@ -164,7 +164,7 @@ def _has_all_arrived(sender: socket.socket, receiver: socket.socket) -> bool:
 
 def _drain(receiver: socket.socket, sender: socket.socket) -> bytes:
     data = bytearray()
-    for _ in _while_patient():
+    for _ in _until_timeout():
         is_last = not _queued(sender, _UNACKNOWLEDGED)
         while count := _queued(receiver, _UNREAD):
             data += receiver.recv(count, socket.MSG_DONTWAIT)
@@ -187,7 +187,7 @@ def _send_all(sender: socket.socket, receiver: socket.socket, data: bytes) -> No
                 stack.enter_context(_option(end, socket.SOL_SOCKET, _SIZE_LOCKS, 0))
         with _option(receiver, socket.SOL_SOCKET, socket.SO_RCVLOWAT, 2 * len(data)):
             pass
-        for _ in _while_patient():
+        for _ in _until_timeout():
             with suppress(BlockingIOError):
                 rest = rest[sender.send(rest, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL) :]
             if not rest:
@@ -229,7 +229,7 @@ def _connect(first: socket.socket, second: socket.socket) -> None:
     that, because for now it accepts only packets with the highest hop limit, as the second sends.
     """
     level, sent, least = _HOP_OPTIONS[6 if ":" in plain_host(first.getsockname()[0]) else 4]
-    with _option(first, level, least, _MOST_HOPS), _option(second, level, sent, _MOST_HOPS):
+    with _option(first, level, least, _MAX_HOPS), _option(second, level, sent, _MAX_HOPS):
         for one, other in ((first, second), (second, first)):
             host, port = plain_host(other.getsockname()[0]), other.getsockname()[1]
             is_mapped = one.family == socket.AF_INET6 and ":" not in host
@@ -238,7 +238,7 @@ def _connect(first: socket.socket, second: socket.socket) -> None:
         for one in (first, second):
             waiting = select.poll()
             waiting.register(one, select.POLLOUT)
-            if not waiting.poll(_PATIENCE_S * 1000):
+            if not waiting.poll(_TIMEOUT_S * 1000):
                 _raise_unless_zero(errno.ETIMEDOUT)
             _raise_unless_zero(one.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
 
@@ -276,9 +276,9 @@ def _largest_buffers() -> int:
     return total
 
 
-def _while_patient() -> Iterator[None]:
-    """Turns of a loop that waits for the kernel. Raises TimeoutError rather than end."""
-    deadline = time.monotonic() + _PATIENCE_S
+def _until_timeout() -> Iterator[None]:
+    """Yield once for each turn of a polling loop, and raise TimeoutError when time is up."""
+    deadline = time.monotonic() + _TIMEOUT_S
     while time.monotonic() < deadline:
         yield
         time.sleep(0.001)

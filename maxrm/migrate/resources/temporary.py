@@ -73,7 +73,7 @@ def unpack_tmpdir(image: str, folder: str) -> None:
 
 
 class SharedFolder:
-    """One attempt's dealings with /tmp or with /dev/shm."""
+    """Saves and restores what one attempt has in /tmp, or in /dev/shm."""
 
     def __init__(self, path: str, workspace: str) -> None:
         self.path = path
@@ -82,10 +82,10 @@ class SharedFolder:
         self._private = PrivateFolder(path, f"{workspace}/{name}", in_memory=name == "shm")
         self._saved = SavedFolder()
         self._packed: set[str] = set()
-        self._surely_its_own: dict[str, Stamp] = {}  # by path on the host
+        self._created_by_job: dict[str, Stamp] = {}  # by path on the host
 
     def as_seen_by_job(self, path: str) -> str:
-        """/proc names a file by where a link of the private folder leads."""
+        """Turn a path from /proc, which has followed the private folder's links, into the job's."""
         hosts_own = self._private.hosts_own
         return self.path + path.removeprefix(hosts_own) if path.startswith(hosts_own) else path
 
@@ -93,7 +93,7 @@ class SharedFolder:
         return self.as_seen_by_job(path) in self._packed
 
     def pack(self, draft: str, use: Use) -> SavedFolder | None:
-        """None if there is nothing to carry."""
+        """Write the job's files into the draft. Return None if there are none."""
         use = use._replace(
             named=set(map(self.as_seen_by_job, use.named)),
             written=set(map(self.as_seen_by_job, use.written)),
@@ -101,10 +101,10 @@ class SharedFolder:
         entries = self._below("", self.path, not self._private.is_mounted, use)
         self._packed = {os.path.join(self.path, entry.name) for entry in entries}
         saved = SavedFolder(self._private.is_mounted, self._saved.names | {e.name for e in entries})
-        saved.written, self._surely_its_own = set(self._saved.written), {}
+        saved.written, self._created_by_job = set(self._saved.written), {}
         for entry in entries:
-            if entry.is_hosts and self._is_surely_its_own(entry, use):
-                self._surely_its_own[entry.source] = _stamp(entry.status)
+            if entry.is_hosts and self._is_created_by_job(entry, use):
+                self._created_by_job[entry.source] = _stamp(entry.status)
                 saved.written.add(entry.name)
             if entry.is_hosts or self._saved.copied.get(entry.name) == _stamp(entry.status):
                 saved.copied[entry.name] = _stamp(entry.status)
@@ -120,7 +120,7 @@ class SharedFolder:
             for name, stamp in saved.copied.items()
         )
 
-    def take_on(self, saved: SavedFolder) -> None:
+    def set_saved(self, saved: SavedFolder) -> None:
         self._saved = saved
 
     def unpack(self, image: str, kept: str) -> None:
@@ -130,7 +130,7 @@ class SharedFolder:
         self._private.mount(self._saved.names, kept)
 
     def hand_over(self, excluded: Collection[str]) -> None:
-        """The job has ended: do to the host's folder what it did to its private one."""
+        """After the job's end, apply its changes in the private folder to the host's folder."""
         if not self._private.is_mounted:
             return
         for entry in self._below("", self.path, False, Use(float("inf"), (), (), excluded)):
@@ -144,15 +144,15 @@ class SharedFolder:
                 os.unlink(original)
 
     def remove_left_behind(self) -> None:
-        """The job has gone on elsewhere: remove what it made here, unless another has it open."""
-        for path, stamp in self._surely_its_own.items():
+        """After a move, remove the files that the job made here, unless a program has them open."""
+        for path, stamp in self._created_by_job.items():
             with suppress(OSError), open(path, "rb") as file:
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which does nothing by default
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
                 if _stamp_of(path) == stamp:
                     os.unlink(path)
 
-    def _is_surely_its_own(self, entry: _Entry, use: Use) -> bool:
+    def _is_created_by_job(self, entry: _Entry, use: Use) -> bool:
         if os.path.join(self.path, entry.name) in use.written and any(_stamp(entry.status)):
             with suppress(OSError):
                 return (libc.created_at(entry.source) or 0.0) >= use.since

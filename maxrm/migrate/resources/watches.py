@@ -17,7 +17,7 @@ UNKNOWN_FILE = (
     "have it poll the file instead"
 )
 
-_MOST_ENTRIES = 100_000
+_MAX_ENTRIES = 100_000
 _USUAL_FOLDERS = ("/tmp", "/dev/shm", "/etc")
 
 
@@ -28,7 +28,7 @@ class Watches:
         self._paths: dict[tuple[int, int], str | None] = {}  # by device and inode
 
     def paths(self, held: Inventory, *, try_again: bool = True) -> list[str] | None:
-        """Deepest first, or None if one cannot be found."""
+        """The watched paths, deepest first. Return None if one cannot be found."""
         wanted = {watch for each in _instances(held) for watch in _watched(each)}
         self._paths = {
             key: path
@@ -36,7 +36,7 @@ class Watches:
             if key in wanted and (_identity(path) == key if path else not try_again)
         }
         missing = wanted - self._paths.keys()
-        for path in islice(_candidates(held), _MOST_ENTRIES) if missing else ():
+        for path in islice(_candidates(held), _MAX_ENTRIES) if missing else ():
             if (key := _identity(path)) in missing:
                 self._paths[key] = path
                 missing.remove(key)
@@ -48,7 +48,7 @@ class Watches:
 
 
 def transient_blocker(held: Inventory) -> str | None:
-    """Events cannot be put back into a queue."""
+    """Unread events block a dump, since they cannot be put back into a queue."""
     for descriptor in _instances(held):
         copy = libc.copy_descriptor(descriptor.pid, descriptor.fd)
         try:

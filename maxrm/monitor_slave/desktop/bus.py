@@ -1,4 +1,4 @@
-"""One service on D-Bus: blocking calls to it, and the signals that truly come from it."""
+"""One service on D-Bus: blocking calls to it, and the signals whose sender it is."""
 
 import socket
 from collections import deque
@@ -30,15 +30,15 @@ class Bus:
             changes = MatchRule(type="signal", sender=message_bus.bus_name)
             changes.add_arg_condition(0, service)
             for rule in (changes, MatchRule(type="signal", sender=service)):
-                self._ask(message_bus.AddMatch(rule))
-            self._sender: str = self._ask(message_bus.GetNameOwner(service))[0]
+                self._request(message_bus.AddMatch(rule))
+            self._sender: str = self._request(message_bus.GetNameOwner(service))[0]
         except (BusError, OSError):
             self.link.close()
             raise CannotSense(f"{service} is not on the {bus.lower()} bus") from None
 
     def call(self, path: str, interface: str, method: str, signature: str = "", *body: Any) -> Any:
         address = DBusAddress(path, self._sender, interface)
-        return self._ask(new_method_call(address, method, signature or None, body))
+        return self._request(new_method_call(address, method, signature or None, body))
 
     def properties(self, path: str, interface: str) -> dict[str, Any]:
         found = self.call(path, "org.freedesktop.DBus.Properties", "GetAll", "s", interface)[0]
@@ -56,7 +56,7 @@ class Bus:
             raise CannotSense(f"{self._service} has gone")
         return (member, message.body) if sender == self._sender else None
 
-    def _ask(self, message: Any) -> Any:
+    def _request(self, message: Any) -> Any:
         reply = self._connection.send_and_get_reply(message, timeout=PATIENCE_S)
         if reply.header.message_type == MessageType.error:
             name = reply.header.fields.get(HeaderFields.error_name)

@@ -10,7 +10,7 @@ _PATH = "/org/gnome/Mutter/IdleMonitor/Core"
 
 
 class GnomeSensor:
-    """Idle watches do not fire while a program inhibits idling, so input's end is asked for."""
+    """Polls for the end of input, as idle watches do not fire while idling is inhibited."""
 
     name = "gnome"
 

@@ -22,30 +22,30 @@ _REOPEN_PAUSE_S = 1.0
 
 
 class Watcher:
-    """Raises Unavailable if the session cannot be sensed.
+    """Reports the session's input to monitor slaves. Raises Unavailable if it cannot be sensed.
 
-    It reports to the slaves that run as one of `uids`, or without them to all. `say` gets a line
-    whenever it finds a slave.
+    It reports to the slaves that run as one of `uids`, or to all if there are none. `log` gets a
+    line whenever it finds a slave.
     """
 
     def __init__(
-        self, uids: Collection[int] = (), say: Callable[[str], None] | None = None
+        self, uids: Collection[int] = (), log: Callable[[str], None] | None = None
     ) -> None:
         self._sensor, self._display = open_sensor()
-        self._uids, self._say = uids, say or (lambda _: None)
+        self._uids, self._log = uids, log or (lambda _: None)
         self._links: dict[str, socket.socket] = {}
         self._refused: dict[str, str] = {}
         self._newest: tuple[float, float] | None = None  # the idle time, and when it was read
         self._lock = threading.Lock()
         self._ended = threading.Event()
-        self._bell, self._clapper = socket.socketpair()
+        self._wake_reader, self._wake_writer = socket.socketpair()
 
     @property
     def sensor(self) -> str:
         return self._sensor.name
 
     def run(self) -> None:
-        """Until `stop`, or the desktop's end. Raises NotAllowed if every slave refuses."""
+        """Run until `stop` or the desktop's end. Raises NotAllowed if every slave refuses."""
         sensing = threading.Thread(target=self._sense, daemon=True)
         sensing.start()
         try:
@@ -53,14 +53,14 @@ class Watcher:
         finally:
             self.stop()
             sensing.join()
-            for link in (*self._links.values(), self._bell, self._clapper):
+            for link in (*self._links.values(), self._wake_reader, self._wake_writer):
                 link.close()
 
     def stop(self) -> None:
         self._ended.set()
         interrupt(self._sensor)
         with suppress(OSError):
-            self._clapper.shutdown(socket.SHUT_WR)
+            self._wake_writer.shutdown(socket.SHUT_WR)
 
     def _sense(self) -> None:
         try:
@@ -74,12 +74,12 @@ class Watcher:
                 if not self._ended.wait(_REOPEN_PAUSE_S):
                     self._sensor, self._display = open_sensor()
         except Unavailable:
-            self._say("the desktop has gone")
+            self._log("the desktop has gone")
         finally:
             self.stop()
 
     def _publish(self, idle_s: float | None) -> None:
-        """None hangs up on the slaves, so that none takes a blind watcher for an idle desk."""
+        """Send the idle time. None disconnects, so that a failure never looks like idleness."""
         with self._lock:
             self._newest = None if idle_s is None else (idle_s, time.monotonic())
             for link in self._links.values():
@@ -102,9 +102,9 @@ class Watcher:
             self._find_slaves()
             eager = time.monotonic() < eager_until
             pause_s = _EAGER_SEARCH_S if eager else _SEARCH_S if self._links else _LONE_SEARCH_S
-            ready, _, _ = select.select([self._bell, *self._links.values()], [], [], pause_s)
+            ready, _, _ = select.select([self._wake_reader, *self._links.values()], [], [], pause_s)
             for name in [name for name, link in self._links.items() if link in ready]:
-                self._lose(name)
+                self._on_disconnect(name)
                 eager_until = time.monotonic() + _EAGER_FOR_S
                 self._ended.wait(0.1)
             if self._refused and not self._links:
@@ -122,10 +122,10 @@ class Watcher:
                 self._links[name] = link
                 if self._newest is not None:
                     self._send(link)
-            self._say(f"reporting {self.sensor} input to the pool of {user_name(uid)}")
+            self._log(f"reporting {self.sensor} input to the pool of {user_name(uid)}")
 
-    def _lose(self, name: str) -> None:
-        """A slave speaks to a watcher only to refuse it."""
+    def _on_disconnect(self, name: str) -> None:
+        """Close the link, and record a refusal, which is all that a slave ever sends here."""
         with self._lock, self._links.pop(name) as link, suppress(OSError, Malformed):
             for refusal in FrameReader[owner.Refusal](owner.Refusal).feed(link.recv(4096)):
                 self._refused[name] = refusal.reason

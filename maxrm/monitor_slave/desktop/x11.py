@@ -1,6 +1,6 @@
 """Input on X11, from alarms on the SYNC extension's IDLETIME counter.
 
-The few requests are spoken directly, since no X library need be installed on the host.
+The few requests are encoded here, since no X library need be installed on the host.
 """
 
 import os
@@ -87,7 +87,7 @@ class X11Sensor:
         return idle_ms / 1000 if idle_ms >= QUIET_MS else 0.0
 
     def _extension(self, name: bytes) -> int:
-        """Its opcode, or 0."""
+        """The extension's opcode, or 0 if the server lacks it."""
         reply = self._call(_QUERY_EXTENSION, 0, struct.pack("<H2x", len(name)) + _padded(name))
         return reply[9] if reply[8] else 0
 
@@ -104,7 +104,7 @@ class X11Sensor:
         self.link.sendall(struct.pack("<BBH", major, minor, 1 + len(body) // 4) + body)
 
     def _call(self, major: int, minor: int, body: bytes) -> bytes:
-        """The reply. Events before it are dropped, since the reply is newer."""
+        """Send a request and return its reply. Events before it are older, and are dropped."""
         self._send(major, minor, body)
         while (head := read_exactly(self.link, 32))[0] != _REPLY:
             if head[0] == _ERROR:

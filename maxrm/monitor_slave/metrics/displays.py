@@ -29,7 +29,7 @@ class DisplayFinder:
         self._servers: dict[tuple[str, int], tuple[int, Display]] = {}  # by path and inode
 
     def find(self, table: ProcessTable, roots: frozenset[int]) -> tuple[Display, ...]:
-        """All but those of the guests below `roots`, and the X servers in Wayland desktops."""
+        """List the displays, except those of guests below `roots` and Xwayland's."""
         sockets = proc.listening_unix_sockets()
         guests = table.tree(roots)
         found = {

@@ -1,4 +1,4 @@
-"""What a host is. The quick facts are read at once; the slow ones come from probes."""
+"""A host's fixed properties. The quick ones are read at once, and the slow ones by probes."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ from maxrm.wire import stored
 
 _ASSUMED_MBIT_S = 1000.0
 _ASSUMED_WIRELESS_MBIT_S = 100.0
-_PROBE_PATIENCE_S = 120.0
+_PROBE_TIMEOUT_S = 120.0
 
 # /proc/cpuinfo also lists what only the kernel uses, which differs between equal machines.
 _X86_EXTENSIONS = ("sse", "ssse", "avx", "amx", "fma", "bmi", "xsave", "sha", "aes", "vaes")
@@ -112,12 +112,12 @@ def _run_module(name: str) -> subprocess.CompletedProcess[bytes]:
         [sys.executable, "-m", name],
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=_PROBE_PATIENCE_S,
+        timeout=_PROBE_TIMEOUT_S,
     )
 
 
 class SpeedIndex:
-    """The best that this CPU has ever done, which a busy or throttled hour cannot lower."""
+    """The best speed ever measured on this CPU, which a busy or throttled hour cannot lower."""
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, "speed")
@@ -154,5 +154,5 @@ def probe_checkpointing() -> Checkpointing:
     except subprocess.TimeoutExpired:
         return Checkpointing("the checkpoint probe hangs")
     except msgspec.DecodeError:
-        last_words = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return Checkpointing(f"the checkpoint probe failed: {last_words}")
+        last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return Checkpointing(f"the checkpoint probe failed: {last_line}")

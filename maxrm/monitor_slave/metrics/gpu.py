@@ -1,4 +1,4 @@
-"""NVIDIA GPUs, through nvidia-smi: a child can be given up on, and costs the slave no memory."""
+"""Reads NVIDIA GPUs through nvidia-smi, which can be timed out and costs the slave no memory."""
 
 import subprocess
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from maxrm.model.hosts import Gpu
 
 PROGRAM = "nvidia-smi"
-_PATIENCE_S = 20.0
+_TIMEOUT_S = 20.0
 
 
 class GpuReading(NamedTuple):
@@ -16,7 +16,7 @@ class GpuReading(NamedTuple):
 
 
 def read_gpus(is_guest: Callable[[int], bool]) -> GpuReading:
-    """In nvidia-smi's order. A figure that the card does not give is 0."""
+    """List the cards in nvidia-smi's order. A figure that a card does not give is 0."""
     cards = _query("--query-gpu=uuid,memory.total,utilization.gpu,memory.used,name", 5)
     gpus = {
         uuid: Gpu(name, int(_number(total)), _number(load), int(_number(used)))
@@ -36,7 +36,7 @@ def _query(question: str, columns: int) -> list[list[str]]:
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=_PATIENCE_S,
+        timeout=_TIMEOUT_S,
     )
     lines = result.stdout.splitlines() if result.returncode == 0 else []
     rows = [[cell.strip() for cell in line.split(",", columns - 1)] for line in lines]

@@ -41,10 +41,10 @@ class HostMetrics:
         self._towards = None if embedded else next(iter(deployment.address.schedulers.values()))
         self._speed = SpeedIndex(folder)
         self.sampler = Sampler(REPORT_S, self._first_interface.name, not config.dedicated)
-        self._watchful_until = 0.0
+        self._fast_until = 0.0
         self.logged_in: list[int] = []
         self.readings = PeriodicProbe(mailbox, self.sampler.read, 1.0)
-        self.surroundings = PeriodicProbe(
+        self.slow_readings = PeriodicProbe(
             mailbox, lambda: take_slow_readings(folder, self.logged_in), REPORT_S
         )
         self.gpus = (
@@ -60,18 +60,18 @@ class HostMetrics:
     def reconfigure(self, deployment: Deployment) -> None:
         self.sampler.desktops = not own_config(deployment).dedicated
         self.sampler.hurry()
-        for probe in (self.readings, self.surroundings, self._checkpointing):
-            probe.again()
+        for probe in (self.readings, self.slow_readings, self._checkpointing):
+            probe.run_now()
 
-    def pace(self, has_guests: bool, now: float) -> None:
-        """Look more often for the owner while there are guests to stop, and between short ones."""
+    def set_pace(self, has_guests: bool, now: float) -> None:
+        """Measure more often while there are guests to stop, and in the gaps between short ones."""
         if has_guests:
-            self._watchful_until = now + REPORT_S
-        watchful = now < self._watchful_until
+            self._fast_until = now + REPORT_S
+        is_fast = now < self._fast_until
         starting = self.readings.value is None or self.readings.value.load.first
-        self.readings.set_period(1.0 if starting or watchful else REPORT_S)
+        self.readings.set_period(1.0 if starting or is_fast else REPORT_S)
         if self.gpus:
-            self.gpus.set_period(_GPU_WITH_GUESTS_S if watchful else _GPU_S)
+            self.gpus.set_period(_GPU_WITH_GUESTS_S if is_fast else _GPU_S)
 
     def facts(self) -> HostFacts:
         interface = self._interface.value or self._first_interface
@@ -88,11 +88,9 @@ class HostMetrics:
         )
 
     def sample(self) -> HostSample:
-        """The measurements, with nothing yet of the owner."""
-        around = self.surroundings.value or SlowReadings()
-        sample = HostSample(
-            disk_free_mib=around.disk_free_mib, users=around.users, gpus=self._cards()
-        )
+        """The measurements, with the fields about the owner left empty."""
+        slow = self.slow_readings.value or SlowReadings()
+        sample = HostSample(disk_free_mib=slow.disk_free_mib, users=slow.users, gpus=self._cards())
         if self.readings.value is None:
             return sample
         load = self.readings.value.load

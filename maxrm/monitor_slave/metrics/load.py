@@ -12,8 +12,8 @@ from maxrm.monitor_slave.metrics.terminals import TerminalFinder, UserTerminal
 from maxrm.system.linux import proc
 from maxrm.wire.transport.loop import boot_clock
 
-_LEAST_FREE_SHARE = 0.05
-_MOST_RESERVE_MIB = 2048
+_MIN_FREE_SHARE = 0.05
+_MAX_RESERVE_MIB = 2048
 _STALL_PERCENT = 10.0
 _SHORTEST_SPAN_S = 0.5
 
@@ -25,7 +25,7 @@ class ResourceShare(NamedTuple):
 
 class HostLoad(NamedTuple):
     at: float = 0.0
-    first: bool = True  # so it has no rates
+    first: bool = True  # the first reading has no rates
     cpu_percent: float = 0.0
     owner_cpu_percent: float | None = None  # neither guests' nor the pool's; None if not known
     memory_percent: float = 0.0
@@ -44,9 +44,9 @@ class HostReading(NamedTuple):
 
 def memory_shortage(total_mib: int, available_mib: int, stalled_percent: float) -> str:
     """Why the owner needs the guests' memory back, if so."""
-    if available_mib < min(_LEAST_FREE_SHARE * total_mib, _MOST_RESERVE_MIB):
+    if available_mib < min(_MIN_FREE_SHARE * total_mib, _MAX_RESERVE_MIB):
         return "the host is short of memory"
-    if stalled_percent >= _STALL_PERCENT and available_mib < 4 * _LEAST_FREE_SHARE * total_mib:
+    if stalled_percent >= _STALL_PERCENT and available_mib < 4 * _MIN_FREE_SHARE * total_mib:
         return "the host is stalling for want of memory"
     return ""
 
@@ -65,7 +65,7 @@ def _cpu_times() -> tuple[float, float]:
 
 
 def _services_root() -> int:
-    """The keeper, below which are the pool's services on this host."""
+    """The pid of the node daemon, whose descendants are the pool's services on this host."""
     parent = os.getppid()
     with suppress(OSError):
         if any(word.startswith("maxrm.pool") for word in proc.arguments(parent)):

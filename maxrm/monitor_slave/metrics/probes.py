@@ -1,4 +1,4 @@
-"""Whatever can hang runs in a thread of its own, and posts its results to the slave's loop."""
+"""Runs each measurement that can hang in a thread, which posts its results to the slave's loop."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ class Mailbox:
 
 
 class PeriodicProbe(Generic[T]):
-    """Measures again and again. `value` is the newest result, or None before the first.
+    """Repeats a measurement. `value` is the newest result, or None before the first.
 
     The loop is woken only if the result differs. With `slowest_s` the period
     grows fourfold each time, up to that.
@@ -53,28 +53,28 @@ class PeriodicProbe(Generic[T]):
         self._wanted = threading.Event()
         threading.Thread(target=self._repeat, args=(delay_s,), daemon=True).start()
 
-    def again(self) -> None:
+    def run_now(self) -> None:
         """Measure now, rather than when the period ends."""
         self._wanted.set()
 
     def set_period(self, period_s: float) -> None:
         before_s, self._period_s = self._period_s, period_s
         if period_s < before_s:
-            self.again()
+            self.run_now()
 
-    def stuck(self, patience_s: float) -> bool:
-        return time.monotonic() - self._succeeded_at > self._period_s + patience_s
+    def stuck(self, margin_s: float) -> bool:
+        return time.monotonic() - self._succeeded_at > self._period_s + margin_s
 
     def _repeat(self, delay_s: float) -> None:
         self._wanted.wait(delay_s)
-        complaint = ""
+        last_error = ""
         while True:
             self._wanted.clear()
             try:
                 value = self._measure()
             except Exception as error:
-                if repr(error) != complaint:
-                    complaint = repr(error)
+                if repr(error) != last_error:
+                    last_error = repr(error)
                     log.exception("a probe failed")
             else:
                 self._succeeded_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Which processes are guests, and what they use. Linux only.
+"""The table of the host's processes, and the usage of the guests among them.
 
 A scan reads only the processes that are new or the pool's, which costs a small part of a full one.
 """

@@ -1,4 +1,4 @@
-"""What must be asked of disks, the account database and the battery, any of which may hang."""
+"""Readings of disks, the account database and the battery, any of which may hang."""
 
 import os
 from collections.abc import Iterable
@@ -21,16 +21,17 @@ class SlowReadings(NamedTuple):
 def on_battery() -> bool:
     """Whether the host's own battery is running down; that of a mouse does not count."""
 
-    def says(supply: str, name: str) -> str:
+    def read_attribute(supply: str, name: str) -> str:
         with suppress(OSError), open(f"{_POWER_SUPPLIES}/{supply}/{name}") as file:
             return file.read().strip()
         return ""
 
     supplies = os.listdir(_POWER_SUPPLIES) if os.path.isdir(_POWER_SUPPLIES) else []
-    own = [supply for supply in supplies if says(supply, "scope") != "Device"]
-    draining = any(says(supply, "status") == "Discharging" for supply in own)
+    own = [supply for supply in supplies if read_attribute(supply, "scope") != "Device"]
+    draining = any(read_attribute(supply, "status") == "Discharging" for supply in own)
     return draining and not any(
-        says(supply, "type") == "Mains" and says(supply, "online") == "1" for supply in own
+        read_attribute(supply, "type") == "Mains" and read_attribute(supply, "online") == "1"
+        for supply in own
     )
 
 

@@ -33,8 +33,8 @@ class TerminalFinder:
         devices = self._devices()
         stamps = {(status.st_rdev, status.st_atime) for status in devices.values()}
         holders = _holders(table, roots)
-        stirred = (holders.get(device) for device, _ in stamps - self._looked_for)
-        if any(holder not in ("person", "guest") for holder in stirred):
+        newly_used = (holders.get(device) for device, _ in stamps - self._looked_for)
+        if any(holder not in ("person", "guest") for holder in newly_used):
             # The table may have seen the holder before it took the terminal, or as a prompt.
             table.scan(roots, full=True)
             holders = _holders(table, roots)
@@ -43,8 +43,8 @@ class TerminalFinder:
             job_uids = frozenset()
         found = []
         for path, status in devices.items():
-            loose = path.startswith("/dev/pts/") and status.st_uid not in job_uids
-            if holders.get(status.st_rdev, "person" if loose else None) == "person":
+            is_unowned_pty = path.startswith("/dev/pts/") and status.st_uid not in job_uids
+            if holders.get(status.st_rdev, "person" if is_unowned_pty else None) == "person":
                 found.append(
                     UserTerminal(path.removeprefix("/dev/"), status.st_uid, status.st_atime)
                 )

@@ -1,4 +1,4 @@
-"""Input on this host's desktops: from owners' watchers, and from the X displays within reach."""
+"""Input on this host's desktops, from owners' watchers and the X displays that let us in."""
 
 import math
 import threading
@@ -23,14 +23,14 @@ _JITTER_S = 0.25  # a heartbeat's idle time arrives late, which must not look li
 @dataclass(slots=True)
 class _InputSource:
     watch: WatchedDesktop
-    heard_at: float = -math.inf
+    received_at: float = -math.inf
     active: bool = False
-    visits: InputHistory = field(default_factory=InputHistory)
+    history: InputHistory = field(default_factory=InputHistory)
 
 
 @dataclass(slots=True, eq=False)
 class _DirectWatch:
-    """The slave's own tries at one X display."""
+    """The slave's own connection to one X display, and when to try it again."""
 
     display: Display
     retry_at: float = 0.0
@@ -44,21 +44,21 @@ class DesktopInput:
         self._mailbox = mailbox
         self._sources: dict[Hashable, _InputSource] = {}
         self._past = InputHistory()  # the latest of the sources that have ended
-        self._reaches: dict[Display, _DirectWatch] = {}
+        self._direct_watches: dict[Display, _DirectWatch] = {}
 
     def note(self, key: Hashable, watch: WatchedDesktop, idle_s: float) -> None:
         if not idle_s >= 0:
             return
         now, known = boot_clock(), key in self._sources
         source = self._sources.setdefault(key, _InputSource(watch))
-        source.heard_at, source.active = now, idle_s == 0
-        if source.active or now - idle_s > source.visits.last + _JITTER_S:
-            source.visits.note(now - idle_s, self.idle_s, whole=known)
+        source.received_at, source.active = now, idle_s == 0
+        if source.active or now - idle_s > source.history.last + _JITTER_S:
+            source.history.note(now - idle_s, self.idle_s, whole=known)
 
     def drop(self, key: Hashable) -> None:
-        """The source has ended, but the input that it saw still counts."""
+        """Remove a source that has ended. The input that it saw still counts."""
         if source := self._sources.pop(key, None):
-            self._past = max(self._past, source.visits, key=lambda each: each.ends_at(self.idle_s))
+            self._past = max(self._past, source.history, key=lambda each: each.ends_at(self.idle_s))
 
     def watches(self, now: float) -> list[WatchedDesktop]:
         return [source.watch for source in self._live(now)]
@@ -67,44 +67,46 @@ class DesktopInput:
         """When there last was input, and until when it counts."""
         if any(source.active for source in self._live(now)):
             return now, math.inf
-        visits = [self._past, *(source.visits for source in self._sources.values())]
-        return max(each.last for each in visits), max(each.ends_at(self.idle_s) for each in visits)
+        history = [self._past, *(source.history for source in self._sources.values())]
+        return max(each.last for each in history), max(
+            each.ends_at(self.idle_s) for each in history
+        )
 
-    def reach(self, displays: Sequence[Display], now: float) -> None:
+    def watch_displays(self, displays: Sequence[Display], now: float) -> None:
         """Watch each X display that lets this account in."""
-        before = self._reaches
-        self._reaches = {
+        before = self._direct_watches
+        self._direct_watches = {
             each: before.pop(each, _DirectWatch(each)) for each in displays if not each.wayland
         }
-        for reach in before.values():
-            # One that is still being watched has turned out to be a guest's, input and all.
-            reach.wanted = False
-            self._sources.pop(reach, None)
-        for reach in self._reaches.values():
-            if now >= reach.retry_at:
-                reach.retry_at = math.inf
-                threading.Thread(target=self._follow, args=(reach,), daemon=True).start()
+        for direct in before.values():
+            # This display has turned out to be a guest's, so its input does not count.
+            direct.wanted = False
+            self._sources.pop(direct, None)
+        for direct in self._direct_watches.values():
+            if now >= direct.retry_at:
+                direct.retry_at = math.inf
+                threading.Thread(target=self._follow, args=(direct,), daemon=True).start()
 
     def _live(self, now: float) -> list[_InputSource]:
-        return [source for source in self._sources.values() if now - source.heard_at < _STALE_S]
+        return [source for source in self._sources.values() if now - source.received_at < _STALE_S]
 
-    def _follow(self, reach: _DirectWatch) -> None:
-        display, reached = reach.display, False
+    def _follow(self, direct: _DirectWatch) -> None:
+        display, connected = direct.display, False
         with suppress(CannotSense, OSError):
             sensor = X11Sensor(display.name, [display.authority or "", *own_authorities()])
-            reached, timeout_s = True, 0.0
+            connected, timeout_s = True, 0.0
             with sensor.link:
-                while reach.wanted:
-                    self._mailbox.post(partial(self._sensed, reach, sensor.wait(timeout_s)))
+                while direct.wanted:
+                    self._mailbox.post(partial(self._on_idle_time, direct, sensor.wait(timeout_s)))
                     timeout_s = WATCHER_HEARTBEAT_S
-        self._mailbox.post(partial(self._lost, reach, reached))
+        self._mailbox.post(partial(self._on_disconnect, direct, connected))
 
-    def _sensed(self, reach: _DirectWatch, idle_s: float) -> None:
-        if reach.wanted:
-            self.note(reach, WatchedDesktop(X11Sensor.name, reach.display.name, None), idle_s)
+    def _on_idle_time(self, direct: _DirectWatch, idle_s: float) -> None:
+        if direct.wanted:
+            self.note(direct, WatchedDesktop(X11Sensor.name, direct.display.name, None), idle_s)
 
-    def _lost(self, reach: _DirectWatch, reached: bool) -> None:
-        self.drop(reach)
-        pause_s = 0.0 if reached else 2 * reach.pause_s
-        reach.pause_s = min(max(pause_s, _FIRST_RETRY_S), _LONGEST_RETRY_S)
-        reach.retry_at = boot_clock() + reach.pause_s
+    def _on_disconnect(self, direct: _DirectWatch, connected: bool) -> None:
+        self.drop(direct)
+        pause_s = 0.0 if connected else 2 * direct.pause_s
+        direct.pause_s = min(max(pause_s, _FIRST_RETRY_S), _LONGEST_RETRY_S)
+        direct.retry_at = boot_clock() + direct.pause_s

@@ -1,4 +1,4 @@
-"""Weighs everything that is known of the owner into one finding."""
+"""Gathers the evidence of the owner, and has `sensors` judge it."""
 
 import math
 import time
@@ -23,8 +23,8 @@ from maxrm.monitor_slave.owner.presence import (
 from maxrm.monitor_slave.owner.sensors import OwnerEvidence, judge
 from maxrm.wire.messages.monitoring import REPORT_S
 
-_LINGER_S = 60.0  # after load or a shortage, so that guests do not come straight back into it
-_LEAST_LINGER_S = 7.5  # longer than from one sample to the next
+_LINGER_S = 60.0  # load or a shortage counts this long, so that guests do not return at once
+_MIN_LINGER_S = 7.5  # longer than from one sample to the next
 _GPU_BUSY_PERCENT = 30.0
 _STUCK_S = 20.0
 _POWER_REASONS = {"sleep": "it went to sleep", "shutdown": "it was shut down"}
@@ -55,24 +55,24 @@ class OwnerDetector:
     def reconfigure(self, deployment: Deployment) -> None:
         self.config, self._rules = own_config(deployment), deployment.config.owner
         self.inputs.idle_s, self._opt_out.owner = self._rules.idle_s, self.config.owner
-        self._opt_out_path.again()
+        self._opt_out_path.run_now()
 
     @property
-    def informed(self) -> bool:
-        """Whether every sense has had its first word."""
-        probes = (self._host.readings, self._host.surroundings, self._opt_out_path)
-        asked = self.config.dedicated or self.logind is None or self.logind.asked
-        return asked and all(probe.value is not None for probe in probes)
+    def has_all_evidence(self) -> bool:
+        """Whether every source of evidence has reported at least once."""
+        probes = (self._host.readings, self._host.slow_readings, self._opt_out_path)
+        has_reported = self.config.dedicated or self.logind is None or self.logind.has_reported
+        return has_reported and all(probe.value is not None for probe in probes)
 
     def view(self, now: float) -> OwnerView:
         reading = self._host.readings.value
         sessions = self.logind.sessions if self.logind else ()
         if reading:
-            seated = [each.uid for each in sessions if each.graphical and not each.greeter]
-            self._host.logged_in = seated + [terminal.uid for terminal in reading.terminals]
-        if self.logind and (ending := self.logind.ending):
+            desktop_uids = [each.uid for each in sessions if each.graphical and not each.greeter]
+            self._host.logged_in = desktop_uids + [terminal.uid for terminal in reading.terminals]
+        if self.logind and (power_event := self.logind.power_event):
             return OwnerView(
-                OwnerFinding("asleep", ending.kind, _POWER_REASONS[ending.kind]), "logind"
+                OwnerFinding("asleep", power_event.kind, _POWER_REASONS[power_event.kind]), "logind"
             )
         if self.config.dedicated:
             return OwnerView(ABSENT)
@@ -83,7 +83,7 @@ class OwnerDetector:
             return OwnerView(
                 judge(OwnerEvidence(opt_out_path, claim, failed_probe=problem)), "none"
             )
-        self._learn(reading, now)
+        self._note_reading(reading, now)
         desktops, sensor = judge_desktops(sessions, reading.displays, self.inputs.watches(now))
         recent_input, idle_s, until = self._recent_input(reading, now)
         hangs = self._opt_out_path.value is None or self._opt_out_path.stuck(_STUCK_S)
@@ -93,7 +93,7 @@ class OwnerDetector:
             memory_shortage=self._recent_shortage(now),
             recent_input=recent_input,
             busy_device=self._busy_device(now),
-            slow_readings=self._host.surroundings.value or SlowReadings(),
+            slow_readings=self._host.slow_readings.value or SlowReadings(),
             failed_probe="looking for its owner's opt-out file hangs" if hangs else "",
             unwatched_desktops=desktops,
         )
@@ -102,8 +102,8 @@ class OwnerDetector:
         changes_at = min((at for at in ends if at > now), default=math.inf)
         return OwnerView(judge(evidence), sensor, idle_s, changes_at)
 
-    def _learn(self, reading: HostReading, now: float) -> None:
-        self.inputs.reach(reading.displays, now)
+    def _note_reading(self, reading: HostReading, now: float) -> None:
+        self.inputs.watch_displays(reading.displays, now)
         if reading.memory_shortage:
             self._shortage = (now, reading.memory_shortage)
         load, most = reading.load, self._rules.cpu_percent
@@ -143,4 +143,4 @@ class OwnerDetector:
 
     @property
     def _linger_s(self) -> float:
-        return min(max(self._rules.idle_s, _LEAST_LINGER_S), _LINGER_S)
+        return min(max(self._rules.idle_s, _MIN_LINGER_S), _LINGER_S)

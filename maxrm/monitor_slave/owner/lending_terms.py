@@ -41,15 +41,15 @@ class _StoredTerms(Struct, frozen=True, kw_only=True):
 
 
 class LendingTerms:
-    """A file that cannot be read may have held a claim, so the host is then kept for its owner."""
+    """The stored claim and terms. If their file is unreadable, the host is kept for its owner."""
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, FILE)
-        self._now = _StoredTerms()
+        self._current = _StoredTerms()
         self._unreadable = ""
         self._newer = False
         try:
-            self._now = stored.load(self._path, _StoredTerms)
+            self._current = stored.load(self._path, _StoredTerms)
         except FileNotFoundError:
             pass
         except NewerFormat as error:
@@ -59,11 +59,11 @@ class LendingTerms:
 
     @property
     def lending(self) -> Lending:
-        return self._now.lending
+        return self._current.lending
 
     def claim_at(self, unix_time: float) -> tuple[str | None, float | None]:
         """Who holds a claim, and when it ends."""
-        user, ends_at = self._now.claimed_by, self._now.claim_ends_at
+        user, ends_at = self._current.claimed_by, self._current.claim_ends_at
         return (user, ends_at) if ends_at is None or unix_time < ends_at else (None, None)
 
     def why_kept(self, unix_time: float) -> str:
@@ -83,9 +83,9 @@ class LendingTerms:
         if holder and not _may_release(caller, holder):
             # Taking the claim over would be a way to end it.
             if (ends_at or math.inf) > (held_until or math.inf):
-                self._change(replace(self._now, claim_ends_at=ends_at))
+                self._change(replace(self._current, claim_ends_at=ends_at))
             return
-        self._change(replace(self._now, claimed_by=caller.user, claim_ends_at=ends_at))
+        self._change(replace(self._current, claimed_by=caller.user, claim_ends_at=ends_at))
 
     def release(self, caller: Caller, unix_time: float) -> None:
         holder, _ = self.claim_at(unix_time)
@@ -93,18 +93,18 @@ class LendingTerms:
             caller.must_be_owner()
         elif not _may_release(caller, holder):
             raise NotAllowed(f"{holder} claimed this host; ask them or an admin to release it")
-        self._change(replace(self._now, claimed_by=None, claim_ends_at=None))
+        self._change(replace(self._current, claimed_by=None, claim_ends_at=None))
 
     def lend(self, caller: Caller, lending: Lending) -> None:
         caller.must_be_owner()
         lending.check()
-        self._change(replace(self._now, lending=lending))
+        self._change(replace(self._current, lending=lending))
 
     def _change(self, new: _StoredTerms) -> None:
-        """The owner's wish holds at once, even where it cannot be stored."""
+        """Apply the change at once, even if it cannot be stored."""
         if self._newer:
             raise NewerFormat(self._unreadable)
-        self._now, self._unreadable = new, ""
+        self._current, self._unreadable = new, ""
         try:
             stored.save(self._path, new)
         except OSError as error:

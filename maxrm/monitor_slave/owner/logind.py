@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class LoginSession(NamedTuple):
-    """`hints` is whether the desktop has ever told logind that it was idle or locked."""
+    """`hints` is whether the session's desktop has ever told logind that it was idle or locked."""
 
     uid: int
     user: str
@@ -44,6 +44,8 @@ class LoginSession(NamedTuple):
 
 
 class PowerEvent(NamedTuple):
+    """The host is about to sleep or shut down."""
+
     kind: Literal["sleep", "shutdown"]
     deadline: float  # by the boot clock
 
@@ -52,9 +54,9 @@ class Logind:
     """Follows logind in a thread. Its attributes change only in the slave's loop."""
 
     def __init__(self, mailbox: Mailbox) -> None:
-        self.asked = False
+        self.has_reported = False
         self.sessions: tuple[LoginSession, ...] = ()
-        self.ending: PowerEvent | None = None
+        self.power_event: PowerEvent | None = None
         self._mailbox = mailbox
         self._locks: list[int] = []
         self._hinting: set[str] = set()
@@ -62,7 +64,7 @@ class Logind:
 
     @property
     def delaying(self) -> bool:
-        return self.ending is not None and bool(self._locks)
+        return self.power_event is not None and bool(self._locks)
 
     def release(self) -> None:
         """Let the host sleep or shut down."""
@@ -74,10 +76,10 @@ class Logind:
         self._locks = locks
 
     def _set(self, **values: Any) -> None:
-        self._mailbox.post(lambda: vars(self).update(values, asked=True))
+        self._mailbox.post(lambda: vars(self).update(values, has_reported=True))
 
     def _follow_always(self) -> None:
-        complaint = None
+        last_problem = None
         while True:
             problem = ""
             if os.environ.get("DBUS_SYSTEM_BUS_ADDRESS") or any(map(os.path.exists, _SOCKETS)):
@@ -85,11 +87,11 @@ class Logind:
                     self._follow()
                 except (CannotSense, OSError, LookupError, ValueError) as error:
                     problem = str(error) or "it does not answer"
-            if problem != complaint or problem:
+            if problem != last_problem or problem:
                 self._set(sessions=())
-            if problem and problem != complaint:
+            if problem and problem != last_problem:
                 log.info("going on without logind: %s", problem)
-            complaint = problem
+            last_problem = problem
             time.sleep(_RETRY_S)
 
     def _follow(self) -> None:
@@ -100,22 +102,24 @@ class Logind:
             manager = bus.properties(_PATH, _MANAGER)
             delay_s = max(manager.get("InhibitDelayMaxUSec", 5e6) / 1e6 - _MARGIN_S, 0.0)
             if not manager.get("PreparingForSleep") and not manager.get("PreparingForShutdown"):
-                self._wake(bus)
+                self._take_delay_locks(bus)
             while True:
                 self._set(sessions=self._sessions(bus))
                 signal = bus.next_signal(_REFRESH_S)
                 while signal:
                     name, body = signal
                     if name in _POWER_SIGNALS and body[0]:
-                        self._set(ending=PowerEvent(_POWER_SIGNALS[name], boot_clock() + delay_s))
+                        self._set(
+                            power_event=PowerEvent(_POWER_SIGNALS[name], boot_clock() + delay_s)
+                        )
                     elif name in _POWER_SIGNALS:
-                        self._wake(bus)
+                        self._take_delay_locks(bus)
                     signal = bus.next_signal(0)
 
-    def _wake(self, bus: "Bus") -> None:
+    def _take_delay_locks(self, bus: "Bus") -> None:
         from maxrm.monitor_slave.desktop.bus import BusError
 
-        self._mailbox.post(partial(setattr, self, "ending", None))
+        self._mailbox.post(partial(setattr, self, "power_event", None))
         locks = []
         # logind 252 checks one lock for both against the lid switch's policy, which refuses it.
         for what in _POWER_SIGNALS.values():

@@ -9,7 +9,7 @@ from maxrm.model.pools.lending import HOME_OPT_OUT_FILE, OPT_OUT_FILE, SYSTEM_OP
 
 
 class OptOut:
-    """Another thread may set `owner`, the host's named one."""
+    """Looks for the files. Another thread may set `owner`, the host's named owner."""
 
     def __init__(self, owner: str | None) -> None:
         self.owner = owner

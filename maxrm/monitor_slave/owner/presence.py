@@ -1,4 +1,4 @@
-"""Whether the owner is there, from the evidence alone: no I/O and no clock."""
+"""The rules for input, desktop sessions and lasting load. There is no I/O and no clock here."""
 
 import math
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class InputHistory:
         self.last = self._first = -math.inf
 
     def note(self, at: float, idle_s: float, *, whole: bool = True) -> None:
-        """Input at a time. Unless what led up to it was `whole`ly seen, it is no mere touch."""
+        """Record input at a time. Without `whole`, earlier input is unknown, so it is no touch."""
         if at > self.last:
             if at - self.last > idle_s:
                 self._first = at if whole else -math.inf
@@ -53,7 +53,7 @@ class InputHistory:
 def judge_desktops(
     sessions: Sequence[LoginSession], displays: Sequence[Display], watches: Sequence[WatchedDesktop]
 ) -> tuple[OwnerFinding, str]:
-    """What the desktops that nothing watches say, and the names of the sensors in use."""
+    """Judge the desktops whose input is not sensed. Also return the names of the sensors in use."""
     graphical = [session for session in sessions if session.graphical]
     unwatched = [each for each in graphical if not _watched(each.uid, each.display, watches)]
     findings = [_judge_session(session) for session in unwatched]
@@ -95,7 +95,7 @@ def _unknown(problem: str) -> OwnerFinding:
 
 
 class SustainedCondition:
-    """A condition that counts once it has held twice running, and lingers after it has stopped."""
+    """A condition that counts once it has held twice in a row, and for a while after it stops."""
 
     def __init__(self) -> None:
         self._held = False

@@ -1,7 +1,7 @@
-"""How a login reaches the one runner of its user and pool, and starts it if there is none.
+"""Attaches a login to the one runner of its user and pool, and starts it if there is none.
 
-The caller hands its standard input and output to the runner, so nothing is relayed, and lives on
-only to keep the login open. A new link replaces the old one.
+The login's process hands its standard input and output to the runner, so nothing is relayed. It
+stays alive only to keep the login open. A new link replaces the old one.
 """
 
 import fcntl
@@ -19,19 +19,19 @@ from maxrm.runner.daemon.logins import ACCEPTED, LINK, STOP, send_problem
 from maxrm.runner.daemon.replacement import end_runner_of_other_release
 from maxrm.runner.layout import Layout
 
-_PATIENCE_S = 30.0
-_MOST_STARTS = 3
-_MOST_LOG_BYTES = 1024 * 1024
+_TIMEOUT_S = 30.0
+_MAX_STARTS = 3
+_MAX_LOG_BYTES = 1024 * 1024
 
 
 def attach_login(pool_id: str, layout: Layout, *, stop: bool) -> None:
-    """Give the runner this process's link, or stop it. Returns when the runner has done with us."""
+    """Give the runner this process's link, or stop the runner. Return once it has hung up."""
     if not stop:
         end_runner_of_other_release(layout.socket)
-    deadline, starts = time.monotonic() + _PATIENCE_S, 0
+    deadline, starts = time.monotonic() + _TIMEOUT_S, 0
     while time.monotonic() < deadline:
         if (runner := unix_sockets.connect(layout.socket)) is None:
-            if starts == _MOST_STARTS:
+            if starts == _MAX_STARTS:
                 break
             if (runner := _start_runner(pool_id, layout)) is None:
                 time.sleep(0.01)
@@ -44,10 +44,10 @@ def attach_login(pool_id: str, layout: Layout, *, stop: bool) -> None:
 
 
 def _hand_over(runner: socket.socket, stop: bool) -> bool:
-    """False if the runner went away before it took the call, as an idle one may."""
+    """Return False if the runner exited before it accepted the request, as an idle one may."""
     reply = b""
     with suppress(ConnectionError, TimeoutError):
-        runner.settimeout(_PATIENCE_S)
+        runner.settimeout(_TIMEOUT_S)
         socket.send_fds(runner, [STOP if stop else LINK], [] if stop else [0, 1])
         reply = runner.recv(1)
         runner.settimeout(None)
@@ -59,7 +59,7 @@ def _hand_over(runner: socket.socket, stop: bool) -> bool:
 
 
 def _start_runner(pool_id: str, layout: Layout) -> socket.socket | None:
-    """A link to a new runner, or None if another process holds that office."""
+    """Start a runner and connect to it. Return None if another process holds the runner's lock."""
     layout.make()
     lock = os.open(layout.lock, os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -94,7 +94,7 @@ def _detach_and_run(pool_id: str, layout: Layout, listener: socket.socket, lock:
         try:
             runner = Runner(pool_id, layout, listener)
         except MaxrmError as error:
-            listener.settimeout(_PATIENCE_S)
+            listener.settimeout(_TIMEOUT_S)
             caller = listener.accept()[0]
             caller.recv(1)
             send_problem([caller], str(error))
@@ -121,5 +121,5 @@ def _detach_from_login(log: str) -> None:
         os.dup2(null, fd)
     with suppress(OSError):
         os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
-        if os.fstat(2).st_size > _MOST_LOG_BYTES:
+        if os.fstat(2).st_size > _MAX_LOG_BYTES:
             os.ftruncate(2, 0)

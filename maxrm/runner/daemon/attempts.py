@@ -1,4 +1,4 @@
-"""All of one user's attempts on this host: the scheduler's orders in, and reports out."""
+"""The table of one user's attempts on this host. It takes orders and sends reports."""
 
 import signal
 import time
@@ -17,24 +17,26 @@ from maxrm.wire.messages import orders
 from maxrm.wire.messages.orders import AttemptChanged, AttemptEnded, AttemptKey, Report
 from maxrm.wire.transport.loop import Loop
 
-_REAPPEARING_S = 5.0  # for a supervisor whose record was deleted to write it again
+_REWRITE_S = 5.0  # for a supervisor whose record was deleted to write it again
 
 
 class AttemptTable:
-    def __init__(self, site: RunnerContext, loop: Loop, report: Callable[[Report], object]) -> None:
+    def __init__(
+        self, context: RunnerContext, loop: Loop, report: Callable[[Report], object]
+    ) -> None:
         self.live: dict[AttemptKey, AttemptChanged] = {}
         self.ended: dict[AttemptKey, AttemptEnded] = {}
-        self.unheard: set[AttemptKey] = set()  # inherited, and yet to say how they are
-        self.supervisors = SupervisorPool(site, loop, self._hear, self._conclude_from_record)
-        self.spare_folders = TmpdirCache()
-        self._spare_records = records.RecordFileCache(site.layout)
-        self._layout, self._pool_id = site.layout, site.pool_id
+        self.awaiting_status: set[AttemptKey] = set()  # taken over, with no report yet
+        self.supervisors = SupervisorPool(context, loop, self._on_report, self._end_from_record)
+        self.tmpdirs = TmpdirCache()
+        self._record_files = records.RecordFileCache(context.layout)
+        self._layout, self._pool_id = context.layout, context.pool_id
         self._report = report
         self._supervisor_of: dict[AttemptKey, SupervisorHandle] = {}
 
     def recover(self) -> None:
-        """Pick up what earlier runners left. Raises NewerFormat, having touched nothing."""
-        deadline = time.monotonic() + _REAPPEARING_S
+        """Take over the attempts of earlier runners. Raises NewerFormat before any change."""
+        deadline = time.monotonic() + _REWRITE_S
         while True:
             self._adopt_recorded()
             known = {supervisor.pid for supervisor in self._supervisor_of.values()}
@@ -47,7 +49,7 @@ class AttemptTable:
         self.supervisors.remove_sockets_except({s.mark for s in self._supervisor_of.values()})
 
     def record_ends_again(self) -> None:
-        """For the next runner, once the state folder has been deleted. Raises OSError."""
+        """Rewrite the ended attempts' records in a new state folder. Raises OSError."""
         for key, end in self.ended.items():
             records.begin(self._layout, key, 0, sync=False)
             records.finish(self._layout, end, sync=True)
@@ -57,9 +59,9 @@ class AttemptTable:
         found = {key: records.read(self._layout, key) for key in sorted(keys)}
         for key, record in found.items():
             self.live[key] = AttemptChanged(*key, started=False)
-            self.unheard.add(key)
+            self.awaiting_status.add(key)
             if record.end or record.supervisor is None:
-                self._conclude_from_record(key)
+                self._end_from_record(key)
             elif supervisor := self.supervisors.find(record.supervisor, key):
                 self._supervisor_of[key] = supervisor
 
@@ -68,26 +70,26 @@ class AttemptTable:
         if key in self.live or key in self.ended:
             return
         if not order.job.replace(".", "").isalnum():
-            self._conclude(key, "not_started", f"{order.job!r} is not the id of a job")
+            self._report_end(key, "not_started", f"{order.job!r} is not the id of a job")
             return
         supervisor = None
         try:
             supervisor = self.supervisors.take(order)
-            self._spare_records.provide(key)
+            self._record_files.provide(key)
             records.begin(self._layout, key, supervisor.mark, sync=not launch.restart)
         except OSError as error:
             if supervisor:
                 self.supervisors.release(supervisor)
             problem = f"cannot record or supervise it in {self._layout.state}: {error.strerror}"
-            self._conclude(key, "not_started", problem)
+            self._report_end(key, "not_started", problem)
             return
         if all(job != order.job for job, _ in self.live):
-            self.spare_folders.provide(self._layout.tmpdir(order.job))
+            self.tmpdirs.provide(self._layout.tmpdir(order.job))
         self.supervisors.start(supervisor, order)
         self.live[key] = AttemptChanged(*key, started=False)
         self._supervisor_of[key] = supervisor
 
-    def pass_on(
+    def forward(
         self, order: orders.StopAttempt | orders.SetPaused | orders.CheckpointAttempt
     ) -> None:
         key = order.job, order.attempt
@@ -98,7 +100,7 @@ class AttemptTable:
         elif key in self.ended:
             self._report(self.ended[key])
         elif isinstance(order, orders.StopAttempt) and key not in self.live:
-            self._conclude(key, "lost", "this host has no record of it")
+            self._report_end(key, "lost", "this host has no record of it")
 
     def renew(self, order: orders.Renew) -> None:
         for index, entry in enumerate(order.attempts):
@@ -113,14 +115,14 @@ class AttemptTable:
         if all(job != key[0] for job, _ in self.live):
             remove_folder(self._layout.script_folder(key[0]))
             remove_folder(self._layout.workspace(key[0]))
-            self.spare_folders.give_back(self._layout.tmpdir(key[0]))
-        self._spare_records.forget(key)
+            self.tmpdirs.give_back(self._layout.tmpdir(key[0]))
+        self._record_files.forget(key)
 
-    def _hear(self, report: Report) -> None:
+    def _on_report(self, report: Report) -> None:
         assert not isinstance(report, orders.Roster)
         key = report.job, report.attempt
         before = self.live[key]
-        self.unheard.discard(key)
+        self.awaiting_status.discard(key)
         if isinstance(report, AttemptEnded):
             del self.live[key]
             self._supervisor_of.pop(key, None)
@@ -135,7 +137,7 @@ class AttemptTable:
                 return
         self._report(report)
 
-    def _conclude_from_record(self, key: AttemptKey) -> None:
+    def _end_from_record(self, key: AttemptKey) -> None:
         last = self.live[key]
         lost = AttemptEnded(
             *key,
@@ -145,9 +147,9 @@ class AttemptTable:
             cpu_s=last.cpu_s,
             image=last.image,
         )
-        self._hear(records.read(self._layout, key).end or lost)
+        self._on_report(records.read(self._layout, key).end or lost)
 
-    def _conclude(self, key: AttemptKey, outcome: Outcome, detail: str) -> None:
+    def _report_end(self, key: AttemptKey, outcome: Outcome, detail: str) -> None:
         self.ended[key] = AttemptEnded(*key, outcome, detail=detail, ended_at=time.time())
         self._report(self.ended[key])
 

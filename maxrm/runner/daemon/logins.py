@@ -15,7 +15,7 @@ _LINK_PIPE_BYTES = 1024 * 1024  # images and bulk output would wake the runner f
 
 
 def accept_login(listener: socket.socket) -> tuple[socket.socket, tuple[int, int] | None] | None:
-    """The next caller, with its link, or without one if it asks the runner to stop."""
+    """Accept a caller. Its link's descriptors come with it, or None if it asks for a stop."""
     try:
         caller, _ = listener.accept()
     except OSError:

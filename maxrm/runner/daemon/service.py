@@ -30,10 +30,10 @@ from maxrm.wire.transport.loop import Loop, Timer, boot_clock
 
 _IDLE_S = 60.0
 _LONGEST_ROSTER_S = 30.0
-_RECOVERY_S = 1.0  # for supervisors to say how they are, before the first Roster
-_LOOK_AT_FOLDER_S = 1.0
+_RECOVERY_S = 1.0  # for supervisors to report, before the first Roster is sent
+_FOLDER_CHECK_S = 1.0
 _STOPPING_S = 15.0
-_LINGER_S = 0.02  # a short job's start and end then cost the scheduler one commit instead of two
+_BATCH_S = 0.02  # a start is reported this late, to share a commit with a short job's end
 
 
 class Runner:
@@ -44,13 +44,13 @@ class Runner:
         self._loop = Loop()
         self._idle_s = float(os.environ.get("MAXRM_RUNNER_IDLE_S", _IDLE_S))
         self._link: MessageChannel[link.ToRunner] | None = None
-        self._front: socket.socket | None = None
-        self._stoppers: list[socket.socket] = []
+        self._login: socket.socket | None = None
+        self._stop_callers: list[socket.socket] = []
         self._stop_by = 0.0
         self._done = False
         self._urgent = False  # whether what is queued on the link goes out in this turn
-        self._lingering: Timer | None = None
-        self._awaited: set[orders.AttemptKey] = set()  # a client or a move waits for their start
+        self._flush_timer: Timer | None = None
+        self._awaited: set[orders.AttemptKey] = set()  # their start is reported at once
         self._busy_at = self._roster_at = time.monotonic()
         self._roster_every_s = _LONGEST_ROSTER_S
         self._roster_timer = self._loop.call_later(_LONGEST_ROSTER_S, self._send_roster)
@@ -74,9 +74,9 @@ class Runner:
         with suppress(OSError, MaxrmError):
             self._images.sweep()
         deadline = time.monotonic() + _RECOVERY_S
-        while self._attempts.unheard and time.monotonic() < deadline:
+        while self._attempts.awaiting_status and time.monotonic() < deadline:
             loop.run_once(deadline - time.monotonic())
-        loop.add_reader(self._listener.fileno(), self._on_caller)
+        loop.add_reader(self._listener.fileno(), self._on_login)
         self._check_idle()
         self._check_folder()
         gc.freeze()
@@ -84,31 +84,31 @@ class Runner:
             loop.run_once()
             if self._urgent:
                 self._flush()
-            if self._stoppers and (not self._attempts.live or time.monotonic() > self._stop_by):
-                self._clear_away()
+            if self._stop_callers and (not self._attempts.live or time.monotonic() > self._stop_by):
+                self._finish_stop()
 
     def _send(self, message: link.FromRunner) -> None:
         self._busy_at = time.monotonic() if _is_work(message) else self._busy_at
         if self._link:
             self._link.queue(frame(message))
-        if not self._can_linger(message):
+        if not self._can_delay(message):
             self._urgent = True
-        elif not self._lingering:
-            self._lingering = self._loop.call_later(_LINGER_S, self._flush)
+        elif not self._flush_timer:
+            self._flush_timer = self._loop.call_later(_BATCH_S, self._flush)
 
-    def _can_linger(self, message: link.FromRunner) -> bool:
+    def _can_delay(self, message: link.FromRunner) -> bool:
         if not isinstance(message, orders.AttemptStarted):
             return False
         return (message.job, message.attempt) not in self._awaited
 
     def _flush(self) -> None:
-        if self._lingering:
-            self._lingering.cancel()
-        self._urgent, self._lingering = False, None
+        if self._flush_timer:
+            self._flush_timer.cancel()
+        self._urgent, self._flush_timer = False, None
         if self._link:
             self._link.flush()
 
-    def _on_caller(self) -> None:
+    def _on_login(self) -> None:
         if (call := logins.accept_login(self._listener)) is None:
             return
         caller, fds = call
@@ -117,7 +117,7 @@ class Runner:
             self._stop(caller)
             return
         self._drop_link()
-        self._front = caller
+        self._login = caller
         self._loop.add_reader(caller.fileno(), self._drop_link)
         self._link = MessageChannel(
             self._loop, fds, link.ToRunner, self._on_message, self._drop_link
@@ -126,13 +126,13 @@ class Runner:
         self._send_roster()
 
     def _drop_link(self) -> None:
-        if self._link and self._front:
+        if self._link and self._login:
             if self._link.problem:
                 self._send(link.Goodbye(f"{self._link.problem}; install one release everywhere"))
             self._link.close()
-            self._loop.remove_reader(self._front.fileno())
-            self._front.close()
-            self._link = self._front = None
+            self._loop.remove_reader(self._login.fileno())
+            self._login.close()
+            self._link = self._login = None
             self._hub.reset()
 
     def _on_message(self, message: link.ToRunner) -> None:
@@ -142,7 +142,7 @@ class Runner:
                 with suppress(OSError):
                     stored.save(self._layout.epoch, self._epoch, sync=False)
             if message.epoch == self._epoch:
-                self._obey(message.order)
+                self._on_order(message.order)
         elif isinstance(message, link.Ping):
             self._send(link.Pong())
         elif isinstance(message, link.Recount):
@@ -151,20 +151,20 @@ class Runner:
         else:
             self._hub.handle(message)
 
-    def _obey(self, order: orders.Order) -> None:
+    def _on_order(self, order: orders.Order) -> None:
         if isinstance(order, orders.StartAttempt):
-            if not self._stoppers:
+            if not self._stop_callers:
                 if order.launch.interactive or order.image:
                     self._awaited.add((order.job, order.attempt))
                 self._attempts.start(order)
                 self._slave.ensure(order.launch.pool_account)
-                self._pace_rosters(order.lease_s)
+                self._set_roster_period(order.lease_s)
         elif isinstance(order, orders.ForgetAttempt):
             self._awaited.discard((order.job, order.attempt))
             self._attempts.forget((order.job, order.attempt))
         elif isinstance(order, orders.Renew):
             self._attempts.renew(order)
-            self._pace_rosters(order.lease_s)
+            self._set_roster_period(order.lease_s)
         elif isinstance(order, orders.DropImages):
             for image_id in order.ids:
                 with suppress(OSError, MaxrmError):
@@ -172,9 +172,9 @@ class Runner:
             with suppress(OSError):  # freeing their blocks would hold up a restore or a start
                 in_background(self._images.sweep)
         else:
-            self._attempts.pass_on(order)
+            self._attempts.forward(order)
 
-    def _pace_rosters(self, lease_s: float) -> None:
+    def _set_roster_period(self, lease_s: float) -> None:
         every_s = min(max(lease_s / 4, 0.05), _LONGEST_ROSTER_S)
         if every_s != self._roster_every_s:
             self._roster_every_s = every_s
@@ -198,31 +198,31 @@ class Runner:
         if self._attempts.live or self._hub.busy:
             self._busy_at = now
         elif now - self._busy_at >= self._idle_s and not (self._link and self._attempts.ended):
-            self._leave()
+            self._exit()
         self._loop.call_later(min(self._idle_s / 4, 5.0), self._check_idle)
 
     def _check_folder(self) -> None:
-        """No login can find a runner whose files are gone, so it makes way for a new one."""
+        """Exit if the runner's files are gone, since no login can find it any more."""
         if self._attempts.supervisors.lock.is_lost() or not os.path.exists(self._layout.socket):
             with suppress(OSError, MaxrmError):
                 if self._attempts.ended:
                     state_recovery.recreate_folders(self._pool_id, self._layout)
                     self._attempts.record_ends_again()
-            self._leave()
-        self._loop.call_later(_LOOK_AT_FOLDER_S, self._check_folder)
+            self._exit()
+        self._loop.call_later(_FOLDER_CHECK_S, self._check_folder)
 
     def _stop(self, caller: socket.socket) -> None:
-        self._stoppers.append(caller)
+        self._stop_callers.append(caller)
         self._stop_by = time.monotonic() + _STOPPING_S
         self._loop.call_later(_STOPPING_S + 0.1, lambda: None)
         for key in list(self._attempts.live):
-            self._attempts.pass_on(orders.StopAttempt(*key, "cancelled"))
+            self._attempts.forward(orders.StopAttempt(*key, "cancelled"))
 
-    def _clear_away(self) -> None:
-        self._leave()
+    def _finish_stop(self) -> None:
+        self._exit()
         if survivors := sorted(job for job, _ in self._attempts.live):
             problem = f"job {', '.join(survivors)} cannot be killed; it may be stuck on a disk"
-            logins.send_problem(self._stoppers, problem)
+            logins.send_problem(self._stop_callers, problem)
             return
         for folder in (self._layout.images, self._layout.staging, self._layout.root):
             remove_folder(folder)
@@ -230,12 +230,12 @@ class Runner:
             os.rmdir(self._layout.state)
             os.rmdir(os.path.dirname(self._layout.state))
 
-    def _leave(self) -> None:
+    def _exit(self) -> None:
         self._done = True
         self._send(link.Goodbye())
         self._drop_link()
-        self._attempts.supervisors.dismiss_spares()
-        self._attempts.spare_folders.remove_all()
+        self._attempts.supervisors.close_idle()
+        self._attempts.tmpdirs.remove_all()
 
     def _load_epoch(self) -> int:
         try:

@@ -1,4 +1,4 @@
-"""The runner's side of its supervisors: forking them, finding them again, and burying them."""
+"""Forks the runner's supervisors, reuses them, finds them again and cleans up after them."""
 
 import os
 import socket
@@ -20,7 +20,7 @@ from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Report, StartAt
 from maxrm.wire.transport.frames import frame
 from maxrm.wire.transport.loop import Loop
 
-_MOST_SPARES = 32
+_MAX_IDLE = 32
 _NAMESPACE_REUSE_S = 10.0  # an older mount namespace might miss what the host has mounted since
 _SWEEP_AGAIN_S = 0.05
 _NOT_MOVABLE = "it was not started as a movable job"
@@ -40,32 +40,32 @@ class SupervisorHandle:
 
 
 class SupervisorPool:
-    """`on_gone` hears of an attempt whose supervisor vanished, once nothing of it is left."""
+    """Calls `on_gone` for an attempt whose supervisor died, once all its processes are gone."""
 
     def __init__(
         self,
-        site: RunnerContext,
+        context: RunnerContext,
         loop: Loop,
         on_report: Callable[[Report], object],
         on_gone: Callable[[AttemptKey], object],
     ) -> None:
-        self._site = site
+        self._context = context
         self._loop = loop
         self._on_report = on_report
         self._on_gone = on_gone
-        self._spares: list[SupervisorHandle] = []
-        self.lock = FileIdentity(site.layout.lock)
+        self._idle: list[SupervisorHandle] = []
+        self.lock = FileIdentity(context.layout.lock)
 
     def take(self, order: StartAttempt) -> SupervisorHandle:
-        """A supervisor that waits for this attempt's StartAttempt. Raises OSError."""
+        """Reuse or fork a supervisor for the attempt. It waits for `start`. Raises OSError."""
         movable, reusable = order.launch.movable, not (order.launch.interactive or order.image)
-        supervisor = self._spare(movable) if reusable else None
+        supervisor = self._take_idle(movable) if reusable else None
         supervisor = supervisor or self._fork(movable, reusable)
         supervisor.key = order.job, order.attempt
         return supervisor
 
     def start(self, supervisor: SupervisorHandle, order: StartAttempt) -> None:
-        """A guest cannot start before the slave has answered, so its link goes with the order."""
+        """Send the order. A guest needs the monitor slave's verdict first, so its link goes too."""
         if order.launch.guest and supervisor.movable:
             supervisor.channel.queue(frame(order))
             self._offer_slave(supervisor, uid_of(order.launch.pool_account))
@@ -74,7 +74,7 @@ class SupervisorPool:
 
     def _offer_slave(self, supervisor: SupervisorHandle, uid: int) -> None:
         offer = SlaveOffered(supervisor.pid)
-        if link := owner.connect(self._site.pool_id, uid):
+        if link := owner.connect(self._context.pool_id, uid):
             with link:
                 supervisor.channel.send_enclosing(offer, link)
         else:
@@ -82,17 +82,17 @@ class SupervisorPool:
 
     def release(self, supervisor: SupervisorHandle) -> None:
         supervisor.key = None
-        if supervisor.reusable and len(self._spares) < _MOST_SPARES:
-            self._spares.append(supervisor)
+        if supervisor.reusable and len(self._idle) < _MAX_IDLE:
+            self._idle.append(supervisor)
         else:
             supervisor.channel.close()
             self._remove_socket(supervisor.mark)
 
     def find(self, mark: int, key: AttemptKey) -> SupervisorHandle | None:
-        """Take over from an earlier runner. If the supervisor is dead, `on_gone` follows."""
-        link = unix_sockets.connect(self._site.layout.supervisor_socket(mark))
+        """Reconnect to an earlier runner's supervisor. If that is dead, `on_gone` is called."""
+        link = unix_sockets.connect(self._context.layout.supervisor_socket(mark))
         if link is None:
-            self._bury(mark, key)
+            self._clean_up_after(mark, key)
             return None
         supervisor = SupervisorHandle(mark, peer_credentials(link).pid, reusable=False)
         supervisor.key = key
@@ -100,39 +100,39 @@ class SupervisorPool:
         return supervisor
 
     def remove_sockets_except(self, marks: set[int]) -> None:
-        for name in os.listdir(self._site.layout.supervisors):
+        for name in os.listdir(self._context.layout.supervisors):
             with suppress(ValueError):
                 if int(name, 16) not in marks:
                     self._remove_socket(int(name, 16))
 
-    def dismiss_spares(self) -> None:
-        for supervisor in list(self._spares):
+    def close_idle(self) -> None:
+        for supervisor in list(self._idle):
             self._retire(supervisor)
 
     def _retire(self, supervisor: SupervisorHandle) -> None:
         supervisor.reusable = False
-        if supervisor in self._spares:
-            self._spares.remove(supervisor)
+        if supervisor in self._idle:
+            self._idle.remove(supervisor)
             self.release(supervisor)
 
-    def _spare(self, movable: bool) -> SupervisorHandle | None:
-        for supervisor in self._spares[::-1]:
+    def _take_idle(self, movable: bool) -> SupervisorHandle | None:
+        for supervisor in self._idle[::-1]:
             if supervisor.movable == movable:
                 supervisor.channel.receive()  # it may have died in this very turn of the loop
                 if supervisor.channel.is_open:
-                    self._spares.remove(supervisor)
+                    self._idle.remove(supervisor)
                     return supervisor
         return None
 
     def _fork(self, movable: bool, reusable: bool) -> SupervisorHandle:
         mark = 2**60 | int.from_bytes(os.urandom(7), "big")
-        listener = unix_sockets.listen(self._site.layout.supervisor_socket(mark))
+        listener = unix_sockets.listen(self._context.layout.supervisor_socket(mark))
         try:
             ours, theirs = socket.socketpair()
             with theirs:
-                pid, unmovable = _fork_process(movable, self._site.layout.ssh_config)
+                pid, unmovable = _fork_process(movable, self._context.layout.ssh_config)
                 if pid == 0:
-                    supervise(self._site, mark, (theirs, listener), unmovable)
+                    supervise(self._context, mark, (theirs, listener), unmovable)
         except OSError:
             self._remove_socket(mark)
             raise
@@ -150,11 +150,11 @@ class SupervisorPool:
             self._loop,
             link,
             FromSupervisor,
-            lambda message: self._hear(supervisor, message),
-            lambda: self._lose(supervisor),
+            lambda message: self._on_message(supervisor, message),
+            lambda: self._on_disconnect(supervisor),
         )
 
-    def _hear(self, supervisor: SupervisorHandle, message: FromSupervisor) -> None:
+    def _on_message(self, supervisor: SupervisorHandle, message: FromSupervisor) -> None:
         if isinstance(message, SlaveWanted):
             self._offer_slave(supervisor, message.uid)
             return
@@ -166,28 +166,28 @@ class SupervisorPool:
             self.release(supervisor)
         self._on_report(message)
 
-    def _lose(self, supervisor: SupervisorHandle) -> None:
-        if supervisor in self._spares:
-            self._spares.remove(supervisor)
+    def _on_disconnect(self, supervisor: SupervisorHandle) -> None:
+        if supervisor in self._idle:
+            self._idle.remove(supervisor)
         if not self.lock.is_lost():  # or else a later runner has taken it over
-            self._bury(supervisor.mark, supervisor.key)
+            self._clean_up_after(supervisor.mark, supervisor.key)
 
-    def _bury(self, mark: int, key: AttemptKey | None) -> None:
+    def _clean_up_after(self, mark: int, key: AttemptKey | None) -> None:
         if key and not kill_marked(mark):
-            self._loop.call_later(_SWEEP_AGAIN_S, lambda: self._bury(mark, key))
+            self._loop.call_later(_SWEEP_AGAIN_S, lambda: self._clean_up_after(mark, key))
             return
         self._remove_socket(mark)
-        Cgroup(self._site.homes, mark).remove()
+        Cgroup(self._context.cgroup_parents, mark).remove()
         if key:
             self._on_gone(key)
 
     def _remove_socket(self, mark: int) -> None:
         with suppress(OSError):
-            os.unlink(self._site.layout.supervisor_socket(mark))
+            os.unlink(self._context.layout.supervisor_socket(mark))
 
 
 def _fork_process(movable: bool, ssh_config_folder: str) -> tuple[int, str]:
-    """As `os.fork`, with why the child has no namespaces."""
+    """Fork, and return the pid and the reason why the child has no namespaces, if any."""
     unmovable = _NOT_MOVABLE
     if movable:
         # Imported before the fork, so that all movable supervisors share one copy.

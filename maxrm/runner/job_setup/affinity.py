@@ -1,4 +1,4 @@
-"""Keeps a job's threads on as many CPUs as it asked for, and changes those when better are free."""
+"""Keeps a job's threads on as many CPUs as it asked for, and moves them to better ones."""
 
 import os
 import time
@@ -48,7 +48,7 @@ class Affinity:
         self._claims.take(self._count, before or (libc.current_cpu(),))
         self._cpus = self._claims.held or before
         if before and self._cpus != before:
-            self._gather(self._tree.members())
+            self._rebind_threads(self._tree.members())
 
     def release(self) -> None:
         """Let other jobs have the CPUs of a job that is frozen or has ended."""
@@ -57,7 +57,7 @@ class Affinity:
 
     @contextmanager
     def inherited(self) -> Iterator[None]:
-        """A process that the calling thread starts meanwhile is born on the job's CPUs."""
+        """A process that the calling thread starts during the block inherits the job's CPUs."""
         if not self._confined:
             yield
             return
@@ -111,13 +111,13 @@ class Affinity:
         if self._claims.held != self._cpus:
             self._cpus, self._reading = self._claims.held, None
         if self._confined:
-            self._gather(members)
+            self._rebind_threads(members)
 
     @property
     def _confined(self) -> bool:
         return 0 < len(self._cpus) < len(self._all)
 
-    def _gather(self, members: list[Process]) -> None:
+    def _rebind_threads(self, members: list[Process]) -> None:
         """Bring back the threads that are bound to other CPUs than the job's.
 
         A program's own binding stands if it is within the job's CPUs. So does one to more CPUs

@@ -14,12 +14,12 @@ from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
 
-_MOST_LEVELS = 1024
+_MAX_LEVELS = 1024
 _BUSY = 0.5  # the share of a CPU's time from which it counts as being in use
 
 
 class CpuLoad(NamedTuple):
-    """The shares of its time for which a CPU was lately in use."""
+    """The shares of a CPU's recent time for which it was in use."""
 
     total: float
     normal: float  # by the kernel and by processes that are not nice, so not by guests
@@ -53,7 +53,7 @@ def number_hyperthreads(
 
 
 class CpuClaims:
-    """The CPUs that one job holds. `cpus` is as `host_cpus` gives it."""
+    """The CPUs that one job holds. `cpus` is the result of `host_cpus`."""
 
     def __init__(self, cpus: Mapping[int, int], prefix: str = "maxrm-cpu") -> None:
         self._cpus = cpus
@@ -70,11 +70,11 @@ class CpuClaims:
         Among equals, those in `preferred` come first. If names cannot be bound, none is held.
         """
         order = sorted(self._cpus, key=lambda cpu: (self._cpus[cpu], cpu not in preferred))
-        places: Iterable[tuple[int, int]] = ((n, cpu) for n in range(_MOST_LEVELS) for cpu in order)
+        places: Iterable[tuple[int, int]] = ((n, cpu) for n in range(_MAX_LEVELS) for cpu in order)
         if count == 1 and len(preferred) == 1 and self._cpus.keys() >= set(preferred):
             # With no CPU free, a job that stays where it is starts sooner. `spread_out` follows.
             (here,) = preferred
-            places = chain(product([0], order), ((n, here) for n in range(1, _MOST_LEVELS)))
+            places = chain(product([0], order), ((n, here) for n in range(1, _MAX_LEVELS)))
         free = (place for place in places if place[1] not in self._claims)
         for _ in range(min(count, len(order))):
             if self._claim_first(free) is None:
@@ -93,9 +93,9 @@ class CpuClaims:
         for cpu, claim in list(self._claims.items()):
             if claim.level:
                 others = [c for c in self._cpus if c not in self._claims and c not in taken]
-                self._trade(cpu, [cpu, *others], claim.level)
+                self._swap(cpu, [cpu, *others], claim.level)
             elif place := self._cpus[cpu]:
-                self._trade(cpu, [other for other in idle if self._cpus[other] < place])
+                self._swap(cpu, [other for other in idle if self._cpus[other] < place])
 
     def avoid_other_work(self, loads: Mapping[int, CpuLoad], own_use: float) -> None:
         """Trade a CPU that is used by something else, such as the owner's work, for an idle one.
@@ -106,13 +106,13 @@ class CpuClaims:
         if sum(load.total for load in held.values()) - own_use >= _BUSY:
             # Where the loads look alike, the oldest claim goes, so that each is tried in turn.
             busiest = max(held, key=lambda cpu: round(held[cpu].normal * 4))
-            self._trade(busiest, self._idle(loads))
+            self._swap(busiest, self._idle(loads))
 
     def _idle(self, loads: Mapping[int, CpuLoad]) -> list[int]:
         free = (cpu for cpu in self._cpus if cpu in loads and cpu not in self._claims)
         return [cpu for cpu in free if loads[cpu].total < _BUSY]
 
-    def _trade(self, cpu: int, candidates: Iterable[int], below_level: int = 1) -> None:
+    def _swap(self, cpu: int, candidates: Iterable[int], below_level: int = 1) -> None:
         old = self._claims[cpu]
         gained = self._claim_first(product(range(below_level), candidates))
         if gained is None:

@@ -1,4 +1,4 @@
-"""Keeps a guest out of the owner's way: idle CPU and disk priority, and first to go for memory."""
+"""Keeps a guest out of the owner's way, with idle CPU and disk priority and a high OOM score."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ def make_oom_first(pid: int) -> None:
 
 @contextmanager
 def oom_first_children() -> Iterator[None]:
-    """What is started meanwhile is the out-of-memory killer's first choice, but not the caller."""
+    """Make the processes started during the block the out-of-memory killer's first choice."""
     try:
         fd = os.open("/proc/self/oom_score_adj", os.O_RDWR)
     except OSError:
@@ -37,7 +37,7 @@ def oom_first_children() -> Iterator[None]:
 
 
 def at_idle_priority(start: Callable[[], int]) -> int:
-    """Call `start` in a thread that is lowered first, so that a process it starts is born idle.
+    """Call `start` in a thread of idle priority, which the process that it starts inherits.
 
     The caller could not raise itself again, and a fork to lower the child would double the cost.
     """
@@ -75,7 +75,7 @@ def make_all_idle(members: list[Process]) -> None:
 
 
 def try_to_make_normal(members: list[Process]) -> None:
-    """For a guest restored where it is none. It takes root, or a limit that allows nice 0."""
+    """Raise a former guest that is restored as an ordinary job. This needs root or a nice limit."""
     for thread in threads_of(members):
         with suppress(OSError):
             if os.sched_getscheduler(thread) == os.SCHED_IDLE:
@@ -90,7 +90,7 @@ class Autogroups:
         self._lowered: set[int] = set()
 
     def lower(self, pid: int, session: int) -> bool:
-        """False if it must be tried again: without root, a host allows ten changes a second."""
+        """Return False to be called again: without root, a host allows ten changes a second."""
         if session not in self._lowered:
             try:
                 proc.write_setting(f"/proc/{pid}/autogroup", "19")
@@ -103,6 +103,6 @@ class Autogroups:
 
     def lower_all(self, members: list[Process]) -> bool:
         self._lowered &= {process.session for process in members}
-        # A child that has not yet been moved would take the supervisor's own session down.
+        # A child that has not yet called setsid would lower the supervisor's own session.
         own = os.getsid(0)
         return all(self.lower(p.pid, p.session) for p in members if p.session != own)

@@ -35,7 +35,7 @@ class CannotStart(MaxrmError):
 
 
 class Program:
-    """A program that this host has. Raises CannotStart, naming what is missing."""
+    """A job's command, checked to exist on this host. Raises CannotStart with what is missing."""
 
     def __init__(self, launch: Launch, script_folder: str) -> None:
         self._launch = launch
@@ -43,11 +43,11 @@ class Program:
         _check_folder(launch.folder)
         self._words = list(launch.command)
         if launch.script is not None or launch.dialect:
-            self._furnish(script_folder)
+            self._write_job_files(script_folder)
         if launch.script is not None:
             self._words[:1] = _interpreter_of(launch.script)
         self._path = self._find(self._words[0])
-        # If its file server is dead, better to hang here: no thread runs while `start` waits.
+        # A dead file server must block here: during `start`, the watchdog thread cannot run.
         self._first_line = _first_line(self._path)
         self._copy = script_copy.place(launch, script_folder)
         if launch.script is not None:
@@ -87,7 +87,7 @@ class Program:
         except OSError as error:
             raise self._explain(error) from None
 
-    def _furnish(self, folder: str) -> None:
+    def _write_job_files(self, folder: str) -> None:
         launch = self._launch
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
@@ -163,7 +163,7 @@ def _check_folder(folder: str) -> None:
 
 
 def _interpreter_of(script: bytes) -> list[str]:
-    """As the kernel reads a #! line. Doing it here also works on a disk mounted noexec."""
+    """Parse a #! line as the kernel does. Doing it here also works on a disk mounted noexec."""
     line = script.removeprefix(b"\xef\xbb\xbf").partition(b"\n")[0].partition(b"\0")[0]
     words = line[2:].strip().split(None, 1) if line.startswith(b"#!") else []
     return [os.fsdecode(word) for word in words] or [_SHELL]

@@ -27,7 +27,7 @@ def place(launch: Launch, script_folder: str) -> str | None:
     folder, name = os.path.split(launch.script_path)
     job, pool = os.path.basename(script_folder), zlib.crc32(os.fsencode(script_folder))
     path = f"{folder}/.maxrm-{job}-{pool:08x}-{name}"
-    if _holds(path, launch.script) and os.lstat(path).st_uid == os.geteuid():
+    if _has_content(path, launch.script) and os.lstat(path).st_uid == os.geteuid():
         return path
     try:
         with suppress(FileNotFoundError):
@@ -39,7 +39,11 @@ def place(launch: Launch, script_folder: str) -> str | None:
             os.unlink(path)
         # A file that the user cannot edit is as good as a copy.
         fixed = not os.access(launch.script_path, os.W_OK)
-        return launch.script_path if fixed and _holds(launch.script_path, launch.script) else None
+        return (
+            launch.script_path
+            if fixed and _has_content(launch.script_path, launch.script)
+            else None
+        )
     return path
 
 
@@ -50,7 +54,7 @@ def remove(launch: Launch, path: str | None, outcome: Outcome) -> None:
             os.unlink(path)
 
 
-def _holds(path: str, script: bytes) -> bool:
+def _has_content(path: str, script: bytes) -> bool:
     try:
         if not stat.S_ISREG(os.lstat(path).st_mode):
             return False

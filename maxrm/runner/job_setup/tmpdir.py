@@ -11,18 +11,18 @@ _SCRATCH_NAMES = {
     "condor": (b"_CONDOR_SCRATCH_DIR",),
 }
 _ALIASES = (b"TMP", b"TEMP", b"TEMPDIR")
-_HOSTS_OWN = (b"/tmp/", b"/var/tmp/")
+_HOST_LOCAL = (b"/tmp/", b"/var/tmp/")
 
 
 def point_at(folder: str, environment: dict[bytes, bytes], launch: Launch, movable: bool) -> None:
-    """Name the job's own `folder`, but keep what the user chose if it is usable. Raises OSError."""
+    """Set the variables to `folder`, but keep a usable value of the user's. Raises OSError."""
 
     def keeps(name: bytes) -> bool:
         if not (chosen := environment.get(name)):
             return False
         path = os.path.join(os.fsencode(launch.folder), chosen)
         given = name.decode() in launch.variables
-        if not given and (os.path.normpath(path) + b"/").startswith(_HOSTS_OWN):
+        if not given and (os.path.normpath(path) + b"/").startswith(_HOST_LOCAL):
             return not movable and _is_usable(path)  # a move would leave its files behind
         if name not in _ALIASES:
             with suppress(OSError):  # as in Slurm, a missing folder is made if it can be

@@ -37,8 +37,8 @@ class Ulimits:
         _set(self._changes)
 
     def inherited(self) -> AbstractContextManager[None]:
-        """A process that is started meanwhile is born with the limits, unless they `need_fork`."""
-        return _borrowed({} if self.need_fork else self._changes)
+        """A process started during the block inherits the limits, unless they `need_fork`."""
+        return _temporarily({} if self.need_fork else self._changes)
 
     def for_criu(self) -> AbstractContextManager[None]:
         """Raise the caller's limits meanwhile, so that CRIU has room for all that the job holds.
@@ -47,7 +47,7 @@ class Ulimits:
         """
         own = _own_limits()
         raised = {n: soft for n, soft in self._changes.items() if _size(soft) > _size(own[n][0])}
-        return _borrowed(raised | {"nofile": own["nofile"][1]})
+        return _temporarily(raised | {"nofile": own["nofile"][1]})
 
 
 @cache
@@ -70,7 +70,7 @@ def _set(limits: Mapping[str, int]) -> None:
 
 
 @contextmanager
-def _borrowed(limits: Mapping[str, int]) -> Iterator[None]:
+def _temporarily(limits: Mapping[str, int]) -> Iterator[None]:
     _set(limits)
     try:
         yield

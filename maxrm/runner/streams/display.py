@@ -1,4 +1,4 @@
-"""The X display that a job sees. It has no cookie: the kernel says who connects."""
+"""The X display that a job sees. It needs no cookie, since the kernel tells which user connects."""
 
 import errno
 import os

@@ -16,17 +16,17 @@ from maxrm.wire.messages.streams import Failed
 
 
 def start_helper(service: ChannelService, user_folder: str) -> socket.socket:
-    """The runner's end of the channel. The helper ends when that is closed."""
+    """Start a helper and return the runner's end of its channel. Closing that ends it."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
-        talk = BlockingChannel.on_socket(theirs)
-        in_background(lambda: _serve(talk, service, user_folder), keep=theirs.fileno())
+        channel = BlockingChannel.on_socket(theirs)
+        in_background(lambda: _serve(channel, service, user_folder), keep=theirs.fileno())
         return ours.dup()
 
 
 def in_background(work: Callable[[], object], keep: int = 2) -> None:
-    """Do it in a process that nobody has to reap, with one of the caller's descriptors."""
+    """Run `work` in a process that needs no reaping. It keeps only the descriptor `keep`."""
     if (child := os.fork()) == 0:
         try:
             if os.fork() == 0:
@@ -39,7 +39,7 @@ def in_background(work: Callable[[], object], keep: int = 2) -> None:
 
 
 def detach_from_parent(keep: int) -> None:
-    """In a forked child: let go of the parent's signal handlers, and its descriptors but one."""
+    """In a forked child, reset the signal handlers and close every descriptor except `keep`."""
     gc.freeze()  # collecting the parent's objects would close descriptors that are reused here
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
@@ -50,15 +50,15 @@ def detach_from_parent(keep: int) -> None:
         os.dup2(nothing, fd)
 
 
-def _serve(talk: BlockingChannel, service: ChannelService, user_folder: str) -> None:
+def _serve(channel: BlockingChannel, service: ChannelService, user_folder: str) -> None:
     try:
         from maxrm.runner.streams.services import serve
 
-        serve(talk, service, user_folder)
+        serve(channel, service, user_folder)
     except ChannelBroken:
         pass
     except Exception as error:
-        talk.send(explain(error))
+        channel.send(explain(error))
 
 
 def explain(error: BaseException) -> Failed:

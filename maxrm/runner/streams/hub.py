@@ -30,7 +30,7 @@ from maxrm.wire.transport.duplex import Duplex
 from maxrm.wire.transport.frames import frame
 from maxrm.wire.transport.loop import Loop
 
-_MOST_BACKLOG_BYTES = 64 * 1024 * 1024
+_MAX_BACKLOG_BYTES = 64 * 1024 * 1024
 
 
 class ChannelHub:
@@ -68,18 +68,18 @@ class ChannelHub:
             if message.deserted and number in self._terminals:
                 channel.send(frame(Deserted()))
             self._drop(number)
-        elif channel.backlog > _MOST_BACKLOG_BYTES:
+        elif channel.backlog > _MAX_BACKLOG_BYTES:
             self._close(number, "the sender ignored flow control")
         else:
             channel.send(message.data)
 
     def reset(self) -> None:
-        """The link is gone, and its channels with it."""
+        """Close every channel, because the link is gone."""
         for number in list(self._channels):
             self._drop(number)
 
     def _accept(self) -> None:
-        """A supervisor's child wants the spool."""
+        """Open a channel to the spool for a supervisor's child that stages files."""
         with suppress(OSError):
             end, number = self._listener.accept()[0], next(self._calls)
             self._adopt(number, end)

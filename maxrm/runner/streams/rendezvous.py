@@ -1,4 +1,4 @@
-"""Where the hub and each interactive supervisor listen. The folder's mode keeps others out."""
+"""The sockets of the hub and of each interactive supervisor, in their user's private folders."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""A staged attempt's scratch folder, as its supervisor handles it. A child does the copying."""
+"""Stages an attempt's files in and out of its scratch folder. A child process copies them."""
 
 import math
 import os
@@ -24,8 +24,8 @@ from maxrm.wire.transport.loop import Loop
 
 Done = Callable[[str], object]  # takes the problem, if there was one
 
-_PATIENCE_S = 120.0
-_HASTY_S = 5.0
+_RETRY_S = 120.0
+_CANCELLED_RETRY_S = 5.0
 _WITH_RESULTS = ("completed", "failed", "cancelled", "time_limit", "memory_limit")
 
 
@@ -33,12 +33,12 @@ class JobStaging:
     def __init__(self, loop: Loop, order: StartAttempt, state: str) -> None:
         self._loop, self._order, self._state = loop, order, state
         self._spool = order.launch.spool or ""
-        self._workspace = ScratchFolder(state, order.job, order.attempt, order.launch)
-        self.launch = self._workspace.moved_launch()
+        self._folder = ScratchFolder(state, order.job, order.attempt, order.launch)
+        self.launch = self._folder.moved_launch()
         self._child: tuple[int, int] | None = None  # its pid, and the pipe that it reports on
         self._on_done: Done | None = None
         self._ready = False
-        self._hold: int | None = None
+        self._lock: int | None = None
 
     def prepare(self, on_ready: Done) -> None:
         """Fill the folder: as it was at the image or the saved state, or else with the inputs."""
@@ -47,8 +47,8 @@ class JobStaging:
             self._ready = not problem
             on_ready(problem and f"cannot stage its files in: {problem}")
 
-        with suppress(OSError):  # the child meets the same fault, and reports it
-            self._hold = hold_scratch(self._state)
+        with suppress(OSError):  # the child gets the same error, and reports it
+            self._lock = hold_scratch(self._state)
         self._in_child(self._fill, ready)
 
     def snapshot(self, image: str) -> str:
@@ -56,37 +56,37 @@ class JobStaging:
         try:
             store = StagingStore(self._state)
             with store.in_use():
-                store.save(names.at_checkpoint(image), self._workspace.snapshot(store))
+                store.save(names.at_checkpoint(image), self._folder.snapshot(store))
         except (MaxrmError, OSError) as error:
             return f"its scratch folder cannot be saved: {explain(error).reason}"
         return ""
 
-    def conclude(self, outcome: Outcome, has_image: bool, on_done: Done) -> None:
+    def stage_out(self, outcome: Outcome, has_image: bool, on_done: Done) -> None:
         """Send the results, or a program's own saved state, to the spool, and remove the folder."""
-        self.hurry()
+        self.cancel_waits()
         self._on_done = on_done
-        self._in_child(lambda: self._empty(outcome, has_image), self._concluded)
+        self._in_child(lambda: self._send_results(outcome, has_image), self._on_staged_out)
 
-    def hurry(self) -> None:
-        """Give up what is under way."""
+    def cancel_waits(self) -> None:
+        """Kill the copying that is under way."""
         if self._child:
             with suppress(ProcessLookupError):
                 os.kill(self._child[0], signal.SIGKILL)
             self._reap()
             if self._on_done:
-                self._workspace.remove()
-                self._concluded("")
+                self._folder.remove()
+                self._on_staged_out("")
 
-    def _concluded(self, problem: str) -> None:
+    def _on_staged_out(self, problem: str) -> None:
         on_done, self._on_done = self._on_done, None
         if on_done:
             if problem and self._ready:
                 problem = f"cannot stage its files out: {problem}"
                 with suppress(OSError):
-                    self._workspace.shelter()
-                    problem += f"; they are in {self._workspace.refuge} on its host"
-            if self._hold is not None:
-                os.close(self._hold)
+                    self._folder.move_to_unsent()
+                    problem += f"; they are in {self._folder.unsent_path} on its host"
+            if self._lock is not None:
+                os.close(self._lock)
             on_done(problem if self._ready else "")
 
     def _fill(self) -> None:
@@ -97,51 +97,51 @@ class JobStaging:
             tree = store.load(names.at_checkpoint(order.image.id)) if order.image else saved
             if order.image and not tree:
                 raise NotFound("the checkpoint came without its scratch folder")
-            self._workspace.fill(store, tree or inputs, inputs)
+            self._folder.fill(store, tree or inputs, inputs)
 
     def _from_spool(self, store: StagingStore) -> tuple[Tree, Tree | None]:
         """The inputs and any saved state. What the job will start from is then in the store."""
         order = self._order
 
-        def errand(talk: BlockingChannel) -> tuple[Tree, Tree | None] | None:
-            spooled = get_tree(talk, names.inputs(self._spool), self._workspace.sources())
+        def request(channel: BlockingChannel) -> tuple[Tree, Tree | None] | None:
+            spooled = get_tree(channel, names.inputs(self._spool), self._folder.sources())
             if spooled is None:
                 return None
-            inputs = self._workspace.arrange(spooled)
+            inputs = self._folder.arrange(spooled)
             if order.image:
                 return inputs, None
-            saved = get_tree(talk, names.saved_state(self._spool, order.job))
-            if store.lacking((saved or inputs).contents()):
+            saved = get_tree(channel, names.saved_state(self._spool, order.job))
+            if store.missing_contents((saved or inputs).contents()):
                 with store.pulling():  # tasks that start together wait for one copy
-                    store.pull(talk, saved or inputs)
+                    store.pull(channel, saved or inputs)
             return inputs, saved
 
-        found = ask_spool_hosts(self._state, errand, every=False, patience_s=_PATIENCE_S)
+        found = ask_spool_hosts(self._state, request, every=False, retry_for_s=_RETRY_S)
         if found is None:
             raise NotFound("its inputs are no longer spooled; submit it again")
         return found
 
-    def _empty(self, outcome: Outcome, has_image: bool) -> None:
+    def _send_results(self, outcome: Outcome, has_image: bool) -> None:
         store, job = StagingStore(self._state), self._order.job
         with store.in_use():
             if self._ready and outcome in _WITH_RESULTS:
-                tree = self._workspace.results(store)
+                tree = self._folder.results(store)
                 if outcome != "completed":
                     tree = replace(tree, missing=())
-                self._deposit(store, names.results(self._spool, job), tree, outcome)
+                self._put_in_spool(store, names.results(self._spool, job), tree, outcome)
             elif self._ready and outcome == "checkpointed" and not has_image:
-                tree = self._workspace.snapshot(store)
-                self._deposit(store, names.saved_state(self._spool, job), tree, outcome)
-        self._workspace.remove()
+                tree = self._folder.snapshot(store)
+                self._put_in_spool(store, names.saved_state(self._spool, job), tree, outcome)
+        self._folder.remove()
         store.tidy_if_short()
 
-    def _deposit(self, store: StagingStore, name: str, tree: Tree, outcome: Outcome) -> None:
-        def errand(talk: BlockingChannel) -> bool:
-            put_tree(talk, name, tree, store.path_of)
+    def _put_in_spool(self, store: StagingStore, name: str, tree: Tree, outcome: Outcome) -> None:
+        def request(channel: BlockingChannel) -> bool:
+            put_tree(channel, name, tree, store.path_of)
             return True
 
-        patience_s = _HASTY_S if outcome == "cancelled" else math.inf
-        ask_spool_hosts(self._state, errand, every=True, patience_s=patience_s)
+        retry_for_s = _CANCELLED_RETRY_S if outcome == "cancelled" else math.inf
+        ask_spool_hosts(self._state, request, every=True, retry_for_s=retry_for_s)
 
     def _in_child(self, work: Callable[[], None], done: Done) -> None:
         try:
@@ -167,9 +167,9 @@ class JobStaging:
         self._child = pid, readable
 
         def reported() -> None:
-            said = os.read(readable, 4096)
+            reply = os.read(readable, 4096)
             self._reap()
-            done(os.fsdecode(said[1:]) if said else "the copying process was killed")
+            done(os.fsdecode(reply[1:]) if reply else "the copying process was killed")
 
         self._loop.add_reader(readable, reported)
 

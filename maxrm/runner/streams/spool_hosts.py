@@ -1,4 +1,4 @@
-"""How a job's host reaches the spool: through its runner, the launcher, and a keeper's runner."""
+"""Reaches the spool from a job's host, through its runner, the launcher and another runner."""
 
 import socket
 import time
@@ -19,14 +19,15 @@ _RETRY_S = 1.0
 
 
 def ask_spool_hosts(
-    state: str, errand: Callable[[BlockingChannel], T | None], *, every: bool, patience_s: float
+    state: str, request: Callable[[BlockingChannel], T | None], *, every: bool, retry_for_s: float
 ) -> T | None:
-    """Run the errand with each keeper, the master first, until one returns something.
+    """Call `request` with a channel to each spool host, the master first, until one gives a result.
 
-    With `every`, go on to the others. If none returned anything and some could not be reached,
-    all are tried again for `patience_s`. Then, or if trying cannot help, it raises.
+    With `every`, go on to the other hosts too. If there was no result and some hosts could not be
+    reached, all are tried again for `retry_for_s`. The first error is raised after that, or at once
+    if retrying cannot help.
     """
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + retry_for_s
     while True:
         outcome: T | None = None
         errors: list[MaxrmError] = []
@@ -34,12 +35,12 @@ def ask_spool_hosts(
         while index < count and (every or outcome is None):
             try:
                 with _connect(state) as end:
-                    talk = BlockingChannel.on_socket(end)
+                    channel = BlockingChannel.on_socket(end)
                     end.settimeout(_ANSWER_S)
-                    talk.send(ChooseKeeper(index))
-                    count = talk.receive(Keepers).count
+                    channel.send(ChooseKeeper(index))
+                    count = channel.receive(Keepers).count
                     end.settimeout(_STALLED_S)
-                    outcome = errand(talk) or outcome
+                    outcome = request(channel) or outcome
             except MaxrmError as error:
                 errors.append(error)
             index += 1

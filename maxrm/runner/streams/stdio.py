@@ -48,7 +48,7 @@ class InteractiveStdio:
         self.theirs = (theirs[STDIN], theirs[STDOUT], theirs[STDERR])
 
     @property
-    def typed(self) -> bool:
+    def input_is_terminal(self) -> bool:
         """Whether input goes to the terminal."""
         return self.theirs[STDIN] == self.tty
 
@@ -72,7 +72,7 @@ class InteractiveStdio:
         fd, unread = self.theirs[STDIN], b""
         with suppress(OSError, termios.error):
             fcntl.fcntl(fd, fcntl.F_SETFL, os.O_NONBLOCK)
-            if self.typed:
+            if self.input_is_terminal:
                 settings = termios.tcgetattr(fd)
                 settings[3] &= ~termios.ICANON
                 termios.tcsetattr(fd, termios.TCSANOW, settings)

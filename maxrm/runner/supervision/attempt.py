@@ -1,4 +1,4 @@
-"""One attempt inside its supervisor: hears events, asks `attempt_policy`, and acts on the job."""
+"""One attempt in its supervisor. It receives events, asks `attempt_policy`, and acts on the job."""
 
 import math
 import os
@@ -29,29 +29,28 @@ from maxrm.wire.transport.loop import Timer, boot_clock
 _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
 _STATUS_S = 5.0
 _KILL_AGAIN_S = 0.05
-_DYING_S = (
-    3.0  # a killed process that takes longer is stuck in the kernel, and will never run again
-)
-_VERDICT_S = 1.0  # the scheduler hears of a guest's wait for the slave only if it lasts so long
+# A killed process that takes longer than this is stuck in the kernel, and will never run again.
+_DYING_S = 3.0
+_VERDICT_S = 1.0  # a guest's wait for its first verdict is reported only if it lasts this long
 
 
 class SupervisedAttempt:
-    """Tells `report` of each change. The last report is AttemptEnded."""
+    """Calls `report` with each change. The last report is AttemptEnded."""
 
     def __init__(
         self,
         order: orders.StartAttempt,
-        place: SupervisorContext,
+        context: SupervisorContext,
         report: Callable[[FromSupervisor], object],
     ) -> None:
         self.order = order
         self._key = order.job, order.attempt
-        self._place = place
+        self._context = context
         self._report = report
-        self._job = SupervisedJob(order, place, self._abandon, self._is_current)
-        self._situation = AttemptConditions(
+        self._job = SupervisedJob(order, context, self._on_client_gone, self._is_current)
+        self._conditions = AttemptConditions(
             launch=order.launch,
-            movable=not place.unmovable,
+            movable=not context.unmovable,
             lease_until=order.clock + order.lease_s,
             closed=order.closed,
             paused=order.paused,
@@ -59,21 +58,23 @@ class SupervisedAttempt:
             awaits_verdict=order.launch.guest,
             verdict_since=boot_clock(),
         )
-        self.slave = SlaveLink(place.loop, place.pool_id, order, self._hear, place.ask_for_slave)
+        self.slave = SlaveLink(
+            context.loop, context.pool_id, order, self._on_verdict, context.ask_for_slave
+        )
         self._timer: Timer | None = None
-        self._told: tuple[object, ...] = "", False, None, ""
-        self._sampled_at = self._told_at = boot_clock()
+        self._reported: tuple[object, ...] = "", False, None, ""
+        self._sampled_at = self._reported_at = boot_clock()
         self._image: orders.Image | None = None
         self._saved_at_ran_s = attempt_policy.first_signal_delay_s(order.launch, order.attempt)
-        self._was_asked = self._carries_on = False  # as to its periodic checkpoint signal
-        self._asked_until = 0.0  # an exit before this answers the checkpoint signal
-        self._leaving: EndRequest | None = None
-        self._ending: attempt_policy.AttemptResult | None = None
+        self._was_signalled = self._runs_on_after_signal = False  # see _save_if_due
+        self._signalled_until = 0.0  # an exit before this time answers the checkpoint signal
+        self._end_request: EndRequest | None = None
+        self._result: attempt_policy.AttemptResult | None = None
         self._kill_at = math.inf
         self._sweep_at = math.inf  # from then on, only leftovers that read a pipe may go on
         self._sleep_pending = False
-        self._busy = False  # a step is under way, so that news is only noted
-        self._put_off: list[AttemptOrder] = []  # until that step is over
+        self._busy = False  # a blocking step is under way, so events are only recorded
+        self._deferred_orders: list[AttemptOrder] = []  # carried out after that step
         self._saving_for: EndRequest | None = None
         self._note = ""
         self._is_replaced = False
@@ -85,8 +86,8 @@ class SupervisedAttempt:
             self._job.stage_in(self._on_staged)
 
     def begin(self) -> None:
-        if self._situation.awaits_verdict:  # let it ask the slave first, and prepare meanwhile
-            self._timer = self._place.loop.call_later(0, self.review)
+        if self._conditions.awaits_verdict:  # ask the monitor slave first, and prepare meanwhile
+            self._timer = self._context.loop.call_later(0, self.review)
         else:
             self.review()
 
@@ -94,8 +95,8 @@ class SupervisedAttempt:
         return orders.AttemptChanged(
             *self._key,
             started=self._job.started,
-            frozen=attempt_policy.frozen_for(self._situation),
-            wanted_away=attempt_policy.wanted_away(self._situation),
+            frozen=attempt_policy.frozen_for(self._conditions),
+            wanted_away=attempt_policy.wanted_away(self._conditions),
             ran_s=self._job.ran_s,
             cpu_s=self._job.cpu_s,
             memory_mib=math.ceil(self._job.memory_mib),
@@ -105,203 +106,207 @@ class SupervisedAttempt:
             remarks=self._job.remarks,
         )
 
-    def obey(self, order: AttemptOrder) -> None:
-        situation = self._situation
-        self._observe()
+    def on_order(self, order: AttemptOrder) -> None:
+        conditions = self._conditions
+        self._refresh()
         if isinstance(order, orders.StopAttempt):
             self._is_replaced |= order.outcome in ("lost", "migrated")
-        if self._put_off or (self._busy and not isinstance(order, orders.Renew)):
-            self._put_off.append(order)
+        if self._deferred_orders or (self._busy and not isinstance(order, orders.Renew)):
+            self._deferred_orders.append(order)
             if isinstance(order, orders.Renew):
-                situation.lease_until = order.clock + order.lease_s
+                conditions.lease_until = order.clock + order.lease_s
             return
         match order:
             case orders.Renew():
-                situation.lease_until = order.clock + order.lease_s
-                situation.closed = order.closed
-                situation.paused = order.attempts[0][2]
+                conditions.lease_until = order.clock + order.lease_s
+                conditions.closed = order.closed
+                conditions.paused = order.attempts[0][2]
                 for limit_s in order.time_limits_s:
-                    situation.launch = replace(situation.launch, time_limit_s=limit_s)
+                    conditions.launch = replace(conditions.launch, time_limit_s=limit_s)
             case orders.SetPaused():
-                situation.paused = order.paused
+                conditions.paused = order.paused
             case orders.CheckpointAttempt():
-                situation.paused |= order.pause
-                self._checkpoint_and_tell(sync=not order.in_transit)
+                conditions.paused |= order.pause
+                self._checkpoint_and_report(sync=not order.in_transit)
             case orders.StopAttempt():
-                self._leave(attempt_policy.end_for_stop_order(order.outcome))
+                self._request_end(attempt_policy.end_for_stop_order(order.outcome))
         self.review()
 
-    def end(self, departure: EndRequest) -> None:
-        self._leave(departure)
+    def end(self, request: EndRequest) -> None:
+        self._request_end(request)
         self.review()
 
     def review(self) -> None:
-        """Bring the job into line with the situation, and plan the next review."""
+        """Make the job's state match the conditions, and schedule the next review."""
         if self._finished or self._busy:
             return
-        self._observe()
-        if not (self._leaving or self._ending or self._put_off):
-            self._steer()
-        if self._put_off:
-            later, self._put_off = self._put_off, []
+        self._refresh()
+        if not (self._end_request or self._result or self._deferred_orders):
+            self._apply_policy()
+        if self._deferred_orders:
+            later, self._deferred_orders = self._deferred_orders, []
             for order in later:
-                self.obey(order)
+                self.on_order(order)
             return
-        if (self._leaving or self._ending) and self._wind_down():
+        if (self._end_request or self._result) and self._end_processes():
             return
-        self._tell_changes()
+        self._report_changes()
         if self._timer:
             self._timer.cancel()
-        self._timer = self._place.loop.call_later(self._next_review_s(), self.review)
+        self._timer = self._context.loop.call_later(self._next_review_s(), self.review)
 
-    def _observe(self) -> None:
-        job, situation = self._job, self._situation
-        situation.now, situation.wall = boot_clock(), time.time()
+    def _refresh(self) -> None:
+        job, conditions = self._job, self._conditions
+        conditions.now, conditions.wall = boot_clock(), time.time()
         if job.started and not (self._finished or self._busy):
             job.tree.reap()
-            if job.tree.status is not None and not self._ending:
+            if job.tree.status is not None and not self._result:
                 self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
-        situation.ran_s, situation.memory_mib = job.ran_s, job.memory_mib
+        conditions.ran_s, conditions.memory_mib = job.ran_s, job.memory_mib
 
-    def _steer(self) -> None:
-        job, situation = self._job, self._situation
-        if not job.started and not attempt_policy.must_end(situation):
+    def _apply_policy(self) -> None:
+        job, conditions = self._job, self._conditions
+        if not job.started and not attempt_policy.must_end(conditions):
             if self._may_start():
                 self._start(job.start)
             elif (
-                situation.awaits_verdict and self._staged and not (job.prepared or self.order.image)
+                conditions.awaits_verdict
+                and self._staged
+                and not (job.prepared or self.order.image)
             ):
                 self._start(job.prepare)
-                if self._may_start() and not (self._ending or attempt_policy.must_end(situation)):
+                if self._may_start() and not (self._result or attempt_policy.must_end(conditions)):
                     self._start(job.start)
-            elif self.order.image and (unwelcome := attempt_policy.refuse_restore(situation)):
-                self._leave(unwelcome)
+            elif self.order.image and (refusal := attempt_policy.refuse_restore(conditions)):
+                self._request_end(refusal)
         if job.started:
             if not self._may_run():
                 job.freeze()  # before anything slow
-            if attempt_policy.wanted_away(situation):
-                job.give_way()
-            if situation.now - self._sampled_at >= self._sample_s():
-                self._sampled_at = situation.now
+            if attempt_policy.wanted_away(conditions):
+                job.lower_priority()
+            if conditions.now - self._sampled_at >= self._sample_s():
+                self._sampled_at = conditions.now
                 job.sample()
-                situation.memory_mib = job.memory_mib
+                conditions.memory_mib = job.memory_mib
         if job.logs and job.logs.problem:
-            self._leave(EndRequest(*job.logs.problem))
-        elif departure := attempt_policy.must_end(situation):
-            self._leave(departure)
+            self._request_end(EndRequest(*job.logs.problem))
+        elif request := attempt_policy.must_end(conditions):
+            self._request_end(request)
         elif job.started:
             self._save_if_due()
-            if self._may_run() and not (self._ending or self._put_off):
+            if self._may_run() and not (self._result or self._deferred_orders):
                 job.thaw()
 
     def _may_start(self) -> bool:
         """A restored job stays frozen while it is paused, but a fresh one would run at once."""
-        is_welcome = not attempt_policy.frozen_for(self._situation)
+        is_welcome = not attempt_policy.frozen_for(self._conditions)
         return self._staged and is_welcome and (self.order.image is not None or self._may_run())
 
     def _is_current(self) -> bool:
-        """Any thread may ask."""
+        """Whether no other attempt of the job can be running. Any thread may call this."""
         is_leased = self.order.launch.leased
         return not self._is_replaced and not (
-            is_leased and boot_clock() >= self._situation.lease_until
+            is_leased and boot_clock() >= self._conditions.lease_until
         )
 
     @contextmanager
     def _watched(self, step: Step) -> Iterator[None]:
-        """Around whatever may wait for the job's files. Afterwards, all news has been heard."""
+        """Wrap a step that may block on the job's files. The conditions are current afterwards."""
         self._busy = True
         try:
-            with self._place.watchdog.watching(partial(self._while_held_up, step)):
+            with self._context.watchdog.watching(partial(self._while_blocked, step)):
                 yield
             self.slave.catch_up()
         finally:
             self._busy, self._note = False, ""
-        self._observe()
+        self._refresh()
 
-    def _while_held_up(self, step: Step, waited_s: float) -> None:
-        """Runs in the watchdog's thread."""
-        self._place.take_orders()
+    def _while_blocked(self, step: Step, waited_s: float) -> None:
+        """Handle events during a blocking step. This runs in the watchdog's thread."""
+        self._context.take_orders()
         self.slave.catch_up()
-        self._observe()
+        self._refresh()
         stops = (
             attempt_policy.end_for_stop_order(o.outcome)
-            for o in self._put_off
+            for o in self._deferred_orders
             if isinstance(o, orders.StopAttempt)
         )
-        leaving = min(
-            filter(None, (*stops, self._leaving, self._saving_for)),
+        request = min(
+            filter(None, (*stops, self._end_request, self._saving_for)),
             key=lambda d: d.save,
             default=None,
         )
         hung_s = self._probe.silent_s()
         self._note = f"it waits for the file system of {self._probe.path}" if hung_s >= 1 else ""
         if end := attempt_policy.give_up_waiting(
-            self._situation, step, leaving, waited_s, (self._probe.path, hung_s)
+            self._conditions, step, request, waited_s, (self._probe.path, hung_s)
         ):
             self._give_up(end)
-        self._tell_changes()
+        self._report_changes()
 
-    def _give_up(self, ending: attempt_policy.AttemptResult) -> None:
-        """End the attempt with its supervisor, which leaves no step to come loose later."""
-        self._is_replaced, self._ending = True, ending
+    def _give_up(self, result: attempt_policy.AttemptResult) -> None:
+        """End the attempt and its supervisor, so that the blocked step can never resume."""
+        self._is_replaced, self._result = True, result
         self._job.tree.kill()
-        self._place.retire()
-        self._tell_end("")
+        self._context.retire()
+        self._report_end("")
 
     def _on_staged(self, problem: str) -> None:
         self._staged = True
         if problem:
             outcome: Outcome = "restore_failed" if self.order.image else "not_started"
-            self._ending = attempt_policy.AttemptResult(outcome, problem)
+            self._result = attempt_policy.AttemptResult(outcome, problem)
             self._kill_at = 0.0
         self.review()
 
     def _may_run(self) -> bool:
-        return not self._situation.paused and not attempt_policy.frozen_for(self._situation)
+        return not self._conditions.paused and not attempt_policy.frozen_for(self._conditions)
 
     def _start(self, step: Callable[[], None]) -> None:
         try:
             with self._watched("start"):
                 step()
         except CannotStart as refusal:
-            self._ending = attempt_policy.AttemptResult(
+            self._result = attempt_policy.AttemptResult(
                 refusal.outcome, str(refusal), refusal.exit_code, kind=refusal.kind
             )
             return
         except (OSError, ValueError) as error:  # no descriptor left, or text it cannot encode
-            self._ending = attempt_policy.AttemptResult("not_started", f"cannot start it: {error}")
+            self._result = attempt_policy.AttemptResult("not_started", f"cannot start it: {error}")
             self._kill_at = 0.0
             return
         if self._job.started:
             self._report(orders.AttemptStarted(*self._key, self._job.remarks))
 
     def _save_if_due(self) -> None:
-        launch, situation = self.order.launch, self._situation
+        launch, conditions = self.order.launch, self._conditions
         before_sleep, self._sleep_pending = self._sleep_pending, False
         every_s = launch.checkpoint_every_s or math.inf
-        self._carries_on |= self._was_asked and situation.now >= self._asked_until
-        periodic = situation.ran_s - self._saved_at_ran_s >= every_s and self._may_run()
+        self._runs_on_after_signal |= (
+            self._was_signalled and conditions.now >= self._signalled_until
+        )
+        periodic = conditions.ran_s - self._saved_at_ran_s >= every_s and self._may_run()
         if (periodic or before_sleep) and not launch.interactive:
-            saved = situation.movable and self._checkpoint_and_tell()
-            self._saved_at_ran_s = situation.ran_s
-            if periodic and not saved and not situation.movable:
-                self._carries_on, self._was_asked = self._was_asked, True
+            saved = conditions.movable and self._checkpoint_and_report()
+            self._saved_at_ran_s = conditions.ran_s
+            if periodic and not saved and not conditions.movable:
+                self._runs_on_after_signal, self._was_signalled = self._was_signalled, True
                 self._ask_to_save(attempt_policy.SAVING_S)
         if before_sleep:
-            self.slave.say_ready()
+            self.slave.send_ready()
 
-    def _checkpoint_and_tell(self, sync: bool = True) -> bool:
-        is_ending = self._leaving or self._ending
+    def _checkpoint_and_report(self, sync: bool = True) -> bool:
+        is_ending = self._end_request or self._result
         image = CheckpointFailure("it is ending") if is_ending else self._checkpoint(sync)
         if isinstance(image, CheckpointFailure):
             self._report(orders.CheckpointFailed(*self._key, image.reason, image.kind))
             return False
-        self._report(orders.Checkpointed(*self._key, image, self._situation.paused))
+        self._report(orders.Checkpointed(*self._key, image, self._conditions.paused))
         return True
 
     def _checkpoint(self, sync: bool = True) -> orders.Image | CheckpointFailure:
         # Until a restored job has been thawed, the attempt that it came from may still go on.
-        may_run = self._job.ran_s > 0 and attempt_policy.has_lease(self._situation)
+        may_run = self._job.ran_s > 0 and attempt_policy.has_lease(self._conditions)
         with self._watched("checkpoint"):
             image = self._job.checkpoint(sync, may_run)
         if not isinstance(image, CheckpointFailure):
@@ -310,130 +315,132 @@ class SupervisedAttempt:
 
     def _ask_to_save(self, within_s: float) -> bool:
         if number := self.order.launch.checkpoint_signal:
-            self._job.tree.ask(number)
-            self._asked_until = self._situation.now + within_s
+            self._job.tree.signal_expecting(number)
+            self._signalled_until = self._conditions.now + within_s
         return bool(number)
 
-    def _leave(self, departure: EndRequest) -> None:
-        job, situation = self._job, self._situation
-        if first := self._ending or self._leaving:
+    def _request_end(self, request: EndRequest) -> None:
+        job, conditions = self._job, self._conditions
+        if first := self._result or self._end_request:
             # The first reason stands, but a later one may be more urgent.
-            if not departure.save and departure.outcome != first.outcome:
-                self._kill_at = min(self._kill_at, situation.now + departure.warning_s)
+            if not request.save and request.outcome != first.outcome:
+                self._kill_at = min(self._kill_at, conditions.now + request.warning_s)
                 if self._finished:
-                    job.hurry()
+                    job.cancel_waits()
             return
         if not self._staged:
-            job.hurry()
-        dumpable = situation.movable and job.started and not situation.launch.interactive
-        if departure.save and dumpable:
-            self._saving_for = departure
+            job.cancel_waits()
+        dumpable = conditions.movable and job.started and not conditions.launch.interactive
+        if request.save and dumpable:
+            self._saving_for = request
             image = self._checkpoint()
             self._saving_for = None
             if isinstance(image, CheckpointFailure):
-                detail = f"{departure.detail}, and it could not be checkpointed: {image.reason}"
-                departure = attempt_policy.eviction(detail, departure.saving_s)
+                detail = f"{request.detail}, and it could not be checkpointed: {image.reason}"
+                request = attempt_policy.eviction(detail, request.saving_s)
             else:
-                departure = EndRequest("checkpointed", departure.detail)
-            if self._ending:
+                request = EndRequest("checkpointed", request.detail)
+            if self._result:
                 return
-        self._leaving, self._kill_at = departure, situation.now
-        if departure.warning_s and job.started and attempt_policy.may_execute(situation):
-            if departure.save and self._ask_to_save(departure.saving_s):
-                self._kill_at += departure.saving_s
+        self._end_request, self._kill_at = request, conditions.now
+        if request.warning_s and job.started and attempt_policy.may_execute(conditions):
+            if request.save and self._ask_to_save(request.saving_s):
+                self._kill_at += request.saving_s
             else:
-                job.tree.warn()
-                self._kill_at += departure.warning_s
+                job.tree.terminate()
+                self._kill_at += request.warning_s
             job.thaw()
 
     def _note_exit(self, exit_code: int | None) -> None:
-        now, limit_mib = self._situation.now, self.order.launch.memory_mib
-        if not self._leaving:
+        now, limit_mib = self._conditions.now, self.order.launch.memory_mib
+        if not self._end_request:
             self._kill_at = now + (leftovers.PIPE_GRACE_S if self._job.running else 0.0)
             self._sweep_at = now + leftovers.GRACE_S
-            if exit_code and self._place.cgroup.ran_out_of_memory():
-                self._leaving = EndRequest(
+            if exit_code and self._context.cgroup.ran_out_of_memory():
+                self._end_request = EndRequest(
                     "memory_limit", f"it passed its limit of {limit_mib} MiB"
                 )
-        asked = now < self._asked_until
+        asked = now < self._signalled_until
         if asked and not self._job.tree.expecting(self.order.launch.checkpoint_signal or 0):
             self._sweep_at = now + leftovers.GRACE_S
-        self._ending = attempt_policy.result_of(
-            self.order.launch, exit_code, self._leaving, asked, self._carries_on
+        self._result = attempt_policy.result_of(
+            self.order.launch, exit_code, self._end_request, asked, self._runs_on_after_signal
         )
 
-    def _wind_down(self) -> bool:
-        """True once no process is left."""
-        job, situation = self._job, self._situation
+    def _end_processes(self) -> bool:
+        """Kill what is overdue. Once no process is left, finish the attempt and return True."""
+        job, conditions = self._job, self._conditions
         if not job.tree.reap():
-            overdue = situation.now >= self._kill_at or not attempt_policy.may_execute(situation)
-            if overdue and self._leaving:
+            overdue = conditions.now >= self._kill_at or not attempt_policy.may_execute(conditions)
+            if overdue and self._end_request:
                 job.kill()
-            elif overdue or situation.now >= self._sweep_at:
-                job.kill_leftovers(spare_filters=not overdue)
-                self._sweep_at = situation.now + leftovers.GRACE_S
+            elif overdue or conditions.now >= self._sweep_at:
+                job.kill_leftovers(keep_filters=not overdue)
+                self._sweep_at = conditions.now + leftovers.GRACE_S
             if overdue:
-                self._killed_at = min(self._killed_at, situation.now)
-            if situation.now - self._killed_at < _DYING_S or not job.tree.is_stuck():
+                self._killed_at = min(self._killed_at, conditions.now)
+            if conditions.now - self._killed_at < _DYING_S or not job.tree.is_stuck():
                 return False
-            self._place.retire()
-        if not self._ending:
+            self._context.retire()
+        if not self._result:
             status = job.tree.status
             self._note_exit(None if status is None else os.waitstatus_to_exitcode(status))
         self._finished = True
         if self._timer:
             self._timer.cancel()
         self.slave.close()
-        assert self._ending
-        in_image = self._image is not None and self._ending.exit_code is None  # or it saved itself
+        assert self._result
+        in_image = (
+            self._image is not None and self._result.exit_code is None
+        )  # else it saved itself
         with self._watched("finish"):
-            job.close_files(self._ending.outcome)
-        if any(isinstance(order, orders.StopAttempt) for order in self._put_off):
-            self._place.loop.call_later(0, job.hurry)
-        self._put_off = []
-        job.finish(self._ending.outcome, in_image, self._tell_end)
+            job.close_files(self._result.outcome)
+        if any(isinstance(order, orders.StopAttempt) for order in self._deferred_orders):
+            self._context.loop.call_later(0, job.cancel_waits)
+        self._deferred_orders = []
+        job.finish(self._result.outcome, in_image, self._report_end)
         return True
 
-    def _tell_end(self, staging_problem: str) -> None:
-        job, ending = self._job, self._ending
-        assert ending
+    def _report_end(self, staging_problem: str) -> None:
+        job, result = self._job, self._result
+        assert result
         problem = job.logs.problem if job.logs else None
         if staging_problem and not problem:
             problem = "bad_output", staging_problem
-        if problem and ending.outcome in ("completed", "failed"):
-            ending = attempt_policy.AttemptResult(*problem, ending.exit_code, ending.signal)
-        if notice := "; ".join(filter(None, (job.leftovers.notice(), job.last_words))):
-            cause = ending.detail or (f"exit status {ending.exit_code}" if ending.exit_code else "")
-            ending = replace(ending, detail=f"{cause}; {notice}" if cause else notice)
+        if problem and result.outcome in ("completed", "failed"):
+            result = attempt_policy.AttemptResult(*problem, result.exit_code, result.signal)
+        if notice := "; ".join(filter(None, (job.leftovers.notice(), job.end_notice))):
+            cause = result.detail or (f"exit status {result.exit_code}" if result.exit_code else "")
+            result = replace(result, detail=f"{cause}; {notice}" if cause else notice)
         self._report(
             orders.AttemptEnded(
                 *self._key,
-                outcome=ending.outcome,
-                exit_code=ending.exit_code,
-                signal=ending.signal,
-                detail=ending.detail,
+                outcome=result.outcome,
+                exit_code=result.exit_code,
+                signal=result.signal,
+                detail=result.detail,
                 ran_s=job.ran_s,
                 cpu_s=job.cpu_s,
                 peak_memory_mib=math.ceil(job.peak_memory_mib),
                 ended_at=time.time(),
                 image=self._image,
                 remarks=job.remarks,
-                kind=ending.kind,
+                kind=result.kind,
             )
         )
 
-    def _tell_changes(self) -> None:
-        situation = self._situation
+    def _report_changes(self) -> None:
+        conditions = self._conditions
         reasons = (
-            attempt_policy.frozen_for(situation),
-            attempt_policy.wanted_away(situation),
+            attempt_policy.frozen_for(conditions),
+            attempt_policy.wanted_away(conditions),
             self._job.mobility,
             self._note,
         )
-        if situation.awaits_verdict and situation.now - situation.verdict_since < _VERDICT_S:
+        if conditions.awaits_verdict and conditions.now - conditions.verdict_since < _VERDICT_S:
             return
-        if reasons != self._told or situation.now - self._told_at >= _STATUS_S:
-            self._told, self._told_at = reasons, situation.now
+        if reasons != self._reported or conditions.now - self._reported_at >= _STATUS_S:
+            self._reported, self._reported_at = reasons, conditions.now
             self._report(self.status())
 
     def _sample_s(self) -> float:
@@ -441,24 +448,24 @@ class SupervisedAttempt:
         return _FAST_SAMPLE_S if watched or self._job.priority_pending else _SAMPLE_S
 
     def _next_review_s(self) -> float:
-        situation = self._situation
-        if self._leaving or self._ending:
-            lease_s = attempt_policy.next_deadline_s(situation, running=False)
-            kill_s = min(self._kill_at, self._sweep_at) - situation.now
+        conditions = self._conditions
+        if self._end_request or self._result:
+            lease_s = attempt_policy.next_deadline_s(conditions, running=False)
+            kill_s = min(self._kill_at, self._sweep_at) - conditions.now
             return max(min(kill_s, lease_s), _KILL_AGAIN_S)
-        sample_s = self._sampled_at + self._sample_s() - situation.now
-        deadline_s = attempt_policy.next_deadline_s(situation, self._job.running)
+        sample_s = self._sampled_at + self._sample_s() - conditions.now
+        deadline_s = attempt_policy.next_deadline_s(conditions, self._job.running)
         return min(sample_s if self._job.started else _SAMPLE_S, deadline_s)
 
-    def _hear(self, verdict: Verdict | None) -> None:
-        situation, before = self._situation, self._situation.verdict
+    def _on_verdict(self, verdict: Verdict | None) -> None:
+        conditions, before = self._conditions, self._conditions.verdict
         if verdict and (before is None or before.cause != verdict.cause):
             self._sleep_pending = verdict.cause in ("sleep", "shutdown")
         if verdict and (before is None or before.action != verdict.action):
-            situation.verdict_since = boot_clock()
-        situation.verdict, situation.awaits_verdict = verdict, False
-        situation.own = verdict.own if verdict else situation.own
+            conditions.verdict_since = boot_clock()
+        conditions.verdict, conditions.awaits_verdict = verdict, False
+        conditions.own = verdict.own if verdict else conditions.own
         self.review()
 
-    def _abandon(self) -> None:
+    def _on_client_gone(self) -> None:
         self.end(EndRequest("abandoned", "its client is gone", attempt_policy.WARNING_S))

@@ -1,4 +1,4 @@
-"""What an attempt must do, given its situation. No I/O and no clock: only decisions."""
+"""Decides when an attempt runs, freezes or ends, and how it ended. There is no I/O and no clock."""
 
 import math
 import signal
@@ -15,11 +15,10 @@ from maxrm.wire.messages.owner import Verdict
 WARNING_S = 3.0  # from TERM to KILL
 SAVING_S = 30.0  # for a program to save its own state
 URGENT_SAVING_S = 5.0  # the same, when the owner lacks memory or a GPU
-GPU_PATIENCE_S = 2.0  # frozen, in case the owner only brushed the mouse
+GPU_PATIENCE_S = 2.0  # a GPU job is only frozen this long, in case the input was a slip
 MOVING_S = 15.0  # for the scheduler to move an interactive job that must go
-HUNG_S = (
-    5.0  # a file system that has not answered for so long is not waited for, by one who must go
-)
+# An attempt that must end stops waiting for a file system that has been silent for this long.
+HUNG_S = 5.0
 HUNG_START_S = 15.0  # the same for a start, which may have to wait for a mount
 _SILENT_SLAVE_RESTORE_S = 2.0
 _DUMP_S, _DUMP_MIB_PER_S = 10.0, 25.0  # what a checkpoint may take on a slow disk
@@ -32,7 +31,7 @@ RUN = Verdict("run")
 
 
 class AttemptConditions(Struct, kw_only=True):
-    """All that the decisions rest on. Moments are on the boot clock, but `wall` and `closed`."""
+    """What the decisions depend on. Times are on the boot clock, except `wall` and `closed`."""
 
     launch: Launch
     movable: bool
@@ -40,7 +39,7 @@ class AttemptConditions(Struct, kw_only=True):
     closed: tuple[tuple[float, float], ...] = ()
     paused: bool = False
     verdict: Verdict | None = RUN  # None while the slave is silent
-    awaits_verdict: bool = False  # it is a guest, and the slave has had no time to answer yet
+    awaits_verdict: bool = False  # it is a guest, and its first verdict is not yet due
     verdict_since: float = 0.0
     own: bool = False  # it is the job of the host's named owner
     now: float = 0.0
@@ -50,7 +49,7 @@ class AttemptConditions(Struct, kw_only=True):
 
 
 class EndRequest(Struct, frozen=True):
-    """An attempt must end. With `save`, its work is kept if that can be done."""
+    """A reason why an attempt must end. With `save`, its work is kept if that can be done."""
 
     outcome: Outcome
     detail: str = ""
@@ -60,6 +59,8 @@ class EndRequest(Struct, frozen=True):
 
 
 class AttemptResult(Struct, frozen=True):
+    """How an attempt ended, as it will be reported."""
+
     outcome: Outcome
     detail: str = ""
     exit_code: int | None = None
@@ -74,77 +75,86 @@ class CheckpointFailure(Struct, frozen=True):
     kind: FailureKind = "unknown"
 
 
-def may_execute(s: AttemptConditions) -> bool:
-    """False if another attempt of the job may be running, so that even a warning is ruled out."""
-    return not s.paused and has_lease(s)
+def may_execute(conditions: AttemptConditions) -> bool:
+    """False if another attempt of the job may be running. It then cannot even handle a TERM."""
+    return not conditions.paused and has_lease(conditions)
 
 
-def has_lease(s: AttemptConditions) -> bool:
-    return not (s.launch.leased and s.now >= s.lease_until)
+def has_lease(conditions: AttemptConditions) -> bool:
+    return not (conditions.launch.leased and conditions.now >= conditions.lease_until)
 
 
-def frozen_for(s: AttemptConditions) -> FrozenFor:
+def frozen_for(conditions: AttemptConditions) -> FrozenFor:
     """The host's own reason for the job not to run now."""
     # A job that was frozen before the host slept cannot run on waking before its lease is checked.
-    if s.launch.leased and (s.now >= s.lease_until or _cause(s) == "sleep"):
+    if conditions.launch.leased and (
+        conditions.now >= conditions.lease_until or _cause(conditions) == "sleep"
+    ):
         return "lease"
-    if not _yields(s) or (s.launch.interactive and not s.awaits_verdict):
+    if not _yields(conditions) or (conditions.launch.interactive and not conditions.awaits_verdict):
         return ""
-    if s.verdict is None:
+    if conditions.verdict is None:
         return "slave_silent"
-    return "owner" if _owner_wants_host(s) else ""
+    return "owner" if _owner_wants_host(conditions) else ""
 
 
-def wanted_away(s: AttemptConditions) -> bool:
-    """An interactive job should give way, and move if it can."""
-    if not s.launch.interactive:
+def wanted_away(conditions: AttemptConditions) -> bool:
+    """Whether an interactive job should drop to idle priority, and move if it can."""
+    if not conditions.launch.interactive:
         return False
-    return _owner_wants_host(s) or (s.movable and _closes_within(s, _time_to_leave_s(s) + MOVING_S))
+    return _owner_wants_host(conditions) or (
+        conditions.movable and _closes_within(conditions, _time_to_leave_s(conditions) + MOVING_S)
+    )
 
 
-def must_end(s: AttemptConditions) -> EndRequest | None:
-    launch = s.launch
-    if launch.memory_mib is not None and s.memory_mib > launch.memory_mib:
-        used = f"it used {math.ceil(s.memory_mib)} MiB, over its limit of {launch.memory_mib} MiB"
+def must_end(conditions: AttemptConditions) -> EndRequest | None:
+    """The reason why the attempt must end now, if there is one."""
+    launch = conditions.launch
+    if launch.memory_mib is not None and conditions.memory_mib > launch.memory_mib:
+        used_mib = math.ceil(conditions.memory_mib)
+        used = f"it used {used_mib} MiB, over its limit of {launch.memory_mib} MiB"
         return EndRequest("memory_limit", used)
-    if _time_left_s(s) <= 0:
+    if _time_left_s(conditions) <= 0:
         limit = format_duration(launch.time_limit_s or 0)
         return EndRequest("time_limit", f"it reached its time limit of {limit}", WARNING_S)
-    if _closes_within(s, _time_to_leave_s(s)):
+    if _closes_within(conditions, _time_to_leave_s(conditions)):
         return eviction("the host is closed for maintenance or a reservation")
-    return _must_end_for_owner(s)
+    return _must_end_for_owner(conditions)
 
 
-def refuse_restore(s: AttemptConditions) -> EndRequest | None:
-    """A restore would use the owner's memory and disk, and its job had better try another host."""
-    reason = frozen_for(s)
+def refuse_restore(conditions: AttemptConditions) -> EndRequest | None:
+    """Refuse a restore that would use the owner's memory and disk. Another host is then tried."""
+    reason = frozen_for(conditions)
     if reason == "owner":
         return eviction("the owner is using the host")
-    if reason == "slave_silent" and s.now - s.verdict_since >= _SILENT_SLAVE_RESTORE_S:
+    if (
+        reason == "slave_silent"
+        and conditions.now - conditions.verdict_since >= _SILENT_SLAVE_RESTORE_S
+    ):
         return eviction("the host's monitor is silent, so its owner cannot be sensed")
     return None
 
 
 def give_up_waiting(
-    s: AttemptConditions,
+    conditions: AttemptConditions,
     step: Step,
-    leaving: EndRequest | None,
+    request: EndRequest | None,
     waited_s: float,
     hung: tuple[str, float],
 ) -> AttemptResult | None:
-    """How to end an attempt whose supervisor is held up, or None to go on waiting.
+    """How to end an attempt whose supervisor is blocked, or None to go on waiting.
 
-    `hung` is a path of the job's, and for how long its file system has not answered.
+    `hung` is one of the job's paths, and the time for which its file system has not answered.
     """
     path, hung_s = hung
     detail = f"the file system of {path} does not answer"
-    leaving = leaving or (None if step == "finish" else must_end(s))
-    if leaving and not leaving.save and step != "finish" and waited_s >= 1.0:
-        return AttemptResult(leaving.outcome, leaving.detail)
-    if not has_lease(s) and (step == "start" or (step == "finish" and hung_s >= 1.0)):
+    request = request or (None if step == "finish" else must_end(conditions))
+    if request and not request.save and step != "finish" and waited_s >= 1.0:
+        return AttemptResult(request.outcome, request.detail)
+    if not has_lease(conditions) and (step == "start" or (step == "finish" and hung_s >= 1.0)):
         return AttemptResult("lost", LEASE_EXPIRED)
-    if leaving and hung_s >= HUNG_S:
-        return AttemptResult(leaving.outcome, f"{leaving.detail}; {detail}".removeprefix("; "))
+    if request and hung_s >= HUNG_S:
+        return AttemptResult(request.outcome, f"{request.detail}; {detail}".removeprefix("; "))
     if step == "start" and hung_s >= HUNG_START_S:
         return AttemptResult("not_started", detail, kind="files_hung")
     return None
@@ -173,85 +183,97 @@ def end_for_stop_order(outcome: Outcome) -> EndRequest:
     return EndRequest(outcome, warning_s=WARNING_S if outcome == "cancelled" else 0.0)
 
 
-def next_deadline_s(s: AttemptConditions, running: bool) -> float:
-    """How soon a decision changes by the passing of time alone, where precision matters."""
-    lease_s = s.lease_until - s.now if s.launch.leased and s.lease_until > s.now else math.inf
-    return min(lease_s, _time_left_s(s)) if running else lease_s
+def next_deadline_s(conditions: AttemptConditions, running: bool) -> float:
+    """The time until the lease or the time limit expires, which must both be met precisely."""
+    lease_s = (
+        conditions.lease_until - conditions.now
+        if conditions.launch.leased and conditions.lease_until > conditions.now
+        else math.inf
+    )
+    return min(lease_s, _time_left_s(conditions)) if running else lease_s
 
 
 def result_of(
     launch: Launch,
     exit_code: int | None,
-    leaving: EndRequest | None,
+    request: EndRequest | None,
     asked_to_save: bool,
-    carries_on: bool = False,
+    runs_on_after_signal: bool = False,
 ) -> AttemptResult:
-    """What to report. `exit_code` is negative for a signal, and None if the job never started.
+    """Decide what to report for an attempt whose processes have ended.
 
-    A program that `carries_on` has been seen to run on after its checkpoint signal.
+    `exit_code` is negative for a signal, and None if the job never started. `runs_on_after_signal`
+    says that the program has been seen to continue after its checkpoint signal.
     """
     code = None if exit_code is None or exit_code < 0 else exit_code
     number = -exit_code if exit_code is not None and exit_code < 0 else None
-    if leaving and not (leaving.save and code is not None):
-        return AttemptResult(leaving.outcome, leaving.detail, code, number)
+    if request and not (request.save and code is not None):
+        return AttemptResult(request.outcome, request.detail, code, number)
     saved = code is not None and code == launch.checkpoint_exit_code
-    exits_once_saved = launch.checkpoint_exit_code is None and not carries_on
+    exits_once_saved = launch.checkpoint_exit_code is None and not runs_on_after_signal
     if saved or (asked_to_save and code is not None and exits_once_saved):
         return AttemptResult("checkpointed", "the program saved its own state", code)
-    if leaving and not (asked_to_save and code == 0):
-        return AttemptResult(leaving.outcome, leaving.detail, code)
+    if request and not (asked_to_save and code == 0):
+        return AttemptResult(request.outcome, request.detail, code)
     if number is not None:
         detail = f"killed by signal {number} ({signal.strsignal(number)})"
         return AttemptResult("failed", detail, None, number)
     return AttemptResult("completed" if code == 0 else "failed", "", code)
 
 
-def _must_end_for_owner(s: AttemptConditions) -> EndRequest | None:
-    verdict, waited_s = s.verdict, s.now - s.verdict_since
+def _must_end_for_owner(conditions: AttemptConditions) -> EndRequest | None:
+    verdict, waited_s = conditions.verdict, conditions.now - conditions.verdict_since
     if verdict is None:
         return None
-    if verdict.cause == "shutdown" and not s.launch.interactive:
+    if verdict.cause == "shutdown" and not conditions.launch.interactive:
         return eviction("the host is shutting down")
-    if not _owner_wants_host(s):
+    if not _owner_wants_host(conditions):
         return None
     if verdict.action == "freeze":
-        if s.launch.gpus and waited_s >= GPU_PATIENCE_S:
+        if conditions.launch.gpus and waited_s >= GPU_PATIENCE_S:
             return eviction("the owner needs the GPU", URGENT_SAVING_S)
         return None
-    if s.launch.interactive and s.movable and (s.paused or waited_s < MOVING_S):
+    if (
+        conditions.launch.interactive
+        and conditions.movable
+        and (conditions.paused or waited_s < MOVING_S)
+    ):
         return None
     if verdict.cause == "memory":
         return eviction("the host is short of memory", URGENT_SAVING_S)
-    saving_s = URGENT_SAVING_S if s.launch.gpus else SAVING_S
+    saving_s = URGENT_SAVING_S if conditions.launch.gpus else SAVING_S
     return eviction(verdict.reason or "the owner claimed the host", saving_s)
 
 
-def _cause(s: AttemptConditions) -> str:
-    return s.verdict.cause if s.verdict else ""
+def _cause(conditions: AttemptConditions) -> str:
+    return conditions.verdict.cause if conditions.verdict else ""
 
 
-def _yields(s: AttemptConditions) -> bool:
-    return s.launch.guest and not s.own
+def _yields(conditions: AttemptConditions) -> bool:
+    return conditions.launch.guest and not conditions.own
 
 
-def _owner_wants_host(s: AttemptConditions) -> bool:
-    if not _yields(s) or s.verdict is None or s.verdict.action == "run":
+def _owner_wants_host(conditions: AttemptConditions) -> bool:
+    if not _yields(conditions) or conditions.verdict is None or conditions.verdict.action == "run":
         return False
-    return s.verdict.cause not in ("sleep", "shutdown")
+    return conditions.verdict.cause not in ("sleep", "shutdown")
 
 
-def _time_left_s(s: AttemptConditions) -> float:
-    limit_s = s.launch.time_limit_s
-    return math.inf if limit_s is None else limit_s - s.launch.ran_s - s.ran_s
+def _time_left_s(conditions: AttemptConditions) -> float:
+    limit_s = conditions.launch.time_limit_s
+    return math.inf if limit_s is None else limit_s - conditions.launch.ran_s - conditions.ran_s
 
 
-def _time_to_leave_s(s: AttemptConditions) -> float:
-    dumps = s.movable and not s.launch.interactive
-    dump_s = _DUMP_S + s.memory_mib / _DUMP_MIB_PER_S if dumps else 0.0
-    return dump_s + (SAVING_S if s.launch.checkpoint_signal else WARNING_S) + _MARGIN_S
+def _time_to_leave_s(conditions: AttemptConditions) -> float:
+    dumps = conditions.movable and not conditions.launch.interactive
+    dump_s = _DUMP_S + conditions.memory_mib / _DUMP_MIB_PER_S if dumps else 0.0
+    return dump_s + (SAVING_S if conditions.launch.checkpoint_signal else WARNING_S) + _MARGIN_S
 
 
-def _closes_within(s: AttemptConditions, within_s: float) -> bool:
+def _closes_within(conditions: AttemptConditions, within_s: float) -> bool:
     """A job that is sure to end before a window opens is left to do so."""
-    horizon_s = min(within_s, _time_left_s(s))
-    return any(start <= s.wall + horizon_s and s.wall < end for start, end in s.closed)
+    horizon_s = min(within_s, _time_left_s(conditions))
+    return any(
+        start <= conditions.wall + horizon_s and conditions.wall < end
+        for start, end in conditions.closed
+    )

@@ -1,4 +1,4 @@
-"""Joins one movable attempt to `maxrm.migrate`. Dumps and restores block the supervisor."""
+"""Connects one movable attempt to `maxrm.migrate`. Dumps and restores block the supervisor."""
 
 import os
 import time
@@ -25,7 +25,7 @@ from maxrm.sandbox.freezer import Freezer
 from maxrm.system.linux.proc import Process
 from maxrm.wire.messages.orders import Image, Launch, Mobility, StartAttempt
 
-_SHARED_LOGS = b"shared logs"  # an image's note: others write to its logs, so never cut them back
+_SHARED_LOGS = b"shared logs"  # marks an image whose logs others write to, so none is truncated
 _FINAL: tuple[Outcome, ...] = (
     "completed", "failed", "cancelled", "time_limit", "memory_limit", "abandoned", "bad_output",
 )  # fmt: skip
@@ -40,9 +40,9 @@ class Checkpoints:
         logs: Logs | None,
         freezer: Freezer,
     ) -> None:
-        """Make it just before the job starts. `stdio` are its ends of its streams, still open."""
+        """Call this just before the job starts, while its ends of `stdio` are still open."""
         namespaces.spread_pids(order.launch.serial)
-        self.remarks: tuple[str, ...] = ()  # on its restore
+        self.remarks: tuple[str, ...] = ()  # what its user should know about its restore
         self._order = order
         self._store = ImageStore(layout.images)
         self._logs = logs
@@ -50,23 +50,23 @@ class Checkpoints:
         folders = Folders(
             real.state, real.tmpdir(order.job), real.workspace(order.job), layout.append_evidence
         )
-        wiring = JobStdio(stdio, logs=logs.files() if logs else ())
-        self._job = MovableJob(order.job, order.attempt, folders, wiring, freezer)
-        self._examiner = MobilityCheck(self._job, order.launch.image_cap_mib)
+        job_stdio = JobStdio(stdio, logs=logs.files() if logs else ())
+        self._job = MovableJob(order.job, order.attempt, folders, job_stdio, freezer)
+        self._mobility_check = MobilityCheck(self._job, order.launch.image_cap_mib)
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None
 
     @property
     def mobility(self) -> Mobility | None:
-        return self._examiner.mobility
+        return self._mobility_check.mobility
 
     @property
     def copied_mib(self) -> float:
         """Memory that the job has only because its mapped files had to be copied for a dump."""
         return self._job.copied_bytes / 2**20
 
-    def examine_if_due(self, members: list[Process]) -> None:
-        self._examiner.begin_if_due(members)
+    def check_mobility_if_due(self, members: list[Process]) -> None:
+        self._mobility_check.begin_if_due(members)
 
     def make(
         self, leader: int, ran_s: float, also_keep: Callable[[str], str], sync: bool, may_run: bool
@@ -81,7 +81,7 @@ class Checkpoints:
             return CheckpointFailure(problem) if problem else self._last[1]
         image_id = f"{order.job}-{order.attempt}-{os.urandom(4).hex()}"
         job.leader = leader
-        self._examiner.finish()
+        self._mobility_check.finish()
         try:
             dumped = dump(
                 job,
@@ -97,12 +97,12 @@ class Checkpoints:
                 return CheckpointFailure(problem)
         except (MaxrmError, OSError) as error:
             is_lasting = isinstance(error.__cause__, CriuFailed) and _kind(error) == "job_blocked"
-            self._examiner.note_dump(str(error) if is_lasting else "")
+            self._mobility_check.note_dump(str(error) if is_lasting else "")
             return CheckpointFailure(str(error), _kind(error))
         finally:
             if self._logs:
                 self._logs.follow()
-        self._examiner.note_dump("")
+        self._mobility_check.note_dump("")
         image = Image(
             id=image_id,
             job=order.job,
@@ -139,7 +139,7 @@ class Checkpoints:
         return self._job.leader
 
     def finish(self, outcome: Outcome, ran_s: float) -> str:
-        """No process is left. Returns what its user should know, if anything."""
+        """Clean up once no process is left. Return what the job's user should know, if anything."""
         self._job.appends.close()
         if outcome == "migrated":
             self.sync_last()
@@ -171,7 +171,7 @@ def _kind(error: Exception) -> FailureKind:
 
 @cache
 def _without_links(layout: Layout) -> Layout:
-    """/proc names files by their real paths."""
+    """Resolve the state folder's links, since /proc names files by their real paths."""
     return Layout(os.path.realpath(layout.state))
 
 

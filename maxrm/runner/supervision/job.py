@@ -1,4 +1,4 @@
-"""The job itself, as its supervisor handles it: started or restored, frozen, measured, saved."""
+"""What a supervisor does to its job: it starts or restores, freezes, measures and saves it."""
 
 import fcntl
 import os
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from maxrm.runner.streams.scratch import JobStaging
     from maxrm.runner.supervision.checkpoints import Checkpoints
 
-_SETTLING_S = 0.05  # a process that takes longer to stop is seen to at the next sample
+_SETTLING_S = 0.05  # a process that takes longer to stop is handled at the next sample
 
 
 class SupervisorContext(Struct, frozen=True, kw_only=True):
@@ -52,21 +52,21 @@ class SupervisorContext(Struct, frozen=True, kw_only=True):
     layout: Layout
     loop: Loop
     cgroup: Cgroup
-    tether: process_control.KillOnExit
+    kill_on_exit: process_control.KillOnExit
     unmovable: str  # why nothing can be checkpointed here; empty inside namespaces
     ask_for_slave: Callable[[int], bool] | None
     watchdog: Watchdog
-    take_orders: Callback  # those that wait, while the loop does not run
+    take_orders: Callback  # handles waiting orders while the loop is blocked
     retire: Callback  # ends the supervisor once the attempt has reported its end
 
 
 class SupervisedJob:
-    """Effects only: the Attempt decides when."""
+    """Carries out actions on the job. `SupervisedAttempt` decides when."""
 
     def __init__(
         self,
         order: StartAttempt,
-        place: SupervisorContext,
+        context: SupervisorContext,
         on_abandoned: Callback,
         is_current: Callable[[], bool],
     ) -> None:
@@ -74,7 +74,7 @@ class SupervisedJob:
         self._is_current = is_current
         self.tree = ProcessTree()
         self.leftovers = Leftovers()
-        self.last_words = ""  # what its user should know of its end
+        self.end_notice = ""  # what its user should know of its end
         self._freezer = Freezer(self.tree.members)
         self.running = False
         self.cpu_s = 0.0
@@ -83,19 +83,19 @@ class SupervisedJob:
         self._mapped_mib = 0.0  # the most that one process was seen to hold of mapped files
         self._ran_s = 0.0
         self._running_since = 0.0
-        self._order, self._launch, self._place = order, order.launch, place
+        self._order, self._launch, self._context = order, order.launch, context
         self._on_abandoned = on_abandoned
         self._idle = self._launch.guest and not self._launch.interactive
         self._affinity = Affinity(self.tree, None if order.launch.all_cpus else order.launch.cpus)
         self._ulimits = Ulimits(order.launch.ulimits)
         self._program: Program | None = None
         self._stdio: tuple[int, int, int] | None = None
-        self._sessions = priority.Autogroups()
-        self._sessions_pending = False
+        self._autogroups = priority.Autogroups()
+        self._autogroups_pending = False
         self._logs: Logs | None = None
         self._streams: InteractiveStreams | None = None
         self._checkpoints: Checkpoints | None = None
-        self._scratch: JobStaging | None = None
+        self._staging: JobStaging | None = None
         self._after_streams: Callback | None = None
 
     @property
@@ -128,8 +128,8 @@ class SupervisedJob:
 
     @property
     def priority_pending(self) -> bool:
-        """The kernel has asked for patience; `sample` tries again."""
-        return self._sessions_pending
+        """Whether the kernel has put off lowering a priority. `sample` then tries again."""
+        return self._autogroups_pending
 
     def paths(self) -> list[str]:
         """Files and folders that the job uses, as far as that can be told without touching one."""
@@ -148,53 +148,55 @@ class SupervisedJob:
         """Move the job into a scratch folder. `on_ready` takes the problem, if there was one."""
         from maxrm.runner.streams.scratch import JobStaging
 
-        self._scratch = JobStaging(self._place.loop, self._order, self._place.layout.state)
-        self._launch = self._scratch.launch
-        self._scratch.prepare(on_ready)
+        self._staging = JobStaging(self._context.loop, self._order, self._context.layout.state)
+        self._launch = self._staging.launch
+        self._staging.prepare(on_ready)
 
     @property
     def prepared(self) -> bool:
         return self._stdio is not None
 
     def prepare(self) -> None:
-        """Do all that a start needs, short of running anything. Raises CannotStart."""
-        launch, place, image = self._launch, self._place, self._order.image
-        if image and place.unmovable:
-            raise CannotStart(place.unmovable, outcome="restore_failed", kind="host_unfit")
-        self._program = Program(launch, place.layout.script_folder(self._order.job))
+        """Do everything for a start except running the program. Raises CannotStart."""
+        launch, context, image = self._launch, self._context, self._order.image
+        if image and context.unmovable:
+            raise CannotStart(context.unmovable, outcome="restore_failed", kind="host_unfit")
+        self._program = Program(launch, context.layout.script_folder(self._order.job))
         stdio = self._stdio = self._open_streams()
         self.leftovers.note_input(stdio[0])
-        if not place.unmovable:
+        if not context.unmovable:
             from maxrm.runner.supervision.checkpoints import Checkpoints
 
             self._checkpoints = Checkpoints(
-                self._order, place.layout, stdio, self._logs, self._freezer
+                self._order, context.layout, stdio, self._logs, self._freezer
             )
         if self._idle:
-            place.cgroup.make_idle()
-            if place.unmovable:  # in a PID namespace, one signal reaches every process anyway
-                place.cgroup.make_freezer()
+            context.cgroup.make_idle()
+            if context.unmovable:  # in a PID namespace, one signal reaches every process anyway
+                context.cgroup.make_freezer()
         if launch.memory_mib is not None:
-            place.cgroup.limit_memory(launch.memory_mib)
+            context.cgroup.limit_memory(launch.memory_mib)
 
     def start(self) -> None:
         """A fresh job is left running and a restored one frozen. Raises CannotStart."""
         if not self.prepared:
             self.prepare()
         assert self._program and self._stdio
-        place, image = self._place, self._order.image
+        context, image = self._context, self._order.image
         if not self._is_current():
             raise CannotStart(LEASE_EXPIRED, outcome="lost")
         if image and self._checkpoints:
             with self._ulimits.for_criu():
                 self.tree.leader = self._checkpoints.restore(image)
-            self._settle_restored()
+            self._set_up_restored()
         else:
             self.tree.leader = self._spawn(self._program, self._stdio)
             self.running, self._running_since = True, time.monotonic()
-        place.tether.tie(self.tree.leader)
+        context.kill_on_exit.set_group(self.tree.leader)
         if self._idle:
-            self._sessions_pending = not self._sessions.lower(self.tree.leader, self.tree.leader)
+            self._autogroups_pending = not self._autogroups.lower(
+                self.tree.leader, self.tree.leader
+            )
         if self._logs:
             self._logs.follow()
 
@@ -220,26 +222,26 @@ class SupervisedJob:
             self._affinity.lift(self.tree.members())
         self.tree.kill()
 
-    def kill_leftovers(self, *, spare_filters: bool) -> None:
+    def kill_leftovers(self, *, keep_filters: bool) -> None:
         """Kill what the job's first process left running, and note it in `leftovers`."""
         members = self.tree.members()
-        doomed = self.leftovers.without_filters(members) if spare_filters else members
-        self.leftovers.note_killed(doomed)
-        if len(doomed) == len(members):
+        to_kill = self.leftovers.without_filters(members) if keep_filters else members
+        self.leftovers.note_killed(to_kill)
+        if len(to_kill) == len(members):
             self.kill()
         else:
-            for process in doomed:
+            for process in to_kill:
                 send_signal(process.pid, signal.SIGKILL)
 
-    def give_way(self) -> None:
+    def lower_priority(self) -> None:
         """Drop to idle priority. Without root there is no way back up."""
         if not self._idle:
             self._idle = True
             members = self.tree.members()
             priority.make_all_idle(members)
-            self._sessions_pending = not self._sessions.lower_all(members)
-            self._place.cgroup.make_idle()
-            self._admit(members)
+            self._autogroups_pending = not self._autogroups.lower_all(members)
+            self._context.cgroup.make_idle()
+            self._add_to_cgroup(members)
             priority.make_all_idle(self.tree.members())  # those forked meanwhile
 
     def sample(self) -> None:
@@ -257,12 +259,12 @@ class SupervisedJob:
             self.memory_mib = max(self.memory_mib - self._checkpoints.copied_mib, 0.0)
         self._peak_mib = max(self._peak_mib, self.memory_mib)
         if self._idle:
-            self._sessions_pending = not self._sessions.lower_all(members)
+            self._autogroups_pending = not self._autogroups.lower_all(members)
         self._affinity.review(members, self.cpu_s, self._idle)
         if self.running:
             self._freezer.observe(members)
             if self._checkpoints:
-                self._checkpoints.examine_if_due(members)
+                self._checkpoints.check_mobility_if_due(members)
         else:
             self._stop()  # in case somebody has sent it SIGCONT
             self._freezer.settle(0)
@@ -273,19 +275,19 @@ class SupervisedJob:
         With `may_run`, it may run for some moments first, to get past a state that cannot be saved.
         """
         if self._checkpoints is None:
-            return CheckpointFailure(self._place.unmovable or "it has not started")
+            return CheckpointFailure(self._context.unmovable or "it has not started")
         self.freeze(for_dump=True)
-        also_keep = self._scratch.snapshot if self._scratch else lambda _: ""
+        also_keep = self._staging.snapshot if self._staging else lambda _: ""
         with self._ulimits.for_criu(), self._on_any_cpu():
             return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync, may_run)
 
     def close_files(self, outcome: Outcome) -> None:
-        """No process is left: write the last output, and tidy up among the user's files."""
+        """Once no process is left, write the last output and remove the attempt's own files."""
         self.stop_clock()
         self.cpu_s = max(self.cpu_s, self.tree.reaped_cpu_s)
-        self._place.cgroup.remove()
+        self._context.cgroup.remove()
         if self._checkpoints:
-            self.last_words = self._checkpoints.finish(outcome, self.ran_s)
+            self.end_notice = self._checkpoints.finish(outcome, self.ran_s)
         if self._logs:
             self._logs.close()
         if self._program:
@@ -299,8 +301,8 @@ class SupervisedJob:
 
         def stage_out() -> None:
             self._after_streams = None
-            if self._scratch:
-                self._scratch.conclude(outcome, has_image, on_done)
+            if self._staging:
+                self._staging.stage_out(outcome, has_image, on_done)
             else:
                 on_done("")
 
@@ -312,51 +314,51 @@ class SupervisedJob:
             self._streams.close()
         stage_out()
 
-    def hurry(self) -> None:
+    def cancel_waits(self) -> None:
         """Wait no longer for a client, or for files to be staged."""
         if self._streams and self._after_streams:
             self._streams.finish(False, self._after_streams)
-        elif self._scratch:
-            self._scratch.hurry()
+        elif self._staging:
+            self._staging.cancel_waits()
 
     def _stop(self, *, parents_first: bool = False) -> None:
         if not self._freezer.stop(parents_first=parents_first):
             # The group is thawed again: CRIU hangs on a frozen one, and ps would not show it.
-            with self._place.cgroup.frozen():
+            with self._context.cgroup.frozen():
                 self.tree.stop()
 
     def _on_any_cpu(self) -> AbstractContextManager[None]:
         return self._affinity.lifted() if self._idle else nullcontext()
 
     def _open_streams(self) -> tuple[int, int, int]:
-        order, launch, place = self._order, self._launch, self._place
+        order, launch, context = self._order, self._launch, self._context
         if launch.interactive is None:
             self._logs = Logs(
-                launch, place.loop, self._is_current, restoring=order.image is not None
+                launch, context.loop, self._is_current, restoring=order.image is not None
             )
             return self._logs.fds
         from maxrm.runner.streams.interactive import InteractiveStreams
 
-        folder = place.layout.attempt_folder(order.job, order.attempt)
+        folder = context.layout.attempt_folder(order.job, order.attempt)
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
             self._streams = InteractiveStreams(
-                place.loop, launch.interactive, folder, self.tree.signal_group, self._on_abandoned
+                context.loop, launch.interactive, folder, self.tree.signal_group, self._on_abandoned
             )
         except OSError as error:
             raise CannotStart(f"cannot open the job's streams: {error.strerror}") from None
         return self._streams.fds
 
     def _spawn(self, program: Program, stdio: tuple[int, int, int]) -> int:
-        program.use_tmpdir(self._place.layout.tmpdir(self._order.job), bool(self._checkpoints))
+        program.use_tmpdir(self._context.layout.tmpdir(self._order.job), bool(self._checkpoints))
         if self._checkpoints:
             program.add_defaults(MOVABLE_DEFAULTS)
         variables = self._streams.variables if self._streams else {}
-        needs_fork = self._streams or self._place.cgroup.in_use or self._ulimits.need_fork
+        needs_fork = self._streams or self._context.cgroup.in_use or self._ulimits.need_fork
 
         def start() -> int:
             with self._ulimits.inherited(), self._affinity.inherited():
-                return program.start(stdio, variables, self._setup if needs_fork else None)
+                return program.start(stdio, variables, self._before_exec if needs_fork else None)
 
         self._affinity.claim()
         if not self._launch.guest:
@@ -364,17 +366,17 @@ class SupervisedJob:
         with priority.oom_first_children():
             return priority.at_idle_priority(start) if self._idle else start()
 
-    def _setup(self) -> None:
+    def _before_exec(self) -> None:
         """Runs in the job's process, between fork and exec."""
-        self._place.cgroup.admit(os.getpid())
+        self._context.cgroup.add_process(os.getpid())
         if self._streams and self._streams.tty is not None:
             with suppress(OSError):
                 fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
         self._ulimits.apply()
 
-    def _settle_restored(self) -> None:
+    def _set_up_restored(self) -> None:
         members = self.tree.members()
-        self._admit(members)
+        self._add_to_cgroup(members)
         self._affinity.confine_restored(members)
         if self._launch.guest:
             for process in members:
@@ -384,6 +386,6 @@ class SupervisedJob:
         else:
             priority.try_to_make_normal(members)
 
-    def _admit(self, members: list[Process]) -> None:
+    def _add_to_cgroup(self, members: list[Process]) -> None:
         for process in members:
-            self._place.cgroup.admit(process.pid)
+            self._context.cgroup.add_process(process.pid)

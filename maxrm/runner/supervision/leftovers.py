@@ -9,18 +9,18 @@ from maxrm.system.linux.proc import Process
 
 GRACE_S = 0.5  # for any of them to end
 PIPE_GRACE_S = 30.0  # for those that read a pipe, such as `>(gzip > file)`, to finish their output
-_MOST_NAMES = 5
+_MAX_NAMES = 5
 
 
 class Leftovers:
-    """Tells which of them are worth waiting for, and remembers those that were killed."""
+    """Decides which leftovers to wait for, and remembers those that were killed."""
 
     def __init__(self) -> None:
         self._job_input: tuple[int, int] | None = None
         self._killed: dict[int, str] = {}
 
     def note_input(self, fd: int) -> None:
-        """The job's own input may be a pipe too, but inheriting that makes no process a filter."""
+        """Record the job's own input. A process that only inherits that pipe is not a filter."""
         status = os.fstat(fd)
         self._job_input = status.st_dev, status.st_ino
 
@@ -43,7 +43,7 @@ class Leftovers:
         if not self._killed:
             return ""
         names = [name for name, _ in Counter(self._killed.values()).most_common()]
-        listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if names[_MOST_NAMES:] else "")
+        listed = ", ".join(names[:_MAX_NAMES]) + (", ..." if names[_MAX_NAMES:] else "")
         count = len(self._killed)
         what = "1 process was" if count == 1 else f"{count} processes were"
         return f"{what} left running and killed ({listed})"

@@ -21,7 +21,7 @@ from maxrm.wire.transport.loop import Loop
 _CHUNK_BYTES = 64 * 1024
 _LONGEST_LINE_BYTES = 1024 * 1024
 _HELD_BACK_S = 0.05
-_LOCK_PATIENCE_S = 2.0
+_LOCK_TIMEOUT_S = 2.0
 
 
 class _LogFile:
@@ -55,7 +55,7 @@ class _LogFile:
         os.set_blocking(self.pipe, False)
 
     def copy(self) -> bool | None:
-        """Move one chunk. False if none is waiting, and None if none will ever come."""
+        """Copy one chunk. Return False if none is waiting, and None at the end of the output."""
         try:
             data = os.read(self.pipe, _CHUNK_BYTES)
         except BlockingIOError:
@@ -87,7 +87,7 @@ class _LogFile:
                 rest = rest[os.write(self.file, rest) :]
 
     def _empty_once(self, old: tuple[int, int] | None) -> None:
-        """Drop what the log held at submission, unless another task has been here since."""
+        """Drop what the log held at submission, unless another task has written to it since."""
         if old:
             with _locked(self.file):
                 status = os.fstat(self.file)
@@ -107,7 +107,7 @@ class Logs:
         self._loop = loop
         self._guest = launch.guest
         self._logs: list[_LogFile] = []
-        self._flowing: list[_LogFile] = []
+        self._open_logs: list[_LogFile] = []
         self._job_ends: list[int] = []
         self._copier: tuple[threading.Thread, int] | None = None
         try:
@@ -126,20 +126,20 @@ class Logs:
         return tuple(log.file for log in self._logs if stat.S_ISREG(os.fstat(log.file).st_mode))
 
     def written_by_job_alone(self) -> bool:
-        """Call it while drained. A shared log never is, since another task may still write."""
+        """Call this after `drain`. A shared log gives False, as another task may still write."""
         if any(log.shared for log in self._logs):
             return False
         sizes = {file: os.fstat(file).st_size for file in self.files()}
         return all(sizes.get(log.file, log.size) == log.size for log in self._logs)
 
     def follow(self) -> None:
-        """The job has its streams: from now on, copy what it writes."""
+        """Copy the job's output from now on. The job must already have its streams."""
         self._close_job_ends()
-        for log in self._flowing:
+        for log in self._open_logs:
             self._loop.add_reader(log.pipe, self._on_first_output)
 
     def note_sizes(self) -> None:
-        """A restore has cut the files back."""
+        """Read the files' sizes again, after a restore has truncated them."""
         for log in self._logs:
             log.size = os.fstat(log.file).st_size
 
@@ -155,11 +155,11 @@ class Logs:
             thread.join()
             os.close(stop)
             self._copier = None
-        for log in list(self._flowing):
+        for log in list(self._open_logs):
             while self._may_write() and self._copy(log):
                 pass
             if not self._may_write():
-                return not any(each.has_output() for each in self._flowing)
+                return not any(each.has_output() for each in self._open_logs)
             try:
                 log.flush()
             except OSError as error:
@@ -179,7 +179,7 @@ class Logs:
                 os.close(log.file)
             except OSError as error:  # NFS reports a full quota only now
                 self.problem = self.problem or _problem(log.path, error)
-        self._logs, self._flowing = [], []
+        self._logs, self._open_logs = [], []
 
     def _open_input(self, path: str | None) -> int:
         try:
@@ -203,7 +203,7 @@ class Logs:
             outcome, detail = _problem(path, error)
             raise CannotStart(detail, outcome=outcome) from None
         self._logs.append(log)
-        self._flowing.append(log)
+        self._open_logs.append(log)
         self._job_ends.append(log.job_end)
         return log.job_end
 
@@ -217,15 +217,15 @@ class Logs:
 
     def _on_first_output(self) -> None:
         waiting = select.poll()
-        for log in self._flowing:
+        for log in self._open_logs:
             waiting.register(log.pipe, select.POLLIN)
         events = dict(waiting.poll(0))
         if any(event & select.POLLIN for event in events.values()):
             self._start_copier()
             return
-        for log in [log for log in self._flowing if log.pipe in events]:
+        for log in [log for log in self._open_logs if log.pipe in events]:
             self._loop.remove_reader(log.pipe)
-            self._flowing.remove(log)
+            self._open_logs.remove(log)
 
     def _start_copier(self) -> None:
         stop = os.eventfd(0)
@@ -234,8 +234,8 @@ class Logs:
             thread.start()
         except RuntimeError:  # the job has used up the user's processes
             os.close(stop)
-            for log in list(self._flowing):
-                if not self._copy(log) and log not in self._flowing:
+            for log in list(self._open_logs):
+                if not self._copy(log) and log not in self._open_logs:
                     self._loop.remove_reader(log.pipe)
             return
         self._stop_watching()
@@ -244,14 +244,14 @@ class Logs:
     def _copy_until(self, stop: int) -> None:
         if self._guest:
             libc.set_idle_io(0)
-        while self._flowing:
+        while self._open_logs:
             waiting = select.poll()
-            for fd in (stop, *(log.pipe for log in self._flowing)):
+            for fd in (stop, *(log.pipe for log in self._open_logs)):
                 waiting.register(fd, select.POLLIN)
             ready = dict(waiting.poll())
             if stop in ready:
                 return
-            for log in [log for log in self._flowing if log.pipe in ready]:
+            for log in [log for log in self._open_logs if log.pipe in ready]:
                 if self._may_write():
                     self._copy(log)
                 else:
@@ -264,7 +264,7 @@ class Logs:
             self.problem = self.problem or _problem(log.path, error)
             moved = None
         if moved is None:
-            self._flowing.remove(log)
+            self._open_logs.remove(log)
         return bool(moved)
 
 
@@ -274,7 +274,7 @@ def _locked(file: int) -> Iterator[None]:
 
     Where there are no locks, or somebody keeps this one, the body runs without it.
     """
-    deadline = time.monotonic() + _LOCK_PATIENCE_S
+    deadline = time.monotonic() + _LOCK_TIMEOUT_S
     while True:
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

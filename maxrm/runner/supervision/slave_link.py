@@ -12,13 +12,14 @@ from maxrm.wire.messages.orders import StartAttempt
 from maxrm.wire.messages.owner import Verdict
 from maxrm.wire.transport.loop import Loop, Timer
 
-_REDIAL_S = 0.5
-_SHORT_JOB_S = 1.0  # a job that is no guest registers only for sleep and shutdown, so not at once
+_RECONNECT_S = 0.5
+# A job that is not a guest needs verdicts only for sleep and shutdown, so it registers this late.
+_SHORT_JOB_S = 1.0
 
 
 @cache
 def uid_of(account: str) -> int:
-    """An account that this host does not know runs no slave here."""
+    """The user id that the monitor slave runs as. For an unknown account it is the caller's."""
     try:
         return pwd.getpwnam(account).pw_uid if account else os.geteuid()
     except KeyError:
@@ -36,7 +37,7 @@ class SlaveLink:
         on_verdict: Callable[[Verdict | None], object],
         ask_runner: Callable[[int], bool] | None,
     ) -> None:
-        """`ask_runner(uid)` says whether an `offer` will follow; it is for user namespaces."""
+        """In a user namespace, `ask_runner(uid)` asks for a link. True means `offer` follows."""
         self._loop = loop
         self._pool_id = pool_id
         self._order = order
@@ -47,7 +48,7 @@ class SlaveLink:
         # A guest in a user namespace is offered its first link without asking.
         self._asked = order.launch.guest and ask_runner is not None
         delay_s = owner.HEARTBEAT_S if self._asked else 0 if order.launch.guest else _SHORT_JOB_S
-        self._timer: Timer = loop.call_later(delay_s, self._dial)
+        self._timer: Timer = loop.call_later(delay_s, self._connect)
 
     def offer(self, link: socket.socket | None, pid: int = 0) -> None:
         self._asked = False
@@ -55,21 +56,23 @@ class SlaveLink:
             if link:
                 link.close()
         elif link is None:
-            self._fall_silent()
+            self._on_silence()
         else:
             job, launch = self._order.job, self._order.launch
-            self._channel = SocketChannel(self._loop, link, Verdict, self._hear, self._fall_silent)
+            self._channel = SocketChannel(
+                self._loop, link, Verdict, self._on_message, self._on_silence
+            )
             self._channel.send(
                 owner.RegisterGuest(job, launch.name, pid, bool(launch.interactive), launch.cpus)
             )
             self._set_timer(owner.SILENT_S, self._check_silence)
 
     def catch_up(self) -> None:
-        """Hear what was said while the supervisor was busy."""
+        """Handle the verdicts that arrived while the supervisor was busy."""
         while self._channel and self._channel.receive():
             pass
 
-    def say_ready(self) -> None:
+    def send_ready(self) -> None:
         if self._channel:
             self._channel.send(owner.Ready())
 
@@ -80,7 +83,7 @@ class SlaveLink:
             self._channel.close()
             self._channel = None
 
-    def _dial(self) -> None:
+    def _connect(self) -> None:
         uid = uid_of(self._order.launch.pool_account)
         if self._asked:
             self._on_verdict(None)
@@ -88,23 +91,23 @@ class SlaveLink:
             return
         if self._ask_runner and self._ask_runner(uid):
             self._asked = True
-            self._set_timer(owner.HEARTBEAT_S, self._dial)
+            self._set_timer(owner.HEARTBEAT_S, self._connect)
         else:
             self.offer(owner.connect(self._pool_id, uid))
 
-    def _hear(self, verdict: Verdict) -> None:
+    def _on_message(self, verdict: Verdict) -> None:
         self._set_timer(owner.SILENT_S, self._check_silence)
         self._on_verdict(verdict)
 
     def _check_silence(self) -> None:
         if not (self._channel and self._channel.receive()) and self._channel:
-            self._fall_silent()
+            self._on_silence()
 
-    def _fall_silent(self) -> None:
+    def _on_silence(self) -> None:
         if self._channel:
             self._channel.close()
             self._channel = None
-        self._set_timer(_REDIAL_S if self._order.launch.guest else owner.SILENT_S, self._dial)
+        self._set_timer(_RECONNECT_S if self._order.launch.guest else owner.SILENT_S, self._connect)
         self._on_verdict(None)
 
     def _set_timer(self, delay_s: float, callback: Callable[[], object]) -> None:
@@ -124,16 +127,16 @@ class RunnerRegistration:
         """Register now, and again whenever the slave restarts."""
         first, self._account = self._account is None, account
         if first:
-            self._dial()
+            self._connect()
 
-    def _dial(self) -> None:
+    def _connect(self) -> None:
         if link := owner.connect(self._pool_id, uid_of(self._account or "")):
             channel: SocketChannel[Verdict] = SocketChannel(
-                self._loop, link, Verdict, lambda _: None, self._dial_later
+                self._loop, link, Verdict, lambda _: None, self._connect_later
             )
             channel.send(owner.RegisterRunner())
         else:
-            self._dial_later()
+            self._connect_later()
 
-    def _dial_later(self) -> None:
-        self._loop.call_later(owner.HEARTBEAT_S, self._dial)
+    def _connect_later(self) -> None:
+        self._loop.call_later(owner.HEARTBEAT_S, self._connect)

@@ -1,6 +1,6 @@
 """The supervisor's process. It outlives its runner, and listens for the next one.
 
-One that started a batch job then waits for another, which saves a fork and namespaces for each.
+After a batch job it waits for another, which saves a fork and new namespaces for each job.
 """
 
 import gc
@@ -29,7 +29,7 @@ from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
 from maxrm.wire.messages.orders import AttemptEnded, StartAttempt
 from maxrm.wire.transport.loop import Loop
 
-_LOOK_AT_FILES_S = 1.0
+_FILES_CHECK_S = 1.0
 
 
 class RunnerContext(Struct, frozen=True):
@@ -37,18 +37,19 @@ class RunnerContext(Struct, frozen=True):
 
     pool_id: str
     layout: Layout
-    homes: CgroupParents
+    cgroup_parents: CgroupParents
 
 
 def supervise(
-    site: RunnerContext,
+    context: RunnerContext,
     mark: int,
     sockets: tuple[socket.socket, socket.socket],
     unmovable: str,
 ) -> NoReturn:
     """Turn a process just forked from the runner into a supervisor.
 
-    `sockets` are its link to the runner and its listener. `mark` identifies it.
+    `sockets` are its link to the runner and its listener. `mark` is the number that names it
+    in records. `unmovable` says why it has no namespaces, and is empty if it has them.
     """
     status = 1
     try:
@@ -61,8 +62,8 @@ def supervise(
         libc.adopt_orphans()
         if unmovable:
             process_control.mark_descendants(mark)
-        protect_from_tmpfiles(site.layout.state)
-        _Supervisor(site, mark, *sockets, unmovable).run()
+        protect_from_tmpfiles(context.layout.state)
+        _SupervisorProcess(context, mark, *sockets, unmovable).run()
         status = 0
     except BaseException:
         traceback.print_exc()
@@ -71,10 +72,10 @@ def supervise(
         os._exit(status)
 
 
-class _Supervisor:
+class _SupervisorProcess:
     def __init__(
         self,
-        site: RunnerContext,
+        context: RunnerContext,
         mark: int,
         link: socket.socket,
         listener: socket.socket,
@@ -86,12 +87,12 @@ class _Supervisor:
         self._told_to_end = self._is_retiring = False
         self._mark = mark
         self._channel = self._open(link)
-        self._place = SupervisorContext(
-            pool_id=site.pool_id,
-            layout=site.layout,
+        self._context = SupervisorContext(
+            pool_id=context.pool_id,
+            layout=context.layout,
             loop=self._loop,
-            cgroup=Cgroup(site.homes, mark),
-            tether=process_control.KillOnExit(),
+            cgroup=Cgroup(context.cgroup_parents, mark),
+            kill_on_exit=process_control.KillOnExit(),
             unmovable=unmovable,
             ask_for_slave=None if unmovable else self._ask_for_slave,
             watchdog=Watchdog(),
@@ -101,7 +102,7 @@ class _Supervisor:
         self._signals = process_control.signal_pipe(signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP)
         self._loop.add_reader(self._signals, self._on_signals)
         self._loop.add_reader(listener.fileno(), self._on_new_runner)
-        self._loop.call_later(_LOOK_AT_FILES_S, self._keep_files)
+        self._loop.call_later(_FILES_CHECK_S, self._check_files)
 
     def run(self) -> None:
         while self._attempt or (self._channel.is_open and not self._told_to_end):
@@ -112,14 +113,14 @@ class _Supervisor:
 
     def _on_message(self, message: ToSupervisor) -> None:
         if isinstance(message, StartAttempt):
-            self._attempt = SupervisedAttempt(message, self._place, self._report)
+            self._attempt = SupervisedAttempt(message, self._context, self._report)
             self._attempt.begin()
         elif isinstance(message, SlaveOffered):
             link = self._channel.take_enclosure()
             if self._attempt:
                 self._attempt.slave.offer(link, message.pid)
         elif self._attempt:
-            self._attempt.obey(message)
+            self._attempt.on_order(message)
 
     def _on_signals(self) -> None:
         with suppress(BlockingIOError):
@@ -134,7 +135,7 @@ class _Supervisor:
             link, _ = self._listener.accept()
         except OSError:
             return
-        while self._channel.receive():  # the last orders of the runner before
+        while self._channel.receive():  # the previous runner's last orders
             pass
         self._channel.close()
         if self._attempt is None:
@@ -153,20 +154,20 @@ class _Supervisor:
         self._is_retiring = True
         self._report(Retiring())
 
-    def _keep_files(self) -> None:
+    def _check_files(self) -> None:
         self._restore_lost_files()
-        self._loop.call_later(_LOOK_AT_FILES_S, self._keep_files)
+        self._loop.call_later(_FILES_CHECK_S, self._check_files)
 
     def _restore_lost_files(self) -> None:
-        """Write again what a runner finds this attempt by, if somebody has deleted it."""
+        """Recreate the socket and the record by which a runner finds this attempt, if deleted."""
         if not self._attempt:
             return
-        order, files = self._attempt.order, self._place.layout
+        order, files = self._attempt.order, self._context.layout
         socket_path, key = files.supervisor_socket(self._mark), (order.job, order.attempt)
         if os.path.exists(socket_path) and os.path.exists(files.record(*key)):
             return
         with suppress(OSError, MaxrmError):
-            state_recovery.recreate_folders(self._place.pool_id, files)
+            state_recovery.recreate_folders(self._context.pool_id, files)
             os.makedirs(files.tmpdir(order.job), 0o700, exist_ok=True)
             if not os.path.exists(socket_path):
                 listener = unix_sockets.listen(socket_path)
@@ -179,7 +180,9 @@ class _Supervisor:
     def _report(self, report: FromSupervisor) -> None:
         if isinstance(report, AttemptEnded) and self._attempt:
             self._restore_lost_files()
-            records.finish(self._place.layout, report, sync=not self._attempt.order.launch.restart)
+            records.finish(
+                self._context.layout, report, sync=not self._attempt.order.launch.restart
+            )
             self._attempt = None
         if self._channel.is_open:
             self._channel.send(report)

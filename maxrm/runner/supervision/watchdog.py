@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-_LOOK_S = 0.25
+_POLL_S = 0.25
 
 
 class Watchdog:
@@ -25,7 +25,7 @@ class Watchdog:
     def watching(self, meanwhile: Callable[[float], object]) -> Iterator[None]:
         """Have `meanwhile` called, with the time waited, a few times a second while the body lasts.
 
-        It is never running once the body has been left.
+        No call is still running once the body has ended.
         """
         self._step = time.monotonic(), meanwhile
         try:
@@ -36,9 +36,9 @@ class Watchdog:
 
     def _run(self) -> None:
         while True:
-            time.sleep(_LOOK_S)
+            time.sleep(_POLL_S)
             with self._lock:
-                if self._step and (waited_s := time.monotonic() - self._step[0]) >= _LOOK_S:
+                if self._step and (waited_s := time.monotonic() - self._step[0]) >= _POLL_S:
                     self._step[1](waited_s)
 
 
@@ -46,24 +46,26 @@ class FileProbe:
     """Tells a file system that does not answer from a step that is only slow."""
 
     def __init__(self, paths: Callable[[], Iterable[str]]) -> None:
-        self.path = ""  # the one that is being asked about
+        self.path = ""  # the path that is being probed
         self._paths = paths
-        self._asked_at = 0.0
+        self._probed_at = 0.0
         self._thread: threading.Thread | None = None
 
     def silent_s(self) -> float:
-        """How long the question about `path` has gone unanswered. Each call keeps it asking."""
+        """How long the probe of `path` has been blocked. Starts a new probe if none is running."""
         if self._thread and self._thread.is_alive():
-            return time.monotonic() - self._asked_at
-        self._asked_at = time.monotonic()
-        self._thread = threading.Thread(target=self._ask, args=(list(self._paths()),), daemon=True)
+            return time.monotonic() - self._probed_at
+        self._probed_at = time.monotonic()
+        self._thread = threading.Thread(
+            target=self._probe, args=(list(self._paths()),), daemon=True
+        )
         with suppress(RuntimeError):
             self._thread.start()
         return 0.0
 
-    def _ask(self, paths: list[str]) -> None:
+    def _probe(self, paths: list[str]) -> None:
         for self.path in paths:
-            self._asked_at = time.monotonic()
+            self._probed_at = time.monotonic()
             # No cache answers this call. A file that is not there yet needs its folder.
             for path in (self.path, os.path.dirname(self.path)):
                 with suppress(OSError):

@@ -45,18 +45,20 @@ def find_parents(proc: str = "/proc/self") -> CgroupParents:
 
 
 def _writable_ancestors(point: str, own: str) -> list[str]:
-    """Topmost first: a group is idle only in comparison with its siblings."""
+    """List them topmost first, because a group is idle only relative to its siblings."""
     parts = [part for part in own.split("/") if part]
     folders = [os.path.join(point, *parts[:depth]) for depth in range(len(parts) + 1)]
     return [folder for folder in folders if os.access(f"{folder}/cgroup.procs", os.W_OK)]
 
 
 class Cgroup:
-    """The groups of one supervisor. Whatever the host refuses is done without."""
+    """The groups of one supervisor. A setting that the host refuses is skipped."""
 
-    def __init__(self, homes: CgroupParents, supervisor: int) -> None:
+    def __init__(self, parents: CgroupParents, supervisor: int) -> None:
         name = f"maxrm-{supervisor:x}"
-        self._cpu, self._memory, self._freezer = (home and f"{home}/{name}" for home in homes)
+        self._cpu, self._memory, self._freezer = (
+            parent and f"{parent}/{name}" for parent in parents
+        )
         self._made: set[str] = set()
 
     @property
@@ -79,7 +81,7 @@ class Cgroup:
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """No member runs or forks inside the block. Each then heeds its signals first."""
+        """No member runs or forks during the block. Each handles its signals first afterwards."""
         freezer = self._freezer if self._freezer in self._made else None
         if freezer:
             self._set(freezer, "cgroup.freeze", 1)
@@ -89,7 +91,7 @@ class Cgroup:
             if freezer:
                 self._set(freezer, "cgroup.freeze", 0)
 
-    def admit(self, pid: int) -> None:
+    def add_process(self, pid: int) -> None:
         for folder in list(self._made):
             self._set(folder, "cgroup.procs", pid)
 

@@ -79,7 +79,7 @@ def current_cpu() -> int:
 
 
 def fork_with(flags: int) -> int:
-    """`os.fork` into new namespaces. The caller must have one thread, as libc is not told."""
+    """Fork into new namespaces. The caller must have one thread, because libc is bypassed."""
     # libc caches its thread id at this address; its own fork has the kernel renew it likewise.
     tid_address = c_ulong()
     _prctl(_PR_GET_TID_ADDRESS, byref(tid_address))
@@ -133,7 +133,7 @@ def copy_descriptor(pid: int, fd: int) -> int:
 
 
 def disconnect(connection: socket.socket) -> None:
-    """Make a TCP socket as good as new, so that it can be bound and connected again."""
+    """Reset a TCP socket, so that it can be bound and connected again."""
     call("connect", connection.fileno(), bytes(16), 16)  # an address of the family AF_UNSPEC
 
 
@@ -161,7 +161,7 @@ def start_writeback(fd: int) -> None:
 
 
 def capabilities() -> int:
-    """The permitted set, as a mask."""
+    """This process's permitted capabilities, as a mask."""
     sets = (c_uint32 * 6)()
     _checked(_libc.capget((c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), sets))
     return int(sets[1] | sets[4] << 32)

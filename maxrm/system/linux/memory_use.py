@@ -8,7 +8,7 @@ from maxrm.system.linux.proc import Process
 
 
 def used_and_mapped_mib(process: Process) -> tuple[float, float]:
-    """Its anonymous and shared memory; and the pages of mapped files, which can be dropped."""
+    """Its anonymous and shared memory, and its pages of mapped files, which can be dropped."""
     try:
         status = proc.fields(process.pid)
         return _sum_mib(status, b"RssAnon", b"RssShmem"), _sum_mib(status, b"RssFile")

@@ -136,12 +136,12 @@ def is_exiting(pid: int) -> bool:
 
 
 def fields(pid: int, name: str = "status") -> dict[bytes, bytes]:
-    """A file of `key: value` lines. The id may be that of a thread."""
+    """Read a file of `key: value` lines in /proc/PID. The id may be that of a thread."""
     return _read_fields(f"/proc/{pid}/{name}")
 
 
 def memory_figures() -> dict[bytes, bytes]:
-    """Those of the whole host."""
+    """Read /proc/meminfo, which describes the whole host."""
     return _read_fields("/proc/meminfo")
 
 
@@ -151,7 +151,7 @@ def _read_fields(path: str) -> dict[bytes, bytes]:
 
 
 def threads(pid: int) -> list[int]:
-    """The ids of its threads, or none if it is gone."""
+    """The ids of the process's threads. The list is empty if the process is gone."""
     try:
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     except (FileNotFoundError, ProcessLookupError):
@@ -207,27 +207,28 @@ class Descendants:
 
     def __init__(self) -> None:
         self._self = os.getpid()
-        self._strangers: set[tuple[str, int]] = set()
+        self._unrelated: set[tuple[str, int]] = set()
 
     def __call__(self) -> list[Process]:
-        """Parents before their children. Zombies are included."""
-        # A stranger never becomes a descendant, so it is read once. A reused pid has a new inode.
+        """List them with parents before their children. Zombies are included."""
+        # Other processes never become descendants, so each is read once.
+        # The inode tells a process from a later one with the same pid.
         with os.scandir("/proc") as entries:
             present = {(entry.name, entry.inode()) for entry in entries if entry.name.isdigit()}
-        self._strangers &= present
-        unsorted = {key: read_process(int(key[0])) for key in present - self._strangers}
+        self._unrelated &= present
+        unsorted = {key: read_process(int(key[0])) for key in present - self._unrelated}
         children: dict[int, list[Process]] = {}
         for process in sorted(filter(None, unsorted.values())):
             children.setdefault(process.parent, []).append(process)
         members = children.pop(self._self, [])
         for process in members:
             members += children.pop(process.pid, [])
-        # One whose parent vanished during the scan may be ours, and is read again next time.
-        known = {0, *(int(name) for name, _ in self._strangers)}
+        # A process whose parent vanished during the scan may be ours, so it is read next time.
+        known = {0, *(int(name) for name, _ in self._unrelated)}
         known.update(process.pid for process in unsorted.values() if process)
         doubtful = [p for parent in children.keys() - known for p in children.pop(parent)]
         for process in doubtful:
             doubtful += children.pop(process.pid, [])
         others = {process.pid for family in children.values() for process in family}
-        self._strangers.update(key for key in unsorted if int(key[0]) in others)
+        self._unrelated.update(key for key in unsorted if int(key[0]) in others)
         return members

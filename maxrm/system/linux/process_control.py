@@ -19,10 +19,10 @@ def send_signal(pid: int, number: int) -> None:
 
 
 def mark_descendants(mark: int) -> None:
-    """Stamp this process and all that it will start, so that they can be found once it is dead.
+    """Mark this process and all that it will start, so that they can be found once it is dead.
 
-    The stamp is the soft limit on file locks: Linux does not enforce it, and it outlasts setsid,
-    a cleared environment and the loss of every parent.
+    The mark is the soft limit on file locks. Linux does not enforce that limit, and it survives
+    setsid, a cleared environment and the loss of every parent.
     """
     if resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
         resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
@@ -56,7 +56,7 @@ class KillOnExit:
             fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
-    def tie(self, group: int) -> None:
+    def set_group(self, group: int) -> None:
         with suppress(ProcessLookupError):
             for end in self._ends:
                 fcntl.fcntl(end, fcntl.F_SETOWN, -group)

@@ -27,7 +27,7 @@ _SYSCALL_STOP, _EVENT_STOP = signal.SIGTRAP | 0x80, 0x80
 _WAIT_FOR_THREADS = 0x40000000
 _CODE_SEGMENT_64_BIT = 0x33
 _SCRATCH_BYTES = 8192
-_MOST_PENDING_SIGNALS = 64
+_MAX_PENDING_SIGNALS = 64
 
 
 class Call(IntEnum):
@@ -61,12 +61,12 @@ class Registers(ctypes.Structure):
 
 
 class Thread:
-    """One traced thread. It gets `registers` when it is released."""
+    """One traced thread. Changes to `registers` take effect when it is released."""
 
     def __init__(self, tid: int) -> None:
         self.tid = tid
         self.registers = Registers()
-        self._signal_mask: int | None = None  # its own, while ours is in force
+        self._signal_mask: int | None = None  # the thread's own, while ours replaces it
         self._request(_SEIZE, 0, _MARK_SYSCALL_STOPS)
         self._request(_INTERRUPT)
         self._wait()
@@ -99,8 +99,8 @@ class Thread:
 
     def pending_signals(self) -> list[tuple[int, int]]:
         """The number and si_code of each signal that waits for its process."""
-        queue = (ctypes.c_int32 * 32 * _MOST_PENDING_SIGNALS)()
-        request = (ctypes.c_int32 * 4)(0, 0, _SHARED_QUEUE, _MOST_PENDING_SIGNALS)
+        queue = (ctypes.c_int32 * 32 * _MAX_PENDING_SIGNALS)()
+        request = (ctypes.c_int32 * 4)(0, 0, _SHARED_QUEUE, _MAX_PENDING_SIGNALS)
         return [(info[0], info[2]) for info in queue[: self._request(_PEEKSIGINFO, request, queue)]]
 
     def release(self) -> None:
@@ -124,7 +124,7 @@ class Thread:
                 raise OSError(errno.EFAULT, f"a system call made for it raised signal {status}")
 
     def _wait(self) -> int:
-        """An exit is never collected here, as it belongs to the parent."""
+        """Wait for the thread's next stop. An exit is left for its parent to collect."""
         stop = os.waitid(os.P_PID, self.tid, os.WSTOPPED | _WAIT_FOR_THREADS)
         assert stop
         return stop.si_status
@@ -176,7 +176,7 @@ class TracedProcess:
             address, data = address + written, data[written:]
 
     def put(self, data: bytes) -> int:
-        """The address of a copy of a call's argument, which is good until the next `put`."""
+        """Copy data into the process and return its address, which is valid until the next call."""
         if not self._scratch:
             self._scratch = self.allocate(_SCRATCH_BYTES, mmap.PROT_READ | mmap.PROT_WRITE)
         self.write(self._scratch, data)
@@ -199,7 +199,7 @@ class TracedProcess:
 
     @cached_property
     def _instruction(self) -> int:
-        """One in the vDSO, whose pages are never on a disk and are never replaced."""
+        """The address of a syscall instruction in the vDSO, which is always in memory."""
         for vdso in (mapping for mapping in proc.mappings(self.pid) if mapping.path == "[vdso]"):
             if (at := self.read(vdso.start, vdso.size).find(SYSCALL_INSTRUCTION)) >= 0:
                 return vdso.start + at
@@ -220,5 +220,5 @@ class Tracer(ExitStack):
 
 
 def _filters(pid: int) -> bytes | None:
-    """A seccomp filter of its own could kill a process for a call that it never makes itself."""
+    """The number of its seccomp filters. One of its own could kill it for a call made here."""
     return proc.fields(pid).get(b"Seccomp_filters")

@@ -57,7 +57,7 @@ def test_a_change_to_any_byte_or_to_the_length_of_a_copy_is_refused(source, targ
     assert os.listdir(tmp_path / "target") == []
 
 
-def test_a_second_copy_is_harmless_and_mends_a_damaged_one(source, target):
+def test_a_second_copy_is_harmless_and_repairs_a_damaged_one(source, target):
     data = make(source, "a")
     target.receive("a", [data])
     target.receive("a", [data], cap_mib=0)

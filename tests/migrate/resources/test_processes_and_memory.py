@@ -32,22 +32,22 @@ if __name__ == "__main__":
 """
 
 
-def saved_and_moved_twice(desk, job):
+def saved_and_moved_twice(user, job):
     job.dump("periodic")
     job.call("thaw")
-    return desk.move(desk.move(job))
+    return user.move(user.move(job))
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_multiprocessing_keeps_its_workers_locks_and_shared_memory(desk, method):
-    desk.write("workers.py", WORKERS)
-    job = desk.start("python3", "workers.py", method)
-    assert saved_and_moved_twice(desk, job).finish() == 0
-    assert desk.log == "ready\n155\n"
+def test_multiprocessing_keeps_its_workers_locks_and_shared_memory(user, method):
+    user.write("workers.py", WORKERS)
+    job = user.start("python3", "workers.py", method)
+    assert saved_and_moved_twice(user, job).finish() == 0
+    assert user.log == "ready\n155\n"
     assert not list((job.host / "shm").glob("psm_*"))
 
 
-def test_background_processes_whose_parent_has_exited_move_with_their_pipes(desk):
+def test_background_processes_whose_parent_has_exited_move_with_their_pipes(user):
     script = """
         mkfifo a b; exec 3<>a 4<>b
         (setsid sh -c 'read x <&3; echo $((x + 1)) >&4' &)
@@ -60,12 +60,12 @@ def test_background_processes_whose_parent_has_exited_move_with_their_pipes(desk
         echo ready; read x; echo 41 >&3
         until [ -e finished ]; do sleep 0.05; done; wait; exit 3
     """
-    job = saved_and_moved_twice(desk, desk.start("sh", "-c", script))
+    job = saved_and_moved_twice(user, user.start("sh", "-c", script))
     assert job.finish() == 3
-    assert desk.log.endswith(" got 42\n")
+    assert user.log.endswith(" got 42\n")
 
 
-def test_a_memfd_is_still_one_with_its_mappings(desk):
+def test_a_memfd_is_still_one_with_its_mappings(user):
     code = """
 import fcntl, mmap, os
 fd = os.memfd_create("x", os.MFD_ALLOW_SEALING); os.ftruncate(fd, 8192); os.pwrite(fd, b"a", 4096)
@@ -77,11 +77,11 @@ shared[1:2] = b"b"; os.pwrite(fd, b"c", 4098)
 print(shared[:3], os.pread(fd, 3, 4096), private[4096:4097], fcntl.fcntl(fd, fcntl.F_GET_SEALS))
 exit(os.listdir("/proc/self/fd") != before)
 """
-    assert saved_and_moved_twice(desk, desk.python(code)).finish() == 0
-    assert desk.log == "ready\nb'abc' b'abc' b'a' 4\n"
+    assert saved_and_moved_twice(user, user.python(code)).finish() == 0
+    assert user.log == "ready\nb'abc' b'abc' b'a' 4\n"
 
 
-def test_shared_memory_of_which_each_process_has_another_part_keeps_its_content(desk):
+def test_shared_memory_of_which_each_process_has_another_part_keeps_its_content(user):
     main = """
         #include <stdio.h>
         #include <sys/mman.h>
@@ -95,7 +95,7 @@ def test_shared_memory_of_which_each_process_has_another_part_keeps_its_content(
             memory[4096] += memory[0];
         }
     """
-    assert saved_and_moved_twice(desk, desk.start(desk.compile("parts", main))).finish() == 33
+    assert saved_and_moved_twice(user, user.start(user.compile("parts", main))).finish() == 33
 
 
 SYSTEM_V = """
@@ -117,18 +117,18 @@ SYSTEM_V = """
 """
 
 
-def test_system_v_memory_and_semaphores_keep_their_ids_keys_and_content(desk):
-    job = desk.start(desk.compile("ipc", SYSTEM_V, "-DFLAGS=0"))
-    assert saved_and_moved_twice(desk, job).finish() == 28
+def test_system_v_memory_and_semaphores_keep_their_ids_keys_and_content(user):
+    job = user.start(user.compile("ipc", SYSTEM_V, "-DFLAGS=0"))
+    assert saved_and_moved_twice(user, job).finish() == 28
 
 
-def test_a_semaphore_that_is_held_with_undo_is_refused_and_unharmed(desk):
-    job = desk.start(desk.compile("ipc", SYSTEM_V, "-DFLAGS=SEM_UNDO"))
+def test_a_semaphore_that_is_held_with_undo_is_refused_and_unharmed(user):
+    job = user.start(user.compile("ipc", SYSTEM_V, "-DFLAGS=SEM_UNDO"))
     assert "holds a System V semaphore with SEM_UNDO" in job.refusal()
     assert job.finish() == 28
 
 
-def test_the_io_uring_of_libuv_is_replaced_by_one_that_works(desk):
+def test_the_io_uring_of_libuv_is_replaced_by_one_that_works(user):
     main = """
         #include <linux/io_uring.h>
         #include <stdio.h>
@@ -153,6 +153,6 @@ def test_the_io_uring_of_libuv_is_replaced_by_one_that_works(desk):
             }
         }
     """
-    job = desk.start(desk.compile("ring", main))
+    job = user.start(user.compile("ring", main))
     assert job.call("examine") == [[], []]
-    assert saved_and_moved_twice(desk, job).finish() == 0
+    assert saved_and_moved_twice(user, job).finish() == 0

@@ -30,72 +30,72 @@ def freezes_on_input(guest, desktop):
 
 
 @pytest.mark.parametrize("kind", [Xvfb, Sway, Mutter])
-def test_a_watcher_reports_input_and_its_desktop_is_unknown_without_one(host, make_station, kind):
+def test_a_watcher_reports_input_and_its_desktop_is_unknown_without_one(host, monitor_host, kind):
     desktop = kind(host)
-    station = make_station(host)
+    monitored = monitor_host(host)
     watcher = desktop.watch()
-    guest = station.guest()
-    assert station.reports("absent", sensor=desktop.sensor).idle_s >= 1
+    guest = monitored.guest()
+    assert monitored.reports("absent", sensor=desktop.sensor).idle_s >= 1
     for _ in range(2):
         freezes_on_input(guest, desktop)
     watcher.kill()
-    assert "maxrm owner install" in station.reports("unknown", "cannot be sensed").reason
+    assert "maxrm owner install" in monitored.reports("unknown", "cannot be sensed").reason
     guest.told("freeze", "unknown")
     check = host.run(
-        sys.executable, "-m", "maxrm.monitor_slave.check", station.deployment.address.pool_id
+        sys.executable, "-m", "maxrm.monitor_slave.check", monitored.deployment.address.pool_id
     )
     assert "maxrm owner install" in json.loads(check.stdout)["remedy"]
 
 
-def test_the_slave_watches_a_display_that_it_can_reach_with_the_master_down(host, make_station):
+def test_the_slave_watches_a_display_that_it_can_reach_with_the_master_down(host, monitor_host):
     desktop = Xvfb(host, locked=False)
-    station = make_station(host)
-    station.reports("absent", sensor="x11")
-    station.master.kill()
-    freezes_on_input(station.guest(), desktop)
+    monitored = monitor_host(host)
+    monitored.reports("absent", sensor="x11")
+    monitored.master.kill()
+    freezes_on_input(monitored.guest(), desktop)
 
 
-def test_a_watcher_outlives_the_slave_and_ends_with_its_desktop(host, make_station):
+def test_a_watcher_outlives_the_slave_and_ends_with_its_desktop(host, monitor_host):
     desktop = Xvfb(host)
-    station = make_station(host)
+    monitored = monitor_host(host)
     watcher = desktop.watch("--account", "pool")
-    station.reports("absent", sensor="x11")
-    station.restart_slave()
-    freezes_on_input(station.guest(), desktop)
+    monitored.reports("absent", sensor="x11")
+    monitored.restart_slave()
+    freezes_on_input(monitored.guest(), desktop)
     desktop.close()
     assert watcher.wait(60) == 0
-    station.reports("absent", sensor="terminal")
+    monitored.reports("absent", sensor="terminal")
 
 
-def test_only_the_named_owner_may_watch_and_a_program_can_do_it_in_a_thread(host, make_station):
+def test_only_the_named_owner_may_watch_and_a_program_can_do_it_in_a_thread(host, monitor_host):
     desktop = Xvfb(host)
-    station = make_station(host, owner="bob")
-    eventually(station.status)
+    monitored = monitor_host(host, owner="bob")
+    eventually(monitored.status)
     refused = desktop.run("maxrm", "owner", "watch", check=False)
     assert refused.returncode == 1 and "only bob, who owns this host" in refused.stderr
-    station.configure(hosts=(HostConfig(name="ws1", owner="owner"),))
-    eventually(lambda: station.status().owner == "owner")
+    monitored.configure(hosts=(HostConfig(name="ws1", owner="owner"),))
+    eventually(lambda: monitored.status().owner == "owner")
     source = (
         "import sys; from maxrm.client.desktop import owner\n"
         "with owner.watching(on_end=print) as sensor: print(sensor); sys.stdin.read()"
     )
     tray = LineProcess(host, sys.executable, "-uc", source, user="owner", env=desktop.env)
-    station.reports("absent", sensor="x11")
+    monitored.reports("absent", sensor="x11")
     tray.close()
     eventually(lambda: tray.lines == ["x11", "None"])
-    station.reports("unknown")
+    monitored.reports("unknown")
 
 
-def test_the_autostart_entry_starts_a_watcher_for_this_pool_alone(host, make_station):
+def test_the_autostart_entry_starts_a_watcher_for_this_pool_alone(host, monitor_host):
     desktop = Xvfb(host)
-    station = make_station(host)
-    eventually(station.status)
+    monitored = monitor_host(host)
+    eventually(monitored.status)
     entry = host.path(desktop.run("maxrm", "owner", "install").stdout.strip())
     assert entry.parent == host.rig.home("owner") / ".config/autostart"
     words = shlex.split(entry.read_text().partition("Exec=")[2].splitlines()[0])
     assert words[-1] == "--account=pool"
     desktop.spawn(*words)
-    station.reports("absent", sensor="x11")
+    monitored.reports("absent", sensor="x11")
     desktop.run("maxrm", "owner", "uninstall")
     assert not entry.exists()
 

@@ -62,41 +62,41 @@ def make_system(make_rig, require):
 
 
 def test_with_no_watcher_a_login_screen_a_lock_or_the_idle_hint_means_absent(
-    make_system, make_station
+    make_system, monitor_host
 ):
     system = make_system()
-    station = make_station(system.host)
-    guest = station.guest()
+    monitored = monitor_host(system.host)
+    guest = monitored.guest()
     greeter = system.log_in("greeter")
-    station.reports("absent", "login screen", sensor="logind")
+    monitored.reports("absent", "login screen", sensor="logind")
     greeter.close()
     session = system.log_in("user")
-    station.reports("unknown", "has never reported idleness")
+    monitored.reports("unknown", "has never reported idleness")
     for hint, reason in (("SetLockedHint", "locked"), ("SetIdleHint", "idle")):
         system.call(hint, "boolean:true", session=session)
-        station.reports("absent", reason, sensor="logind")
+        monitored.reports("absent", reason, sensor="logind")
         guest.told("run")
         system.call(hint, "boolean:false", session=session)
-        station.reports("present", "session is in use", sensor="logind")
+        monitored.reports("present", "session is in use", sensor="logind")
         guest.told("freeze", "owner")
-    station.configure()
-    station.reports(users=("owner",))
+    monitored.configure()
+    monitored.reports(users=("owner",))
     session.close()
     system.log_in("background")
-    station.reports("absent", sensor="terminal")
+    monitored.reports("absent", sensor="terminal")
 
 
 def test_sleep_waits_until_the_guests_are_ready_and_the_lock_is_taken_again(
-    make_system, make_station
+    make_system, monitor_host
 ):
     system = make_system()
-    station = make_station(system.host, dedicated=True)
-    guest = station.guest()
+    monitored = monitor_host(system.host, dedicated=True)
+    guest = monitored.guest()
     for nights in (1, 2):
         eventually(lambda: "maxrm" in system.call("ListInhibitors"), "the delay lock")
         eventually(lambda: system.call("Suspend", "boolean:false"))
         assert 50 < guest.told("leave", "sleep")["deadline_s"] < 100
-        station.reports("asleep")
+        monitored.reports("asleep")
         heard = len(guest.lines)
         eventually(lambda heard=heard: len(guest.lines) > heard, "a heartbeat")
         assert system.init.lines.count("suspend.target") == nights - 1
@@ -104,15 +104,15 @@ def test_sleep_waits_until_the_guests_are_ready_and_the_lock_is_taken_again(
         eventually(lambda n=nights: system.init.lines.count("suspend.target") == n, "the sleep")
         system.init.write_line("wake")
         guest.told("run")
-        station.reports("absent")
+        monitored.reports("absent")
 
 
-def test_a_shutdown_is_announced_and_a_slow_guest_cannot_hold_it_up(make_system, make_station):
+def test_a_shutdown_is_announced_and_a_slow_guest_cannot_hold_it_up(make_system, monitor_host):
     system = make_system(delay_s=1)
-    station = make_station(system.host)
-    guest = station.guest()
+    monitored = monitor_host(system.host)
+    guest = monitored.guest()
     eventually(lambda: "maxrm" in system.call("ListInhibitors"), "the delay lock")
     system.call("PowerOff", "boolean:false")
     assert guest.told("leave", "shutdown")["deadline_s"] < 1
-    station.reports("asleep", "shut down")
+    monitored.reports("asleep", "shut down")
     eventually(lambda: "poweroff.target" in system.init.lines, "the shutdown")

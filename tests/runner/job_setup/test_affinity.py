@@ -84,9 +84,9 @@ def cpus(require):
     return found
 
 
-def masks(station):
+def masks(runner):
     """Those of all threads of the user's jobs."""
-    threads = [thread for process in station.job_processes() for thread in process.threads()]
+    threads = [thread for process in runner.job_processes() for thread in process.threads()]
     return [os.sched_getaffinity(thread.id) for thread in threads]
 
 

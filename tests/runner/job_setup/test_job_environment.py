@@ -13,10 +13,10 @@ from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, gone
 
 
-def printed(station, line, **fields):
-    end = station.run("bash", "-c", line, **fields)
-    assert end.outcome == "completed", (end, station.output(end.job, "err"))
-    return station.output(end.job).decode().split()
+def printed(runner, line, **fields):
+    end = runner.run("bash", "-c", line, **fields)
+    assert end.outcome == "completed", (end, runner.output(end.job, "err"))
+    return runner.output(end.job).decode().split()
 
 
 @pytest.mark.parametrize(
@@ -101,26 +101,26 @@ def test_a_job_that_uses_its_raised_limits_is_restored_with_them(host, require):
         assert bob.output(job) == b"up\n-1 2000\n"
 
 
-def test_a_filter_may_finish_its_output_while_other_leftovers_are_killed(station):
-    end = station.run("bash", "-c", "sleep 600 & seq 1000 > >(sleep 1; gzip > numbers.gz)")
-    assert len(gzip.decompress((station.outside / "numbers.gz").read_bytes()).split()) == 1000
+def test_a_filter_may_finish_its_output_while_other_leftovers_are_killed(runner):
+    end = runner.run("bash", "-c", "sleep 600 & seq 1000 > >(sleep 1; gzip > numbers.gz)")
+    assert len(gzip.decompress((runner.outside / "numbers.gz").read_bytes()).split()) == 1000
     assert end.outcome == "completed"
     assert end.detail == "1 process was left running and killed (sleep)"
 
 
-def test_a_filter_that_a_leftover_holds_open_ends_once_that_is_killed(station):
-    end = station.run(
+def test_a_filter_that_a_leftover_holds_open_ends_once_that_is_killed(runner):
+    end = runner.run(
         "bash", "-c", "exec > >(gzip > held.gz); sleep 600 & sleep 600 & echo a; exit 3"
     )
-    assert gzip.decompress((station.outside / "held.gz").read_bytes()) == b"a\n"
+    assert gzip.decompress((runner.outside / "held.gz").read_bytes()) == b"a\n"
     assert end.detail == "exit status 3; 2 processes were left running and killed (sleep)"
 
 
-def test_a_cancel_does_not_wait_for_a_filter(station):
-    job = station.shell("echo up; : > >(exec sleep 600)")
-    eventually(lambda: [process.name() for process in station.job_processes()] == ["sleep"])
-    processes = station.job_processes()
-    assert "killed (sleep)" in station.stop(job, "lost").detail
+def test_a_cancel_does_not_wait_for_a_filter(runner):
+    job = runner.shell("echo up; : > >(exec sleep 600)")
+    eventually(lambda: [process.name() for process in runner.job_processes()] == ["sleep"])
+    processes = runner.job_processes()
+    assert "killed (sleep)" in runner.stop(job, "lost").detail
     assert gone(processes)
 
 

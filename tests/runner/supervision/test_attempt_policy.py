@@ -22,7 +22,7 @@ def test_an_unmovable_guest_is_suspended_for_as_long_as_the_owner_stays():
     assert (attempt_policy.frozen_for(frozen), attempt_policy.must_end(frozen)) == ("owner", None)
 
 
-def test_a_lapsed_lease_outranks_the_owner_and_rules_out_even_a_warning():
+def test_an_expired_lease_outranks_the_owner_and_rules_out_even_a_warning():
     lapsed = situation(verdict=CLAIM, lease_until=5, now=5)
     assert (attempt_policy.frozen_for(lapsed), attempt_policy.may_execute(lapsed)) == (
         "lease",

@@ -36,38 +36,38 @@ def slave(host, alice):
 class Counter:
     """A job whose output shows whether it started once, and lost or repeated nothing."""
 
-    def __init__(self, station, name, **fields):
-        self.station, self.name = station, name
+    def __init__(self, runner, name, **fields):
+        self.runner, self.name = runner, name
         self.command = (sys.executable, "-Sc", COUNTER, f"{name}.end")
         self.fields = {"movable": True, "pool_account": "root", "job": name} | fields
-        station.start(*self.command, **self.fields)
-        station.expect(orders.AttemptStarted, name)
+        runner.start(*self.command, **self.fields)
+        runner.expect(orders.AttemptStarted, name)
         self.advance()
 
     def lines(self):
-        return self.station.output(self.name).split()
+        return self.runner.output(self.name).split()
 
     def advance(self):
         seen = len(self.lines())
         eventually(lambda: len(self.lines()) > seen + 3, interval=0.01)
 
     def checkpoint(self, *, pause):
-        self.station.order(orders.CheckpointAttempt(self.name, 1, pause))
-        answer = self.station.expect(orders.Checkpointed | orders.CheckpointFailed, self.name)
+        self.runner.order(orders.CheckpointAttempt(self.name, 1, pause))
+        answer = self.runner.expect(orders.Checkpointed | orders.CheckpointFailed, self.name)
         assert isinstance(answer, orders.Checkpointed), answer
         assert answer.paused == pause
         return answer.image
 
     def restore(self, image, **fields):
-        self.station.start(*self.command, attempt=2, image=image, **self.fields | fields)
+        self.runner.start(*self.command, attempt=2, image=image, **self.fields | fields)
         kinds = orders.AttemptStarted | orders.AttemptEnded
-        answer = self.station.expect(kinds, self.name, attempt=2)
+        answer = self.runner.expect(kinds, self.name, attempt=2)
         assert isinstance(answer, orders.AttemptStarted), answer
 
     def finish(self, attempt=2):
         self.advance()
-        (self.station.outside / f"{self.name}.end").touch()
-        assert self.station.ended(self.name, attempt).exit_code == 9
+        (self.runner.outside / f"{self.name}.end").touch()
+        assert self.runner.ended(self.name, attempt).exit_code == 9
 
     def counted_once(self):
         lines = self.lines()
@@ -204,11 +204,11 @@ def test_a_missing_image_is_a_failed_restore_that_keeps_the_log(alice):
 
 def test_where_namespaces_are_forbidden_a_movable_job_still_runs(host):
     strict = host.rig.add("strict", userns=False)
-    with RunnerHarness.on(strict, "pool") as station:
-        job = station.shell("echo up; exec sleep 600", movable=True)
-        station.order(orders.CheckpointAttempt(job, 1, pause=False))
-        assert "namespaces" in station.expect(orders.CheckpointFailed, job).reason
-        end = station.stop(job, "evicted")
+    with RunnerHarness.on(strict, "pool") as runner:
+        job = runner.shell("echo up; exec sleep 600", movable=True)
+        runner.order(orders.CheckpointAttempt(job, 1, pause=False))
+        assert "namespaces" in runner.expect(orders.CheckpointFailed, job).reason
+        end = runner.stop(job, "evicted")
         assert (end.outcome, end.signal) == ("evicted", signal.SIGTERM)
 
 

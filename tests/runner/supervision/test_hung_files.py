@@ -37,8 +37,8 @@ def share(host):
 
 @pytest.fixture
 def alice(host):
-    with RunnerHarness.on(host, "alice") as station:
-        yield station
+    with RunnerHarness.on(host, "alice") as runner:
+        yield runner
 
 
 @pytest.fixture

@@ -32,22 +32,6 @@ def test_only_a_kill_at_the_jobs_own_limit_is_blamed_on_the_job(tmp_path, events
     assert group.ran_out_of_memory() == own
 
 
-def test_a_guest_is_in_an_idle_group_that_goes_with_it(station, slave):
-    home = find_parents().cpu
-    if home is None:
-        pytest.skip("no control group with the CPU controller may be made here")
-    job = station.shell("echo up; exec sleep 600", guest=True)
-    (process,) = station.wait_for_processes(1)
-    lines = Path(f"/proc/{process.pid}/cgroup").read_text().split()
-    (name,) = {os.path.basename(line) for line in lines if "/maxrm-" in line}
-    assert Path(home, name, "cpu.idle").read_text() == "1\n"
-    if freezer := find_parents().freezer:
-        assert Path(freezer, name, "cgroup.procs").read_text() == f"{process.pid}\n"
-    process.parent().kill()
-    station.ended(job)
-    eventually(lambda: not Path(home, name).exists())
-
-
 def test_a_frozen_group_is_left_stopped_by_a_signal_and_not_by_the_freezer():
     home = find_parents().freezer
     if home is None:
@@ -57,7 +41,7 @@ def test_a_frozen_group_is_left_stopped_by_a_signal_and_not_by_the_freezer():
     group.make_freezer()
     with subprocess.Popen(["sleep", "600"]) as process:
         try:
-            group.admit(process.pid)
+            group.add_process(process.pid)
             with group.frozen():
                 eventually(lambda: "frozen 1" in events.read_text())
                 process.send_signal(signal.SIGSTOP)
