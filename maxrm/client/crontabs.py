@@ -1,7 +1,6 @@
-"""Cron entries from a crontab, whose jobs start as cron would start them."""
+"""Turns a crontab into cron entries whose jobs start as cron would start them."""
 
 import os
-import pwd
 import re
 from shutil import which
 from typing import Any, NamedTuple
@@ -13,7 +12,9 @@ from maxrm.formats import crontab
 from maxrm.formats.jobs.text import read_text
 from maxrm.model.cron import CronSpec, Missed, Overlap
 from maxrm.model.errors import InvalidInput
+from maxrm.model.platforms import require_unix
 from maxrm.model.spec import JobSpec
+from maxrm.system.accounts import account_name
 
 # The shell, its line and the input are arguments, so that none of them is read as code here.
 _WITH_INPUT = ("/bin/sh", "-c", 'printf %s "$3" | "$1" -c "$2"', "cron")
@@ -23,7 +24,7 @@ class CrontabEntry(Struct, frozen=True):
     line: int
     user: str
     spec: CronSpec
-    input: str | None  # the job's command feeds it
+    input: str | None  # what the job's command pipes to the line's standard input
     importable: bool  # another user's line is not, as every job runs as its submitter
 
 
@@ -44,11 +45,12 @@ def read_crontab(
 ) -> CrontabFile:
     """Read a crontab, with no pool. Raises InvalidInput, naming each wrong line.
 
-    `system` expects the user column, and `as_me` takes other users' lines too. `zone` holds where
-    no CRON_TZ does, and `fields` of JobSpec apply to every job.
+    `system` expects the user column, and `as_me` takes other users' lines too. `zone` applies
+    without a CRON_TZ, and `fields` of JobSpec apply to every job.
     """
+    require_unix("importing a crontab")
     path = os.fspath(path)
-    name, me = "stdin" if path == "-" else path, _my_name()
+    name, me = "stdin" if path == "-" else path, account_name()
     read = crontab.read_crontab(read_text(path), name, system=system)
     entries, remarks = [], [(remark.line, remark.text) for remark in read.remarks]
     for line in read.lines:
@@ -79,11 +81,11 @@ def _job(line: crontab.CrontabLine, me: str, fields: dict[str, Any]) -> JobSpec:
     home, shell = os.path.expanduser("~"), line.variables.get("SHELL") or "/bin/sh"
     variables = {key: value for key, value in line.variables.items() if key != "LOGNAME"}
     variables |= fields.get("env", {})
-    feeding = line.input is not None
+    has_input = line.input is not None
     job: dict[str, Any] = {
         "name": _program(line.text),
         "command": (*_WITH_INPUT, shell, line.text, line.input)
-        if feeding
+        if has_input
         else (shell, "-c", line.text),
         "environment": {
             "HOME": home,
@@ -105,14 +107,9 @@ def _program(text: str) -> str:
     return os.path.basename(next(filter(None, words), "")) or "cron"
 
 
-def _my_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
-
-
 def _begins_with_a_user(text: str) -> bool:
+    import pwd
+
     words = text.split()
     try:
         pwd.getpwnam(words[0])

@@ -16,7 +16,7 @@ from maxrm.wire.rpc import replication
 from maxrm.wire.rpc.admin import NoteBackup
 from maxrm.wire.rpc.client import RpcClient
 from maxrm.wire.rpc.replication import HistoryPage
-from maxrm.wire.stored import StrPath, refuse_newer
+from maxrm.wire.stored import StrPath, atomic_writer, refuse_newer
 from maxrm.wire.transport.codec import Malformed, decode, encode
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES
 
@@ -27,32 +27,22 @@ _TIMEOUT_S = 60.0  # a restore ends with a change of master
 
 
 def back_up(path: StrPath, pool: str | None = None) -> BackedUp:
-    """Save a running pool's queue and history, for its own account only.
+    """Save a running pool's queue and history. Only the account that runs the pool may.
 
     The file appears whole or not at all, and replaces no file but an earlier backup.
     """
     _refuse_other_file(path)
     target = os.path.realpath(path)
-    draft = f"{target}.{os.urandom(4).hex()}.new"
     try:
-        with (
-            open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file,
-            closing(_connect(pool)) as connection,
-        ):
-            with gzip.GzipFile("", "wb", 3, file) as stream:
+        with closing(_connect(pool)) as connection:
+            with atomic_writer(target) as file, gzip.GzipFile("", "wb", 3, file) as stream:
                 made = _write(connection, stream)
-            file.flush()
-            os.fsync(file.fileno())
-            with suppress(MaxrmError):  # a pool that cannot write is the one to back up
+            with suppress(MaxrmError):  # a pool whose disk is full needs a backup most of all
                 connection.call(NoteBackup(target), None)
-        os.replace(draft, target)
     except MaxrmError:
         raise
     except OSError as error:
         raise InvalidInput(f"cannot write {os.fspath(path)}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            os.unlink(draft)
     return made
 
 
@@ -105,7 +95,7 @@ def _write(connection: RpcClient, stream: BufferedIOBase) -> BackedUp:
 
 
 def _read(path: StrPath) -> Iterator[bytes]:
-    """The snapshot, then each page. gzip's checksum is tested as the last is passed."""
+    """Yield the snapshot, and then each page. gzip tests its checksum after the last one."""
     name = os.fspath(path)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
