@@ -18,7 +18,15 @@ from maxrm.model.tasks import expansion
 from maxrm.model.units import format_moment
 
 _PRIVATE = ("script", "environment", "interactive", "spool", "tasks", "lines")
-_NOT_YET = ("id", "host", "exit_code", "signal", "submitted_at", "started_at", "ended_at")
+_UNKNOWN_BEFORE_SUBMISSION = (
+    "id",
+    "host",
+    "exit_code",
+    "signal",
+    "submitted_at",
+    "started_at",
+    "ended_at",
+)
 _SHOWN_FILLED = ("name", "folder", "input", "output", "error", "tasks", "env")
 
 
@@ -34,12 +42,12 @@ def print_plan(specs: list[JobSpec], as_json: bool) -> None:
 
 
 def _rows(spec: JobSpec) -> Iterator[dict[str, Any]]:
-    """The keys of a listed job, and the rest of its spec, task by task."""
+    """Yield a row for each task, with the keys of a listed job and the rest of its spec."""
     later = spec.at_night or (spec.start_at or 0) > time.time()
     waits = later or spec.after or spec.after_any or spec.after_failure
     user = getpass.getuser()
     common = {key: value for key, value in asdict(spec).items() if key not in _PRIVATE}
-    common |= dict.fromkeys(_NOT_YET) | {
+    common |= dict.fromkeys(_UNKNOWN_BEFORE_SUBMISSION) | {
         "user": user,
         "state": "held" if spec.hold else "deferred" if waits else "queued",
         "reason": "",

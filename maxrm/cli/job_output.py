@@ -1,4 +1,4 @@
-"""Jobs as the verbs print them, for people and for programs."""
+"""Formats jobs for the verbs, as text and as JSON, and defines the JOB argument."""
 
 import time
 from collections.abc import Iterable
@@ -13,11 +13,11 @@ from maxrm.cli.output import printable
 from maxrm.model.jobs import Attempt, JobInfo
 from maxrm.model.units import format_duration, format_moment
 
-_MOST_FAILURES = 5
+_MAX_FAILURES = 5
 
 
 def complete_job(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    """The caller's unfinished jobs, for the shell. It never starts a pool, or waits long."""
+    """Complete a job id for the shell. This never starts a pool, and never waits long."""
     from maxrm.client.jobs.shell_completion import unfinished_ids
 
     return [id for id in (*unfinished_ids(), "last") if id.startswith(start)]
@@ -30,7 +30,7 @@ jobs_argument = click.argument(
 
 
 def jobs_json(jobs: Iterable[JobInfo]) -> list[dict[str, Any]]:
-    """As `jsonable` would give them, but several times faster, and less the placement records."""
+    """Like `jsonable`, but several times faster, and without the placement records."""
     moment = cache(format_moment)
 
     def plain(value: JobInfo | Attempt, moments: list[str]) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def failures_text(tasks: list[JobInfo]) -> list[str]:
             ways.setdefault(ending_text(task), []).append(task.id)
     return [
         ids[0] + (f" and {len(ids) - 1} more" if ids[1:] else "") + f": {way}"
-        for way, ids in sorted(ways.items(), key=lambda entry: -len(entry[1]))[:_MOST_FAILURES]
+        for way, ids in sorted(ways.items(), key=lambda entry: -len(entry[1]))[:_MAX_FAILURES]
     ]
 
 

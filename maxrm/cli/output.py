@@ -13,7 +13,7 @@ _NUMBERS = (int, float)
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal: control characters and stray bytes are escaped."""
+    """Escape control characters and undecodable bytes, so that text cannot steer a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else _escaped(char) for char in text)
@@ -24,6 +24,7 @@ def _escaped(char: str) -> str:
 
 
 def print_message(message: str) -> None:
+    """Print an error or a remark on stderr, after "maxrm:"."""
     print("maxrm:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
@@ -58,7 +59,7 @@ def print_json(value: Any) -> None:
 
 
 def print_plain_json(value: Any) -> None:
-    """For what has been through `jsonable` already."""
+    """Print a value that `jsonable` has converted already."""
     import json
 
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))

@@ -1,4 +1,4 @@
-"""How the verbs that start, stop and join pools ask and report."""
+"""The questions and reports of the verbs that start, stop and join pools."""
 
 import sys
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def progress(line: str) -> None:
 
 
 def ask(question: str) -> bool:
-    """No, unless a person at a terminal says yes."""
+    """Ask a yes-or-no question. Without a terminal the answer is no."""
     return sys.stdin.isatty() and click.confirm(question, err=True)
 
 
@@ -40,6 +40,7 @@ def format_hosts(hosts: Sequence[str]) -> str:
 
 
 def format_first_hosts(hosts: Sequence[str]) -> str:
+    """Like `format_hosts`, but a long list ends with the number of the other hosts."""
     ranges = _ranges(hosts)
     if len(ranges) <= 10:
         return format_hosts(hosts)
@@ -74,7 +75,7 @@ def count_hosts(hosts: Sequence[str]) -> str:
 
 
 def print_report(report: PoolReport, headline: str, changes: str) -> int:
-    """Returns the exit status."""
+    """Print what was done, and return the exit status. `changes` is the title of that list."""
     print(printable(headline))
     for fact in report.facts:
         print(printable(f"{_sentence(fact)}."))

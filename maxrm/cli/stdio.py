@@ -1,4 +1,4 @@
-"""The standard streams, which a caller may have closed or pointed at a full disk."""
+"""Sets up the standard streams, which a caller may have closed or pointed at a full disk."""
 
 import io
 import os

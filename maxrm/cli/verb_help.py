@@ -1,4 +1,4 @@
-"""Leading a newcomer to the right verb: the list in `--help`, and guesses at a wrong one."""
+"""Lists the verbs by topic for `--help`, and guesses which verb a wrong one was meant to be."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -36,7 +36,7 @@ def nearest_verb(word: str, verbs: Sequence[str], *, top: bool) -> str | None:
 
 
 def write_verbs(formatter: click.HelpFormatter, commands: Mapping[str, click.Command]) -> None:
-    """Each verb with the whole of its first sentence, under its topic if it has one."""
+    """Write each verb with the first sentence of its help, under its topic if it has one."""
     topic_of = {verb: topic for topic, verbs in _TOPICS.items() for verb in verbs.split()}
     width = max(map(len, commands))
     rows: dict[str, list[tuple[str, str]]] = {}

@@ -1,4 +1,11 @@
-"""The public Python API: the names listed here, and nothing in the modules beneath."""
+"""The public Python API. Only the names in `__all__` are stable, and not the modules beneath.
+
+Begin with `api.py`, whose Client has one method for each call. The modules beside it define the
+other public classes, and must keep their names because users' pickles refer to them. The folders
+hold what is private: `jobs/`, `interactive/`, `management/`, `desktop/` and `replay/`.
+
+This package also runs on Windows and macOS; `maxrm/model/platforms.py` says how.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -30,23 +37,22 @@ if TYPE_CHECKING:
     from maxrm.client.reservations import HostNeeds, Reservation, Reservations, ReservationSpec
     from maxrm.client.usage import Budget, Statistics, StatisticsRow, Usage, UsageRow, as_csv
 else:
-    # Short commands need none of these, and would pay for their imports.
-    _LAZY = dict.fromkeys(("Executor", "JobFailed", "JobFuture"), "executor")
-    _LAZY |= dict.fromkeys(("JobFile", "fit_to_pool", "read_job_file"), "job_files")
-    _LAZY |= dict.fromkeys(("Cron", "CronEntry", "CronRun", "CronSpec"), "cron")
-    _LAZY |= dict.fromkeys(("CrontabFile", "read_crontab"), "crontabs")
-    _LAZY |= dict.fromkeys(
-        ("HostNeeds", "Reservation", "Reservations", "ReservationSpec"), "reservations"
-    )
-    _LAZY |= dict.fromkeys(("Admin", "AdminAct", "HostProcess", "Killed"), "admin")
-    _LAZY |= dict.fromkeys(
-        ("Budget", "Statistics", "StatisticsRow", "Usage", "UsageRow", "as_csv"), "usage"
-    )
+    # These modules are imported on first use, because short commands need none of them.
+    _LAZY = {
+        "admin": ("Admin", "AdminAct", "HostProcess", "Killed"),
+        "cron": ("Cron", "CronEntry", "CronRun", "CronSpec"),
+        "crontabs": ("CrontabFile", "read_crontab"),
+        "executor": ("Executor", "JobFailed", "JobFuture"),
+        "job_files": ("JobFile", "fit_to_pool", "read_job_file"),
+        "reservations": ("HostNeeds", "Reservation", "Reservations", "ReservationSpec"),
+        "usage": ("Budget", "Statistics", "StatisticsRow", "Usage", "UsageRow", "as_csv"),
+    }
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""The Client class."""
+"""The Client class, which turns each call into a request to the scheduler."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -180,7 +180,7 @@ class Client:
     ) -> JobInfo:
         """Block until an attempt with a higher number has started, or the job has ended."""
         request = requests.AwaitJobs((job,), "started", after_attempt)
-        return self._one(request, timeout_s)
+        return self._await_one(request, timeout_s)
 
     def why(self, job: str) -> Explanation:
         return self._connection.call(requests.ExplainJob(job), Explanation)
@@ -245,7 +245,7 @@ class Client:
         """What jobs have used, running ones included, and what that costs.
 
         `by` holds any of user, account, host and department, and one of day, week, month and
-        year, which are reckoned in `zone` or in local time.
+        year, which are counted in `zone` or in local time.
         """
         from maxrm.client.usage import sum_usage
 
@@ -270,7 +270,7 @@ class Client:
     def watch(self) -> Iterator[Changes]:
         """The pool's hosts and jobs, then their changes as they are pushed, without end.
 
-        It mends a lost connection by itself, and yields about once a second even if nothing
+        It reconnects by itself after an outage, and yields about once a second even if nothing
         changed, so that a thread can stop.
         """
         while True:
@@ -280,14 +280,14 @@ class Client:
             except Unavailable as error:
                 yield Changes(problem=str(error))
 
-    def _one(self, request: requests.AwaitJobs, timeout_s: float | None = None) -> JobInfo:
+    def _await_one(self, request: requests.AwaitJobs, timeout_s: float | None = None) -> JobInfo:
         found: list[JobInfo] = self._connection.call(request, list[JobInfo], timeout_s)
         return found[0]
 
     def _move(self, request: requests.MoveJob) -> JobInfo:
         before = self.job(request.job)
         id: str = self._connection.call(replace(request, job=before.id), str)
-        job = self._one(requests.AwaitJobs((id,), "settled"))
+        job = self._await_one(requests.AwaitJobs((id,), "settled"))
         if request.migrate:
             problem = why_not_moved(before, job, request.host)
         else:

@@ -1,4 +1,4 @@
-"""Recurring jobs."""
+"""The calls that add, list, change and remove recurring jobs."""
 
 import time
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ class Cron:
 
 
 def complete_cron_spec(spec: CronSpec) -> CronSpec:
-    """The checked entry, with what it leaves open taken from this process. Needs no pool."""
+    """Check the entry, and fill in the fields that it leaves open. This needs no pool."""
     for field, choices in (("missed", get_args(Missed)), ("overlap", get_args(Overlap))):
         if getattr(spec, field) not in choices:
             raise InvalidInput(f"{field} must be one of {', '.join(choices)}", field)

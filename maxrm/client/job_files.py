@@ -1,4 +1,4 @@
-"""Jobs from files: Slurm, PBS and #MAXRM scripts, and HTCondor submit files."""
+"""Reads jobs from Slurm, PBS and #MAXRM scripts, and from HTCondor submit files."""
 
 import os
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from maxrm.formats.jobs.scripts import read_script
 from maxrm.formats.jobs.text import decode, read_lines, read_start
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import is_unix
-from maxrm.model.spec import MOST_LINES_BYTES, MOST_SCRIPT_BYTES, JobSpec
+from maxrm.model.spec import MAX_LINES_BYTES, MAX_SCRIPT_BYTES, JobSpec
 from maxrm.model.spec_checks import check_spec
 
 __all__ = ["JobFile", "fit_to_pool", "read_job_file", "read_lines"]
@@ -39,39 +39,39 @@ def read_job_file(
     if path != "-" and not os.path.lexists(path):
         raise InvalidInput(f"there is no file or program {path!r}", "command")
     name = "stdin" if path == "-" else path
-    data = read_start(path, MOST_LINES_BYTES)
+    data = read_start(path, MAX_LINES_BYTES)
     text = decode(data, name)
     if "\0" in text and not text.startswith("#!"):
         if not os.access(path, os.X_OK):
             raise InvalidInput(f"{name} is neither a job file nor a program", "command")
         return JobFile((JobSpec(command=(os.path.abspath(path), *arguments), **fields),))
-    reading = ParsedFile(name)
+    parsed = ParsedFile(name)
     # No host has the current folder of a Windows machine, so the job's folder stands in for it.
     folder = absolute_job_path("") if is_unix() else str(fields.get("folder") or ".")
-    if len(data) <= MOST_LINES_BYTES and submit_file.is_submit_file(name, text):
-        specs = submit_file.read_submit_file(reading, text, tuple(arguments), fields, folder)
-    elif len(data) > MOST_SCRIPT_BYTES:
+    if len(data) <= MAX_LINES_BYTES and submit_file.is_submit_file(name, text):
+        specs = submit_file.read_submit_file(parsed, text, tuple(arguments), fields, folder)
+    elif len(data) > MAX_SCRIPT_BYTES:
         raise InvalidInput(
-            f"{name} is over the limit of {MOST_SCRIPT_BYTES >> 10} KiB for a script that is "
+            f"{name} is over the limit of {MAX_SCRIPT_BYTES >> 10} KiB for a script that is "
             "copied; to run it where it lies, put -- before it",
             "script",
         )
     else:
-        specs = [read_script(reading, text, arguments, fields, folder)]
+        specs = [read_script(parsed, text, arguments, fields, folder)]
     for spec in specs:
         check_spec(spec)
-    wishes = (wish for wish in reading.wishes if wish.kind != "queue" or not specs[0].queue)
-    return JobFile(tuple(specs), reading.warnings, tuple(wishes))
+    wishes = (wish for wish in parsed.wishes if wish.kind != "queue" or not specs[0].queue)
+    return JobFile(tuple(specs), parsed.warnings, tuple(wishes))
 
 
 def fit_to_pool(file: JobFile, client: Client) -> tuple[list[JobSpec], list[str]]:
-    """The jobs with those partitions and features that the pool has, and a warning for the rest."""
+    """Apply the partitions and features that the pool has, with a warning for each other one."""
     specs, warnings = list(file.specs), []
-    offers: dict[str, dict[str, str]] = {}
+    available: dict[str, dict[str, str]] = {}
     for wish in file.wishes:
-        if wish.kind not in offers:
-            offers[wish.kind] = {name.lower(): name for name in _names_in_pool(client, wish)}
-        found = next(filter(None, (offers[wish.kind].get(n.lower()) for n in wish.names)), None)
+        if wish.kind not in available:
+            available[wish.kind] = {name.lower(): name for name in _names_in_pool(client, wish)}
+        found = next(filter(None, (available[wish.kind].get(n.lower()) for n in wish.names)), None)
         if found is None:
             warnings.append(wish.warning())
         elif wish.kind == "queue":

@@ -1,4 +1,4 @@
-"""Advance reservations."""
+"""The calls that add, list and remove advance reservations of hosts."""
 
 from msgspec.structs import replace
 
@@ -17,13 +17,16 @@ class Reservations:
         self._connection = connection
 
     def add(self, spec: ReservationSpec) -> Reservation:
-        """Raises Refused over a limit, or at a conflict, for which it names the next free slot."""
+        """Reserve hosts. Raises Refused over a limit, or at a conflict with another reservation.
+
+        After a conflict, the message names the next free time.
+        """
         check_reservation(spec)
         zone = None if spec.repeat is None else zone_name(spec.zone)
         return self._connection.call(AddReservation(replace(spec, zone=zone)), Reservation)
 
     def all(self) -> list[Reservation]:
-        """Everybody's that have not ended, the earliest first."""
+        """Every user's reservations that have not ended, the earliest first."""
         return self._connection.call(ListReservations(), list[Reservation])
 
     def remove(self, *names: str) -> None:

@@ -1,4 +1,4 @@
-"""The name of this process's time zone, which a scheduler elsewhere can look up."""
+"""Finds the name of this process's time zone, so that the scheduler can look it up."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Accounting and the pool's statistics."""
+"""Sums the scheduler's pages of usage, and writes usage and statistics as CSV."""
 
 import csv
 import io
@@ -85,7 +85,7 @@ def label_fields(usage: Usage) -> list[str]:
 
 
 def as_csv(report: Usage | Statistics) -> str:
-    """A heading and the rows, with no total. A spreadsheet takes no cell for a formula."""
+    """A heading and the rows, with no total. Text that looks like a formula is escaped."""
     if isinstance(report, Usage):
         fields = [*label_fields(report), *_FIGURES]
         lines = [[*(getattr(row, f) for f in fields), report.currency] for row in report.rows]
@@ -106,7 +106,7 @@ def _cell(value: object) -> object:
         return f"{value:.6f}".rstrip("0").rstrip(".")
     if not isinstance(value, str):
         return value
-    # Where semicolons part cells, a spreadsheet would begin a new one after each.
+    # Some spreadsheets separate cells by semicolons, so a formula could begin after each.
     return ";".join(map(_escape_formula, value.split(";")))
 
 

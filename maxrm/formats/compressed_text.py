@@ -1,4 +1,4 @@
-"""The text of a trace or a log, gzipped or not, however it was saved."""
+"""Reads the text of a trace or a log, whatever its encoding, and gzipped or not."""
 
 import codecs
 import gzip
@@ -9,7 +9,7 @@ from maxrm.model.errors import InvalidInput
 
 
 def read_compressed_text(path: Path) -> str:
-    """Raises InvalidInput, without the path."""
+    """Raises InvalidInput, whose message does not name the path."""
     try:
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):

@@ -11,7 +11,7 @@ from maxrm.model.options.cron_syntax import find_zone, plain_expression
 
 _SETTING = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))\s*=\s*(.*)""")
 _FIELD_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
-_MOST_ERRORS = 10
+_MAX_ERRORS = 10
 _NOT_HONOURED = {
     "MAILTO": "no mail is sent; see the output with 'maxrm logs'",
     "RANDOM_DELAY": "runs are not delayed",
@@ -19,7 +19,7 @@ _NOT_HONOURED = {
 
 
 class CrontabLine(Struct, frozen=True, kw_only=True):
-    """A line that runs something, with the settings that stand above it."""
+    """A line that runs a command, with the settings that come before it."""
 
     line: int
     expression: str
@@ -58,8 +58,8 @@ def read_crontab(text: str, name: str, *, system: bool = False) -> Crontab:
         except InvalidInput as error:
             errors.append(f"{name}, line {number}: {error}")
     if errors:
-        more = [f"and {len(errors) - _MOST_ERRORS} more lines"] * (len(errors) > _MOST_ERRORS)
-        raise InvalidInput("\n".join(errors[:_MOST_ERRORS] + more))
+        more = [f"and {len(errors) - _MAX_ERRORS} more lines"] * (len(errors) > _MAX_ERRORS)
+        raise InvalidInput("\n".join(errors[:_MAX_ERRORS] + more))
     return crontab
 
 
@@ -90,7 +90,7 @@ def _add(crontab: Crontab, number: int, line: str, variables: dict[str, str], sy
     if len(words) <= count + system:
         wanted = "five time fields or a name like @daily, " + "a user, " * system + "and a command"
         raise InvalidInput(f"it is neither NAME=value nor {wanted}")
-    expression = " ".join(_settled(words[:count], line))
+    expression = " ".join(_without_random_ranges(words[:count], line))
     plain_expression(expression)
     text, input = _split_input(words[-1])
     if not text.strip():
@@ -113,8 +113,8 @@ def _add(crontab: Crontab, number: int, line: str, variables: dict[str, str], sy
     )
 
 
-def _settled(fields: list[str], line: str) -> Iterable[str]:
-    """`6~15` asks for any one value of the range. A line always gets the same one."""
+def _without_random_ranges(fields: list[str], line: str) -> Iterable[str]:
+    """Replace each random range such as `6~15` by one value. A line always gets the same one."""
     draw = crc32(line.rstrip().encode("utf-8", "surrogateescape"))
     for field, (least, most) in zip(fields, _FIELD_RANGES, strict=False):
         terms = field.split(",")
@@ -137,6 +137,6 @@ def _split_input(command: str) -> tuple[str, str | None]:
 
 
 def _is_cut_short(text: str) -> bool:
-    """As by the well-known `date +%F`."""
+    """Whether the command seems to have been cut at a %, as `date +%F` is."""
     unclosed = any(text.count(quote) % 2 for quote in "'\"`") or text.count("(") > text.count(")")
     return unclosed or text.endswith("+")

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from maxrm.formats import pool_file_values as read
-from maxrm.formats.pool_file_xml import MOST_BYTES, Element, PoolFileError, parse_xml
+from maxrm.formats.pool_file_xml import MAX_BYTES, Element, PoolFileError, parse_xml
 from maxrm.model.errors import InvalidInput
 from maxrm.model.pools.config import (
-    MOST_HOSTS,
+    MAX_HOSTS,
     ClusterConfig,
     GroupConfig,
     HostConfig,
@@ -127,7 +127,7 @@ _REQUIRED = {
     "cluster": ("name", "kind", "login"),
 }
 _WEIGHTS = {"placement": "weights", "priority": "priority_weights"}  # their other attributes
-_MOST_QUEUES = 100
+_MAX_QUEUES = 100
 _WRAPPERS = ("hosts", "resources")
 
 
@@ -139,7 +139,7 @@ def read_pool_file(path: str, check_policies: Check | None = None) -> PoolConfig
     """
     try:
         with open(path, "rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InvalidInput(
             f"cannot read the pool file {path}: {error.strerror}; the least that one holds is "
@@ -147,8 +147,8 @@ def read_pool_file(path: str, check_policies: Check | None = None) -> PoolConfig
         ) from None
     try:
         return _PoolFileReader(parse_xml(data)).config(check_policies)
-    except PoolFileError as mistake:
-        raise InvalidInput(f"{os.fspath(path)}, line {mistake.line}: {mistake}") from None
+    except PoolFileError as error:
+        raise InvalidInput(f"{os.fspath(path)}, line {error.line}: {error}") from None
 
 
 def _fields(element: Element, attributes: _Attributes) -> dict[str, Any]:
@@ -213,7 +213,7 @@ class _PoolFileReader:
         self._lists: dict[str, list[Any]] = {
             name: [] for name in ("admins", "groups", "queues", "limits", "clusters")
         }
-        self._lines: dict[tuple[str, str], int] = {}  # of all that may be said only once
+        self._lines: dict[tuple[str, str], int] = {}  # of each thing that may appear only once
         self._policy_lines: dict[str, int] = {}
 
     def config(self, check_policies: Check | None) -> PoolConfig:
@@ -223,7 +223,7 @@ class _PoolFileReader:
             self._settings |= _fields(self._root, _ROOT)
             elements = _flattened(self._root)
         for element in elements:
-            self._take(element)
+            self._add_element(element)
         if not self._hosts:
             raise PoolFileError(
                 self._root.line, 'the pool has no host; add <host hostname="ws01"/>'
@@ -246,10 +246,10 @@ class _PoolFileReader:
                 raise PoolFileError(line, str(error)) from None
         return config
 
-    def _once(self, kind: str, name: str, line: int) -> None:
+    def _require_unique(self, kind: str, name: str, line: int) -> None:
         if first := self._lines.get((kind, name.lower())):
             raise PoolFileError(line, f"{kind} {name} is also on line {first}; keep one of them")
-        # A cluster stands where a host would in a job's attempts.
+        # An attempt names its cluster in the place of a host, so their names must differ.
         rival = {"host": "cluster", "cluster": "host"}.get(kind, "")
         if first := self._lines.get((rival, name.lower())):
             raise PoolFileError(
@@ -261,9 +261,9 @@ class _PoolFileReader:
             )
         self._lines[kind, name.lower()] = line
 
-    def _take(self, element: Element) -> None:
+    def _add_element(self, element: Element) -> None:
         if "hostname" in element.values or element.name == "host":
-            self._take_host(element)
+            self._add_host(element)
             return
         if element.name not in _ELEMENTS:
             raise _unknown(element)
@@ -274,57 +274,57 @@ class _PoolFileReader:
         for name in fields.get(_WEIGHTS.get(kind, ""), ()):
             self._policy_lines[name] = element.lines[name.replace("_", "-")]
         if kind == "scheduler":
-            self._take_schedulers(fields["host"], line)
+            self._add_schedulers(fields["host"], line)
         elif kind == "admin":
             self._lists["admins"] += fields["user"]
         elif kind in ("group", "department", "queue", "cluster", "limits"):
-            self._take_entry("group" if kind == "department" else kind, fields, line)
+            self._add_entry("group" if kind == "department" else kind, fields, line)
         elif kind in _WEIGHTS:
-            self._once("the element", f"<{kind}>", line)
+            self._require_unique("the element", f"<{kind}>", line)
             self._settings |= fields
         else:
             for key in element.values:
-                self._once("the setting", f"<{kind} {key}>", line)
+                self._require_unique("the setting", f"<{kind} {key}>", line)
             (self._owner if kind == "owner" else self._settings).update(fields)
 
-    def _take_schedulers(self, names: tuple[str, ...], line: int) -> None:
+    def _add_schedulers(self, names: tuple[str, ...], line: int) -> None:
         for name in names:
-            self._once("scheduler", name, line)
+            self._require_unique("scheduler", name, line)
             self._schedulers.append((name, line))
 
-    def _take_entry(self, kind: str, fields: dict[str, Any], line: int) -> None:
+    def _add_entry(self, kind: str, fields: dict[str, Any], line: int) -> None:
         if kind == "limits":
-            self._once("the limits of", fields.get("user", "all users"), line)
+            self._require_unique("the limits of", fields.get("user", "all users"), line)
             if fields.get("soft_cpus", 0) > fields.get("hard_cpus", float("inf")):
                 raise PoolFileError(line, "soft-cpus is above hard-cpus; swap them")
             self._lists["limits"].append(UserLimits(**fields))
             return
-        self._once(kind, fields["name"], line)
-        if kind == "queue" and len(self._lists["queues"]) >= _MOST_QUEUES:
-            raise PoolFileError(line, f"the pool is over the limit of {_MOST_QUEUES} queues")
+        self._require_unique(kind, fields["name"], line)
+        if kind == "queue" and len(self._lists["queues"]) >= _MAX_QUEUES:
+            raise PoolFileError(line, f"the pool is over the limit of {_MAX_QUEUES} queues")
         if fields.get("urgent") and fields.get("best_effort"):
             raise PoolFileError(line, "a queue cannot be both urgent and best-effort; choose one")
         make = {"group": GroupConfig, "queue": QueueConfig, "cluster": ClusterConfig}[kind]
         self._lists[f"{kind}s"].append(make(**fields))
 
-    def _take_host(self, element: Element) -> None:
+    def _add_host(self, element: Element) -> None:
         fields = _fields(element, _HOST)
         names = fields.pop("name")
         if len(names) > 1 and (single := next((k for k in ("ip", "mac") if k in fields), None)):
             message = f"{len(names)} hosts cannot share one {single}; give each its own line"
             raise PoolFileError(element.lines[single], message)
-        if len(self._hosts) + len(names) > MOST_HOSTS:
-            raise PoolFileError(element.line, f"the pool is over the limit of {MOST_HOSTS} hosts")
+        if len(self._hosts) + len(names) > MAX_HOSTS:
+            raise PoolFileError(element.line, f"the pool is over the limit of {MAX_HOSTS} hosts")
         if "os" in fields:
             fields["os"], release = fields["os"]
             fields.setdefault("release", release)
         own_tag = () if element.name == "host" else (element.name,)
         fields["tags"] = tuple(dict.fromkeys(own_tag + fields.get("tags", ())))
         for name in names:
-            self._once("host", name, element.line)
+            self._require_unique("host", name, element.line)
             self._hosts[name.lower()] = HostConfig(name=name, **fields)
         if element.name == "scheduler":
-            self._take_schedulers(names, element.line)
+            self._add_schedulers(names, element.line)
 
     def _host_called(self, name: str, line: int) -> str:
         if name.lower() not in self._hosts:
@@ -333,7 +333,7 @@ class _PoolFileReader:
         return self._hosts[name.lower()].name
 
     def _resolved(self, queue: QueueConfig) -> QueueConfig:
-        """With its hosts and tags spelled as the pool spells them."""
+        """The queue, with its hosts and tags spelled as the pool spells them."""
         if not queue.hosts:
             return queue
         tag_lists = {id(host.tags): host.tags for host in self._hosts.values()}  # ranges share one

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flag_values import parse_hosts
-from maxrm.model.pools.config import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
+from maxrm.model.pools.config import EMBEDDED_NAME, MAX_HOSTS, NAME_PATTERN
 from maxrm.model.units import parse_duration, parse_size
 
 _LONGEST_HOST_LIST = 20_000
@@ -43,7 +43,7 @@ def word(value: str) -> str:
 
 
 def words(value: str) -> tuple[str, ...]:
-    """Parted by spaces, commas or semicolons."""
+    """Read names that are separated by spaces, commas or semicolons."""
     return tuple(dict.fromkeys(word(part) for part in re.split(r"[\s,;]+", value) if part))
 
 
@@ -84,7 +84,7 @@ def whole(least: int, most: int = 1_000_000_000) -> Callable[[str], int]:
 
 
 def amount(value: str) -> float:
-    """Zero or more."""
+    """Read a number that is zero or more."""
     if re.fullmatch(r"[0-9.]+,[0-9]+", value):
         raise InvalidInput(f"{value!r} is ambiguous; write it with a point and no commas, as 2.5")
     try:
@@ -192,8 +192,8 @@ def host_names(value: str) -> tuple[str, ...]:
     if len(value) > _LONGEST_HOST_LIST or value.count("[") > 1000:
         raise InvalidInput("the list is too long; split it over several elements")
     names = parse_hosts(value.replace(";", ",").replace("\u2013", "-")) if value else ()
-    if len(names) > MOST_HOSTS:
-        raise InvalidInput(f"that is over the limit of {MOST_HOSTS} hosts")
+    if len(names) > MAX_HOSTS:
+        raise InvalidInput(f"that is over the limit of {MAX_HOSTS} hosts")
     for name in names or [value]:
         login = "@" in name or name.count(":") == 1  # an IPv6 address has more colons
         if login or not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}", name):

@@ -1,4 +1,4 @@
-"""The XML of a pool file, however it was saved, as elements that know their lines."""
+"""Parses the XML of a pool file, whatever its encoding, into elements with line numbers."""
 
 import codecs
 import re
@@ -7,10 +7,10 @@ from xml.parsers import expat
 
 from maxrm.model.errors import InvalidInput
 
-MOST_BYTES = 4 * 1024 * 1024
-MOST_ELEMENTS = 50_000
-MOST_DEPTH = 8
-_MOST_MESSAGE_CHARACTERS = 800
+MAX_BYTES = 4 * 1024 * 1024
+MAX_ELEMENTS = 50_000
+MAX_DEPTH = 8
+_MAX_MESSAGE_CHARACTERS = 800
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -30,11 +30,11 @@ _HINTS = (
 
 
 class PoolFileError(InvalidInput):
-    """Something wrong on one line. A message that quotes a long text loses its middle."""
+    """An error on one line. A message that quotes a long text is shortened in the middle."""
 
     def __init__(self, line: int, message: str) -> None:
-        if len(message) > _MOST_MESSAGE_CHARACTERS:
-            half = _MOST_MESSAGE_CHARACTERS // 2
+        if len(message) > _MAX_MESSAGE_CHARACTERS:
+            half = _MAX_MESSAGE_CHARACTERS // 2
             message = f"{message[:half]} ... {message[-half:]}"
         super().__init__(message)
         self.line = line
@@ -52,8 +52,8 @@ class Element:
 
 
 def parse_xml(data: bytes) -> Element:
-    """The root element. Raises Mistake."""
-    if len(data) > MOST_BYTES:
+    """Return the root element. Raises PoolFileError."""
+    if len(data) > MAX_BYTES:
         raise PoolFileError(1, 'the file is over the limit of 4 MiB; use ranges like "ws[001-500]"')
     text = _tidied(_decoded(data))
     if not text.strip():
@@ -62,7 +62,7 @@ def parse_xml(data: bytes) -> Element:
 
 
 def _decoded(data: bytes) -> str:
-    """A mark or the bytes themselves outrank the declaration, which editors do not update."""
+    """Trust the byte order mark and the bytes first, since editors leave the declaration stale."""
     encodings = [encoding for mark, encoding in _BOMS if data.startswith(mark)][:1]
     if not encodings and b"\0" in data[:2]:
         encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
@@ -113,8 +113,8 @@ class _Builder:
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         element = Element(name.lower(), self._parser.CurrentLineNumber)
         self._count += 1
-        if self._count > MOST_ELEMENTS or len(self._open) > MOST_DEPTH:
-            limits = f"{MOST_ELEMENTS} elements, {MOST_DEPTH} deep"
+        if self._count > MAX_ELEMENTS or len(self._open) > MAX_DEPTH:
+            limits = f"{MAX_ELEMENTS} elements, {MAX_DEPTH} deep"
             raise PoolFileError(element.line, f"the file is over the limit of {limits}")
         lines = self._attribute_lines(element.line)
         for written, value in attributes.items():

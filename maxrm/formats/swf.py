@@ -68,5 +68,5 @@ def _number(line: int, column: int, word: str) -> float:
 
 
 def _in_letters(program: float) -> str:
-    """Names that differ only in digits would count as one kind of job."""
+    """Spell the number in letters, since names that differ only in digits count as one program."""
     return f"program{program:.0f}".translate(str.maketrans("0123456789", "abcdefghij"))

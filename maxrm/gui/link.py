@@ -60,7 +60,7 @@ class PoolLink(QObject):
         return bool(self.status and self.status.admin)
 
     def client(self) -> Client:
-        """For worker threads alone, as it waits until the pool has been opened."""
+        """The pool's Client. Only workers may call this, since it waits for the pool to open."""
         self._opened.wait(_OPENING_S)
         if self._client is None:
             raise Unavailable(self.problem or "the pool is still starting; try again")
@@ -77,7 +77,7 @@ class PoolLink(QObject):
         self.workers.call(asker, lambda: work(self.client()), done, failed)
 
     def await_end(self, job: str) -> None:
-        """Have `job_ended` tell of a new job, even one that ends before it is first seen."""
+        """Have `job_ended` emitted for a new job, even if the job ends before it is seen."""
         if job in self.jobs and self.jobs[job].ended:
             return
         self._awaited.add(job)

@@ -1,4 +1,4 @@
-"""Desktop notices of jobs that have ended."""
+"""Shows a desktop notification when jobs end."""
 
 import html
 
@@ -14,7 +14,7 @@ _GATHER_MS = 700
 
 
 class Notifications(QObject):
-    """Jobs that end together make one notice. `told` has its text, for the window to show too."""
+    """Jobs that end together share one notification. `told` gives the window its text."""
 
     told = Signal(str)
 
@@ -27,7 +27,7 @@ class Notifications(QObject):
 
     def _gather(self, job: JobInfo) -> None:
         if job.interactive or job.state == "cancelled":
-            return  # their user was there
+            return  # their user knows already
         if not self._ended:
             QTimer.singleShot(_GATHER_MS, self, self._tell)
         self._ended.append(job)

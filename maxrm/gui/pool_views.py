@@ -1,4 +1,4 @@
-"""The views of one pool, and the ways from one to another."""
+"""Creates the views of one pool, and connects the signals that lead from one to another."""
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget

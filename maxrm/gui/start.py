@@ -27,7 +27,7 @@ _PACKAGES = (
 
 
 def application(*needed: str) -> "QApplication":
-    """The application. Raises Unavailable without Qt, a display or a `needed` module."""
+    """Start Qt. Raises Unavailable without Qt, a display or one of the `needed` modules."""
     if missing := [name for name in ("PySide6", *needed) if find_spec(name) is None]:
         raise Unavailable(
             f"the desktop program needs {' and '.join(missing)}; run: {_install_command()}"
@@ -61,7 +61,7 @@ def application(*needed: str) -> "QApplication":
 
 
 def _install_command() -> str:
-    """It names this very Python, as the `pip` in the user's PATH may be that of another."""
+    """The command names this very Python, since the user's `pip` may be that of another."""
     python = shlex.quote(sys.executable) if is_unix() else sys.executable
     return f"{python} -m pip install " + " ".join(f'"{each}"' for each in GUI_REQUIREMENTS)
 

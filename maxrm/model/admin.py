@@ -1,4 +1,4 @@
-"""What admins see of a host's processes, and of each other's acts. Moments are Unix times."""
+"""A host's processes and the audit log, as admins see them. Moments are Unix times."""
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ class HostProcess(Struct, frozen=True, kw_only=True, gc=False):
     pid: int
     parent: int
     user: str
-    job: str | None  # of this pool, that it is part of
+    job: str | None  # the job of this pool that the process belongs to
     state: str
     cpu_percent: float  # of one CPU
     memory_mib: float

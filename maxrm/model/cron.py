@@ -44,7 +44,7 @@ class CronRun(Struct, frozen=True, omit_defaults=True):
 
 
 class CronEntry(Struct, frozen=True, kw_only=True):
-    """An entry as listed. Its environment is never part of that."""
+    """A recurring job as it is listed. The listing never includes its environment."""
 
     id: str
     name: str

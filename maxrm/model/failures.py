@@ -22,7 +22,7 @@ FailureKind = Literal[
 AGAINST_THE_COPY: frozenset[FailureKind] = frozenset({"image_corrupt", "image_missing"})
 NO_ROOM: frozenset[FailureKind] = frozenset({"disk_full", "over_cap"})
 
-# What release 0.1.0 says for each kind. The first phrase that matches decides. A path within a
+# Release 0.1.0's texts for each kind. The first phrase that matches decides. A path within a
 # text is the user's own choice, so each phrase is matched only at the start or the end.
 _STARTS: dict[FailureKind, tuple[str, ...]] = {
     "disk_full": ("the disk that holds checkpoints is full",),

@@ -1,4 +1,4 @@
-"""What the curves say about a host: the scheduler's outlook, and the forecast that people read."""
+"""A host's forecasts: the Outlook that the scheduler uses, and the HostForecast for people."""
 
 from bisect import bisect_left
 from collections.abc import Sequence

@@ -17,7 +17,7 @@ class Gpu(Struct, frozen=True, array_like=True):
 
 
 class HostFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What rarely changes, as measured. The scheduler lays the pool file's values over it."""
+    """The measured values that rarely change. Those in the pool file override them."""
 
     name: str
     ip: str = ""

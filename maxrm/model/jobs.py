@@ -1,4 +1,4 @@
-"""What the pool tells of a job. Moments are Unix times."""
+"""A job and its attempts, as the pool reports them. Moments are Unix times."""
 
 from typing import Literal
 
@@ -46,7 +46,7 @@ class Placement(Struct, frozen=True, array_like=True):
 
 
 class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One stay of a job on one host."""
+    """One run of a job on one host. A move or a restart begins a new attempt."""
 
     number: int
     host: str
@@ -61,7 +61,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
     cpu_s: float = 0.0  # of this attempt alone
     peak_memory_mib: int = 0
     placement: Placement | None = None
-    cpus: int = 1  # that it held; an edit changes only later attempts
+    cpus: int = 1  # the CPUs that it held; an edit changes only later attempts
     remarks: tuple[str, ...] = ()  # what its restore did, such as cut a connection; for its user
 
 

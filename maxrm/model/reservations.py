@@ -8,8 +8,8 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.spec_checks import check_range
 from maxrm.model.units import LONGEST_S
 
-_MOST_TEXT = 200
-_MOST_WORDS = 100
+_MAX_TEXT = 200
+_MAX_WORDS = 100
 
 
 class HostNeeds(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -75,7 +75,7 @@ def check_reservation(spec: ReservationSpec) -> None:
         raise InvalidInput("only maintenance can repeat (--maintenance)", "repeat")
     if spec.maintenance and (spec.shared or spec.users):
         raise InvalidInput("nobody's jobs run during maintenance, so it is not shared", "shared")
-    if len(spec.reason) > _MOST_TEXT:
-        raise InvalidInput(f"the reason is over the limit of {_MOST_TEXT} characters", "reason")
-    if len(spec.users) > _MOST_WORDS or any(not 0 < len(u) <= _MOST_TEXT for u in spec.users):
-        raise InvalidInput(f"name up to {_MOST_WORDS} users or groups", "users")
+    if len(spec.reason) > _MAX_TEXT:
+        raise InvalidInput(f"the reason is over the limit of {_MAX_TEXT} characters", "reason")
+    if len(spec.users) > _MAX_WORDS or any(not 0 < len(u) <= _MAX_TEXT for u in spec.users):
+        raise InvalidInput(f"name up to {_MAX_WORDS} users or groups", "users")

@@ -4,14 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-MOST_TASKS = 250_000
-MOST_SCRIPT_BYTES = 512 * 1024
-MOST_TEXT_BYTES = 1024 * 1024
-MOST_LINES_BYTES = 24 * 1024 * 1024
+MAX_TASKS = 250_000
+MAX_SCRIPT_BYTES = 512 * 1024
+MAX_TEXT_BYTES = 1024 * 1024
+MAX_LINES_BYTES = 24 * 1024 * 1024
 
 
 class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How the streams of a job that a client attends are wired; pipes unless `pty`."""
+    """How the streams of an interactive job are set up. They are pipes unless `pty` is set."""
 
     pty: bool = False
     rows: int = 24

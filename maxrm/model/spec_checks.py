@@ -6,10 +6,10 @@ from typing import Any
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import LINUX_SIGNALS
 from maxrm.model.spec import (
-    MOST_LINES_BYTES,
-    MOST_SCRIPT_BYTES,
-    MOST_TASKS,
-    MOST_TEXT_BYTES,
+    MAX_LINES_BYTES,
+    MAX_SCRIPT_BYTES,
+    MAX_TASKS,
+    MAX_TEXT_BYTES,
     JobSpec,
 )
 from maxrm.model.tasks.dialects import condor_task
@@ -54,8 +54,8 @@ def check_spec(spec: JobSpec) -> None:
                     f"an interactive job starts now and once, so it takes no {field}; use submit",
                     field,
                 )
-    if spec.script and len(spec.script) > MOST_SCRIPT_BYTES:
-        raise InvalidInput(f"the script is over the limit of {MOST_SCRIPT_BYTES} bytes", "script")
+    if spec.script and len(spec.script) > MAX_SCRIPT_BYTES:
+        raise InvalidInput(f"the script is over the limit of {MAX_SCRIPT_BYTES} bytes", "script")
     _check_ulimits(spec.ulimits or {})
     if spec.script_path is not None and not posixpath.isabs(spec.script_path):
         raise InvalidInput("the script's path must be absolute", "script_path")
@@ -114,7 +114,7 @@ def _check_text(spec: JobSpec) -> None:
     }
     for field, words in texts.items():
         text = " ".join(words)
-        limit = MOST_LINES_BYTES if field == "lines" else MOST_TEXT_BYTES
+        limit = MAX_LINES_BYTES if field == "lines" else MAX_TEXT_BYTES
         if "\0" in text:
             raise InvalidInput(f"{field} holds a NUL byte, which no program can be given", field)
         if len(text) > limit:
@@ -139,9 +139,9 @@ def _check_streams(spec: JobSpec) -> None:
 
 def _check_array(spec: JobSpec) -> None:
     count = max(len(spec.tasks), len(spec.lines))
-    if count > MOST_TASKS:
+    if count > MAX_TASKS:
         raise InvalidInput(
-            f"the array has {count} tasks, over the limit of {MOST_TASKS}; split it", "tasks"
+            f"the array has {count} tasks, over the limit of {MAX_TASKS}; split it", "tasks"
         )
     if spec.tasks and spec.lines and len(spec.tasks) != len(spec.lines):
         raise InvalidInput(

@@ -1,4 +1,4 @@
-"""What comes back from a staged job."""
+"""The result of fetching a staged job's files."""
 
 from msgspec import Struct
 

@@ -15,7 +15,7 @@ class HostHealth(Struct, frozen=True):
 
 
 class MonitorHealth(Struct, frozen=True):
-    """One monitor master, and whether the scheduler hears it."""
+    """One monitor master, and whether the scheduler receives its reports."""
 
     host: str
     os_class: str

@@ -1,4 +1,4 @@
-"""What was used, by whom and where, and how the pool has fared. Moments are Unix times."""
+"""Reports of what jobs have used, and of the pool's statistics. Moments are Unix times."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ class UsageRow(Struct, kw_only=True, omit_defaults=True, gc=False):
     user: str | None = None
     account: str | None = None
     host: str | None = None
-    department: str | None = None  # that lends the host
+    department: str | None = None  # the one that lends the host
     jobs: int = 0
     cpu_s: float = 0.0
     wall_s: float = 0.0  # less the time spent suspended
@@ -43,7 +43,7 @@ class UsageRow(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Budget(Struct, frozen=True, kw_only=True):
-    """An account's standing in the present calendar month, which is reckoned in UTC."""
+    """An account's budget and spending in the present calendar month, in UTC."""
 
     account: str
     month: str

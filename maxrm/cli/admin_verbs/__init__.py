@@ -1,1 +1,1 @@
-"""One module for each verb of `maxrm admin`."""
+"""One module for each verb of `maxrm admin`, with a click command called `command`."""

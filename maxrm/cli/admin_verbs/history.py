@@ -15,7 +15,7 @@ from maxrm.client.management.retention import (
 from maxrm.client.time_zones import zone_name
 from maxrm.model.units import format_duration, format_moment, format_size, parse_duration
 
-_MOST_USERS_NAMED = 10
+_MAX_USERS_NAMED = 10
 
 
 def _parse_keep(text: str) -> float:
@@ -63,7 +63,7 @@ def _describe(found: HistoryRetention, *, is_preview: bool) -> None:
     if found.expired_before_at is None:
         return
     users = [f"{count} of {user}" for user, count in found.expired_by_user.items()]
-    named = ", ".join(users[:_MOST_USERS_NAMED] + ["..."] * (len(users) > _MOST_USERS_NAMED))
+    named = ", ".join(users[:_MAX_USERS_NAMED] + ["..."] * (len(users) > _MAX_USERS_NAMED))
     before = format_moment(found.expired_before_at)
     whose = f" ({named})" if users else ""
     print(printable(f"To be dropped, as they ended before {before}: {found.expired_jobs}{whose}."))

@@ -1,4 +1,4 @@
-"""What `cron` and `reserve` both read: cron expressions and time zones."""
+"""The options for cron expressions and time zones, which `cron` and `reserve` share."""
 
 import click
 

@@ -25,9 +25,9 @@ BATCH_ONLY = frozenset(
 
 
 def job_flags(*, without: Collection[str] = (), because: str = "") -> Callable[[Verb], Verb]:
-    """Give a verb the job flags, less those named. It gets what they set as `fields`.
+    """Give a verb all the job flags but those in `without`. It receives their values as `fields`.
 
-    `because` follows the name of one of those in the refusal; without it, they are unknown.
+    With `because`, a flag that is left out is refused with that reason instead of being unknown.
     """
     offered = [flag for flag in FLAGS if flag.name not in without]
     refused = [flag for flag in FLAGS if because and flag.name in without]
@@ -42,14 +42,14 @@ def job_flags(*, without: Collection[str] = (), because: str = "") -> Callable[[
         for flag in reversed(offered):
             decorated = _option(flag)(decorated)
         for flag in refused:
-            decorated = _refusal(flag, because)(decorated)
+            decorated = _refused_option(flag, because)(decorated)
         return decorated
 
     return decorate
 
 
 def job_spec(command: Sequence[str], fields: Fields) -> JobSpec:
-    """The job of a command and its flags. One that makes no sense is wrong usage."""
+    """Build the job from a command and its flags. An invalid job is a usage error."""
     try:
         spec = flags.spec_of(command, fields)
         check_spec(spec)
@@ -71,7 +71,7 @@ def _option(flag: Flag) -> Callable[[Verb], Verb]:
     return click.option(*names, type=kind, multiple=True, metavar=flag.kind.metavar, help=flag.help)
 
 
-def _refusal(flag: Flag, because: str) -> Callable[[Verb], Verb]:
+def _refused_option(flag: Flag, because: str) -> Callable[[Verb], Verb]:
     def refuse(context: click.Context, parameter: click.Parameter, given: object) -> None:
         if given not in (None, False) and not context.resilient_parsing:
             context.fail(f"--{flag.name} {because}")

@@ -1,4 +1,4 @@
-"""Options for a period of the past, and for the form of a report on it."""
+"""The options that choose a period of the past, and the format of a report on it."""
 
 import re
 import time
@@ -13,7 +13,10 @@ from maxrm.model.units import parse_duration, parse_moment
 
 
 def parse_past(text: str, now: float) -> float:
-    """A moment, a month, `today`, `yesterday`, or a duration ago. `09:00` is the last one."""
+    """Read a moment, a month, `today`, `yesterday` or a duration ago.
+
+    A time such as `09:00` means the last time that the clock showed it.
+    """
     word = text.strip().lower()
     if word in ("today", "yesterday"):
         day = datetime.fromtimestamp(now).date() - timedelta(days=word == "yesterday")
@@ -47,5 +50,5 @@ def one_format(as_json: bool, as_csv: bool) -> None:
 
 
 def hours(seconds: float) -> str:
-    """With enough digits that a short job shows."""
+    """Format seconds as hours, with enough digits that a short job does not show as zero."""
     return f"{seconds / 3600:.{4 if 0 < seconds < 360 else 2}f}"

@@ -11,7 +11,7 @@ from maxrm.model.units import parse_duration, parse_moment, parse_size
 
 
 class Parsed(click.ParamType[Any]):
-    """A value read by a function whose InvalidInput is wrong usage."""
+    """A click type that calls a parser, and reports its InvalidInput as a usage error."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name = name

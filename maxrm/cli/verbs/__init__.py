@@ -1,1 +1,1 @@
-"""One module for each verb, named after it, with a click object called command."""
+"""One module for each verb, named after it. `maxrm/cli/__init__.py` says how to add one."""

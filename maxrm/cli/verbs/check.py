@@ -30,7 +30,7 @@ def command(file: str, as_json: bool) -> None:
 
 
 def _print_json(config: PoolConfig) -> None:
-    """Host by host, with each list of tags encoded once, as a range of hosts shares its list."""
+    """Print host by host. A range of hosts shares its list of tags, which is encoded once."""
     indent = 2 if sys.stdout.isatty() else None
     outline = json.dumps(jsonable(replace(config, hosts=())), indent=indent)
     head, _, tail = outline.partition('"hosts": []')

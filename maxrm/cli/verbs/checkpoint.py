@@ -1,5 +1,3 @@
-"""maxrm checkpoint"""
-
 import click
 
 from maxrm.cli.output import json_option, print_json

@@ -15,7 +15,7 @@ from maxrm.model.units import format_duration, format_size
 
 
 def _natural(text: str | None) -> list[str | int] | None:
-    """So that ws2 comes before ws10."""
+    """A sort key by which ws2 comes before ws10."""
     parts = re.split(r"([0-9]+)", (text or "").lower())
     return [int(part) if at % 2 else part for at, part in enumerate(parts)] if text else None
 
@@ -108,14 +108,14 @@ def _named(hosts: list[HostInfo], patterns: Sequence[str]) -> list[HostInfo]:
     return [host for host in hosts if not patterns or host.name in names]
 
 
-def _runs(host: HostInfo, system: str) -> bool:
+def _has_system(host: HostInfo, system: str) -> bool:
     """`linux`, `debian`, `Debian 12` and `Linux Debian 12` all describe one host."""
     words = f"{host.os or ''} {host.release or ''}".lower().split()
     return system.lower() == "any" or all(word in words for word in system.lower().split())
 
 
 def _sorted(hosts: list[HostInfo], key: str, reverse: bool) -> list[HostInfo]:
-    """Equals go by name, and hosts that lack the value come last."""
+    """Hosts with equal values are in order of name, and those without a value come last."""
     hosts, value = sorted(hosts, key=SORT_KEYS["name"]), SORT_KEYS[key]
     measured = sorted((h for h in hosts if value(h) is not None), key=value, reverse=reverse)
     return measured + [host for host in hosts if value(host) is None]
@@ -166,7 +166,7 @@ def command(
         for host in _named(everyone, names)
         if (not states or host.state in states)
         and all(tag.lower() in host.tags for tag in tags)
-        and _runs(host, system)
+        and _has_system(host, system)
         and (arch is None or arch.lower() == (host.arch or "").lower())
         and (host.cpus or 0) >= cpus
         and (host.memory_mib or 0) >= memory

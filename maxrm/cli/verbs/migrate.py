@@ -1,5 +1,3 @@
-"""maxrm migrate"""
-
 import click
 
 from maxrm.cli.output import json_option, print_json, print_message, printable

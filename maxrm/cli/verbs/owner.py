@@ -28,7 +28,7 @@ def _checked_hours(text: str) -> str:
 
 
 def _paired(words: Sequence[str]) -> tuple[str, ...]:
-    """Days and the times after them are one rule, even where no quotes held them together."""
+    """Join days and the times after them into one rule, in case they were not quoted together."""
     rules: list[str] = []
     for word in words:
         if rules and word[0].isdigit() and not rules[-1][-1].isdigit():

@@ -23,13 +23,13 @@ def command(jobs: tuple[str, ...], timeout_s: float | None, as_json: bool) -> in
             if left:
                 raise TimedOut(_timeout_message(left, timeout_s or 0)) from None
             ended = client.wait(*jobs)
-        short = [job for job in ended if job.spool and not fetch_quietly(client, job.id)]
+        missing_results = [job for job in ended if job.spool and not fetch_quietly(client, job.id)]
         if as_json:
             print_plain_json(jobs_json(client.jobs(*(job.id for job in ended))))
-        unhappy = [job for job in ended if job.state != "completed"]
-        for job in unhappy:
+        not_completed = [job for job in ended if job.state != "completed"]
+        for job in not_completed:
             print_message(_ending(client, job))
-    return 1 if unhappy or short else 0
+    return 1 if not_completed or missing_results else 0
 
 
 def _timeout_message(left: list[JobInfo], timeout_s: float) -> str:

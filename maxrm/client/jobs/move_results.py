@@ -10,7 +10,7 @@ def why_not_saved(before: JobInfo, after: JobInfo) -> str:
     source = _attempts_since(before, after)[0]
     if after.checkpoint_problem or source.outcome in (None, *_SAVED):
         return after.checkpoint_problem
-    return _cut_short(source, after)
+    return _describe_interruption(source, after)
 
 
 def why_not_moved(before: JobInfo, after: JobInfo, to: str | None) -> str:
@@ -19,7 +19,7 @@ def why_not_moved(before: JobInfo, after: JobInfo, to: str | None) -> str:
     if source.outcome is None:
         return after.checkpoint_problem or f"the move was interrupted, and it is on {source.host}"
     if source.outcome not in _SAVED:
-        return _cut_short(source, after)
+        return _describe_interruption(source, after)
     hosts = [attempt.host for attempt in later if attempt.started_at is not None]
     if any(host.lower() == to.lower() if to else host != source.host for host in hosts):
         return ""
@@ -35,7 +35,7 @@ def _attempts_since(before: JobInfo, after: JobInfo) -> tuple[Attempt, ...]:
     return after.attempts[len(before.attempts) - bool(is_placed) :] or after.attempts[-1:]
 
 
-def _cut_short(source: Attempt, after: JobInfo) -> str:
+def _describe_interruption(source: Attempt, after: JobInfo) -> str:
     if after.ended:
         return f"it ended meanwhile ({after.state})"
     return f"it was {source.outcome} on {source.host} meanwhile, and is now {after.state}"

@@ -1,4 +1,4 @@
-"""Job ids for a shell's completion, which must be quick and must start nothing."""
+"""Lists job ids for a shell's completion, which must be quick and must not start a pool."""
 
 from contextlib import closing
 

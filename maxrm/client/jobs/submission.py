@@ -17,7 +17,7 @@ from msgspec.structs import asdict, replace
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import DEV_NULL, is_linux, is_unix
-from maxrm.model.spec import MOST_TASKS, JobSpec
+from maxrm.model.spec import MAX_TASKS, JobSpec
 from maxrm.model.spec_checks import check_spec
 from maxrm.model.tasks import expansion
 from maxrm.model.tasks.inheritance import without_enclosing_job
@@ -117,7 +117,7 @@ def _with_declared_types(spec: JobSpec) -> JobSpec:
         if isinstance(fields[field], list | tuple):
             fields[field] = [_text(word) for word in fields[field]]
     if isinstance(fields["tasks"], range):
-        fields["tasks"] = tuple(fields["tasks"][: MOST_TASKS + 1])
+        fields["tasks"] = tuple(fields["tasks"][: MAX_TASKS + 1])
     if isinstance(fields["environment"], Mapping):
         fields["environment"] = dict(fields["environment"])
     try:

@@ -1,1 +1,5 @@
-"""Starts, stops, joins and backs up whole pools."""
+"""The calls that act on a whole pool.
+
+`lifecycle.py` starts, stops, examines, joins and leaves one. `backup.py` and `retention.py` look
+after its queue and history.
+"""

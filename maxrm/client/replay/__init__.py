@@ -1,1 +1,5 @@
-"""Runs the pool's own code over recorded data."""
+"""Runs the pool's own code over recorded data.
+
+`forecasts.py` runs the monitor master's curves over a trace, and `simulation.py` runs the scheduler
+over a workload log.
+"""

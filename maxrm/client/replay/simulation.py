@@ -49,7 +49,11 @@ def simulate(
 def _history_of(client: Client) -> Workload:
     jobs, skipped = [], 0
     for job in client.jobs(ended=True):
-        run_s = sum(attempt.ran_s for attempt in job.attempts if attempt.outcome not in _WASTED)
+        run_s = sum(
+            attempt.ran_s
+            for attempt in job.attempts
+            if attempt.outcome not in _OUTCOMES_THAT_LOSE_WORK
+        )
         if job.ended and job.started_at is not None and not job.interactive:
             limit_s = job.time_limit_s and max(job.time_limit_s, run_s)
             jobs.append(
@@ -63,4 +67,4 @@ def _history_of(client: Client) -> Workload:
     return Workload(jobs, sum(host.cpus or 0 for host in client.hosts()), skipped)
 
 
-_WASTED = ("evicted", "lost")
+_OUTCOMES_THAT_LOSE_WORK = ("evicted", "lost")

@@ -1,1 +1,5 @@
-"""Readers of Slurm, PBS and #MAXRM scripts, of HTCondor submit files and of lists of lines."""
+"""Reads Slurm, PBS and #MAXRM scripts, HTCondor submit files, and lists of lines.
+
+Begin with `scripts.py`, or with `condor/`. Each reader collects JobSpec fields and warnings in the
+ParsedFile of `reading.py`.
+"""

@@ -15,7 +15,7 @@ class Directive(NamedTuple):
     line: int
     mark: str  # SBATCH, PBS, MAXRM, BSUB or $
     text: str
-    unread: str  # why its own system would pass over it, if it would
+    unread: str  # why its own system would ignore it, if it would
 
 
 def find_directives(lines: list[str]) -> list[Directive]:

@@ -17,7 +17,7 @@ from maxrm.model.platforms import machine_name
 
 _OPTIONS = dict.fromkeys("aAbcCdDeFjJklLmMNopPqrRStTuvwW", "=") | dict.fromkeys("fhInVxXz", "")
 _LETTERS = {letter: letter for letter in _OPTIONS}
-_CANNOT = {
+_UNSUPPORTED = {
     "I": "an interactive job is not queued; use 'maxrm shell'",
     "D": "a pool cannot change a job's root folder",
     "L": "maxrm does not read NUMA requests; use -l",
@@ -36,17 +36,17 @@ _FROM_SUBMITTER = ("HOME", "LANG", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ")
 class PbsScript:
     """What the directives say. `finish` needs the job's name and tasks, which flags may change."""
 
-    def __init__(self, reading: ParsedFile, directives: list[Directive], folder: str) -> None:
-        self.reading = reading
+    def __init__(self, parsed: ParsedFile, directives: list[Directive], folder: str) -> None:
+        self.parsed = parsed
         self.shell: str | None = None
         self.arguments: list[str] = []
         self._folder = folder
         self._paths: dict[str, str] = {}
         self._join = "n"
         self._torque_array = False
-        self._resources = PbsResources(reading)
+        self._resources = PbsResources(parsed)
         for directive in directives:
-            with reading.at(directive.line):
+            with parsed.at(directive.line):
                 words = _rejoined(split_words(directive.text))
                 for letter, value in options_of(words, _OPTIONS, _LETTERS):
                     self._read(letter, value)
@@ -78,52 +78,52 @@ class PbsScript:
         return path + ("-^array_index^" if is_array and self._torque_array else "")
 
     def _read(self, letter: str, value: str) -> None:
-        reading = self.reading
+        parsed = self.parsed
         match letter:
             case "l":
                 self._resources.read(value)
             case "N" | "A":
-                reading.set(**{"name" if letter == "N" else "account": parse_word(value)})
+                parsed.set(**{"name" if letter == "N" else "account": parse_word(value)})
             case "o" | "e":
                 self._paths[letter] = _local_path(parse_word(value))
             case "j":
                 self._join = _one_of(value, "-j", ("oe", "eo", "n"))
             case "J" | "t":
                 self._torque_array = letter == "t"
-                reading.set(**parse_array(value))
+                parsed.set(**parse_array(value))
             case "d" | "w":
-                reading.set(folder=parse_word(value), env={"PBS_O_INITDIR": value})
+                parsed.set(folder=parse_word(value), env={"PBS_O_INITDIR": value})
             case "v":
                 self._variables(value)
             case "W":
                 self._attributes(value)
             case "q":
-                reading.wish("queue", [value.partition("@")[0] or value])
+                parsed.wish("queue", [value.partition("@")[0] or value])
             case "a":
-                reading.set(start_at=parse_date_time(value, time.time()))
+                parsed.set(start_at=parse_date_time(value, time.time()))
             case "h":
-                reading.set(hold=True)
+                parsed.set(hold=True)
             case "r":
-                reading.set(restart=_one_of(value, "-r", ("y", "n")) == "y")
+                parsed.set(restart=_one_of(value, "-r", ("y", "n")) == "y")
             case "p":
-                reading.set_priority(parse_integer(value))
+                parsed.set_priority(parse_integer(value))
             case "S":
                 shells = sorted(parse_word(value).split(","), key=lambda shell: "@" in shell)
                 self.shell = shells[0].partition("@")[0]
             case "F":
                 self.arguments = split_words(value)
             case _:
-                self._pass_over(letter, value)
+                self._ignore_option(letter, value)
 
-    def _pass_over(self, letter: str, value: str) -> None:
-        if letter in _CANNOT:
-            raise InvalidInput(f"-{letter} cannot be honoured: {_CANNOT[letter]}")
+    def _ignore_option(self, letter: str, value: str) -> None:
+        if letter in _UNSUPPORTED:
+            raise InvalidInput(f"-{letter} cannot be honoured: {_UNSUPPORTED[letter]}")
         if letter in "Vzf" or (letter, value) == ("m", "n"):
             return
         if letter in _WHY_IGNORED:
-            self.reading.ignore(f"-{letter}", _WHY_IGNORED[letter])
+            self.parsed.ignore(f"-{letter}", _WHY_IGNORED[letter])
         else:
-            self.reading.ignore(f"-{letter}")
+            self.parsed.ignore(f"-{letter}")
 
     def _variables(self, text: str) -> None:
         for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", text):
@@ -131,9 +131,9 @@ class PbsScript:
             if not re.fullmatch(r"[^\s=]+", key):
                 raise InvalidInput(f"{item!r} does not name a variable")
             if equals:
-                self.reading.set(env={key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value)})
+                self.parsed.set(env={key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value)})
             elif key not in os.environ:
-                self.reading.warn(f"the variable {key} is not set here, so the job lacks it too")
+                self.parsed.warn(f"the variable {key} is not set here, so the job lacks it too")
 
     def _attributes(self, text: str) -> None:
         # A comma also separates the dependencies within one attribute.
@@ -141,21 +141,21 @@ class PbsScript:
             name, _, value = item.partition("=")
             name = name.lower()
             if name == "depend":
-                self.reading.set(**parse_dependencies(value))
+                self.parsed.set(**parse_dependencies(value))
             elif name == "umask":
                 if not re.fullmatch("[0-7]{1,4}", value):
                     raise InvalidInput(f"{value!r} is not a umask; write it like 022")
-                self.reading.set(umask=int(value, 8))
+                self.parsed.set(umask=int(value, 8))
             elif name == "max_run_subjobs":
-                self.reading.set(max_running=parse_integer(value))
+                self.parsed.set(max_running=parse_integer(value))
             elif name in ("stagein", "stageout"):
                 raise InvalidInput(f"maxrm cannot honour {name}; use --stage-{name[5:]}")
             else:
-                self.reading.ignore(f"-W {name}")
+                self.parsed.ignore(f"-W {name}")
 
 
 def _rejoined(words: list[str]) -> list[str]:
-    """The words, with lists that have a space after a comma made whole."""
+    """Join again the lists that were split at a space after a comma."""
     whole: list[str] = []
     for word in words:
         if whole and whole[-1].endswith(",") and not word.startswith("-"):

@@ -30,10 +30,10 @@ def parse_size(text: str) -> int:
 
 
 class PbsResources:
-    """Gathers the lists of a script, in which memory per process may come before the CPUs."""
+    """Collects a script's resource lists. Memory per process may come before the CPUs."""
 
-    def __init__(self, reading: ParsedFile) -> None:
-        self.reading = reading
+    def __init__(self, parsed: ParsedFile) -> None:
+        self.parsed = parsed
         self._sizes: dict[str, tuple[int, int]] = {}  # MiB and line
         self._packed = False
         self._spread: tuple[int, int] | None = None  # chunks and line
@@ -49,66 +49,66 @@ class PbsResources:
             elif name == "place" and "pack" in value.split(":"):
                 self._packed = True
             elif name == "wd":  # an extension that some sites have: start where qsub ran
-                self.reading.set(folder=".")
+                self.parsed.set(folder=".")
             else:
                 self._resource(name, value)
 
     def finish(self) -> None:
-        reading = self.reading
+        parsed = self.parsed
         if self._spread and not self._packed:
-            with reading.at(self._spread[1]):
+            with parsed.at(self._spread[1]):
                 raise _several_hosts(self._spread[0])
-        cpus = reading.fields.get("cpus", 1)
+        cpus = parsed.fields.get("cpus", 1)
         for name in ("mem", "pmem", "vmem", "pvmem"):
             if name in self._sizes:
                 mib, line = self._sizes[name]
-                with reading.at(line):
-                    reading.set(memory_mib=mib * (cpus if name[0] == "p" else 1) or None)
+                with parsed.at(line):
+                    parsed.set(memory_mib=mib * (cpus if name[0] == "p" else 1) or None)
                 return
 
     def _resource(self, name: str, value: str, chunks: int = 1) -> None:
-        reading = self.reading
+        parsed = self.parsed
         if name == "walltime":
-            reading.set(time_limit_s=parse_walltime(value))
+            parsed.set(time_limit_s=parse_walltime(value))
         elif name in ("ncpus", "ppn", "procs"):
-            reading.set(cpus=chunks * parse_count(value))
+            parsed.set(cpus=chunks * parse_count(value))
         elif name in ("ngpus", "gpus"):
-            reading.set(gpus=chunks * parse_count(value, least=0))
+            parsed.set(gpus=chunks * parse_count(value, least=0))
         elif name in ("mem", "pmem", "vmem", "pvmem"):
-            self._sizes[name] = (chunks * parse_size(value), reading.line)
+            self._sizes[name] = (chunks * parse_size(value), parsed.line)
             if value.isdecimal() and 0 < int(value) < 2**20:
                 raise InvalidInput(f"{name}={value} means {value} bytes; add a unit, such as mb")
         elif name in ("host", "vnode"):
-            reading.set(host=parse_word(value))
+            parsed.set(host=parse_word(value))
         elif name == "arch":
             self._arch(parse_word(value))
         elif name == "ompthreads":
-            reading.set(env={"OMP_NUM_THREADS": str(parse_count(value))})
+            parsed.set(env={"OMP_NUM_THREADS": str(parse_count(value))})
         elif name == "feature":
             for feature in value.split(":"):
-                reading.wish("tag", feature.split("|"))
+                parsed.wish("tag", feature.split("|"))
         elif name == "jobfs":
-            reading.ignore("the size of jobfs", "$PBS_JOBFS has whatever room the host's disk has")
+            parsed.ignore("the size of jobfs", "$PBS_JOBFS has whatever room the host's disk has")
         else:
             hint = suggestion(name, _KNOWN) if len(name) > 5 else ""
-            reading.ignore(f"the resource {name}", f"a pool has no such resource{hint}")
+            parsed.ignore(f"the resource {name}", f"a pool has no such resource{hint}")
 
     def _arch(self, value: str) -> None:
         """A site defines these names. By default they are those of operating systems."""
         for system in _SYSTEMS:
             if value.lower().startswith(system):
-                self.reading.set(os=system)
+                self.parsed.set(os=system)
                 if machine := value[len(system) :].lstrip("-_0123456789."):
-                    self.reading.set(arch=machine)
+                    self.parsed.set(arch=machine)
                 return
-        self.reading.set(arch=value)
+        self.parsed.set(arch=value)
 
     def _nodes(self, value: str) -> None:
         if "+" in value:
             raise _several_hosts(value.count("+") + 1)
         first, *properties = parse_word(value).split(":")
         if not first[:1].isdecimal():
-            self.reading.set(host=parse_word(first))
+            self.parsed.set(host=parse_word(first))
         elif parse_count(first) > 1:
             raise _several_hosts(int(first))
         for item in filter(None, properties):
@@ -116,15 +116,15 @@ class PbsResources:
             if equals:
                 self._resource(name.lower(), amount)
             else:
-                self.reading.wish("tag", [item])
+                self.parsed.wish("tag", [item])
 
     def _select(self, value: str) -> None:
         if "+" in value:
             raise _several_hosts(value.count("+") + 1)
         items = parse_word(value).split(":")
         chunks = parse_count(items.pop(0)) if "=" not in items[0] else 1
-        self._spread = (chunks, self.reading.line) if chunks > 1 else None
-        self.reading.set(cpus=chunks)
+        self._spread = (chunks, self.parsed.line) if chunks > 1 else None
+        self.parsed.set(cpus=chunks)
         for item in filter(None, items):
             name, _, amount = item.partition("=")
             self._resource(name.lower(), amount, chunks)

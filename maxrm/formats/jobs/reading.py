@@ -1,4 +1,4 @@
-"""What every reader gathers: job fields, and warnings and refusals that name their line."""
+"""Collects a job file's fields, and the warnings and errors that name their line."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,10 @@ from maxrm.model.spec_checks import check_range
 
 
 class Wish(NamedTuple):
-    """Something of a cluster that a file names, which applies only if the pool has its like."""
+    """A partition or feature that a file asks for. It applies only if the pool has one so named.
+
+    The name stays because `JobFile.wishes` is public.
+    """
 
     kind: Literal["queue", "tag"]
     names: tuple[str, ...]  # any one will do
@@ -25,7 +28,7 @@ class Wish(NamedTuple):
 
 
 class ParsedFile:
-    """One file, as far as it has been read. `line` is the line at hand."""
+    """What has been read of one file so far. `line` is the number of the current line."""
 
     def __init__(self, name: str, for_cluster: bool = False) -> None:
         self.name = name
@@ -52,7 +55,7 @@ class ParsedFile:
 
     @contextmanager
     def at(self, line: int) -> Iterator[None]:
-        """Make this the line at hand, and put its place on an InvalidInput."""
+        """Make this the current line, and add its place to the message of an InvalidInput."""
         self.line = line
         try:
             yield

@@ -1,4 +1,4 @@
-"""A script with #SBATCH, #PBS or #MAXRM lines, or with none, as a job."""
+"""Reads a script with #SBATCH, #PBS or #MAXRM lines, or with none, as a job."""
 
 import os
 import re
@@ -34,20 +34,20 @@ _OWN_PATH = re.compile(
 
 
 def read_script(
-    reading: ParsedFile, text: str, arguments: Sequence[str], flags: Fields, folder: str
+    parsed: ParsedFile, text: str, arguments: Sequence[str], flags: Fields, folder: str
 ) -> JobSpec:
     """The script's job. #MAXRM lines override other directives, and `flags` override all."""
     lines = text.split("\n")
-    mark, directives = _sort_out(reading, find_directives(lines))
-    own = read_own_directives(reading, directives["MAXRM"])
+    mark, directives = _select_directives(parsed, find_directives(lines))
+    own = read_own_directives(parsed, directives["MAXRM"])
     merge(own, flags)
-    reading.for_cluster = bool(own.get("cluster")) and mark == "SBATCH"
-    pbs = PbsScript(reading, directives["PBS"], folder) if mark == "PBS" else None
+    parsed.for_cluster = bool(own.get("cluster")) and mark == "SBATCH"
+    pbs = PbsScript(parsed, directives["PBS"], folder) if mark == "PBS" else None
     if mark == "SBATCH":
-        read_slurm(reading, directives["SBATCH"], lines)
+        read_slurm(parsed, directives["SBATCH"], lines)
     if mark and not own.get("cluster"):
-        _warn_of_modules(reading, lines)
-    fields = dict(reading.fields)
+        _warn_of_modules(parsed, lines)
+    fields = dict(parsed.fields)
     if "at_night" in own:
         fields.pop("start_at", None)
     merge(fields, own)
@@ -56,14 +56,14 @@ def read_script(
     elif mark == "SBATCH":
         tasks = fields.get("tasks") or tuple(range(1, len(fields.get("lines", ())) + 1))
         told = submission_variables(tasks, folder)
-        if reading.for_cluster:  # Slurm sets the rest, but sees each task as a job of its own
+        if parsed.for_cluster:  # Slurm sets the rest, but sees each task as a job of its own
             told = {key: value for key, value in told.items() if key.startswith("SLURM_ARRAY_")}
         fields["env"] = told | fields.get("env", {})
-    text = _with_interpreter(text, reading.name, pbs.shell if pbs else None)
-    _find_neighbours(text, reading.name, fields)
-    if path := path_to_run_from(text, reading.name, folder):
+    text = _with_interpreter(text, parsed.name, pbs.shell if pbs else None)
+    _add_python_path(text, parsed.name, fields)
+    if path := path_to_run_from(text, parsed.name, folder):
         fields.setdefault("script_path", path)
-    command = (reading.name, *(arguments or (pbs.arguments if pbs else ())))
+    command = (parsed.name, *(arguments or (pbs.arguments if pbs else ())))
     return JobSpec(command=command, script=encode(text), **_dialect(mark), **fields)
 
 
@@ -71,11 +71,11 @@ def _dialect(mark: str | None) -> Fields:
     return {"dialect": _DIALECTS[mark]} if mark else {}
 
 
-def read_own_directives(reading: ParsedFile, directives: list[Directive]) -> Fields:
+def read_own_directives(parsed: ParsedFile, directives: list[Directive]) -> Fields:
     """What the #MAXRM lines set."""
     fields: Fields = {}
     for directive in directives:
-        with reading.at(directive.line):
+        with parsed.at(directive.line):
             words = split_words(directive.text)
             for name, value in options_of(words, _FLAG_VALUES, {}, abbreviated=False):
                 merge(fields, _FLAGS[name].read(value))
@@ -84,19 +84,22 @@ def read_own_directives(reading: ParsedFile, directives: list[Directive]) -> Fie
     return fields
 
 
-def _sort_out(
-    reading: ParsedFile, found: list[Directive]
+def _select_directives(
+    parsed: ParsedFile, found: list[Directive]
 ) -> tuple[str | None, dict[str, list[Directive]]]:
-    """Whose script this is, and the directives to read, by mark. The rest get a warning."""
+    """Decide which system the script is for, and group the directives to read by their mark.
+
+    Each other directive gets a warning.
+    """
     marks = [
         *(mark for mark in _DIALECTS if any(d.mark == mark and not d.unread for d in found)),
-        _ENDINGS.get(os.path.splitext(reading.name)[1].lower()),
+        _ENDINGS.get(os.path.splitext(parsed.name)[1].lower()),
         *(directive.mark for directive in found if directive.mark in _DIALECTS),
     ]
     mark = next(filter(None, marks), None)
     kept: dict[str, list[Directive]] = {"SBATCH": [], "PBS": [], "MAXRM": []}
     for directive in found:
-        reading.line = directive.line
+        parsed.line = directive.line
         if directive.mark in _OTHER_SYSTEMS:
             why = f"maxrm does not read {_OTHER_SYSTEMS[directive.mark]} directives"
         elif directive.mark not in (mark, "MAXRM"):
@@ -104,19 +107,19 @@ def _sort_out(
         else:
             why = directive.unread
         if why:
-            reading.ignore(f"this #{directive.mark} line", why)
+            parsed.ignore(f"this #{directive.mark} line", why)
         else:
             kept[directive.mark].append(directive)
     return mark, kept
 
 
-def _warn_of_modules(reading: ParsedFile, lines: list[str]) -> None:
+def _warn_of_modules(parsed: ParsedFile, lines: list[str]) -> None:
     if "MODULESHOME" in os.environ:
         return
     for number, line in enumerate(lines, 1):
         if re.match(r"\s*module\s+(load|add|swap|switch|restore)\b", line):
-            reading.line = number
-            reading.warn("there are no environment modules here, so this module line loads nothing")
+            parsed.line = number
+            parsed.warn("there are no environment modules here, so this module line loads nothing")
 
 
 def _with_interpreter(text: str, name: str, shell: str | None) -> str:
@@ -136,7 +139,7 @@ def _with_interpreter(text: str, name: str, shell: str | None) -> str:
 
 
 def path_to_run_from(text: str, name: str, folder: str) -> str | None:
-    """Where the file is, if the script asks for its own path. No other needs a copy beside it."""
+    """The script's own path, if its text asks for that. Only then must it run from its folder."""
     if not is_unix():  # no host has this machine's paths
         return None
     if not _OWN_PATH.search(text) or not os.path.isfile(name) or name.startswith("/dev/"):
@@ -146,8 +149,8 @@ def path_to_run_from(text: str, name: str, folder: str) -> str | None:
     return os.path.normpath(os.path.join(folder, name))
 
 
-def _find_neighbours(text: str, name: str, fields: Fields) -> None:
-    """Python imports from beside a script, but what runs is a copy that lies elsewhere."""
+def _add_python_path(text: str, name: str, fields: Fields) -> None:
+    """Put a Python script's folder in PYTHONPATH, because the copy that runs lies elsewhere."""
     if "python" in text.partition("\n")[0] and not fields.get("cluster") and is_unix():
         variables = fields.get("env", {})
         rest = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))

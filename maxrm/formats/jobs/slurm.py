@@ -15,7 +15,7 @@ from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS
 from maxrm.model.platforms import DEV_NULL, machine_name
 from maxrm.model.tasks.ulimits import ULIMIT_NAMES, soft_limits
 
-_CANNOT = {
+_UNSUPPORTED = {
     "bb": "burst buffers", "bbf": "burst buffers", "container": "containers",
     "container-id": "containers", "export-file": "variables from a file", "nodefile": "node files",
     "gid": "jobs under another group", "uid": "jobs as another user",
@@ -31,30 +31,30 @@ _WHY_IGNORED = {
     "clusters": "a job goes to a cluster only with --cluster",
     "reservation": "it names one of a cluster; use --reservation for one of the pool",
 }
-_ALREADY_SO = ("parsable", "quiet", "ignore-pbs", "comment", "use-min-nodes")
+_ALREADY_THE_DEFAULT = ("parsable", "quiet", "ignore-pbs", "comment", "use-min-nodes")
 _SYNONYMS = {"workdir": "chdir", "tasks-per-node": "ntasks-per-node"}
 # What maxrm itself must know of a script that a real Slurm is going to read.
 _READ_FOR_CLUSTER = ("job-name", "array", "chdir", "input", "output", "error", "time", "hold")
 
 
-def read_slurm(reading: ParsedFile, directives: list[Directive], lines: list[str]) -> None:
+def read_slurm(parsed: ParsedFile, directives: list[Directive], lines: list[str]) -> None:
     """Read the directives, and check the script's `srun` lines against them."""
-    shape: dict[str, tuple[int, str]] = {}
+    resource_options: dict[str, tuple[int, str]] = {}
     for directive in directives:
-        with reading.at(directive.line):
-            for given, value in _options(reading, directive.text):
+        with parsed.at(directive.line):
+            for given, value in _options(parsed, directive.text):
                 name = _SYNONYMS.get(given, given)
                 if name in RESOURCE_OPTIONS:
-                    shape[name] = (directive.line, value)
+                    resource_options[name] = (directive.line, value)
                 else:
-                    _read_option(reading, name, value)
-    if not reading.for_cluster:
-        read_resources(reading, shape, lines)
+                    _read_option(parsed, name, value)
+    if not parsed.for_cluster:
+        read_resources(parsed, resource_options, lines)
 
 
-def _options(reading: ParsedFile, text: str) -> list[tuple[str, str]]:
+def _options(parsed: ParsedFile, text: str) -> list[tuple[str, str]]:
     words = split_words(text, comment_anywhere=True)
-    if not reading.for_cluster:
+    if not parsed.for_cluster:
         if words[:1] in (["hetjob"], ["packjob"]):
             raise InvalidInput(f"a heterogeneous job needs several hosts at once; {TO_A_CLUSTER}")
         return options_of(words, SBATCH, SBATCH_LETTERS)
@@ -65,21 +65,21 @@ def _options(reading: ParsedFile, text: str) -> list[tuple[str, str]]:
     return [option for option in options if option[0] in _READ_FOR_CLUSTER]
 
 
-def _read_option(reading: ParsedFile, name: str, value: str) -> None:
+def _read_option(parsed: ParsedFile, name: str, value: str) -> None:
     if name in _FIELDS:
-        reading.set(**_FIELDS[name](value))
+        parsed.set(**_FIELDS[name](value))
     elif name in _READERS:
-        _READERS[name](reading, value)
+        _READERS[name](parsed, value)
     elif name in ("input", "output", "error"):
-        reading.set(**{name: DEV_NULL if value.lower() == "none" else parse_word(value)})
-        if re.search(r"%\d*N", value.replace("%%", "")) and not reading.for_cluster:
-            reading.warn("%N becomes 'pool', for a job keeps its files when it changes host")
-    elif name in _CANNOT:
-        raise InvalidInput(f"a pool has no {_CANNOT[name]}, so no --{name}; {TO_A_CLUSTER}")
+        parsed.set(**{name: DEV_NULL if value.lower() == "none" else parse_word(value)})
+        if re.search(r"%\d*N", value.replace("%%", "")) and not parsed.for_cluster:
+            parsed.warn("%N becomes 'pool', for a job keeps its files when it changes host")
+    elif name in _UNSUPPORTED:
+        raise InvalidInput(f"a pool has no {_UNSUPPORTED[name]}, so no --{name}; {TO_A_CLUSTER}")
     elif name in _WHY_IGNORED:
-        reading.ignore(f"--{name}", _WHY_IGNORED[name])
-    elif name not in _ALREADY_SO:
-        reading.ignore(f"--{name}")
+        parsed.ignore(f"--{name}", _WHY_IGNORED[name])
+    elif name not in _ALREADY_THE_DEFAULT:
+        parsed.ignore(f"--{name}")
 
 
 def _open_mode(value: str) -> Fields:
@@ -97,45 +97,45 @@ def _propagate(value: str) -> Fields:
     return {"ulimits": soft_limits(name for name in ULIMIT_NAMES if everything or name in names)}
 
 
-def _nodelist(reading: ParsedFile, value: str) -> None:
+def _nodelist(parsed: ParsedFile, value: str) -> None:
     hosts = parse_hosts(value)
     if len(set(hosts)) != 1 or "/" in value:
         raise InvalidInput(f"--nodelist={value} needs several hosts at once; {TO_A_CLUSTER}")
-    reading.set(host=hosts[0])
+    parsed.set(host=hosts[0])
 
 
-def _constraint(reading: ParsedFile, value: str) -> None:
+def _constraint(parsed: ParsedFile, value: str) -> None:
     if re.fullmatch(r"[\w.-]+([&,][\w.-]+)*", value):
         for feature in re.split("[&,]", value):
-            reading.wish("tag", [feature])
+            parsed.wish("tag", [feature])
     elif re.fullmatch(r"\[?[\w.-]+(\|[\w.-]+)*\]?", value):
-        reading.wish("tag", value.strip("[]").split("|"))
+        parsed.wish("tag", value.strip("[]").split("|"))
     else:
-        reading.ignore(f"--constraint={value}", "only a list of features can become tags")
+        parsed.ignore(f"--constraint={value}", "only a list of features can become tags")
 
 
-def _export(reading: ParsedFile, value: str) -> None:
+def _export(parsed: ParsedFile, value: str) -> None:
     """Sets what is listed. The rest of the environment comes too, as a login would give one."""
     variables = {}
     for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", value):
         key, equals, text = item.partition("=")
         if equals:
             variables[parse_word(key)] = re.sub(r"""^(["'])(.*)\1$""", r"\2", text)
-    reading.set(env=variables)
+    parsed.set(env=variables)
     if not re.search(r"(^|,)ALL(,|$)", value, re.IGNORECASE):
-        reading.warn("the job gets all of your environment, not only what --export lists")
+        parsed.warn("the job gets all of your environment, not only what --export lists")
 
 
-def _dependency(reading: ParsedFile, value: str) -> None:
-    reading.fields |= values.parse_dependencies(value)
+def _dependency(parsed: ParsedFile, value: str) -> None:
+    parsed.fields |= values.parse_dependencies(value)
 
 
-def _exclude(reading: ParsedFile, value: str) -> None:
-    reading.fields["exclude"] = parse_hosts(value) if value else ()
+def _exclude(parsed: ParsedFile, value: str) -> None:
+    parsed.fields["exclude"] = parse_hosts(value) if value else ()
 
 
-def _nice(reading: ParsedFile, value: str) -> None:
-    reading.set_priority(-parse_integer(value or "100"))
+def _nice(parsed: ParsedFile, value: str) -> None:
+    parsed.set_priority(-parse_integer(value or "100"))
 
 
 _FIELDS: dict[str, Callable[[str], Fields]] = {
@@ -153,7 +153,7 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "propagate": _propagate,
 }
 _READERS: dict[str, Callable[[ParsedFile, str], None]] = {
-    "partition": lambda reading, value: reading.wish("queue", parse_word(value).split(",")),
+    "partition": lambda parsed, value: parsed.wish("queue", parse_word(value).split(",")),
     "constraint": _constraint,
     "dependency": _dependency,
     "exclude": _exclude,

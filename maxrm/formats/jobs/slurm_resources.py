@@ -25,15 +25,15 @@ _SRUN = re.compile(r"\s*(?:(?:time|exec|\w+=\S*)\s+)*srun\s+(.*)")
 class _SlurmResources:
     """The last value of each option, with its line."""
 
-    def __init__(self, reading: ParsedFile, given: dict[str, tuple[int, str]]) -> None:
-        self.reading = reading
+    def __init__(self, parsed: ParsedFile, given: dict[str, tuple[int, str]]) -> None:
+        self.parsed = parsed
         self.given = given
 
     def get(self, name: str, parse: Callable[[str], T]) -> T | None:
         if name not in self.given:
             return None
         line, value = self.given[name]
-        with self.reading.at(line):
+        with self.parsed.at(line):
             return parse(value)
 
     def count(self, name: str) -> int | None:
@@ -43,34 +43,32 @@ class _SlurmResources:
         return max((self.given[name][0] for name in names if name in self.given), default=1)
 
 
-def read_resources(
-    reading: ParsedFile, given: dict[str, tuple[int, str]], lines: list[str]
-) -> None:
+def read_resources(parsed: ParsedFile, given: dict[str, tuple[int, str]], lines: list[str]) -> None:
     """Set the job's resources, or refuse the line that needs several hosts or tasks."""
-    shape = _SlurmResources(reading, given)
-    shape.get("nodes", _one_node)
-    tasks, per_node = shape.count("ntasks"), shape.count("ntasks-per-node")
+    options = _SlurmResources(parsed, given)
+    options.get("nodes", _one_node)
+    tasks, per_node = options.count("ntasks"), options.count("ntasks-per-node")
     if tasks and per_node and tasks > per_node:
-        with reading.at(shape.last_line("ntasks", "ntasks-per-node")):
+        with parsed.at(options.last_line("ntasks", "ntasks-per-node")):
             _one_node(str(-(-tasks // per_node)))
     tasks = tasks or per_node
-    gpus = _gpus(shape, tasks or 1)
-    if per_gpu := shape.count("ntasks-per-gpu"):
+    gpus = _gpus(options, tasks or 1)
+    if per_gpu := options.count("ntasks-per-gpu"):
         gpus = gpus or -(-(tasks or 1) // per_gpu)
         tasks = tasks or gpus * per_gpu
     cpus = max(
-        (tasks or 1) * (shape.count("cpus-per-task") or 1),
-        gpus * (shape.count("cpus-per-gpu") or 0),
-        shape.count("mincpus") or 0,
+        (tasks or 1) * (options.count("cpus-per-task") or 1),
+        gpus * (options.count("cpus-per-gpu") or 0),
+        options.count("mincpus") or 0,
     )
-    with reading.at(shape.last_line(*RESOURCE_OPTIONS)):
-        reading.set(cpus=cpus, gpus=gpus)
-    _set_memory(shape, {"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus})
+    with parsed.at(options.last_line(*RESOURCE_OPTIONS)):
+        parsed.set(cpus=cpus, gpus=gpus)
+    _set_memory(options, {"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus})
     names = ["NTASKS", "NPROCS", "TASKS_PER_NODE", *["NTASKS_PER_NODE"] * bool(per_node)]
-    reading.set(env={f"SLURM_{name}": str(tasks or 1) for name in names})
+    parsed.set(env={f"SLURM_{name}": str(tasks or 1) for name in names})
     for number, line in enumerate(lines, 1):
         if step := _SRUN.match(line):
-            with reading.at(number):
+            with parsed.at(number):
                 _check_step(step[1], tasks or 1)
 
 
@@ -81,11 +79,11 @@ def _one_node(value: str) -> None:
         )
 
 
-def _gpus(shape: _SlurmResources, tasks: int) -> int:
+def _gpus(options: _SlurmResources, tasks: int) -> int:
     def typed(text: str) -> int:
         count, kind = values.parse_gpus(text)
         if kind:
-            shape.reading.wish("tag", [kind])
+            options.parsed.wish("tag", [kind])
         return count
 
     def listed(text: str) -> int:
@@ -98,33 +96,36 @@ def _gpus(shape: _SlurmResources, tasks: int) -> int:
             if name.lower() == "gpu":
                 count += typed(rest)
             elif name.lower() != "none":
-                shape.reading.ignore(f"--gres={item}", "a pool has no such resource")
+                options.parsed.ignore(f"--gres={item}", "a pool has no such resource")
         return count
 
-    counts = {name: shape.get(name, listed) or 0 for name in _GPU_OPTIONS}
+    counts = {name: options.get(name, listed) or 0 for name in _GPU_OPTIONS}
     counts["gpus-per-task"] *= tasks
-    return max(shape.get("gres", resources) or 0, *counts.values())
+    return max(options.get("gres", resources) or 0, *counts.values())
 
 
-def _set_memory(shape: _SlurmResources, factors: dict[str, int]) -> None:
-    reading = shape.reading
-    names = [name for name in _MEMORY_OPTIONS if name in shape.given]
+def _set_memory(options: _SlurmResources, factors: dict[str, int]) -> None:
+    parsed = options.parsed
+    names = [name for name in _MEMORY_OPTIONS if name in options.given]
     if not names:
         return
-    mib = shape.get(names[0], values.parse_memory) or 0
-    with reading.at(shape.last_line(*names)):
+    mib = options.get(names[0], values.parse_memory) or 0
+    with parsed.at(options.last_line(*names)):
         if len(names) > 1:
             raise InvalidInput(f"--{names[0]} and --{names[1]} exclude each other; keep one")
         if not mib * factors[names[0]]:
-            reading.warn("this asks for no amount of memory, so none is set aside or limited")
+            parsed.warn("this asks for no amount of memory, so none is set aside or limited")
             return
-        reading.set(memory_mib=mib * factors[names[0]])
+        parsed.set(memory_mib=mib * factors[names[0]])
     if names[0] != "mem":
-        reading.set(env={"SLURM_" + names[0].upper().replace("-", "_"): str(mib)})
+        parsed.set(env={"SLURM_" + names[0].upper().replace("-", "_"): str(mib)})
 
 
 def _check_step(text: str, tasks: int) -> None:
-    """What cannot be told here, for the shell's variables, is checked when the step starts."""
+    """Refuse an `srun` line that needs several tasks or hosts.
+
+    A line that depends on the shell's variables is checked only when the step starts.
+    """
     try:
         words = split_words(text)
         options = dict(take_options(words, SRUN, SRUN_LETTERS))

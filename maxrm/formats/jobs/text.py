@@ -1,10 +1,10 @@
-"""Files as editors of any system save them, turned into text with plain line ends."""
+"""Reads files as editors of any system save them, as text with plain line ends."""
 
 import codecs
 import sys
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import MOST_LINES_BYTES
+from maxrm.model.spec import MAX_LINES_BYTES
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -54,9 +54,9 @@ def encode(text: str) -> bytes:
 
 
 def read_text(path: str) -> str:
-    data = read_start(path, MOST_LINES_BYTES)
-    if len(data) > MOST_LINES_BYTES:
-        raise InvalidInput(f"{path} is over the limit of {MOST_LINES_BYTES >> 20} MiB; split it")
+    data = read_start(path, MAX_LINES_BYTES)
+    if len(data) > MAX_LINES_BYTES:
+        raise InvalidInput(f"{path} is over the limit of {MAX_LINES_BYTES >> 20} MiB; split it")
     return decode(data, path)
 
 

@@ -1,1 +1,1 @@
-"""The Admin view: statistics, usage and health."""
+"""The Admin view. `view.py` puts its tabs together: statistics, usage, health and the audit log."""

@@ -1,4 +1,4 @@
-"""A host's processes, and the way to end one."""
+"""The dialog that lists a host's processes and ends one."""
 
 import shlex
 from functools import partial
@@ -28,7 +28,7 @@ _COLUMNS: list[Column[HostProcess]] = [
 
 
 class ProcessesDialog(QDialog):
-    """Each listing is an SSH login and a line of the audit log, so none is made unasked."""
+    """It lists only on request, because each listing is an SSH login and is audited."""
 
     def __init__(self, link: PoolLink, parent: QWidget, host: str) -> None:
         super().__init__(parent)

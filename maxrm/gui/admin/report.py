@@ -42,10 +42,10 @@ class Period(QWidget):
             editor.setCalendarPopup(True)
             editor.setKeyboardTracking(False)
             editor.setDateRange(QDate(2000, 1, 1), today.addYears(1))
-            editor.dateChanged.connect(self._suit)
+            editor.dateChanged.connect(self._update_date_editors)
         self.setLayout(row(self.choice, *self._dates))
-        self.choice.currentIndexChanged.connect(self._suit)
-        self._suit()
+        self.choice.currentIndexChanged.connect(self._update_date_editors)
+        self._update_date_editors()
 
     def ends(self) -> tuple[float, float | None]:
         kind, now = self.choice.currentData(), datetime.now()
@@ -59,7 +59,7 @@ class Period(QWidget):
             return _midnight(now.date().replace(day=1)), None
         return now.timestamp() - int(kind) * 86_400, None
 
-    def _suit(self) -> None:
+    def _update_date_editors(self) -> None:
         for part in self._dates:
             part.setVisible(self.choice.currentData() == "dates")
         self.changed.emit()
@@ -70,7 +70,7 @@ def _midnight(day: date) -> float:
 
 
 class ReportFrame(QWidget, Generic[R]):
-    """Asks `question(since, until)` while it can be seen. `body` is what the picture shows."""
+    """Calls `question(since, until)` while it is visible. A PNG export shows `body`."""
 
     answered = Signal()
 

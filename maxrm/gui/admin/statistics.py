@@ -15,7 +15,7 @@ from maxrm.gui.kit.plots import TimePlot
 from maxrm.gui.link import PoolLink
 from maxrm.model.units import format_duration
 
-_MOST_STEPS = 200
+_MAX_STEPS = 200
 
 
 def hours(seconds: float) -> str:
@@ -39,7 +39,7 @@ _FIGURES: dict[str, Callable[[StatisticsRow], tuple[str, str]]] = {
 
 
 def _question(since: float, until: float | None) -> Callable[[Client], Statistics]:
-    step_s = ((until or datetime.now().timestamp()) - since) / _MOST_STEPS
+    step_s = ((until or datetime.now().timestamp()) - since) / _MAX_STEPS
     return lambda client: client.statistics(since=since, until=until, step_s=max(step_s, 1))
 
 

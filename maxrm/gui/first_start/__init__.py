@@ -1,1 +1,1 @@
-"""The first start: this machine alone, somebody's pool, or a new one."""
+"""The Set up view, in `view.py`: use this machine alone, join a pool, or build one."""

@@ -1,4 +1,4 @@
-"""A pool file from a list of host names. No Qt here."""
+"""Writes a pool file from a list of host names. This module needs no Qt."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from xml.sax.saxutils import quoteattr
 
 from maxrm.client import InvalidInput
 from maxrm.model.options.flag_values import parse_hosts
-from maxrm.model.pools.config import EMBEDDED_NAME, MOST_HOSTS, NAME_PATTERN
+from maxrm.model.pools.config import EMBEDDED_NAME, MAX_HOSTS, NAME_PATTERN
 
 
 def hosts_in(text: str) -> list[str]:
@@ -16,8 +16,8 @@ def hosts_in(text: str) -> list[str]:
         names = list(dict.fromkeys(parse_hosts(text))) if text.strip() else []
     except InvalidInput as error:
         raise InvalidInput(str(error), "hosts") from None
-    if not 1 <= len(names) <= MOST_HOSTS:
-        raise InvalidInput(f"name from 1 to {MOST_HOSTS:,} hosts, as ws01 or ws[01-20]", "hosts")
+    if not 1 <= len(names) <= MAX_HOSTS:
+        raise InvalidInput(f"name from 1 to {MAX_HOSTS:,} hosts, as ws01 or ws[01-20]", "hosts")
     for name in names:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:-]*", name):
             raise InvalidInput(

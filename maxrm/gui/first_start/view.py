@@ -82,7 +82,7 @@ class FirstStart(QWidget):
             "Findings",
             _COLUMNS,
             lambda finding: f"{finding.host}/{finding.check}/{finding.detail}",
-            "Check some hosts or examine your pool, to see what is wrong and how to mend it.",
+            "Check some hosts or examine your pool, to see what is wrong and how to fix it.",
             lambda finding: (_SEVERITY[finding.verdict], wording.natural(finding.host)),
         )
         self._lay_out()

@@ -15,7 +15,7 @@ from maxrm.gui.link import PoolLink
 
 
 class LoadChart(QWidget):
-    """The load that is not the guests', which is what the scheduler forecasts."""
+    """Plots a host's load without its guests, which is the load that the scheduler forecasts."""
 
     forecast_changed = Signal(object)  # a HostForecast, or None
 

@@ -1,4 +1,4 @@
-"""The pool at a glance: the rows of the host table, as tiles."""
+"""Shows the rows of the host table as tiles."""
 
 from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
@@ -18,7 +18,9 @@ class _Tile(QStyledItemDelegate):
     def __init__(self, table: HostTable, view: QListView) -> None:
         super().__init__(view)
         self._rows, self.tones = table.rows, colours()
-        self.faces: dict[tuple[tuple[str, str], str, bool], QPixmap] = {}  # of one painting
+        self.backgrounds: dict[
+            tuple[tuple[str, str], str, bool], QPixmap
+        ] = {}  # kept for one repaint
         self._line = view.fontMetrics().height()
         self.size = QSize(1, 2 * self._line + 26)
         self._names = CachedText(scaled(view.font(), 1, bold=True))
@@ -33,9 +35,9 @@ class _Tile(QStyledItemDelegate):
         look = icons.look_of("running" if working else host.state)
         state = wording.counted(host.jobs, "job") if working else STATE_NAMES[host.state]
         key = (look, state, bool(option.state & _SELECTED))
-        if key not in self.faces:
-            self.faces[key] = self._face(*key, painter.device().devicePixelRatioF())
-        painter.drawPixmap(box.topLeft(), self.faces[key])
+        if key not in self.backgrounds:
+            self.backgrounds[key] = self._background(*key, painter.device().devicePixelRatioF())
+        painter.drawPixmap(box.topLeft(), self.backgrounds[key])
         line = self._first_line().translated(box.topLeft())
         painter.setPen(tones["text"])
         painter.setFont(self._names.font)
@@ -47,8 +49,10 @@ class _Tile(QStyledItemDelegate):
     def _first_line(self) -> QRect:
         return QRect(11, 7, self.size.width() - 22, self._line)
 
-    def _face(self, look: tuple[str, str], state: str, selected: bool, ratio: float) -> QPixmap:
-        """All but the name and the load, which many tiles have in common."""
+    def _background(
+        self, look: tuple[str, str], state: str, selected: bool, ratio: float
+    ) -> QPixmap:
+        """Draw a tile without its name and load, so that many tiles can share the picture."""
         (drawing, tone), tones, face = look, self.tones, QPixmap(self.size * ratio)
         face.setDevicePixelRatio(ratio)
         face.fill(tones["base"])
@@ -98,7 +102,7 @@ class HostTiles(QListView):
         super().resizeEvent(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        self._tile.tones, self._tile.faces = colours(), {}
+        self._tile.tones, self._tile.backgrounds = colours(), {}
         super().paintEvent(event)
         if not self._table.rows.rowCount():
             draw_advice(self, self._table.advice)

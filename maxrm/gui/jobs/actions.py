@@ -14,7 +14,7 @@ from maxrm.gui.kit.table import Table
 from maxrm.gui.link import PoolLink
 from maxrm.model.jobs import JobState
 
-_MOST_EXAMINED = 300
+_MAX_EXAMINED = 300
 _BATCH = 1000
 
 
@@ -44,7 +44,7 @@ _VERBS: dict[str, tuple[str, str, Callable[[JobInfo], bool]]] = {
 
 
 class JobActions(QObject):
-    """A table's context menu. Each verb goes to those of the selection that it suits."""
+    """A table's context menu. Each action is applied to the selected jobs that it suits."""
 
     def __init__(self, link: PoolLink, table: Table[JobInfo], notice: Notice) -> None:
         super().__init__(table)
@@ -62,7 +62,7 @@ class JobActions(QObject):
         return [job for job in self._table.selected(most) if admin or job.user == user]
 
     def _enable(self) -> None:
-        jobs, many = self._mine(_MOST_EXAMINED), self._table.selected_count() > _MOST_EXAMINED
+        jobs, many = self._mine(_MAX_EXAMINED), self._table.selected_count() > _MAX_EXAMINED
         for verb, entry in self.named.items():
             entry.setEnabled(many or any(map(_VERBS[verb][2], jobs)))
 
@@ -95,7 +95,7 @@ class JobActions(QObject):
 
 
 def _perform(verb: str, ids: list[str], client: Client) -> tuple[str, str]:
-    """What to tell the user, and in which tone."""
+    """Apply the action, and return the message for the user with its tone."""
     if verb in ("cancel", "hold", "release"):
         for first in range(0, len(ids), _BATCH):
             getattr(client, verb)(*ids[first : first + _BATCH])

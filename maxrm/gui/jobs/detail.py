@@ -100,7 +100,7 @@ class JobDetail(QWidget):
         self._list_tasks()
 
     def _list_tasks(self) -> None:
-        """A large array is listed less often, as each listing is whole."""
+        """List the array's tasks again. A large array is listed less often."""
         array, now = self._row, time.monotonic()
         if array and array.tasks and array is not self._listed and now >= self._list_again_at:
             self._listed = array

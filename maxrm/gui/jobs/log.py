@@ -1,4 +1,4 @@
-"""A job's output, of any size: only a window of it is ever read."""
+"""Shows a job's output of any size, by reading only an excerpt of it at a time."""
 
 import re
 from functools import partial
@@ -17,7 +17,7 @@ from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
 WINDOW_BYTES = 64 * 1024
-_MOST_LINES = 2500
+_MAX_LINES = 2500
 _LINE_LENGTH = 1000
 _STEPS = 1000
 # A line, or so much of a long one as ends between two characters.
@@ -40,14 +40,14 @@ def excerpt_of(data: bytes, start: int, size: int, focus: int) -> LogExcerpt:
         data, start = data[cut + 1 :], start + cut + 1
     starts = [0, *(found.end() for found in _LINE.finditer(data))]
     before = sum(start + at < focus for at in starts)
-    first = max(min(before - _MOST_LINES // 2, len(starts) - 1 - _MOST_LINES), 0)
-    starts = starts[first : first + _MOST_LINES + 1]
+    first = max(min(before - _MAX_LINES // 2, len(starts) - 1 - _MAX_LINES), 0)
+    starts = starts[first : first + _MAX_LINES + 1]
     lines = [_shown(data[a:b]) for a, b in pairwise(starts)]
     return LogExcerpt(lines, [start + at for at in starts[:-1]], start + starts[-1], size)
 
 
 def _shown(line: bytes) -> str:
-    """As a terminal leaves it: without colours, and of a progress bar its last state."""
+    """The line as a terminal leaves it: without colours, and a progress bar in its last state."""
     text = _ESCAPES.sub("", line.decode(errors="replace")).rstrip("\r\n").rpartition("\r")[2]
     return wording.printable(text).replace("\u2028", " ").replace("\u2029", " ")
 

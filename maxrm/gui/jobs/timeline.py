@@ -1,4 +1,4 @@
-"""A job's life from left to right: its waits, its attempts on each host, and its moves."""
+"""Draws a job's history from left to right: its waits, its attempts and its moves."""
 
 import time
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _OUTCOMES = {
     "lost": ("failed", "lost with its host"),
     "not_started": ("failed", "could not start"),
 }
-_MOST_SPANS = 200
+_MAX_SPANS = 200
 
 
 class Span(NamedTuple):
@@ -33,7 +33,7 @@ class Span(NamedTuple):
     start: float
     end: float
     state: str
-    story: str
+    description: str
 
 
 def spans_of(job: JobInfo, now: float) -> list[Span]:
@@ -43,17 +43,17 @@ def spans_of(job: JobInfo, now: float) -> list[Span]:
         if start - free_at >= 1:
             spans.append(_wait(free_at, start))
         free_at = attempt.ended_at or last
-        spans.append(Span(attempt.host, start, free_at, *_story(job, attempt, free_at - start)))
+        spans.append(Span(attempt.host, start, free_at, *_describe(job, attempt, free_at - start)))
     if last - free_at >= 1 or not spans:
         spans.append(_wait(free_at, last))
-    return spans[-_MOST_SPANS:]
+    return spans[-_MAX_SPANS:]
 
 
 def _wait(start: float, end: float) -> Span:
     return Span("Waiting", start, end, "queued", format_duration(end - start))
 
 
-def _story(job: JobInfo, attempt: Attempt, length_s: float) -> tuple[str, str]:
+def _describe(job: JobInfo, attempt: Attempt, length_s: float) -> tuple[str, str]:
     outcome = attempt.outcome
     other = ("failed", outcome.replace("_", " ")) if outcome else (job.state, job.state)
     state, ending = _OUTCOMES.get(outcome or "", other)
@@ -74,7 +74,9 @@ class Timeline(QWidget):
 
     def update_from(self, job: JobInfo) -> None:
         self.spans = spans_of(job, time.time())
-        told = "\n".join(f"{wording.moment(s.start)} {s.title}: {s.story}" for s in self.spans)
+        told = "\n".join(
+            f"{wording.moment(s.start)} {s.title}: {s.description}" for s in self.spans
+        )
         self.setAccessibleDescription(told)
         self.setToolTip(wording.tip(told))
         self.setMinimumHeight((len(self.spans) + 1) * self._step())
@@ -103,7 +105,9 @@ class Timeline(QWidget):
                 painter.setPen(tones["text"])
                 draw_text(painter, QRect(0, top, left - 8, step), span.title)
                 draw_text(
-                    painter, QRect(after + 20, top, self.width() - after - 20, step), span.story
+                    painter,
+                    QRect(after + 20, top, self.width() - after - 20, step),
+                    span.description,
                 )
             painter.setPen(tones["muted"])
             axis = QRect(left, len(self.spans) * step, round(width), step)

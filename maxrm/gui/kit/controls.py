@@ -28,7 +28,7 @@ from maxrm.gui.kit.theme import colours, scaled, tint
 
 # In a row or a column: None is a stretch, and a pair gives its item a share of the room.
 Item = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
-_MOST_LINES = 12
+_MAX_LINES = 12
 
 
 def _filled(layout: QBoxLayout, items: tuple[Item, ...], gap: int, margin: int) -> QBoxLayout:
@@ -122,13 +122,13 @@ def every(seconds: float, widget: QWidget, act: Callable[[], object]) -> None:
 
 
 def confirm(parent: QWidget, question: str, consequence: str, verb: str) -> bool:
-    """Enter and Escape both decline."""
+    """Ask a question in a dialog, in which Enter and Escape both decline."""
     box = QMessageBox(QMessageBox.Icon.NoIcon, "maxrm", "", parent=parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     lines = wording.printable(consequence).split("\n")
-    if len(lines) > _MOST_LINES:
+    if len(lines) > _MAX_LINES:
         box.setDetailedText("\n".join(lines))
-        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES:,} more, under the details"]
+        lines[_MAX_LINES:] = [f"and {len(lines) - _MAX_LINES:,} more, under the details"]
     box.setText("\n".join([wording.one_line(question), "", *lines]))
     yes = box.addButton(verb, QMessageBox.ButtonRole.AcceptRole)
     box.setDefaultButton(box.addButton("Go back", QMessageBox.ButtonRole.RejectRole))
@@ -159,7 +159,7 @@ class Text(QLabel):
         if size != 1 or bold:
             self.setFont(scaled(self.font(), size, bold))
         self.display(text)
-        self._dye()
+        self._apply_tone()
 
     def display(self, text: str) -> None:
         text = wording.printable(text[:4000]) if self.wordWrap() else wording.one_line(text)
@@ -172,7 +172,7 @@ class Text(QLabel):
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.StyleChange, QEvent.Type.Show):
-            self._dye()
+            self._apply_tone()
         return super().event(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -185,7 +185,7 @@ class Text(QLabel):
             )
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, text)
 
-    def _dye(self) -> None:
+    def _apply_tone(self) -> None:
         if tone := getattr(self, "_tone", ""):
             palette = self.palette()
             palette.setColor(QPalette.ColorRole.WindowText, colours()[tone])

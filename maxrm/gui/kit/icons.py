@@ -31,7 +31,7 @@ _PATHS = {
     "info": _RING + "M8 7.5v3.5M8 5.2v.1",
 }
 
-# A state is told by a drawing and a word, as well as by its tone.
+# A state is shown by a drawing and a word, as well as by its tone.
 STATES = {
     "available": ("tick", "good"),
     "owner": ("person", "warn"),

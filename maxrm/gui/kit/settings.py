@@ -86,7 +86,7 @@ class Settings:
 
 
 def _parts(window: QWidget) -> dict[str, QSplitter | QHeaderView]:
-    """A table's name includes its number of columns, as a record fits no other number."""
+    """The parts whose layout is saved. A table's key includes its number of columns."""
     parts: dict[str, QSplitter | QHeaderView] = {}
     for splitter in window.findChildren(QSplitter):
         parts[splitter.objectName()] = splitter

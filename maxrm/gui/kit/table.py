@@ -15,11 +15,11 @@ from maxrm.gui.kit.theme import colours
 
 T = TypeVar("T")
 _Flag = QItemSelectionModel.SelectionFlag
-_MOST_COPIED = 5000
+_MAX_COPIED = 5000
 
 
 def draw_advice(area: QAbstractScrollArea, advice: str) -> None:
-    """What an empty view says."""
+    """Draw the text that an empty view shows."""
     with QPainter(area.viewport()) as painter:
         painter.setPen(colours()["muted"])
         flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
@@ -29,7 +29,7 @@ def draw_advice(area: QAbstractScrollArea, advice: str) -> None:
 class Table(QTableView, Generic[T]):
     """`key` names a row for as long as it lives. `tie` orders rows that sort alike."""
 
-    chosen = Signal()  # the selection or the current row is another
+    chosen = Signal()  # the selection or the current row has changed
     opened = Signal(object)
 
     def __init__(
@@ -122,14 +122,14 @@ class Table(QTableView, Generic[T]):
             self.chosen.emit()
 
     def keyboardSearch(self, search: str) -> None:
-        """Qt's would read every row, in one go."""
+        """Do nothing, because Qt's own search would read every row without a pause."""
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if not event.matches(QKeySequence.StandardKey.Copy):
             super().keyPressEvent(event)
             return
         shown = [c for n, c in enumerate(self.rows.columns) if not self.isColumnHidden(n)]
-        lines = ("\t".join(c.text(item) for c in shown) for item in self.selected(_MOST_COPIED))
+        lines = ("\t".join(c.text(item) for c in shown) for item in self.selected(_MAX_COPIED))
         QApplication.clipboard().setText("\n".join(lines))
 
     def resizeEvent(self, event: QResizeEvent) -> None:

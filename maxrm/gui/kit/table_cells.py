@@ -31,8 +31,9 @@ def draw_text(painter: QPainter, box: QRect, text: str, align: Qt.AlignmentFlag 
 
 
 class CachedText:
-    """As `draw_text`, for a painter that has this font. Laying out is most of the cost, so the
-    latest texts are kept laid out.
+    """Like `draw_text`, but it caches the layout of recent texts, which is most of the cost.
+
+    The painter must have this font.
     """
 
     def __init__(self, font: QFont) -> None:
@@ -56,7 +57,7 @@ class CachedText:
 
 
 class CellDelegate(QStyledItemDelegate):
-    """One call of Python a cell, where Qt's own delegate would make one for each of seven roles."""
+    """Paints a cell in one call of Python, where Qt's own delegate would make seven."""
 
     def __init__(self, rows: TableModel[Any], view: QTableView) -> None:
         super().__init__(view)

@@ -111,7 +111,7 @@ class TableModel(QAbstractTableModel, Generic[T]):
         return len(self._entries) - 1 - place if self._descending else place
 
     def turned(self, marks: bytearray) -> bytearray:
-        """From the order of the entries to that of the rows, or back."""
+        """Convert marks from the order of the entries to that of the rows, or back."""
         return marks[::-1] if self._descending else marks
 
     def rowCount(self, parent: Index = ROOT) -> int:

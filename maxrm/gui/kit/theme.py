@@ -50,7 +50,7 @@ def faded(colour: QColor, alpha: float) -> QColor:
 
 
 def tint(tone: str, alpha: float) -> QColor:
-    """A background. The dark theme's tones are the brighter, so they do not turn muddy."""
+    """A background colour. It always uses the dark theme's tones, which stay clear when faded."""
     return faded(_colours(True)[tone], alpha * (1 if is_dark() else 1.5))
 
 
@@ -70,7 +70,7 @@ def fixed_font(factor: float = 1.0) -> QFont:
 
 
 class Theme(QObject):
-    """Dresses the application as the desktop is dressed, unless `choose` names light or dark."""
+    """Makes the application light or dark like the desktop, unless `choose` names one of them."""
 
     def __init__(self, app: QApplication) -> None:
         super().__init__(app)

@@ -1,4 +1,4 @@
-"""Values as the views word them."""
+"""Formats counts, moments, sizes and other values as text for the views."""
 
 import html
 import re
@@ -20,7 +20,7 @@ def one_line(text: str, most: int = 400) -> str:
 
 
 def tip(text: str) -> str:
-    """For a tool tip, which Qt would otherwise read as markup if it looked like any."""
+    """Escape a tool tip's text, which Qt would otherwise read as markup if it looked like any."""
     return (
         f'<p style="white-space:pre-wrap">{html.escape(printable(text[:2000]))}</p>' if text else ""
     )
@@ -31,7 +31,7 @@ def menu_text(text: str) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital, unless it starts with what may be a name, as `ws01` or `maxrm`."""
+    """Capitalise the text, unless it starts with what may be a name, such as `ws01` or `maxrm`."""
     first = text.partition(" ")[0]
     return text[0].upper() + text[1:] if first.isalpha() and first != "maxrm" else text
 
@@ -46,7 +46,7 @@ def few(names: Sequence[str], most: int = 5) -> str:
 
 
 def moment(at: float) -> str:
-    """As short as the distance from today allows."""
+    """Format a moment, and leave out the date or the year if it is the present one."""
     when, today = datetime.fromtimestamp(at), date.today()
     if when.date() == today:
         return f"today {when:%H:%M}"

@@ -15,13 +15,13 @@ from maxrm.model.errors import MaxrmError, Unavailable
 T = TypeVar("T")
 Failed = Callable[[MaxrmError], object]
 
-_MOST_THREADS = 12
+_MAX_THREADS = 12
 
 
 class Workers(QObject):
-    """Threads that last, as a Client keeps sockets for each thread that uses it.
+    """A pool of long-lived threads, since a Client keeps sockets for each thread that uses it.
 
-    They are daemons, unlike those of Python's and Qt's pools, so quitting never awaits a call.
+    They are daemons, unlike those of Python's and Qt's pools, so quitting never waits for a call.
     """
 
     _posted = Signal(object)
@@ -41,7 +41,7 @@ class Workers(QObject):
         if self.stopped.is_set():
             return
         self._tasks.put(partial(self._perform, asker, work, done, failed))
-        if not self._idle.acquire(blocking=False) and len(self.threads) < _MOST_THREADS:
+        if not self._idle.acquire(blocking=False) and len(self.threads) < _MAX_THREADS:
             self.spawn(self._serve)
 
     def spawn(self, work: Callable[[], None]) -> None:
@@ -101,9 +101,9 @@ def _report_fault(failed: Failed, error: Exception) -> None:
 
 
 class LatestCall:
-    """A question that is asked again and again, of which only the newest matters.
+    """A call that is made again and again, of which only the newest result matters.
 
-    One is in flight at most, so a pool that is slow or away gathers no backlog.
+    At most one is in flight, so no backlog builds up while a pool is slow or unreachable.
     """
 
     def __init__(
@@ -125,7 +125,7 @@ class LatestCall:
             self.ask(work)
 
     def when_idle(self, act: Callable[[], object]) -> Callable[[], object]:
-        """For a timer, which would otherwise drop every answer that is slower than it."""
+        """Wrap a timer's action to skip it during a call, whose slow result it would discard."""
         return lambda: None if self.busy else act()
 
     def forget(self) -> None:

@@ -1,1 +1,1 @@
-"""The Schedule view: recurring jobs and reservations."""
+"""The Schedule view. `view.py` puts its tabs together: recurring jobs and reservations."""

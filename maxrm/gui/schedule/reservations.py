@@ -27,7 +27,7 @@ from maxrm.gui.link import PoolLink
 from maxrm.gui.schedule.reserve_dialog import ReserveDialog
 from maxrm.gui.schedule.timeline import DraggedRange, ReservationTimeline, ReservationWindow
 
-_MOST_WINDOWS = 200
+_MAX_WINDOWS = 200
 
 
 def _kind(each: Reservation) -> str:
@@ -58,7 +58,7 @@ def _bookings(link: PoolLink, after: float) -> list[ReservationWindow]:
         )
         if each.repeat:
             since = max(each.start_at, after - length_s)
-            starts += Cron.next_runs(each.repeat, zone=each.zone, after=since, count=_MOST_WINDOWS)
+            starts += Cron.next_runs(each.repeat, zone=each.zone, after=since, count=_MAX_WINDOWS)
         found += [ReservationWindow(each, hosts, start, start + length_s) for start in starts]
     return found
 

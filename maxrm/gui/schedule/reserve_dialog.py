@@ -52,9 +52,9 @@ class ReserveDialog(FormDialog):
         self.editors["hosts"].setFocus()
         if slot:
             self._fill(slot)
-        self.kind.currentIndexChanged.connect(self._suit_kind)
+        self.kind.currentIndexChanged.connect(self._update_for_kind)
         self.go.clicked.connect(self._reserve)
-        self._suit_kind()
+        self._update_for_kind()
 
     def _fill(self, slot: DraggedRange) -> None:
         start = max(slot.start, time.time())
@@ -65,7 +65,7 @@ class ReserveDialog(FormDialog):
         self.editors["duration_s"].setText(exact_duration(max((slot.end - start) // 60, 15) * 60))
         self.editors["reason"].setFocus()
 
-    def _suit_kind(self) -> None:
+    def _update_for_kind(self) -> None:
         maintenance = self.kind.currentData() == "maintenance"
         self.fields["users"].setVisible(not maintenance)
         self.fields["repeat"].setVisible(maintenance)

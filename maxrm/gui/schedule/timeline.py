@@ -33,7 +33,7 @@ class ReservationWindow(NamedTuple):
 
 
 class ReservationTimeline(QAbstractScrollArea):
-    dragged = Signal(object)  # a Slot
+    dragged = Signal(object)  # a DraggedRange
     picked = Signal(str)  # a reservation's name
 
     def __init__(self) -> None:

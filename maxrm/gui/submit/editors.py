@@ -109,7 +109,7 @@ class Editors(QWidget):
         self.command.returnPressed.connect(self.entered)
         self.more.toggled.connect(self._options.setVisible)
         for choice in (self.mode, self.when):
-            choice.changed.connect(self._suit_choices)
+            choice.changed.connect(self._update_for_choices)
         self.fill({})
 
     def draft(self) -> Draft:
@@ -128,7 +128,7 @@ class Editors(QWidget):
         self.more.setChecked(any(draft.get(name) for name, *_ in (*_OPTIONS, ("more",))))
         self._options.setVisible(self.more.isChecked())
         self._offer_clusters()
-        self._suit_choices()
+        self._update_for_choices()
 
     def pin(self, host: str) -> None:
         self._hosts.setText(host)
@@ -211,7 +211,7 @@ class Editors(QWidget):
         layout.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.setLayout(layout)
 
-    def _suit_choices(self) -> None:
+    def _update_for_choices(self) -> None:
         batch = self.mode.value() == "batch"
         case = self.when.value() if batch else self.mode.value()
         self.when.setEnabled(batch)

@@ -75,7 +75,7 @@ class SubmitForm(QWidget):
         self.notice.display()
         if draft["mode"] != "batch":
             self._link.call(
-                self, partial(checked, draft), partial(self._attend, draft), self._failed
+                self, partial(checked, draft), partial(self._start_interactive, draft), self._failed
             )
         else:
             self._link.call(self, partial(send, draft), self._sent, self._failed)
@@ -150,7 +150,7 @@ class SubmitForm(QWidget):
     def _refused(self, error: MaxrmError) -> None:
         if self.editors.show_error(field_of_error(error, self.editors.draft()), error):
             self.preview_panel.show_advice(
-                "It cannot run like this", "Mend the field that is marked."
+                "It cannot run like this", "Fix the field that is marked."
             )
         else:
             self.preview_panel.show_advice("It cannot run now", f"{error}.")
@@ -180,7 +180,7 @@ class SubmitForm(QWidget):
             self._link.await_end(id)
             self.submitted.emit(id)
 
-    def _attend(self, draft: Draft, plan: Plan) -> None:
+    def _start_interactive(self, draft: Draft, plan: Plan) -> None:
         self._accepted()
         if draft["mode"] == "terminal":
             self._tell("A terminal is opening.", "good")

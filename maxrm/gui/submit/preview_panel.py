@@ -1,4 +1,4 @@
-"""What would happen if the form were submitted now."""
+"""The panel that shows what would happen if the form were submitted now."""
 
 import re
 import shlex
@@ -40,7 +40,7 @@ class PreviewPanel(QWidget):
         self.copy.setEnabled(bool(command))
 
     def _folded(self, command: list[str]) -> str:
-        """With a shell's line continuations, and no break between a flag and its value."""
+        """Wrap the command as for a shell, but never between a flag and its value."""
         room = self.line.viewport().width() // self.line.fontMetrics().horizontalAdvance("0") - 6
         parts: list[str] = []
         for word in map(shlex.quote, command):

@@ -1,4 +1,4 @@
-"""Drafts on their way to the pool. All of this waits, so it is for worker threads."""
+"""Previews and submits drafts. These calls block, so they are for worker threads."""
 
 from typing import NamedTuple, cast
 

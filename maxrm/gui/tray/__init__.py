@@ -1,1 +1,1 @@
-"""The tray icon for the owner of a workstation."""
+"""The tray icon for a workstation's owner. `icon.py` is the icon, and `panel.py` its window."""

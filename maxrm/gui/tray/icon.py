@@ -13,7 +13,7 @@ from maxrm.gui.kit import icons, wording
 from maxrm.gui.kit.theme import Theme, colours
 from maxrm.gui.tray.panel import OwnerPanel
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 _RETRY_S = 10.0
 
 
@@ -71,8 +71,8 @@ class Tray(QSystemTrayIcon):
             return
         self._shown = (headline, guests)
         self.menu.clear()
-        more = [f"and {len(guests) - _MOST_LISTED} more"] if guests[_MOST_LISTED:] else []
-        for line in (headline or "maxrm", *(guests[:_MOST_LISTED] or ["No guests"]), *more):
+        more = [f"and {len(guests) - _MAX_LISTED} more"] if guests[_MAX_LISTED:] else []
+        for line in (headline or "maxrm", *(guests[:_MAX_LISTED] or ["No guests"]), *more):
             self.menu.addAction(wording.menu_text(line)).setEnabled(False)
         self.menu.addSeparator()
         self.menu.addActions(list(self.panel.verbs.values()))

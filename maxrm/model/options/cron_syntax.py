@@ -1,4 +1,4 @@
-"""Cron expressions in a time zone: their moments, and their meaning in words."""
+"""Reads cron expressions, finds their moments in a time zone, and describes them in words."""
 
 import re
 from collections.abc import Iterator
@@ -116,7 +116,7 @@ def _moments(plain: str, zone: tzinfo, after: float) -> Iterator[float]:
 
 @lru_cache(maxsize=4096)
 def describe(expression: str) -> str:
-    """Such as "At 02:30 on Monday through Friday"."""
+    """The expression in words, such as "At 02:30 on Monday through Friday"."""
     return CronSim(plain_expression(expression), _SOME_DAY).explain()
 
 

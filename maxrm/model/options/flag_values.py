@@ -7,10 +7,10 @@ from typing import Any
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import LINUX_SIGNALS
-from maxrm.model.spec import MOST_TASKS
+from maxrm.model.spec import MAX_TASKS
 from maxrm.model.units import format_duration, format_size, parse_duration, parse_size
 
-MOST_LISTED_HOSTS = 100_000
+MAX_LISTED_HOSTS = 100_000
 
 
 def parse_integer(text: str) -> int:
@@ -49,8 +49,8 @@ def parse_hosts(text: str) -> tuple[str, ...]:
             if "[" in part or "]" in part:
                 raise InvalidInput(f"the brackets of {pattern!r} do not match")
             endings = _numbers(part) if index % 2 else [part]
-            if len(found) + len(names) * len(endings) > MOST_LISTED_HOSTS:
-                raise InvalidInput(f"{text!r} names over {MOST_LISTED_HOSTS} hosts")
+            if len(found) + len(names) * len(endings) > MAX_LISTED_HOSTS:
+                raise InvalidInput(f"{text!r} names over {MAX_LISTED_HOSTS} hosts")
             names = [name + ending for name in names for ending in endings]
         found += names
     return tuple(found)
@@ -63,8 +63,8 @@ def _numbers(ranges: str) -> list[str]:
         if not ends or int(ends[2] or ends[1]) < int(ends[1]):
             raise InvalidInput(f"[{ranges}] is not a range of hosts; write it like [01-03,07]")
         numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1)
-        if len(found) + len(numbers) > MOST_LISTED_HOSTS:
-            raise InvalidInput(f"[{ranges}] names over {MOST_LISTED_HOSTS} hosts")
+        if len(found) + len(numbers) > MAX_LISTED_HOSTS:
+            raise InvalidInput(f"[{ranges}] names over {MAX_LISTED_HOSTS} hosts")
         found += [str(number).zfill(len(ends[1])) for number in numbers]
     return found
 
@@ -108,8 +108,8 @@ def parse_array(text: str) -> dict[str, Any]:
         if last < first or step == 0:
             raise InvalidInput(f"the range {part.strip()!r} must count upwards")
         count += len(range(first, last + 1, step))
-        if count > MOST_TASKS:
-            raise InvalidInput(f"the array is over the limit of {MOST_TASKS} tasks; split it")
+        if count > MAX_TASKS:
+            raise InvalidInput(f"the array is over the limit of {MAX_TASKS} tasks; split it")
         tasks.update(dict.fromkeys(range(first, last + 1, step)))
     fields: dict[str, Any] = {"tasks": tuple(sorted(tasks))}
     if percent:

@@ -1,4 +1,7 @@
-"""The one table of job flags, for command lines, `#MAXRM` lines and the way back from a JobSpec."""
+"""The one table of job flags. It serves command lines, `#MAXRM` lines and the GUI.
+
+It also turns a JobSpec back into a command line.
+"""
 
 import os
 import re
@@ -18,7 +21,7 @@ SHELL = ("/bin/sh", "-c")
 
 
 class ValueType(NamedTuple):
-    """A kind of value. One that is `repeated` adds to what earlier uses of its flag gave."""
+    """How a flag's value is read and shown. A `repeated` one adds to the flag's earlier uses."""
 
     metavar: str
     parse: Callable[[str], Any]

@@ -1,8 +1,8 @@
-"""What a pool file says."""
+"""The settings of a pool, as its pool file gives them."""
 
 from msgspec import Struct
 
-MOST_HOSTS = 10_000
+MAX_HOSTS = 10_000
 EMBEDDED_NAME = "local"  # the pool of this machine alone, which needs no pool file
 NAME_PATTERN = r"\w[\w .+-]{0,63}"  # of a pool
 

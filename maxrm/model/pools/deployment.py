@@ -35,7 +35,7 @@ class PoolAddress(Struct, frozen=True, kw_only=True):
 
 
 class Membership(Struct, frozen=True, kw_only=True):
-    """A user's way into a pool, kept in their config folder."""
+    """The address and key with which a user reaches a pool. It is kept in their config folder."""
 
     address: PoolAddress
     key: KeyPair
@@ -55,7 +55,11 @@ class SchedulerSecrets(Struct, frozen=True, kw_only=True):
 
 
 class JournalOrigin(Struct, frozen=True, kw_only=True):
-    """Where a pool's present journal began. One that replaces a lost journal begins beyond it."""
+    """The job number and epoch at which a pool's present journal began.
+
+    A journal that replaces a lost one begins above all the numbers that the lost one could have
+    used.
+    """
 
     first_number: int = 1  # of its jobs
     epoch: int = 0  # all its masters have a higher one
@@ -73,7 +77,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
     config: PoolConfig  # off scheduler hosts, `hosts` may hold this host alone
     host: str
     account: str  # who ran `up`
-    key: KeyPair  # this host's slave
+    key: KeyPair  # of this host's monitor slave
     os_class: str  # this host's
     os_classes: tuple[str, ...]  # all of the pool's; only ever appended to
     secrets: SchedulerSecrets | None = None

@@ -18,7 +18,7 @@ _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _DAY_WORDS = {"daily": "mon-sun", "weekdays": "mon-fri", "weekends": "sat-sun"}
 _DAY_MINUTES = 24 * 60
 _WEEK_MINUTES = 7 * _DAY_MINUTES
-_MOST_RULES = 50
+_MAX_RULES = 50
 
 
 def parse_hours(text: str) -> list[tuple[int, int]]:
@@ -55,7 +55,7 @@ def _day_range(text: str) -> list[int]:
 
 
 class Lending(Struct, frozen=True, kw_only=True):
-    """None sets no limit."""
+    """An owner's limits on when and how much of a host is lent. None sets no limit."""
 
     keep_hours: tuple[str, ...] = ()  # such as "mon-fri 09:00-18:00"; nothing is lent in them
     cpus: int | None = None
@@ -63,8 +63,8 @@ class Lending(Struct, frozen=True, kw_only=True):
 
     def check(self) -> None:
         """Raises InvalidInput unless the terms make sense."""
-        if len(self.keep_hours) > _MOST_RULES:
-            raise InvalidInput(f"give at most {_MOST_RULES} sets of hours")
+        if len(self.keep_hours) > _MAX_RULES:
+            raise InvalidInput(f"give at most {_MAX_RULES} sets of hours")
         for hours in self.keep_hours:
             parse_hours(hours)
         for limit in (self.cpus, self.memory_mib):
@@ -72,7 +72,7 @@ class Lending(Struct, frozen=True, kw_only=True):
                 raise InvalidInput(f"cannot lend {limit}; to lend nothing, use maxrm owner claim")
 
     def kept_at(self, unix_time: float) -> str | None:
-        """The hours that the moment falls in, by the local clock."""
+        """The entry of `keep_hours` that contains this moment by the local clock, if any does."""
         local = time.localtime(unix_time)
         minute = local.tm_wday * _DAY_MINUTES + local.tm_hour * 60 + local.tm_min
         for hours in self.keep_hours:

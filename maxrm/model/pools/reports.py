@@ -1,4 +1,4 @@
-"""What starting, stopping, joining and examining a pool report."""
+"""The reports of starting, stopping, joining and examining a pool."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Remark(Struct, frozen=True):
-    """One sentence that holds for some hosts, or with none for the pool."""
+    """One sentence about some hosts, or about the whole pool if it names no hosts."""
 
     text: str
     hosts: tuple[str, ...] = ()

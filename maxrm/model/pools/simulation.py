@@ -1,4 +1,4 @@
-"""Workloads to simulate, and what comes of them."""
+"""The workloads that the simulator takes, and its results."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What scripts written for Slurm, PBS or HTCondor expect of the job that they run in."""
+"""The variables and file names that scripts written for Slurm, PBS or HTCondor expect."""
 
 import re
 from typing import Any

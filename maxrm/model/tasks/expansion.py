@@ -37,26 +37,26 @@ class StreamPaths(Struct, frozen=True):
 
 
 def command_of(spec: JobSpec, who: TaskIdentity) -> tuple[str, ...]:
-    return _texts(_own(spec, who).command, spec, who, "command")
+    return _expand(_task_spec(spec, who).command, spec, who, "command")
 
 
 def folder_of(spec: JobSpec, who: TaskIdentity) -> str:
     """The job's folder. Only the tasks of an HTCondor file can each have their own."""
     if spec.dialect != "condor":
         return spec.folder or "/"
-    return _texts([_own(spec, who).folder or "/"], spec, who, "folder")[0]
+    return _expand([_task_spec(spec, who).folder or "/"], spec, who, "folder")[0]
 
 
 def staging_of(spec: JobSpec, who: TaskIdentity) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """What is staged in and what is staged out, relative to `folder_of`."""
-    own = _own(spec, who)
-    return _texts(own.stage_in, spec, who, "stage_in"), _texts(
+    own = _task_spec(spec, who)
+    return _expand(own.stage_in, spec, who, "stage_in"), _expand(
         own.stage_out, spec, who, "stage_out"
     )
 
 
 def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
-    own, folder = _own(spec, who), folder_of(spec, who)
+    own, folder = _task_spec(spec, who), folder_of(spec, who)
 
     def place(path: str | None, suffix: str | None = None) -> str | None:
         if path is None:
@@ -67,7 +67,7 @@ def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
             path = dialects.slurm_path(path, spec, who.number, who.task, who.user)
         elif spec.dialect == "pbs":
             path = dialects.pbs_path(path, spec, who.number, who.task, who.user)
-        return posixpath.join(folder, *_texts([path], spec, who, "output"))
+        return posixpath.join(folder, *_expand([path], spec, who, "output"))
 
     if spec.dialect == "slurm":
         output = own.output or ("slurm-%j.out" if who.task is None else "slurm-%A_%a.out")
@@ -114,8 +114,8 @@ def given_variables(spec: JobSpec, who: TaskIdentity) -> dict[str, str]:
     """The variables that the submitter set for this task."""
     if spec.dialect != "condor":
         return spec.env
-    given = _own(spec, who).env
-    return dict(zip(given, _texts(list(given.values()), spec, who, "env"), strict=True))
+    given = _task_spec(spec, who).env
+    return dict(zip(given, _expand(list(given.values()), spec, who, "env"), strict=True))
 
 
 def variables_of(spec: JobSpec, who: TaskIdentity, host: str, restarts: int = 0) -> dict[str, str]:
@@ -171,7 +171,7 @@ def check_largest_task(spec: JobSpec, tasks: Sequence[int], lines: Sequence[str]
     check_task(spec, TaskIdentity(_LARGE_NUMBER, task, line, "u" * 32))
 
 
-def _texts(texts: Sequence[str], spec: JobSpec, who: TaskIdentity, field: str) -> tuple[str, ...]:
+def _expand(texts: Sequence[str], spec: JobSpec, who: TaskIdentity, field: str) -> tuple[str, ...]:
     """The texts with their placeholders filled in. The size is worked out first."""
     if not texts:
         return ()
@@ -191,7 +191,7 @@ def _texts(texts: Sequence[str], spec: JobSpec, who: TaskIdentity, field: str) -
     return tuple(texts)
 
 
-def _own(spec: JobSpec, who: TaskIdentity) -> JobSpec:
+def _task_spec(spec: JobSpec, who: TaskIdentity) -> JobSpec:
     """The spec with this task's own fields, which an HTCondor array keeps as JSON in its lines."""
     if spec.dialect != "condor" or not who.line:
         return spec

@@ -1,4 +1,4 @@
-"""Which variables describe the job that a process runs in, and so must not reach another job."""
+"""Removes the variables that describe an enclosing job, so that they do not reach another job."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _OF_A_JOB = re.compile(
 
 
 def without_enclosing_job(environment: Mapping[str, str]) -> Mapping[str, str]:
-    """The environment less what a job of maxrm, Slurm or PBS was given for itself alone."""
+    """The environment without the variables that maxrm, Slurm or PBS set for one job alone."""
     if not any(name in environment for name in ("MAXRM_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID")):
         return environment
     defaults = environment.get(DEFAULTS, "").split()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from maxrm.model.errors import InvalidInput
 
 MOST_CHARACTERS = 4 * 2**20  # of one task's command, paths and variables together
-MOST_PLACEHOLDERS = 4_096  # in one path pattern; no path that Linux takes is longer than this
+MAX_PLACEHOLDERS = 4_096  # in one path pattern; no path that Linux takes is longer than this
 
 
 class TooLarge(InvalidInput):
@@ -31,8 +31,8 @@ def substitute(pattern: str, value_of: Callable[[re.Match[str]], str], path: str
         value = value_of(match)
         size, count = size + len(value) - len(match[0]), count + 1
         check_size(size, "output")
-        if count > MOST_PLACEHOLDERS:
-            raise TooLarge(f"a path has over {MOST_PLACEHOLDERS} placeholders", "output")
+        if count > MAX_PLACEHOLDERS:
+            raise TooLarge(f"a path has over {MAX_PLACEHOLDERS} placeholders", "output")
         return value
 
     return re.sub(pattern, counted, path)

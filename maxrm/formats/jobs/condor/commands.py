@@ -25,7 +25,7 @@ SYNONYMS = {
     "allowed_job_duration": "allowed_execute_duration",
     "+successcheckpointexitcode": "checkpoint_exit_code",
 }  # fmt: skip
-_CANNOT = {
+_UNSUPPORTED = {
     "docker_image": "containers", "container_image": "containers",
     "+singularityimage": "containers", "transfer_output_remaps": "renaming of results",
     "output_destination": "other destinations for results", "grid_resource": "grids",
@@ -33,13 +33,13 @@ _CANNOT = {
     "retry_until": "conditions on retries", "cron_minute": "repeats; use 'maxrm cron'",
     "cron_hour": "repeats; use 'maxrm cron'", "remote_initialdir": "remote folders",
 }  # fmt: skip
-# Commands that are passed over in silence only with a value that asks for nothing.
-_ONLY_AS = {
+# These commands are accepted only with a value that asks for nothing.
+_SUPPORTED_VALUES = {
     "success_exit_code": ("0",), "machine_count": ("1",), "on_exit_remove": ("true",),
     "noop_job": ("false",), "preserve_relative_paths": ("false",),
     "universe": ("vanilla", "standard", "local", "scheduler"),
 }  # fmt: skip
-_ALREADY_SO = (
+_ALREADY_THE_DEFAULT = (
     "getenv", "when_to_transfer_output", "transfer_executable", "stream_output", "stream_error",
     "stream_input", "copy_to_spool",
 )  # fmt: skip
@@ -112,37 +112,38 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "transfer_input_files": lambda text: {"stage_in": values.parse_files(text)},
     "transfer_output_files": lambda text: {"stage_out": values.parse_files(text)},
 }
-READ = frozenset({*_FIELDS, *_CANNOT, *_ONLY_AS, "priority", "requirements"})
-KNOWN = READ | {*_ALREADY_SO, *_WHY_IGNORED, *_IGNORED, "kill_sig"}
+READ = frozenset({*_FIELDS, *_UNSUPPORTED, *_SUPPORTED_VALUES, "priority", "requirements"})
+KNOWN = READ | {*_ALREADY_THE_DEFAULT, *_WHY_IGNORED, *_IGNORED, "kill_sig"}
 
 
-def read_command(reading: ParsedFile, name: str, text: str) -> None:
-    """Add to the reading's fields what a command of READ says, with its macros filled in."""
+def read_command(parsed: ParsedFile, name: str, text: str) -> None:
+    """Add the fields of one command in READ. Its macros must have been filled in."""
     if name in _FIELDS:
-        reading.set(**_FIELDS[name](text))
+        parsed.set(**_FIELDS[name](text))
     elif name == "priority":
-        reading.set_priority(int(evaluate(text)))
+        parsed.set_priority(int(evaluate(text)))
     elif name == "requirements":
-        fields, passed_over = values.parse_requirements(text)
-        reading.set(**fields)
-        for clause in passed_over:
-            reading.ignore(f"the requirement {clause}", "a pool's hosts have no such attribute")
-    elif name in _CANNOT:
-        raise InvalidInput(f"maxrm cannot honour {name}, for a pool has no {_CANNOT[name]}")
-    elif text.lower() not in _ONLY_AS[name]:
+        fields, ignored = values.parse_requirements(text)
+        parsed.set(**fields)
+        for clause in ignored:
+            parsed.ignore(f"the requirement {clause}", "a pool's hosts have no such attribute")
+    elif name in _UNSUPPORTED:
+        raise InvalidInput(f"maxrm cannot honour {name}, for a pool has no {_UNSUPPORTED[name]}")
+    elif text.lower() not in _SUPPORTED_VALUES[name]:
         raise InvalidInput(
-            f"maxrm cannot honour {name} = {text}; it can honour {' or '.join(_ONLY_AS[name])}"
+            f"maxrm cannot honour {name} = {text}; "
+            f"it can honour {' or '.join(_SUPPORTED_VALUES[name])}"
         )
 
 
-def ignore_command(reading: ParsedFile, name: str, text: str) -> None:
+def ignore_command(parsed: ParsedFile, name: str, text: str) -> None:
     """Warn of a command that is not read, unless maxrm does what it asks anyway."""
-    if name in _ALREADY_SO or (name, text.lower()) == ("notification", "never"):
+    if name in _ALREADY_THE_DEFAULT or (name, text.lower()) == ("notification", "never"):
         return
     if name in _WHY_IGNORED:
-        reading.ignore(name, _WHY_IGNORED[name])
+        parsed.ignore(name, _WHY_IGNORED[name])
     else:
-        reading.ignore(name)
+        parsed.ignore(name)
 
 
 def job_fields(fields: Fields, folder: str) -> Fields:

@@ -11,9 +11,9 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.tasks.dialects import CONDOR_CLUSTER
 
 _START = re.compile(r"\$(\$|[A-Za-z_]*)\(")
-_MOST_DEPTH = 40
-_MOST_STEPS = 20_000
-_MOST_CHARACTERS = 1 << 20
+_MAX_DEPTH = 40
+_MAX_STEPS = 20_000
+_MAX_CHARACTERS = 1 << 20
 _NOT_FILLED = {"dollar": "$", "cluster": CONDOR_CLUSTER, "clusterid": CONDOR_CLUSTER}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -31,7 +31,7 @@ class Macros:
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.values: dict[str, str] = {}
-        self.automatic: dict[str, str] = {}  # of the job at hand: its process, its item
+        self.automatic: dict[str, str] = {}  # the current job's process number and item
         self.used: set[str] = set()
         self._warn = warn
         self._steps = 0
@@ -51,7 +51,7 @@ class Macros:
         if "$" not in text:
             return text
         self._steps = self._steps + 1 if depth else 0
-        if depth > _MOST_DEPTH or self._steps > _MOST_STEPS:
+        if depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
             raise InvalidInput("the macros refer to each other without end")
         done, position = "", 0
         while (start := _START.search(text, position)) and (end := _closing(text, start.end())):
@@ -132,7 +132,7 @@ def _closing(text: str, start: int) -> int | None:
 
 
 def _check_length(text: str) -> None:
-    if len(text) > _MOST_CHARACTERS:
+    if len(text) > _MAX_CHARACTERS:
         raise InvalidInput("the value grows beyond 1 MiB as its macros are filled in")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from maxrm.formats.jobs.condor.macros import evaluate
 from maxrm.formats.jobs.text import read_text
 from maxrm.model.errors import InvalidInput
-from maxrm.model.spec import MOST_TASKS
+from maxrm.model.spec import MAX_TASKS
 
 _KEYWORD = re.compile(r"(?:^|(?<=\s))(in|from|matching)(?=[\s(\[]|$)", re.IGNORECASE)
 _NAMES = re.compile(r"(?:(?<![\w.])[A-Za-z_][\w.]*[\s,]*)*$")
@@ -30,8 +30,8 @@ def read_queue(
     count = int(evaluate(count_text.strip() or "1"))
     if count < 0:
         raise InvalidInput(f"cannot queue {count} jobs")
-    if queued + count * len(items) > MOST_TASKS:
-        raise InvalidInput(f"this makes more jobs than the limit of {MOST_TASKS}; split the file")
+    if queued + count * len(items) > MAX_TASKS:
+        raise InvalidInput(f"this makes more jobs than the limit of {MAX_TASKS}; split the file")
     jobs = []
     for row, item in items:
         values = _columns(item, names) if keyword else {}

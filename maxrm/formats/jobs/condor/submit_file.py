@@ -16,7 +16,7 @@ from maxrm.formats.jobs.scripts import path_to_run_from, read_own_directives
 from maxrm.formats.jobs.text import decode, encode, read_start
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields, merge
-from maxrm.model.spec import MOST_SCRIPT_BYTES, JobSpec
+from maxrm.model.spec import MAX_SCRIPT_BYTES, JobSpec
 from maxrm.model.tasks.dialects import CONDOR_TASK_FIELDS
 
 _ASSIGNMENT = re.compile(r"(\+?[\w.]+)\s*(@?)=\s*(.*)", re.DOTALL)
@@ -43,15 +43,15 @@ def is_submit_file(name: str, text: str) -> bool:
 
 
 def read_submit_file(
-    reading: ParsedFile, text: str, arguments: tuple[str, ...], flags: Fields, folder: str
+    parsed: ParsedFile, text: str, arguments: tuple[str, ...], flags: Fields, folder: str
 ) -> list[JobSpec]:
     """The file's jobs. `arguments` define macros, as `NAME=value`."""
     lines = text.split("\n")
-    own = read_own_directives(reading, [d for d in find_directives(lines) if d.mark == "MAXRM"])
+    own = read_own_directives(parsed, [d for d in find_directives(lines) if d.mark == "MAXRM"])
     merge(own, flags)
     if "tasks" in own or "lines" in own:
-        raise InvalidInput(f"the queue statements of {reading.name} make its tasks; edit those")
-    file = _SubmitFile(reading, folder)
+        raise InvalidInput(f"the queue statements of {parsed.name} make its tasks; edit those")
+    file = _SubmitFile(parsed, folder)
     for argument in arguments:
         name, equals, value = argument.partition("=")
         if not equals:
@@ -65,21 +65,21 @@ def read_submit_file(
         shared = sorted(item for item in fields.items() if item[0] not in CONDOR_TASK_FIELDS)
         groups.setdefault(repr((fields["command"][0], shared)), {})[process] = fields
     if len(groups) > 1 and file.macros.used & {"cluster", "clusterid"}:
-        reading.warn(f"the programs or resources differ, so $(Cluster) has {len(groups)} values")
+        parsed.warn(f"the programs or resources differ, so $(Cluster) has {len(groups)} values")
     return [_spec(group, len(file.jobs) > 1, folder) for group in groups.values()]
 
 
 class _SubmitFile:
-    def __init__(self, reading: ParsedFile, folder: str) -> None:
-        self.reading = reading
-        self.macros = Macros(reading.warn)
+    def __init__(self, parsed: ParsedFile, folder: str) -> None:
+        self.parsed = parsed
+        self.macros = Macros(parsed.warn)
         self.jobs: list[Fields] = []
         self._folder = folder
         self._lines: dict[str, int] = {}  # where each name was last defined
         self._branches: list[tuple[bool, bool]] = []  # of each open if: taken now, ever taken
-        self._meanings: dict[str, tuple[str, Fields]] = {}  # of each command's last value
+        self._parsed_commands: dict[str, tuple[str, Fields]] = {}  # of each command's last value
         self._queue_line = 0
-        self.macros.values["submit_file"] = reading.name
+        self.macros.values["submit_file"] = parsed.name
 
     def read(self, lines: Iterator[tuple[int, str]]) -> None:
         for number, line in lines:
@@ -89,7 +89,7 @@ class _SubmitFile:
             while line.endswith("\\"):
                 following = next((text for _, text in lines if text.lstrip()[:1] != "#"), "")
                 line = line[:-1] + following.strip()
-            with self.reading.at(number):
+            with self.parsed.at(number):
                 self._statement(line.strip(), lines)
         self._finish()
 
@@ -97,7 +97,7 @@ class _SubmitFile:
         name = re.sub(r"^my\.", "+", name.lower())
         self.macros.define(name, value)
         self._lines.pop(name, None)
-        self._lines[name] = self.reading.line
+        self._lines[name] = self.parsed.line
 
     def _statement(self, line: str, lines: Iterator[tuple[int, str]]) -> None:
         if "\0" in line:
@@ -135,11 +135,11 @@ class _SubmitFile:
         return (parse_bool(text) if text.isalpha() else bool(evaluate(text or "0"))) != negated
 
     def _queue(self, statement: str, lines: Iterator[tuple[int, str]]) -> None:
-        self._queue_line = self.reading.line
+        self._queue_line = self.parsed.line
         self.macros.automatic = {}
         jobs = read_queue(self.macros.expand(statement), lines, len(self.jobs))
         if not jobs:
-            self.reading.warn("this queue statement makes no job")
+            self.parsed.warn("this queue statement makes no job")
             return
         # An item may be a command itself, as in `queue input matching *.dat`.
         places = self._lines | dict.fromkeys(jobs[0], self._queue_line)
@@ -152,43 +152,43 @@ class _SubmitFile:
             self.macros.automatic = {"process": process, "procid": process, **variables}
             fields: Fields = {}
             for command, name, line in to_read:
-                self.reading.line = line
+                self.parsed.line = line
                 text = variables[name] if name in variables else self.macros.values[name]
-                fields |= self._meaning(command, self.macros.expand(text).strip())
-            self.reading.line = self._queue_line
+                fields |= self._fields_of(command, self.macros.expand(text).strip())
+            self.parsed.line = self._queue_line
             self.jobs.append(commands.job_fields(fields, self._folder))
 
-    def _meaning(self, command: str, text: str) -> Fields:
-        if self._meanings.get(command, (None,))[0] != text:
-            self.reading.fields = {}
+    def _fields_of(self, command: str, text: str) -> Fields:
+        if self._parsed_commands.get(command, (None,))[0] != text:
+            self.parsed.fields = {}
             if text:
-                commands.read_command(self.reading, command, text)
-            self._meanings[command] = (text, self.reading.fields)
-        return self._meanings[command][1]
+                commands.read_command(self.parsed, command, text)
+            self._parsed_commands[command] = (text, self.parsed.fields)
+        return self._parsed_commands[command][1]
 
     def _finish(self) -> None:
-        reading = self.reading
+        parsed = self.parsed
         if self._branches:
-            raise InvalidInput(f"{reading.name} has an if with no endif")
+            raise InvalidInput(f"{parsed.name} has an if with no endif")
         if not self._queue_line:
-            raise InvalidInput(f"{reading.name} has no queue statement; end it with a line 'queue'")
+            raise InvalidInput(f"{parsed.name} has no queue statement; end it with a line 'queue'")
         if not self.jobs:
-            with reading.at(self._queue_line):
+            with parsed.at(self._queue_line):
                 raise InvalidInput("this queues no job; is its list empty, or does nothing match?")
         mentioned = " ".join(self.macros.values.values()).lower()
         for name, line in self._lines.items():
-            reading.line = line
+            parsed.line = line
             command = commands.SYNONYMS.get(name, name)
             if line > self._queue_line:
-                reading.ignore(name, "it comes after the last queue statement")
+                parsed.ignore(name, "it comes after the last queue statement")
             elif command in commands.READ:
                 continue
             elif command in commands.KNOWN or name.startswith("+"):
-                commands.ignore_command(reading, command, self.macros.values[name])
+                commands.ignore_command(parsed, command, self.macros.values[name])
             elif name not in self.macros.used and f"({name}" not in mentioned:
                 hint = suggestion(name, commands.KNOWN)
-                reading.ignore(name, f"it is no command of maxrm's, and no line uses it{hint}")
-        reading.line = self._queue_line
+                parsed.ignore(name, f"it is no command of maxrm's, and no line uses it{hint}")
+        parsed.line = self._queue_line
 
 
 def _spec(group: dict[int, Fields], as_array: bool, folder: str) -> JobSpec:
@@ -228,8 +228,8 @@ def _copy_of(program: str, staged: bool) -> bytes | None:
     """The executable, if it is a script that must travel with the job or cannot run as it is."""
     if not os.path.isfile(program) or not os.access(program, os.R_OK):
         return None
-    data = read_start(program, MOST_SCRIPT_BYTES)
-    if len(data) > MOST_SCRIPT_BYTES or b"\0" in data:
+    data = read_start(program, MAX_SCRIPT_BYTES)
+    if len(data) > MAX_SCRIPT_BYTES or b"\0" in data:
         return None
     script = encode(decode(data, program))
     runs_as_it_is = script == data and os.access(program, os.X_OK)

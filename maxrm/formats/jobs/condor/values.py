@@ -76,7 +76,7 @@ def parse_files(text: str) -> tuple[str, ...]:
 def parse_requirements(text: str) -> tuple[Fields, list[str]]:
     """The fields of simple tests joined by &&, and the tests on things that a pool lacks."""
     fields: Fields = {}
-    passed_over = []
+    ignored = []
     for clause in _split(text, "&&"):
         test = _CLAUSE.fullmatch(clause)
         if not test:
@@ -86,10 +86,10 @@ def parse_requirements(text: str) -> tuple[Fields, list[str]]:
             )
         found = _requirement(test[1].lower(), (test[2] or "").lower(), (test[3] or "").strip('"'))
         if found is None:
-            passed_over.append(clause)
+            ignored.append(clause)
         else:
             merge(fields, found)
-    return fields, passed_over
+    return fields, ignored
 
 
 def _requirement(name: str, relation: str, value: str) -> Fields | None:
