@@ -21,8 +21,6 @@ class Pool(Commands):
         self.default_host = next(iter(self.hosts))
         self.write_file()
 
-    front = property(fset=lambda self, name: setattr(self, "default_host", name))
-
     def write_file(self):
         def element(name, attributes):
             pairs = [f"{key}={quoteattr(str(value))}" for key, value in attributes.items()]
