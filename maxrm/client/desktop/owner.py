@@ -8,13 +8,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from maxrm.client.desktop import entries
 from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
 from maxrm.model.platforms import require_linux
 from maxrm.model.pools.lending import Lending, OwnerStatus
-from maxrm.wire.messages import owner
+
+if TYPE_CHECKING:
+    from maxrm.wire.messages.owner import OwnerRequest
 
 
 def require_lending_support() -> None:
@@ -23,27 +25,40 @@ def require_lending_support() -> None:
 
 def status() -> list[OwnerStatus]:
     """Raises Unavailable if no pool runs on this machine."""
-    return _ask_all(owner.GetStatus())
+    require_lending_support()
+    from maxrm.wire.messages.owner import GetStatus
+
+    return _ask_all(GetStatus())
 
 
 def claim(for_s: float | None = None) -> list[OwnerStatus]:
     """Make the guests leave, and take no more until `release`, or for `for_s` seconds."""
-    return _ask_all(owner.Claim(for_s))
+    require_lending_support()
+    from maxrm.wire.messages.owner import Claim
+
+    return _ask_all(Claim(for_s))
 
 
 def release() -> list[OwnerStatus]:
-    return _ask_all(owner.Release())
+    require_lending_support()
+    from maxrm.wire.messages.owner import Release
+
+    return _ask_all(Release())
 
 
 def lend(lending: Lending) -> list[OwnerStatus]:
     """Replace the hours that the owner keeps, and the limits on what is lent."""
     lending.check()
-    return _ask_all(owner.SetLending(lending))
-
-
-def _ask_all(request: owner.OwnerRequest) -> list[OwnerStatus]:
-    """A failure in one pool is raised only after the others have had the request."""
     require_lending_support()
+    from maxrm.wire.messages.owner import SetLending
+
+    return _ask_all(SetLending(lending))
+
+
+def _ask_all(request: "OwnerRequest") -> list[OwnerStatus]:
+    """A failure in one pool is raised only after the others have had the request."""
+    from maxrm.wire.messages import owner
+
     answers, errors, dedicated = [], [], []
     for link in filter(None, map(owner.dial, owner.listening())):
         with link:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from maxrm.model.errors import InvalidInput
 
-MOST_CHARACTERS = 4 * 2**20  # of one task's command, paths and variables together
+MAX_CHARACTERS = 4 * 2**20  # of one task's command, paths and variables together
 MAX_PLACEHOLDERS = 4_096  # in one path pattern; no path that Linux takes is longer than this
 
 
@@ -14,10 +14,10 @@ class TooLarge(InvalidInput):
 
 
 def check_size(characters: int, field: str) -> None:
-    if characters > MOST_CHARACTERS:
+    if characters > MAX_CHARACTERS:
         raise TooLarge(
             "with its placeholders filled in, a task's command, paths and variables would be over "
-            f"the limit of {MOST_CHARACTERS} characters; pass long text in a file",
+            f"the limit of {MAX_CHARACTERS} characters; pass long text in a file",
             field,
         )
 

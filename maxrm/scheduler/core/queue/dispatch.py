@@ -4,7 +4,7 @@ from numpy import count_nonzero
 
 from maxrm.model.jobs import Placement
 from maxrm.model.tasks.expansion import check_task
-from maxrm.model.tasks.substitution import MOST_CHARACTERS, TooLarge
+from maxrm.model.tasks.substitution import MAX_CHARACTERS, TooLarge
 from maxrm.scheduler.core.accounting.limits import limit_reached
 from maxrm.scheduler.core.events import Settled, Ticked
 from maxrm.scheduler.core.execution import preemption, runs
@@ -20,7 +20,7 @@ from maxrm.scheduler.core.state.jobs import Job, Submission
 from maxrm.scheduler.core.state.leader import LeaderState
 
 MOST_STARTS = 100  # in one pass, so that requests are served in between
-_MOST_STARTED_CHARACTERS = 2 * MOST_CHARACTERS  # in one pass, for the same reason
+_MOST_STARTED_CHARACTERS = 2 * MAX_CHARACTERS  # in one pass, for the same reason
 _FULL = {"held_for_others", *(constraint.__name__ for constraint in constraints.ROOM)}
 
 
@@ -45,7 +45,7 @@ def _characters(submission: Submission, job: Job) -> int:
     try:
         return check_task(submission.spec, submission.identity(job))
     except TooLarge:
-        return MOST_CHARACTERS
+        return MAX_CHARACTERS
 
 
 class SchedulingPass:
