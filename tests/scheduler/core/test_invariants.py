@@ -4,7 +4,7 @@ from contextlib import suppress
 from random import Random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -235,6 +235,7 @@ def play(random, steps=150):
 
 @settings(max_examples=150)
 @given(st.integers(min_value=0))
+@example(20008)  # a host's old images are overlooked while their job starts there again
 def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(seed):
     play(Random(seed))
 

@@ -148,13 +148,15 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     for run in expected:
         if run.key in link.runs:
             _reconcile(core, run, present.get(run.key))
-    unwanted = tuple(id for job, id in roster.images if not _wanted(core, link, job, id))
-    if unwanted:
+    unlisted = [(job, id) for job, id in roster.images if not _is_listed(core, link, job, id)]
+    # An attempt that runs here may have made an image that it is yet to report.
+    here = {job for job, _ in link.runs}
+    if unwanted := tuple(id for job, id in unlisted if job not in here):
         send(core, link, DropImages(unwanted))
     arriving = any(_is_target(core, run) for run in link.runs.values()) or any(
         target == link.host for _, target in core.migration.copies
     )
-    suspected = bool(stale or unwanted or arriving or link.may_hold_orphans or link.stopping)
+    suspected = bool(stale or unlisted or arriving or link.may_hold_orphans or link.stopping)
     link.may_hold_orphans = False
     if suspected != ((link.user, link.host) in core.state.ledger.strays):
         core.record(StraysNoted(link.user, link.host, suspected))
@@ -198,17 +200,12 @@ def _reconcile(core: LeaderState, run: Run, live: AttemptChanged | None) -> None
         endings.withdraw(core, run, "lost", "the host has no record of it; it may have rebooted")
 
 
-def _wanted(core: LeaderState, link: Link, job_id: str, image: str) -> bool:
+def _is_listed(core: LeaderState, link: Link, job_id: str, image: str) -> bool:
+    """Whether the scheduler expects this host to hold the image."""
     if may_be_restored(core, job_id):
         return True
     job = core.state.find(job_id)
     if job is None or core.state.user_of(job) != link.user:
         return False
     kept = images.find_image(job, image)
-    # An attempt that runs here may have made an image that it is yet to report.
-    runs_here = any(id == job_id for id, _ in link.runs)
-    return (
-        runs_here
-        or (image, link.host) in core.migration.copies
-        or bool(kept and link.host in kept.hosts)
-    )
+    return (image, link.host) in core.migration.copies or bool(kept and link.host in kept.hosts)
