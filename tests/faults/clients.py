@@ -83,6 +83,7 @@ def watch():
 
 
 def main(seed, most_ticks):
+    os.environ["TRUE_CLOCK"] = "1"  # the jobs inherit it; see tests/rig/clock.c
     threading.excepthook = lambda crash: (sys.excepthook(*crash[:3]), os._exit(1))
     threading.Thread(target=watch, daemon=True).start()
     clients = dict.fromkeys("ab", submit_unmovable) | dict.fromkeys("mn", save_and_move)

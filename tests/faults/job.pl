@@ -1,6 +1,6 @@
 # The fault test's job: perl job.pl MARKS TICKS.
 # It counts to TICKS on stdout, and appends a line to MARKS at each step. The line names the
-# execution, which is another after each start and after each restore, and gives the true time.
+# execution, which is another after each start and after each restore, and gives the time.
 use strict;
 use warnings;
 
@@ -20,8 +20,7 @@ sub mark {
     my @place = ((readlink "/proc/self/ns/pid") =~ /\d+/g, (split " ", first_line "/proc/1/stat")[21]);
     my $execution = join "-", first_line("/etc/hostname"), $start, @place;
     open my $file, ">>", $marks or die $!;
-    utime undef, undef, $file;    # the kernel's clock is the same on all hosts, and never stepped
-    print $file "$kind $ENV{MAXRM_JOB_ID} $execution $count ", (stat $file)[9], "\n";
+    print $file "$kind $ENV{MAXRM_JOB_ID} $execution $count ", time, "\n";
     close $file or die $!;
 }
 

@@ -1,9 +1,12 @@
 /* Preloaded on a test host to give it a wall clock of its own, which no namespace can.
- * The offset in seconds is the 64-bit number in /var/tmp/.clock, and may change at any time. */
+ * The offset in seconds is the 64-bit number in /var/tmp/.clock, and may change at any time.
+ * A process with the variable TRUE_CLOCK is left alone. A movable job needs that, because its
+ * images would be refused once the mapped file had changed. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <time.h>
@@ -13,7 +16,7 @@ static const volatile int64_t *offset_s;
 static int (*true_clock)(clockid_t, struct timespec *);
 
 __attribute__((constructor)) static void map_offset(void) {
-    int file = open("/var/tmp/.clock", O_RDONLY);
+    int file = getenv("TRUE_CLOCK") ? -1 : open("/var/tmp/.clock", O_RDONLY);
     if (file < 0)
         return;
     void *mapped = mmap(NULL, sizeof *offset_s, PROT_READ, MAP_SHARED, file, 0);
