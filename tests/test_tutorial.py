@@ -19,8 +19,9 @@ from tests.test_manual import CHECKOUT, blocks, prose
 TUTORIAL, TROUBLESHOOTING = "docs/tutorial.md", "docs/troubleshooting.md"
 # A reader repeats these until the pool has got as far as the page shows.
 ONLY_LOOKS = re.compile(r"maxrm (jobs|logs|show|hosts)\b")
-# A number that begins a line is an id, and one within a word is part of a name.
-FIGURE = re.compile(r"(?<=[ :-])\d+(\.\d+)?([smMG]\b)?")
+# A number within a word is part of a name, and one that begins a line is a job's id or an attempt's
+# number. The latter may vary, because a move that is given up uses a number.
+FIGURE = re.compile(r"(?<=[ :-])(\d+m)?\d+(\.\d+)?([smMG]\b)?|^\d+(?= ws\d+ \d{4}-)")
 # Test hosts share their processors, so load must neither count as an owner nor choose the host.
 SAME_EVERY_TIME = {
     "</pool>": '<owner cpu="off"/><placement cpu="0" predicted-load="0" latency="0"/></pool>',
@@ -61,7 +62,7 @@ def replay(place, command, shown, **options):
     ("printed", "expected"),
     [
         ("1  ws01  12.5s  1.2G\nmore\nlast\n", True),
-        ("1 ws01 3s 4M\nlast\n", True),
+        ("1 ws01 1m3s 4M\nlast\n", True),
         ("2 ws01 3s 4M\nlast\n", False),
         ("1 ws02 3s 4M\nlast\n", False),
         ("1 ws01 3s 4M\nlast\nmore\n", False),
