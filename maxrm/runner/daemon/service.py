@@ -55,6 +55,7 @@ class Runner:
         self._roster_every_s = _LONGEST_ROSTER_S
         self._roster_timer = self._loop.call_later(_LONGEST_ROSTER_S, self._send_roster)
         self._epoch = self._load_epoch()
+        self._renewal = (0, 0)
         self._images = ImageStore(layout.images)
         self._slave = RunnerRegistration(self._loop, pool_id)
         self._hub = ChannelHub(self._loop, self._send, layout.state, layout.attempt_folder)
@@ -163,6 +164,7 @@ class Runner:
             self._awaited.discard((order.job, order.attempt))
             self._attempts.forget((order.job, order.attempt))
         elif isinstance(order, orders.Renew):
+            self._renewal = order.serial
             self._attempts.renew(order)
             self._set_roster_period(order.lease_s)
         elif isinstance(order, orders.DropImages):
@@ -191,7 +193,9 @@ class Runner:
         if self._link:
             live, ended = self._attempts.live.values(), self._attempts.ended.values()
             images = tuple(self._images.list())
-            self._send(orders.Roster(boot_clock(), tuple(live), tuple(ended), images))
+            self._send(
+                orders.Roster(boot_clock(), tuple(live), tuple(ended), images, self._renewal)
+            )
 
     def _check_idle(self) -> None:
         now = time.monotonic()

@@ -151,6 +151,7 @@ class Renew(_AttemptMessage, frozen=True):
     attempts: tuple[tuple[str, int, bool], ...]  # job, attempt, paused
     closed: tuple[tuple[float, float], ...] = ()  # Unix times between which no job may be here
     time_limits_s: tuple[float | None, ...] = ()  # one for each attempt, since they can be edited
+    serial: tuple[int, int] = (0, 0)  # the leader's epoch, and how many renewals it has sent
 
 
 class AttemptStarted(_AttemptMessage, frozen=True):
@@ -219,6 +220,9 @@ class Roster(_AttemptMessage, frozen=True):
     live: tuple[AttemptChanged, ...] = ()
     ended: tuple[AttemptEnded, ...] = ()
     images: tuple[tuple[str, str], ...] = ()  # job, image id
+    # The serial of the last Renew that the runner obeyed, which shows how old this Roster is.
+    # Runners of release 0.1.0 and the adapters of clusters do not tell.
+    renewal: tuple[int, int] | None = None
 
 
 Order = (

@@ -62,6 +62,7 @@ class Runner:
     inbox: deque = field(default_factory=deque)
     outbox: deque = field(default_factory=deque)
     roster_at: float = 0.0
+    renewal: tuple = (0, 0)
 
     def report(self, report):
         if self.open:
@@ -75,7 +76,7 @@ class Runner:
         self.roster_at = self.world.now
         live = tuple(map(self.status, self.live.values()))
         held = tuple((image.job, id) for id, image in self.images.items())
-        self.report(o.Roster(self.world.now, live, tuple(self.ended.values()), held))
+        self.report(o.Roster(self.world.now, live, tuple(self.ended.values()), held, self.renewal))
 
     def end(self, key, outcome, **more):
         p = self.live.pop(key, None)
@@ -126,6 +127,7 @@ class Runner:
                 self.images = {id: i for id, i in self.images.items() if id not in order.ids}
                 self.corrupt -= set(order.ids)
             case o.Renew():
+                self.renewal = order.serial
                 for job, number, paused in order.attempts:
                     if p := self.live.get((job, number)):
                         p.leased_until, p.paused = order.clock + order.lease_s, paused

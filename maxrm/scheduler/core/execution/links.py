@@ -45,9 +45,14 @@ def mark_possible_orphans(core: LeaderState, link: Link) -> None:
 
     Every leader reconnects to it until they are gone.
     """
-    link.may_hold_orphans = True
+    link.orphans_since = last_renewal(core)
     if (link.user, link.host) not in core.state.ledger.strays:
         core.record(StraysNoted(link.user, link.host, True))
+
+
+def last_renewal(core: LeaderState) -> tuple[int, int]:
+    """The serial of the newest Renew. Serials rise across links and leaders."""
+    return core.state.ledger.epoch, core.runners.renewals
 
 
 def extend_lease(core: LeaderState, link: Link, lease_s: float) -> None:

@@ -2,7 +2,13 @@
 
 from maxrm.model.failures import AGAINST_THE_COPY
 from maxrm.scheduler.core.execution import host_health, images, runs
-from maxrm.scheduler.core.execution.links import closed_times, extend_lease, link_to, send
+from maxrm.scheduler.core.execution.links import (
+    closed_times,
+    extend_lease,
+    last_renewal,
+    link_to,
+    send,
+)
 from maxrm.scheduler.core.migration import mobility_reports, moves
 from maxrm.scheduler.core.reconciliation import absent_images, endings
 from maxrm.scheduler.core.reconciliation.lost_journal import may_be_restored
@@ -156,8 +162,9 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     arriving = any(_is_target(core, run) for run in link.runs.values()) or any(
         target == link.host for _, target in core.migration.copies
     )
-    suspected = bool(stale or unlisted or arriving or link.may_hold_orphans or link.stopping)
-    link.may_hold_orphans = False
+    suspected = bool(
+        _may_be_too_old(link, roster) or stale or unlisted or arriving or link.stopping
+    )
     if suspected != ((link.user, link.host) in core.state.ledger.strays):
         core.record(StraysNoted(link.user, link.host, suspected))
     lease_s = core.config.lease_s
@@ -165,7 +172,22 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     sent = [run for run in link.runs.values() if run.sent]
     leases = tuple((*run.key, moves.is_paused(core, run)) for run in sent)
     limits_s = tuple(run.submission.spec.time_limit_s for run in sent)
-    send(core, link, Renew(roster.clock, lease_s, leases, closed_times(core, link.host), limits_s))
+    core.runners.renewals += 1
+    closed = closed_times(core, link.host)
+    send(core, link, Renew(roster.clock, lease_s, leases, closed, limits_s, last_renewal(core)))
+
+
+def _may_be_too_old(link: Link, roster: Roster) -> bool:
+    """Whether the Roster may have been made before an orphan appeared on its host.
+
+    If the runner does not tell, only the first Roster after that moment is distrusted.
+    """
+    if link.orphans_since is None:
+        return False
+    is_newer = roster.renewal is not None and roster.renewal > link.orphans_since
+    if is_newer or roster.renewal is None:
+        link.orphans_since = None
+    return not is_newer
 
 
 def _opened(core: LeaderState, link: Link, clock: float) -> None:

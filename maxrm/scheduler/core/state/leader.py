@@ -39,7 +39,8 @@ class Link:
     host: str
     clock: float | None = None  # from its newest Roster; None unless it is open
     connecting: bool = False
-    may_hold_orphans: bool = False  # its next Roster may be too old to show an orphan
+    # A Roster that was made before any later renewal than this may be too old to show an orphan.
+    orphans_since: tuple[int, int] | None = None
     stopping: set[AttemptKey] = field(default_factory=set)  # orphans that were told to stop
     retry_at: float = 0.0
     failures: int = 0
@@ -152,6 +153,7 @@ class RunnerState:
     links: dict[tuple[str, str], Link] = field(default_factory=dict)  # by user and host
     unreachable: dict[str, set[str]] = field(default_factory=dict)  # by user, hosts that failed
     old_leases_end_at: float = 0.0  # of those that were given before the lease was shortened
+    renewals: int = 0  # how many this leader has sent
 
 
 @dataclass(slots=True)
