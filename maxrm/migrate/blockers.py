@@ -6,6 +6,10 @@ To add one, write a function here and put it in one of the two lists at the end 
   form "cause; what to do", which `maxrm why` shows.
 - TRANSIENT_BLOCKERS find states that a job normally leaves within moments. They are checked only
   for a dump, which lets the job run briefly and tries again. Each returns a sentence, or None.
+
+Both see only what the job's processes hold, and test cases go in `tests/migrate/test_refusals.py`.
+Reasons that follow from a job's flags are in `maxrm/scheduler/core/migration/movability.py`. A job
+with a blocker gets no periodic images either, and a claim ends it.
 """
 
 import os

@@ -1,7 +1,11 @@
 """The signs that an owner wants the host. There is no I/O and no clock here.
 
-To add a sensor, write a function here and put it in OWNER_SENSORS. If it needs a new measurement,
-add a field to `SlowReadings` in `metrics/slow_readings.py`, as `on_battery` does.
+To add a sensor, write a function here and put it in OWNER_SENSORS, where the first match wins. The
+cause of its finding decides whether guests are frozen or must leave; see `../guests.py`.
+
+If it needs a new measurement, add a field to `SlowReadings` and fill it in `take_slow_readings`,
+both in `../metrics/slow_readings.py`, as for `on_battery`. A sign that must act at once goes in
+OwnerEvidence instead, and `detector.py` fills it.
 """
 
 from collections.abc import Callable
@@ -15,7 +19,7 @@ class OwnerEvidence(NamedTuple):
     """What `detector` has gathered. An empty text means that there is no such evidence."""
 
     opt_out_path: str = ""
-    claim: str = ""  # why the owner's terms keep the host at this time
+    claim: str = ""  # why the owner is not lending the host at this time
     memory_shortage: str = ""
     recent_input: str = ""  # such as "input on the desktop"
     busy_device: str = ""  # "CPU" or "GPU", if work that is not a guest's keeps it busy

@@ -27,7 +27,7 @@ def plan_start(core: LeaderState, demand: Demand) -> Callable[[Job], None]:
     if room:
         placement = preemption.placement_on(core, demand, room)
     if not placement.best:
-        occupied = (*constraints.OCCUPIED, *policy.constraints)
+        occupied = (*constraints.INTERACTIVE_FALLBACK, *policy.constraints)
         placement = place(demand, hosts, occupied, policy.terms)
     if not placement.best:
         raise Refused(

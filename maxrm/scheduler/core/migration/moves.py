@@ -159,7 +159,8 @@ def _connect(core: LeaderState, move: Move) -> MoveEvent | None:
     source = move.source
     hurried = source.frozen or source.wanted_away or source.job.preempted
     is_big = max(source.memory_mib, source.peak_memory_mib) >= _WORTH_PRECOPYING_MIB
-    # An attempt has one unsynced predump at most, or unproven images could not be crowded out.
+    # An attempt gets one predump at most while some image is not known to be on disk. Only then
+    # can the oldest of several such images be dropped safely.
     is_in_doubt = source.predumped and any(k.state == "unproven" for k in source.job.images)
     return "ready to predump" if is_big and not (hurried or is_in_doubt) else "ready to dump"
 

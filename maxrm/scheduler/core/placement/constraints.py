@@ -1,16 +1,19 @@
 """Constraints: the rules that say which hosts a job may go to.
 
 A constraint takes a job and the host table. It returns a mask of the hosts that it allows, or None
-if it does not apply to the job. `why` shows its function's name, so released names never change.
+if it does not apply to the job. `maxrm why` shows its name, so released names never change.
 
 To add one:
 
 1. Write the function here. `min_speed` is an example that reads a column of `HostTable`, and `tag`
    one that tests each host's settings.
-2. List it in one of the groups at the end of this file, or else in a `Policy.constraints`.
+2. List it in one of the groups at the end of this file, or else in a `Policy.constraints`. A rule
+   of ELIGIBLE or ROOM binds interactive jobs only if it is in INTERACTIVE_FALLBACK too.
 3. Give it words for the user: in `refusals.py` if it is part of LASTING, or else in `reasons.py`.
-4. If it reads a new field of `JobSpec`, add that field to `_shape` in `state/lanes.py`. Otherwise
-   jobs that differ only in that field would wait behind each other.
+   The desktop program has its own, in `_RULED_OUT` of `maxrm/gui/submit/placement.py`.
+4. If it reads a new field of `JobSpec`, add that to `_shape` in `../state/lanes.py`. Otherwise
+   jobs that differ only in that field would wait behind each other. docs/architecture.md lists the
+   other places for a new field.
 """
 
 import numpy as np
@@ -197,11 +200,11 @@ DECLARED: tuple[Constraint, ...] = (host, exclude, tag, queue)
 NAMED = (*DECLARED, os, arch)
 # What does not change with time. A job that no host passes these for is refused when submitted.
 LASTING = (*NAMED, cpus, memory, min_speed, gpus, gpu_memory)
-# The hosts that are able to run the job now.
+# The hosts that are up, and that could start or restore the job.
 USABLE = (*LASTING, passed_over, down, can_restore, can_checkpoint)
-# The hosts that are also allowed to run it now.
+# Those of them that no admin, reservation or owner keeps from it now.
 ELIGIBLE = (*USABLE, drained, reserved, owner)
 # Whether a host has room. Only these can be cured by preemption, or by waiting for jobs to end.
 ROOM: tuple[Constraint, ...] = (free_cpus, free_memory, free_gpus)
 # The last resort of an interactive job: beside an owner, or on CPUs that are taken.
-OCCUPIED = (*USABLE, drained, reserved, claimed, free_memory, free_gpus)
+INTERACTIVE_FALLBACK = (*USABLE, drained, reserved, claimed, free_memory, free_gpus)

@@ -105,7 +105,7 @@ def expected_start_at(core: LeaderState, demand: Demand, cpu_s_ahead: float = 0.
     eligible = filter_hosts(demand, core.hosts, constraints.ELIGIBLE)
     if hold := earliest_room(core, demand, eligible):
         return demand.now + hold.in_s + cpu_s_ahead / float(core.hosts.cpus[eligible].sum())
-    occupied = filter_hosts(demand, core.hosts, constraints.OCCUPIED).nonzero()[0][:200]
+    occupied = filter_hosts(demand, core.hosts, constraints.INTERACTIVE_FALLBACK).nonzero()[0][:200]
     hosts = [core.hosts.rows[row] for row in occupied]
     stays_s = [expected_stay_s(host) for host in hosts if host.sample.owner == "present"]
     return demand.now + min(stays_s) if stays_s else None
