@@ -44,8 +44,8 @@ class RecordFileCache:
         path = self._layout.record(*key)
         with suppress(OSError):
             if self._count < _MAX_CACHED:
-                os.rename(path, spare := self._path(self._count))
-                os.close(os.open(spare, os.O_WRONLY | os.O_TRUNC))
+                os.rename(path, cached := self._path(self._count))
+                os.close(os.open(cached, os.O_WRONLY | os.O_TRUNC))
                 self._count += 1
             else:
                 os.unlink(path)

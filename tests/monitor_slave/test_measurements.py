@@ -76,6 +76,7 @@ def test_typing_on_a_terminal_is_the_owner_but_a_jobs_terminal_and_plain_ssh_are
 
     person = LineProcess(host, sys.executable, "-c", TYPIST, user="owner")
     assert guest.told("freeze", "owner")["reason"] == "input on the terminal pts/1"
+    monitored.reports("present")  # so that the next "absent" is not the report from before
     os.utime(host.path("/dev/pts/1"), (time.time() - 700,) * 2)
     guest.told("run")
     assert 690 < monitored.reports("absent", sensor="terminal").idle_s < 800

@@ -37,6 +37,7 @@ def ask_spool_hosts(
                 with _connect(state) as end:
                     channel = BlockingChannel.on_socket(end)
                     end.settimeout(_ANSWER_S)
+                    # The messages call a spool host a keeper, and their names cannot change.
                     channel.send(ChooseKeeper(index))
                     count = channel.receive(Keepers).count
                     end.settimeout(_STALLED_S)
