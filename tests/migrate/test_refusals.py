@@ -127,7 +127,7 @@ def test_images_are_private(user):
 
 
 def test_logs_are_rolled_back_so_that_no_line_repeats(user):
-    job = user.python(WAIT)
+    job = user.python(WAIT, ready="ready\n")  # unbuffered, the line is two writes
     job.dump()
     job.finish()
     again = user.restore()
