@@ -14,8 +14,8 @@ from unittest import mock
 from msgspec.structs import replace
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
+from benchmarks.fake_pool import FakePool
 from benchmarks.figures import Figure, Target
-from benchmarks.staged_pool import StagedPool
 from maxrm.client import Changes, Client, JobSpec
 from maxrm.gui.jobs.log import LogView
 from maxrm.gui.kit.settings import Settings
@@ -79,7 +79,7 @@ def exercise(name, view, searches):
 
 
 def tables(theme):
-    pool = StagedPool(HOSTS, JOBS)
+    pool = FakePool(HOSTS, JOBS)
     window = MainWindow(theme, Settings(), pool)
     window.resize(1600, 1000)
     window.show()

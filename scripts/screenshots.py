@@ -12,7 +12,7 @@ from pathlib import Path
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtGui import QImage
 
-from benchmarks.staged_pool import StagedPool
+from benchmarks.fake_pool import FakePool
 from maxrm.gui.jobs import detail
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
@@ -118,13 +118,13 @@ def owner_scenes(window, pool):
         reason="input 2s ago", sensor="x11", idle_s=2, claimed_by=None, claim_ends_at=None,
         lending=terms, guests=(guest,),
     )  # fmt: skip
-    panel.tell([status])
+    panel.update_from([status])
     yield "tray", panel
     yield "dialog-hours", LendingDialog(panel, terms)
 
 
 def pictures(theme, wanted):
-    pool = StagedPool(days=15)
+    pool = FakePool(days=15)
     window = MainWindow(theme, Settings(), pool)
     window.resize(1280, 720)
     window.show()

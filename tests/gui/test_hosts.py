@@ -1,6 +1,6 @@
 from PySide6.QtTest import QTest
 
-from benchmarks.staged_pool import StagedPool
+from benchmarks.fake_pool import FakePool
 from maxrm.gui.hosts.table import COLUMNS
 from maxrm.gui.hosts.week import WeekMap
 from tests.gui.driving import LEFT, cells
@@ -21,7 +21,7 @@ def test_a_host_shows_its_curves_and_its_guests(ui, account):
 
 
 def test_hosts_are_filtered_sorted_and_picked_as_tiles(account, open_window):
-    pool = StagedPool(hosts=30, jobs=4)
+    pool = FakePool(hosts=30, jobs=4)
     ui = open_window(pool)
     view = ui.go("Hosts")
     ui.type(view.search, "ubuntu")
@@ -43,6 +43,6 @@ def test_hosts_are_filtered_sorted_and_picked_as_tiles(account, open_window):
 
 def test_the_week_is_withheld_from_those_who_may_not_see_it(qtbot):
     week = WeekMap()
-    week.update_from(StagedPool(hosts=3, jobs=1).forecast("ws1").without_presence())
+    week.update_from(FakePool(hosts=3, jobs=1).forecast("ws1").without_presence())
     assert week.free is None
     assert "Only its owner and admins" in week.accessibleDescription()

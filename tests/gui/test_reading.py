@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.staged_pool import StagedPool
+from benchmarks.fake_pool import FakePool
 from maxrm.client import InvalidInput
 from maxrm.client.management.lifecycle import check_pool_file
 from maxrm.gui.first_start.pool_file import write_pool_file
@@ -77,9 +77,7 @@ def test_a_window_of_a_log_loses_nothing_and_cuts_no_character(text, times):
 
 
 def test_a_timeline_has_every_wait_and_move():
-    job = next(
-        job for job in StagedPool(3, 40).job_rows if job.attempts and job.state == "completed"
-    )
+    job = next(job for job in FakePool(3, 40).job_rows if job.attempts and job.state == "completed")
     spans = spans_of(job, 0)
     assert [s.state for s in spans] == ["queued", "migrating", "migrating", "queued", "completed"]
     assert all(a.end == b.start for a, b in pairwise(spans))

@@ -7,7 +7,7 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QInputDialog
 
-from benchmarks.staged_pool import StagedPool
+from benchmarks.fake_pool import FakePool
 from maxrm.gui.kit.settings import Settings
 
 
@@ -68,7 +68,7 @@ def test_the_pools_systems_and_hosts_are_offered(ui):
 
 def test_a_cluster_is_offered_only_if_the_pool_has_one(ui, open_window):
     assert ui.space.submit.editors.fields["cluster"].isHidden()
-    pool = StagedPool(hosts=4, jobs=1)
+    pool = FakePool(hosts=4, jobs=1)
     status = replace(pool.status(), clusters=("hpc",))
     pool.status = lambda: status
     ui = open_window(pool)

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QColor
 from PySide6.QtWidgets import QApplication, QHeaderView, QWidget
 
-from benchmarks.staged_pool import StagedPool
+from benchmarks.fake_pool import FakePool
 from maxrm.gui.kit import icons
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import COLOURS, is_dark
@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_every_view_is_reached_and_crossed_by_keys_and_fits_a_small_screen(account, open_window):
-    ui = open_window(StagedPool(hosts=8, jobs=8))
+    ui = open_window(FakePool(hosts=8, jobs=8))
     ui.space.jobs.whose.choose("all")
     ui.space.jobs.table.select("8")
     ui.space.hosts.table.select("ws1")

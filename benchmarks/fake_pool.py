@@ -48,7 +48,7 @@ _REASONS = {
 _PAGE = 2000
 
 
-class StagedPool:
+class FakePool:
     def __init__(self, hosts=64, jobs=240, days=1):
         self.days = days  # of history in the curves
         self.chance, self.now = random.Random(7), time.time()
