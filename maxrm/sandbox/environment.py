@@ -5,4 +5,5 @@ MOVABLE_DEFAULTS = {
     b"UV_USE_IO_URING": b"0",
     # Every Open MPI job would listen on port 1024, so that none could move to a host with another.
     b"OMPI_MCA_btl_tcp_port_min_v4": b"0",
+    b"OMPI_MCA_btl_tcp_port_min_v6": b"0",
 }
