@@ -142,6 +142,7 @@ def _save_processes(
     assert job.freezer.pause
     resources = SavedResources(job.freezer.pause, has_stand_in=adopted != [job.leader])
     resources.semaphores = semaphores.save(job.started_at)
+    resources.has_opened_terminals = any(d.target.endswith("/ptmx") for d in held.descriptors)
     options = [*_OPTIONS, *job.stdio.dump_options()]
     options += [f"--external=unix[{inode}]" for inode in sockets.outside_unix]
     options += [f"--irmap-scan-path={path}" for path in job.watches.paths(held) or ()]

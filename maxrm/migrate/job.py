@@ -42,6 +42,7 @@ class SavedResources(Struct):
     cgroup_files: dict[str, bytes] = {}
     copied_bytes: int = 0
     appended: list[AppendedFile] = []
+    has_opened_terminals: bool = False
 
 
 class Folders(NamedTuple):

@@ -59,6 +59,9 @@ def restore(
         if max(frozen.pid, frozen.last_pid) > namespaces.highest_pid():
             raise CheckpointError("this host's kernel.pid_max is lower than the job's process ids")
         tcp.require_ports_free(resources.listening)
+        # A terminal must get its old number back. An interactive job needs the host's terminals.
+        if resources.has_opened_terminals and not frozen.terminal_modes:
+            namespaces.use_private_terminals()
         _unpack_folders(job, resources, store.path(image))
         own, shared = appends.sort_grown(
             resources.appended, read_evidence(job.folders.evidence, job.id)

@@ -82,6 +82,11 @@ def _await_setup(pid: int, reader: int, writer: int) -> None:
         raise SandboxError(_refusal(cause))
 
 
+def use_private_terminals() -> None:
+    """Give this namespace a /dev/pts of its own, in which every terminal's number is free."""
+    libc.mount(b"devpts", "/dev/pts", libc.MS_NOSUID | libc.MS_NOEXEC, b"ptmxmode=666,mode=620")
+
+
 def last_pid() -> int:
     with open(_LAST_PID) as file:
         return int(file.read())

@@ -69,6 +69,17 @@ os.write(far, b"*"); exit(os.read(near, 1)[0])
     assert user.move(user.python(code, **how), **how).finish() == 42
 
 
+def test_terminals_that_a_batch_job_opened_move_to_a_host_where_their_numbers_are_taken(user):
+    """Here the source still holds them. Open MPI gives each rank such a terminal."""
+    code = """
+import os
+near, far = os.openpty()
+print("ready"); input()
+os.write(far, b"*"); os.openpty(); os.stat(os.ttyname(far)); exit(os.read(near, 1)[0])
+"""
+    assert user.move(user.move(user.python(code))).finish() == 42
+
+
 def test_temporary_files_open_or_closed_travel_in_the_image(user):
     tmpdir = user.folder / "tmp"
     user.environment["TMPDIR"] = str(tmpdir)

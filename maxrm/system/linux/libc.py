@@ -110,8 +110,8 @@ def enter_namespace(path: str) -> None:
         os.close(fd)
 
 
-def mount(kind: bytes | None, target: str, flags: int) -> None:
-    call("mount", kind, os.fsencode(target), kind, flags, None)
+def mount(kind: bytes | None, target: str, flags: int, options: bytes | None = None) -> None:
+    call("mount", kind, os.fsencode(target), kind, flags, options)
 
 
 def bind_mount(source: str, target: str) -> None:
