@@ -132,6 +132,20 @@ class Host(Commands):
         self.power_cut()
         self.boot()
 
+    def certify(self, *options):
+        """Signs the host's key with these options of ssh-keygen, and reboots it.
+
+        Returns the public key of the rig's authority.
+        """
+        authority, key = self.rig.folder / "authority", "etc/ssh/ssh_host_ed25519_key"
+        if not authority.exists():
+            self.rig.make_key(authority)
+        sign = ["ssh-keygen", "-q", "-s", authority, "-I", self.name, *options]
+        subprocess.run([*sign, self.disk / f"{key}.pub"], check=True)
+        self.sshd = [f"HostCertificate /{key}-cert.pub", *self.sshd]
+        self.reboot()
+        return Path(f"{authority}.pub").read_text().strip()
+
     def spawn(self, *argv, user="pool", env=None, cwd=None, **popen):
         """Starts a command in the user's home, and returns the Popen of that very process."""
         assert self.is_up, f"{self.name} is off"

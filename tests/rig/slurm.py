@@ -6,10 +6,10 @@ import subprocess
 
 from tests.rig.polling import eventually
 
-_PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
+_PROGRAMS = ("munged", "slurmctld", "slurmd", "slurmdbd", "sbatch", "mariadbd")
 _FOLDER = "/var/tmp/slurm"
 _CONFIG = """\
-ClusterName=test
+ClusterName={cluster}
 SlurmctldHost={name}
 SlurmUser=root
 AuthInfo=socket=/run/munge.socket
@@ -35,6 +35,22 @@ PartitionName=short Nodes={name} MaxTime=30
 PartitionName=closed Nodes={name} State=DOWN
 PartitionName=wide Nodes=ALL
 """
+_ACCOUNTING = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost={name}
+AccountingStoragePass=/run/munge.socket
+AccountingStorageEnforce=associations,limits
+"""
+_DATABASE = """\
+DbdHost={name}
+SlurmUser=root
+AuthInfo=socket=/run/munge.socket
+LogFile=/var/log/slurmdbd.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StorageUser=root
+"""
+_MUNGE_KEY = os.urandom(128)
 
 
 def why_no_slurm():
@@ -45,14 +61,24 @@ def why_no_slurm():
 class Slurm:
     """`host` is the controller, and the only node of the partitions `main`, `short` (30 minutes)
     and `closed`, where jobs wait for ever. `wide` has the `others` as well.
+
+    `accounting` is the host of a database that several clusters can share. The cluster whose
+    controller is on that host starts it, and so must be made first. Only `pool` may then submit.
     """
 
-    def __init__(self, host, *others):
+    def __init__(self, host, *others, cluster="test", accounting=None):
         self.host = host
-        nodes, key = (host, *others), os.urandom(128)
+        nodes = (host, *others)
         names = ",".join(node.name for node in nodes)
+        config = _CONFIG.format(cluster=cluster, name=host.name, nodes=names, folder=_FOLDER)
+        config += _ACCOUNTING.format(name=accounting.name) if accounting else ""
         for node in nodes:
-            self._prepare(node, key, _CONFIG.format(name=host.name, nodes=names, folder=_FOLDER))
+            self._prepare(node, config)
+        if accounting is host:
+            self._start_database()
+        if accounting:
+            self.manage("add", "cluster", cluster)
+            self.manage("add", "user", "pool", "account=root", f"cluster={cluster}")
         self._start_controller()
         for node in nodes:
             _daemon(node, "slurmd", "-D")
@@ -69,12 +95,33 @@ class Slurm:
         words = ("squeue", "-h", "-t", "all", f"--name={name}", "-o", columns)
         return self.host.run(*words, user="root").stdout.splitlines()
 
+    def manage(self, *words):
+        self.host.run("sacctmgr", "--immediate", *words, user="root")
+
+    def _start_database(self):
+        host, folder = self.host, f"{_FOLDER}/database"
+        options = (
+            "--no-defaults",
+            "--user=root",
+            f"--datadir={folder}",
+            "--innodb-log-file-size=8M",
+        )
+        host.run("mariadb-install-db", *options, user="root")
+        reach = (f"--socket={folder}/socket", "--bind-address=127.0.0.1", "--skip-grant-tables")
+        _daemon(host, "mariadbd", *options, *reach, "--innodb-flush-log-at-trx-commit=0")
+        eventually(host.path(f"{folder}/socket").exists, "the database")
+        settings = host.path("/etc/slurm/slurmdbd.conf")
+        settings.write_text(_DATABASE.format(name=host.name))
+        settings.chmod(0o600)
+        _daemon(host, "slurmdbd", "-D")
+        eventually(lambda: self.manage("list", "cluster") or True, "slurmdbd")
+
     @staticmethod
-    def _prepare(node, key, config):
+    def _prepare(node, config):
         node.run("mkdir", "-p", f"{_FOLDER}/state", f"{_FOLDER}/spool", user="root")
         node.path("/etc/slurm/slurm.conf").write_text(config)
         key_file = node.path(f"{_FOLDER}/munge.key")
-        key_file.write_bytes(key)
+        key_file.write_bytes(_MUNGE_KEY)
         key_file.chmod(0o400)
         files = {"socket": "/run/munge.socket", "pid-file": "/run/munged.pid"}
         files |= {"key-file": f"{_FOLDER}/munge.key", "seed-file": f"{_FOLDER}/munge.seed"}

@@ -29,7 +29,7 @@ _IDLE_S = 120.0
 
 class _Poll(Struct):
     records: dict[str, ClusterRecord]
-    listing: CommandOutput
+    listings: dict[str, CommandOutput]  # by site
 
 
 class ClusterAdapter:
@@ -49,6 +49,7 @@ class ClusterAdapter:
         self._known: dict[AttemptKey, AttemptChanged | AttemptEnded] = {}  # those with records
         self._unsent: dict[AttemptKey, Launch] = {}
         self._stopping: set[AttemptKey] = set()
+        self._sites = {""}  # those at which the records have jobs
         self._readers: dict[int, FrameReader[ReadRange]] = {}
         self._blocked_by = ""  # why nothing is submitted now
         self._submit_at = self._polled_at = 0.0
@@ -143,22 +144,35 @@ class ClusterAdapter:
         self._blocked_by, self._submit_at = reason, time.monotonic() + _BUSY_S
 
     def _poll(self) -> None:
-        poll = convert(self._session.call("poll", self._system.list_command(self._account)), _Poll)
-        found = {key_of(name): record for name, record in poll.records.items()}
+        commands = {site: self._system.list_command(self._account, site) for site in self._sites}
+        poll = convert(self._session.call("poll", commands), _Poll)
+        by_site: dict[str, dict[AttemptKey, ClusterRecord]] = {"": {}}
+        for name, record in poll.records.items():
+            site = self._system.parse_submit_output(record.answer).site if record.answer else ""
+            by_site.setdefault(site, {})[key_of(name)] = record
+        self._sites = set(by_site)
+        if not self._sites <= commands.keys():
+            self._poll()
+            return
+        self._known = {}
+        for site, found in by_site.items():
+            self._update_site(site, found, poll.listings[site])
+
+    def _update_site(
+        self, site: str, found: dict[AttemptKey, ClusterRecord], output: CommandOutput
+    ) -> None:
         try:
-            if poll.listing.status:
-                raise ValueError((poll.listing.err.strip() or "it failed").splitlines()[-1])
-            listing = self._system.parse_listing(poll.listing.out)
+            if output.status:
+                raise ValueError((output.err.strip() or "it failed").splitlines()[-1])
+            listing = self._system.parse_listing(output.out)
         except ValueError as error:
-            note = f"{self._system.title} on {self._cluster.name} does not answer: {error}"
-            self._known = {
-                key: AttemptChanged(*key, record.claim is not None, note=note)
-                for key, record in found.items()
-            }
+            note = f"{self._system.title} on {site or self._cluster.name} does not answer: {error}"
+            for key, record in found.items():
+                self._known[key] = AttemptChanged(*key, record.claim is not None, note=note)
             return
         by_id = {job.id: job for job in listing}
         by_record = {tuple(job.script.split("/")[-3:-1]): job for job in listing}
-        self._known, to_cancel = {}, []
+        to_cancel = []
         for key, record in found.items():
             result = records.submit_result_of(record, None, self._system)
             listed = record.verdict or (
@@ -172,7 +186,7 @@ class ClusterAdapter:
             if listed and is_live and (record.stop or key in self._stopping):
                 to_cancel.append(listed.id)
         if to_cancel:
-            self._session.call("run", self._system.cancel_command(to_cancel))
+            self._session.call("run", self._system.cancel_command(to_cancel, site))
 
     def _update_attempt(
         self, key: AttemptKey, record: ClusterRecord, listed: ListedJob | None

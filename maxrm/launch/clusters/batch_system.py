@@ -43,11 +43,13 @@ class SubmitResult(Struct, frozen=True):
     """What became of a submission.
 
     "busy" means that no job was made, but that a later try may succeed. "unsure" means that a job
-    may have been made.
+    may have been made. Several clusters can share a login node, and a script can choose among
+    them. The chosen one is the job's `site`, which is empty for the login node's own.
     """
 
     verdict: Literal["taken", "refused", "busy", "unsure"]
     text: str  # the job's id if taken, or else the reason
+    site: str = ""
 
 
 class BatchSubmission(Struct, frozen=True):
@@ -68,13 +70,13 @@ class BatchSystem(Protocol):
 
     def parse_submit_output(self, output: CommandOutput) -> SubmitResult: ...
 
-    def list_command(self, user: str) -> list[str]:
-        """One command that lists all of the user's jobs, with those that ended lately."""
+    def list_command(self, user: str, site: str) -> list[str]:
+        """One command that lists the user's jobs at a site, with those that ended lately."""
 
     def parse_listing(self, text: str) -> list[ListedJob]:
         """Raises ValueError if it cannot parse the text: a job left out would count as ended."""
 
-    def cancel_command(self, ids: list[str]) -> list[str]: ...
+    def cancel_command(self, ids: list[str], site: str) -> list[str]: ...
 
     def cancel_all_command(self, root: str) -> str:
         """A line of sh that cancels every job submitted from under this folder of the home."""

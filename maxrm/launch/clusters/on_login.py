@@ -124,18 +124,19 @@ class RecordFolders:
             os.rename(os.path.join(self._root, name), hidden)
         shutil.rmtree(hidden, ignore_errors=True)
 
-    def poll(self, words: "list[str]") -> "dict[str, Any]":
-        """Return the records, and the output of the listing command `words`.
+    def poll(self, commands: "dict[str, list[str]]") -> "dict[str, Any]":
+        """Return the records, and the output of each site's listing command.
 
         Only the submit answers from before the listing are returned. So a job that has an answer
         and is not listed has ended.
         """
         answered = {name: record.get("answer") for name, record in self._records().items()}
-        listing = self.run(words) if answered else {"status": 0, "out": "", "err": ""}
+        nothing = {"status": 0, "out": "", "err": ""}
+        listings = {at: self.run(words) if answered else nothing for at, words in commands.items()}
         records = self._records()
         for name, record in records.items():
             record["answer"] = answered.get(name)
-        return {"records": records, "listing": listing}
+        return {"records": records, "listings": listings}
 
     def read(self, path: str, offset: int, size: int) -> "dict[str, Any]":
         descriptor = os.open(_raw(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)

@@ -25,8 +25,8 @@ _STAGES: dict[str, Stage] = {
     "PREEMPTED": "lost", "DEADLINE": "failed",
 }  # fmt: skip
 _COLUMNS = ("JobID", "State", "exit_code", "NumCPUs", "TimeUsed", "Reason", "Command")
-_ROW = re.compile(r"(\d+)\|(\w+)\|(\d+)\|(\w+)\|([^|]*)\|([^|]*)\|(.*)")
-_BUSY = re.compile(r"MaxSubmit|connect failure|temporarily unable", re.IGNORECASE)
+_ROW = re.compile(r"(\d+)\|(\w+)\|(\d+(?::\d+)?)\|(\w+)\|([^|]*)\|([^|]*)\|(.*)")
+_BUSY = re.compile(r"(Max|Grp)Submit|connect failure|temporarily unable", re.IGNORECASE)
 _UNSURE = re.compile(r"timed out|Zero Bytes|(send|receive|shutdown) failure|Unexpected message")
 _WORD = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\S)+""")
 # The pool itself runs a script's array and keeps its hold, and sbatch has no way to undo these.
@@ -75,9 +75,9 @@ class Slurm:
         )
 
     def parse_submit_output(self, output: CommandOutput) -> SubmitResult:
-        found = re.search(r"^(\d+)(;.*)?$", output.out, re.MULTILINE)
+        found = re.search(r"^(\d+)(?:;(.*))?$", output.out, re.MULTILINE)
         if found and not output.status:
-            return SubmitResult("taken", found[1])
+            return SubmitResult("taken", found[1], found[2] or "")
         lines = (
             re.sub(r"^sbatch: (error: )?", "", line).strip() for line in output.err.splitlines()
         )
@@ -86,23 +86,33 @@ class Slurm:
             return SubmitResult("unsure", reason)
         return SubmitResult("busy" if _BUSY.search(reason) else "refused", reason)
 
-    def list_command(self, user: str) -> list[str]:
+    def list_command(self, user: str, site: str) -> list[str]:
         columns = ":0|,".join(_COLUMNS) + ":0"
         whose = ["--all", "--states=all", f"--user={user}"]
-        return ["squeue", "--noheader", *whose, f"--Format={columns}"]
+        return ["squeue", "--noheader", *_at(site), *whose, f"--Format={columns}"]
 
     def parse_listing(self, text: str) -> list[ListedJob]:
-        rows = [row for row in map(_ROW.fullmatch, text.splitlines()) if row]
-        if text.strip() and not rows:
+        lines = [line for line in text.strip().splitlines() if not line.startswith("CLUSTER: ")]
+        rows = [row for row in map(_ROW.fullmatch, lines) if row]
+        if lines and not rows:
             raise ValueError(f"squeue printed {text.strip()[:80]!r}")
         return [_parse_row(*row.groups()) for row in rows]
 
-    def cancel_command(self, ids: list[str]) -> list[str]:
-        return ["scancel", *ids]
+    def cancel_command(self, ids: list[str], site: str) -> list[str]:
+        return ["scancel", *_at(site), *ids]
 
     def cancel_all_command(self, root: str) -> str:
         ours = f"grep -F {shlex.quote(f'/{root}/')}"
-        return f'squeue -h -a -u "$(id -un)" -o "%A %o" | {ours} | cut -d" " -f1 | xargs -r scancel'
+        answers = f'"$HOME"/{shlex.quote(root)}/*/answer'
+        sites = f"""cat {answers} | grep -o '"out": "[0-9]*;[[:alnum:]_.-]*' | sed 's/.*;/-M/'"""
+        return (
+            f'for at in "" $({sites} | sort -u); do squeue $at -h -a -u "$(id -un)" -o "%A %o" '
+            f'| {ours} | cut -d" " -f1 | xargs -r scancel $at; done'
+        )
+
+
+def _at(site: str) -> list[str]:
+    return [f"--clusters={site}"] if site else []
 
 
 def directives_of(script: bytes) -> list[str]:
@@ -149,7 +159,10 @@ def _options(launch: Launch, ask: ClusterAsk, *, intact: bool) -> list[str]:
 def _parse_row(
     id: str, state: str, status: str, cpus: str, used: str, reason: str, script: str
 ) -> ListedJob:
-    stage, signal = _STAGES.get(state, "running"), int(status) & 0x7F
+    # Slurm 23.02 and later print "CODE:SIGNAL". Earlier releases print the status of wait(2).
+    numbers = [int(number) for number in status.split(":")]
+    code, signal = numbers if len(numbers) == 2 else (numbers[0] >> 8 & 0xFF, numbers[0] & 0x7F)
+    stage = _STAGES.get(state, "running")
     words = state.lower().replace("_", " ")
     clock = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", used)
     parts = zip(clock.groups("0"), (86_400, 3_600, 60, 1), strict=True) if clock else ()
@@ -158,7 +171,7 @@ def _parse_row(
         stage=stage,
         words=f"{words} ({reason})" if stage == "waiting" and reason != "None" else words,
         script=script.strip(),
-        exit_code=None if signal else int(status) >> 8 & 0xFF,
+        exit_code=None if signal else code,
         signal=signal if 0 < signal <= 64 else None,
         ran_s=sum(int(count) * unit_s for count, unit_s in parts),
         cpus=int(cpus) if cpus.isdigit() else 0,

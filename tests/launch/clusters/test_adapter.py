@@ -120,6 +120,8 @@ def test_a_submission_that_timed_out_is_lost_only_after_a_long_search(login):
         ("1|OUT_OF_MEMORY|253|4|1:00|OutOfMemory|x", "failed", "out of memory"),
         ("1|NODE_FAIL|0|4|1:00|NodeDown|x", "lost", "node fail"),
         ("1|FAILED|32512|4|1:00|NonZeroExitCode|x", "not_started", "python3"),
+        ("1|TIMEOUT|0:15|4|1:00|TimeLimit|x", "failed", "timeout"),
+        ("1|FAILED|127:0|4|1:00|NonZeroExitCode|x", "not_started", "python3"),
         ("", "failed", "left no exit status"),
     ],
 )
@@ -134,6 +136,15 @@ def test_an_end_is_repeated_until_it_is_acknowledged_though_slurm_forgets(
     assert ended.outcome == outcome and words in ended.detail
     assert not login.roster(adapter, ForgetAttempt("7", 1)).ended
     assert sorted(os.listdir(login.home / "records")) == ["allowed", "epoch"]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "signal"),
+    [("0", 0, None), ("0:0", 0, None), ("768", 3, None), ("3:0", 3, None), ("0:9", None, 9)],
+)
+def test_an_exit_status_is_read_in_the_forms_of_old_and_new_releases(status, code, signal):
+    (job,) = Slurm().parse_listing(f"1|FAILED|{status}|4|1:00|None|x")
+    assert (job.exit_code, job.signal) == (code, signal)
 
 
 def test_a_deposed_scheduler_a_namesake_and_a_withdrawn_pool_submit_nothing(login):
