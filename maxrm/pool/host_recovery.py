@@ -12,7 +12,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from maxrm.model.errors import MaxrmError
+from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.pools.deployment import Deployment
 from maxrm.pool import agent_protocol
 from maxrm.pool.agent_protocol import HostChanges
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _ROUND_S = 2.0
 _MAX_PAUSE_S = 30.0
+_PAUSE_AFTER_REFUSAL_S = 10.0
 _MAX_LOGINS = 8
 
 
@@ -36,7 +37,7 @@ class _DownHost:
 
     due_at: float
     pause_s: float = 1.0
-    login: Future[str] | None = None
+    login: Future[MaxrmError | None] | None = None
     result: str = ""
 
 
@@ -63,9 +64,15 @@ class HostRecovery:
             if down.login is None and down.due_at <= now:
                 down.login = self._threads.submit(self._start_services, host)
             elif down.login and down.login.done():
-                if (result := down.login.result()) != down.result:
+                error = down.login.result()
+                result = (
+                    f"cannot start its services: {error}" if error else "its services are started"
+                )
+                if result != down.result:
                     log.info("%s: %s", host, result)
                 down.pause_s = min(down.pause_s * 1.3, _MAX_PAUSE_S)
+                if isinstance(error, remote.LoginRefused):  # sshd penalises frequent refusals
+                    down.pause_s = max(down.pause_s, _PAUSE_AFTER_REFUSAL_S)
                 down.login, down.result, down.due_at = None, result, now + down.pause_s
 
     def _hosts_to_start(self) -> set[str]:
@@ -79,10 +86,10 @@ class HostRecovery:
         away = {host.name for host in status.hosts if host.state in ("down", "asleep")}
         return others & (away | self._behind)
 
-    def _start_services(self, host: str) -> str:
+    def _start_services(self, host: str) -> MaxrmError | None:
         record, secrets = self.record, self._deployment.secrets
         if secrets is None or record.ssh is None or host not in record.slave_keys:
-            return "this host is no longer responsible for starting it"
+            return Refused("this host is no longer responsible for it")
         ssh = ["ssh", "-F", secrets.ssh_config_file, "-i", secrets.service_key_file, "-T"]
         if record.ssh.accept_new_keys:
             ssh += ["-o", "StrictHostKeyChecking=accept-new"]
@@ -97,10 +104,10 @@ class HostRecovery:
                 HostChanges,
             )
         except MaxrmError as error:
-            return f"cannot start its services: {error}"
+            return error
         if record is self.record:
             self._behind.discard(host)
-        return "its services are started"
+        return None
 
 
 def main(folder: str) -> None:

@@ -4,16 +4,21 @@ ssh-keygen does the matching, so hashed names and patterns work. `maxrm up` uses
 so this module must not import paramiko.
 """
 
+import base64
 import os
 import subprocess
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from maxrm.launch.ssh.settings import SshSettings
 from maxrm.model.errors import Refused
 
 Key = tuple[str, str]  # the key's type, and the key in Base64
+
+_CERTIFIED = "-cert-v01@openssh.com"
 
 
 class KnownHostsEntry(NamedTuple):
@@ -34,22 +39,30 @@ class KnownHostKeys:
     pool_file: str
     name: str  # under which the keys are listed
     trusted: dict[Key, str]  # with the file that lists each
+    authorities: frozenset[Key]  # whose certificates for this host are trusted
     revoked: frozenset[Key]
 
     def ranked(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
-        """Put the algorithms of known keys first, or the host might show an unknown key."""
+        """Put certificates and known keys first, or the host might show an unknown key."""
         known = {kind for kind, _ in self.trusted}
         if "ssh-rsa" in known:
             known |= {"rsa-sha2-256", "rsa-sha2-512"}
-        return tuple(sorted(algorithms, key=lambda algorithm: algorithm not in known))
+        certified = [algorithm + _CERTIFIED for algorithm in algorithms if self.authorities]
+        return (*certified, *sorted(algorithms, key=lambda algorithm: algorithm not in known))
 
-    def verify(self, key: Key) -> None:
-        """Raises Refused unless the key is known, or ssh is configured to accept new keys."""
+    def verify(self, key: Key, certificate: bytes | None = None) -> None:
+        """Raises Refused unless the key is known or certified, or ssh accepts new keys."""
         host = self.settings.alias
         if key in self.revoked:
             raise Refused(f"the SSH host key of {host} is revoked; have the host given a new one")
         if key in self.trusted:
             return
+        if certificate and self.authorities:
+            if not (fault := self._fault_of(certificate)):
+                return
+            raise Refused(
+                f"the SSH host certificate of {host} {fault}; have the host given a new one"
+            )
         if self.trusted:
             file = next(iter(self.trusted.values()))
             raise Refused(
@@ -62,27 +75,54 @@ class KnownHostKeys:
             with open(self.pool_file, "a") as known_hosts:
                 known_hosts.write(f"{self.name} {key[0]} {key[1]}\n")
 
+    def _fault_of(self, blob: bytes) -> str:
+        """What is wrong with a certificate, or nothing."""
+        from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+        from cryptography.hazmat.primitives import serialization as forms
+
+        kind = blob[4 : 4 + int.from_bytes(blob[:4])]
+        try:
+            certificate = forms.load_ssh_public_identity(kind + b" " + base64.b64encode(blob))
+            assert isinstance(certificate, forms.SSHCertificate)
+            certificate.verify_cert_signature()
+        except (ValueError, InvalidSignature, UnsupportedAlgorithm):
+            return "cannot be verified"
+        as_text = forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH
+        signer = tuple(certificate.signature_key().public_bytes(*as_text).decode().split())
+        name = self.settings.key_alias or self.settings.hostname
+        patterns = [
+            principal.decode(errors="replace") for principal in certificate.valid_principals
+        ]
+        if signer not in self.authorities - self.revoked:
+            return "is signed by an authority that is unknown or revoked"
+        if certificate.type != forms.SSHCertificateType.HOST or certificate.critical_options:
+            return "is not one for hosts"
+        if not certificate.valid_after <= time.time() < certificate.valid_before:
+            return "has expired, or is not yet valid"
+        if patterns and not any(fnmatchcase(name, pattern) for pattern in patterns):
+            return f"is for {', '.join(patterns)}, and not for {name}"
+        return ""
+
 
 def look_up(settings: SshSettings, pool_file: str) -> KnownHostKeys:
     found = search(_names(settings), (pool_file, *settings.known_hosts_files))
     trusted: dict[Key, str] = {}
     for entry in found.trusted:
-        trusted.setdefault(entry.key, entry.file)
+        if not entry.marker:
+            trusted.setdefault(entry.key, entry.file)
+    authorities = frozenset(entry.key for entry in found.trusted if entry.marker)
     revoked = frozenset(entry.key for entry in found.revoked)
-    return KnownHostKeys(settings, pool_file, found.name, trusted, revoked)
+    return KnownHostKeys(settings, pool_file, found.name, trusted, authorities, revoked)
 
 
-def search(
-    names: Sequence[str], files: Sequence[str], *, with_authorities: bool = False
-) -> HostKeyMatches:
+def search(names: Sequence[str], files: Sequence[str]) -> HostKeyMatches:
     """Try the names in turn, and stop at the first for which any file has a trusted key."""
     files = [file for file in files if os.path.isfile(file)]
-    markers = ("", "@cert-authority") if with_authorities else ("",)
     revoked: list[KnownHostsEntry] = []
     for name in names:
         entries = [entry for file in files for entry in _entries(name, file)]
         revoked += [entry for entry in entries if entry.marker == "@revoked"]
-        if trusted := [entry for entry in entries if entry.marker in markers]:
+        if trusted := [entry for entry in entries if entry.marker in ("", "@cert-authority")]:
             return HostKeyMatches(name, trusted, revoked)
     return HostKeyMatches(names[0], [], revoked)
 

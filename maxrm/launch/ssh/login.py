@@ -8,11 +8,13 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from functools import partial
 
 import paramiko
 
 from maxrm.launch.ssh.fair_semaphore import FairSemaphore
 from maxrm.launch.ssh.host_keys import KnownHostKeys, look_up
+from maxrm.launch.ssh.penalties import ServerPenalty
 from maxrm.launch.ssh.settings import SshSettings, resolve
 from maxrm.model.errors import Refused, Unavailable
 from maxrm.model.pools.deployment import SchedulerSecrets
@@ -50,12 +52,17 @@ class LoginLimits:
         self._servers: dict[object, FairSemaphore] = defaultdict(
             lambda: FairSemaphore(4, expire_s=120.0)
         )
+        self._penalties: dict[object, ServerPenalty] = defaultdict(ServerPenalty)
         self._tunnels = FairSemaphore(4, expire_s=5.0)
 
     def server(self, settings: SshSettings) -> AbstractContextManager[None]:
         """Stay well under the ten unauthenticated connections that sshd allows by default."""
         with self._lock:
             return self._servers[settings.gateway, settings.hostname, settings.port].acquired()
+
+    def penalty(self, settings: SshSettings) -> ServerPenalty:
+        with self._lock:
+            return self._penalties[settings.gateway, settings.hostname, settings.port]
 
     def gateway(self, settings: SshSettings) -> AbstractContextManager[None]:
         """One limit covers all jump hosts, since a ProxyCommand does not say which it uses."""
@@ -80,11 +87,17 @@ class SshLogin:
         with self._limits.cpu.acquired():
             settings = resolve(self._host, ip, self._secrets.ssh_config_file)
             known = look_up(settings, self._secrets.known_hosts_file)
+        penalty = self._limits.penalty(settings)
         with self._limits.server(settings):
+            if penalty.bars(self._user):
+                raise self._refusal()
             with self._limits.gateway(settings):
                 connection = self._connect_with_retries(settings)
             with self._limits.cpu.acquired():
-                transport = self._authenticate(connection, known)
+                transport = self._handshake(connection, known)
+            authenticate = partial(self._authenticate, transport)
+            if not penalty.try_login(self._user, transport.remote_version, authenticate):
+                raise self._refusal()
         # paramiko's thread would otherwise wake ten times a second; `interrupt` wakes it instead.
         connection.settimeout(60.0)
         channel = transport.open_session(timeout=_HANDSHAKE_TIMEOUT_S)
@@ -122,7 +135,13 @@ class SshLogin:
             connection.settimeout(_BANNER_TIMEOUT_S)
             try:
                 with suppress(ConnectionError):
-                    if connection.recv(7, socket.MSG_PEEK) not in (b"", b"Exceede"):
+                    start = connection.recv(7, socket.MSG_PEEK)
+                    if start == b"Not all":  # "Not allowed at this time"
+                        raise Unavailable(
+                            f"sshd on {self._host} turns the scheduler's host away for now; see "
+                            "its log for PerSourcePenalties or MaxStartups"
+                        )
+                    if start not in (b"", b"Exceede"):
                         return connection
             except TimeoutError:
                 raise Unavailable(
@@ -155,7 +174,7 @@ class SshLogin:
         self._cleanup.callback(child.kill)
         return ours
 
-    def _authenticate(self, connection: socket.socket, known: KnownHostKeys) -> paramiko.Transport:
+    def _handshake(self, connection: socket.socket, known: KnownHostKeys) -> paramiko.Transport:
         transport = paramiko.Transport(
             connection, default_window_size=_WINDOW_BYTES, default_max_packet_size=_PACKET_BYTES
         )
@@ -166,19 +185,24 @@ class SshLogin:
         options.ciphers = sorted(options.ciphers, key=lambda name: "gcm" not in name)
         transport.start_client(timeout=_HANDSHAKE_TIMEOUT_S)
         shown = transport.get_remote_server_key()
-        known.verify((shown.get_name(), shown.get_base64()))
+        certificate = shown.public_blob.key_blob if shown.public_blob else None
+        known.verify((shown.get_name(), shown.get_base64()), certificate)
+        return transport
+
+    def _authenticate(self, transport: paramiko.Transport) -> bool:
         try:
             transport.auth_publickey(self._user, self._key())
         except paramiko.AuthenticationException:
             if not transport.is_active():
                 raise
-        if not transport.is_authenticated():
-            raise KeyRefused(
-                f"{self._host} does not let the pool log in as {self._user}; run 'maxrm join' "
-                "again (or 'maxrm up'), and see that ~/.ssh/authorized_keys there can be read "
-                "by sshd and written by nobody else"
-            )
-        return transport
+        return transport.is_authenticated()
+
+    def _refusal(self) -> KeyRefused:
+        return KeyRefused(
+            f"{self._host} does not let the pool log in as {self._user}; run 'maxrm join' "
+            "again (or 'maxrm up'), and see that ~/.ssh/authorized_keys there can be read "
+            "by sshd and written by nobody else"
+        )
 
     def _key(self) -> paramiko.PKey:
         try:

@@ -33,9 +33,8 @@ class SshSettings:
     def tunnel_command(self, user: str, config_file: str) -> list[str] | None:
         """A command whose stdin and stdout lead to the host's sshd; None if no proxy is used."""
         if self.proxy_command:
-            tokens = {"%": "%", "h": self.hostname, "n": self.alias, "p": str(self.port), "r": user}
-            line = re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), self.proxy_command)
-            return ["/bin/sh", "-c", f"exec {line}"]
+            tokens = {"h": self.hostname, "n": self.alias, "p": str(self.port), "r": user}
+            return ["/bin/sh", "-c", f"exec {expand_tokens(self.proxy_command, tokens)}"]
         if not self.proxy_jump:
             return None
         *earlier, last = self.proxy_jump.split(",")
@@ -43,6 +42,11 @@ class SshSettings:
         if earlier:
             command += ["-J", ",".join(earlier)]
         return [*command, "-W", f"[{self.hostname}]:{self.port}", "--", _as_uri(last)]
+
+
+def expand_tokens(text: str, tokens: dict[str, str]) -> str:
+    """Replace the tokens of ssh_config, such as %h. `tokens` has the value for each letter."""
+    return re.sub("%(.)", lambda found: (tokens | {"%": "%"}).get(found[1], found[0]), text)
 
 
 def _as_uri(jump: str) -> str:

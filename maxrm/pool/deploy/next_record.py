@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from maxrm.model.pools.config import HostConfig, PoolConfig
 from maxrm.pool.agent_protocol import Probed
 from maxrm.pool.deploy.survey import HostSurvey
-from maxrm.pool.ssh.host_keys import known_as
 from maxrm.pool.ssh.scheduler_files import new_ssh_key
 from maxrm.pool.state.record import Record, SshAccess, next_generation
 
@@ -60,16 +59,10 @@ def _ssh_access(
     if any(host not in survey.probed for host in survey.hosts):
         pythons.update(old.pythons or [sys.executable])
     routes = tuple(route for route in survey.routes.resolved() if route.name not in removed_hosts)
-    known = survey.routes.known_hosts()
-    # The launcher cannot check certificates, so the plain keys of such a host are added.
-    for route in routes:
-        if f"@cert-authority {known_as(route)} " in known and route.name in survey.probed:
-            keys = survey.probed[route.name].host_keys
-            known += "".join(f"{known_as(route)} {key}\n" for key in keys if key)
     return replace(
         old,
         routes=routes,
-        known_hosts=known,
+        known_hosts=survey.routes.known_hosts(),
         pythons=tuple(sorted(pythons, key=lambda path: ("/share/maxrm/" not in path, path))),
         accept_new_keys=accept_new_keys,
         cluster_key=old.cluster_key or new_ssh_key(),

@@ -28,6 +28,10 @@ class KeyChanged(Refused):
     """A host showed another key than the known one."""
 
 
+class LoginRefused(Refused):
+    """A host accepted none of the keys that were offered."""
+
+
 class NotInstalled(Refused):
     """No Python on a host has maxrm."""
 
@@ -67,15 +71,11 @@ def run(
 def run_script(
     ssh: Sequence[str], script: str, given: bytes | IO[bytes] = b"", timeout_s: float = 120.0
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run one line of sh on the host that `ssh` logs in to, or here if `ssh` is empty.
-
-    The login shell may be csh or fish, so all that it sees is one quoted word.
-    """
-    shell = ["/bin/sh", "-c", script]
+    """Run a script of sh on the host that `ssh` logs in to, or here if `ssh` is empty."""
     if not ssh:
-        return run(shell, given, timeout_s)
+        return run(["/bin/sh", "-c", script], given, timeout_s)
     for pause_s in (0.3, 1.5, None):
-        done = run([*ssh, f"exec {shlex.join(shell)}"], given, timeout_s)
+        done = run([*ssh, login_shell_command(script)], given, timeout_s)
         if done.returncode != 255:
             return done
         text = done.stderr.decode(errors="replace")
@@ -87,6 +87,16 @@ def run_script(
     raise ssh_failure(done.stderr)
 
 
+def login_shell_command(script: str) -> str:
+    """A command that has sh run the script, whether the login shell is sh, csh or fish.
+
+    Even within single quotes, csh reads `!` and line ends, and fish reads backslashes. Such
+    characters therefore travel as escapes of printf.
+    """
+    escaped = re.sub(r"[!\n\\'%]", lambda found: f"\\{ord(found[0]):03o}", script)
+    return f"""exec /bin/sh -c 'eval "$(printf -- "$1")"' sh '{escaped}'"""
+
+
 def ssh_failure(stderr: bytes) -> MaxrmError:
     text = stderr.decode(errors="replace")
     if "HOST IDENTIFICATION HAS CHANGED" in text or "REVOKED HOST KEY" in text:
@@ -94,7 +104,7 @@ def ssh_failure(stderr: bytes) -> MaxrmError:
     if "Host key verification failed" in text:
         return Refused("its SSH host key is not known; run 'maxrm up' to confirm it")
     if re.search(r"Permission denied \(|Too many authentication failures", text):
-        return Refused(
+        return LoginRefused(
             "it refused your SSH key, and maxrm cannot ask for passwords; load your key with "
             "ssh-add, or send it there with ssh-copy-id (a home that is Kerberised, encrypted or "
             "writable by others also hides its authorized_keys)"

@@ -15,7 +15,13 @@ from msgspec.structs import replace
 from maxrm.model.errors import InvalidInput, MaxrmError, Refused
 from maxrm.pool import agent_protocol
 from maxrm.pool.ssh import remote
-from maxrm.pool.ssh.host_keys import KnownHostLines, fingerprint, known_as, look_up
+from maxrm.pool.ssh.host_keys import (
+    KnownHostLines,
+    fingerprint,
+    known_as,
+    look_up,
+    run_known_hosts_command,
+)
 from maxrm.pool.ssh.scheduler_files import path_option
 from maxrm.system.accounts import account_home, account_name
 from maxrm.wire.messages.joining import Route
@@ -39,6 +45,7 @@ class _Hop:
     route: Route
     words: tuple[str, ...]  # the arguments that make ssh go there
     key_files: tuple[str, ...]
+    key_command: str  # the KnownHostsCommand, as FreeIPA sets one
     accepts_new_keys: bool  # the caller's ssh would do so without asking
     depth: int
     keys: KnownHostLines | None = None
@@ -179,21 +186,29 @@ class SshRoutes:
             raise self._changed(host, str(error)) from None
 
     def key_file(self, name: str, private_key: str) -> tuple[str, ...]:
-        """The options with which ssh offers this key first."""
+        """The options with which ssh offers this key first, on a connection of its own."""
         path = os.path.join(self.scratch, name)
         write_atomically(path, private_key.encode(), sync=False)
-        return ("-i", path, "-o", "IdentitiesOnly=yes")
+        return ("-i", path, "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-oControlPath=none")
 
     def _changed(self, host: str, problem: str) -> Refused:
         hop = self._hops[host]
         if not hop.keys:
             return Refused(problem)
+        if hop.keys.source == self._command_output(host):
+            return Refused(
+                "its SSH host key is not the one that your KnownHostsCommand gives, and it may be "
+                "an impostor; if you know why, have its new key put in your site's directory"
+            )
         forget = shlex.join(["ssh-keygen", "-f", hop.keys.source, "-R", hop.keys.filed_as])
         jump = ", or that of its jump host," if hop.route.via else ""
         return Refused(
             f"its SSH host key{jump} has changed, and it may be an impostor; if you know why, "
             f"run {forget} and try again"
         )
+
+    def _command_output(self, name: str) -> str:
+        return f"{self.scratch}/listed-{name}"
 
     def _write(self, name: str, lines: Iterable[str]) -> None:
         with open(f"{self.scratch}/{name}", "w", errors="surrogateescape") as file:
@@ -238,7 +253,8 @@ class SshRoutes:
         files = f"{options.get('userknownhostsfile', '')} {options.get('globalknownhostsfile', '')}"
         accepts_new_keys = options.get("stricthostkeychecking") in ("false", "no", "accept-new")
         key_files = tuple(map(os.path.expanduser, files.split()))
-        return _Hop(route, words, key_files, accepts_new_keys, jump.depth + 1 if jump else 0)
+        key_command, depth = options.get("knownhostscommand", ""), jump.depth + 1 if jump else 0
+        return _Hop(route, words, key_files, key_command, accepts_new_keys, depth)
 
     def _jump_hop(self, chain: str, level: int) -> _Hop:
         name = "maxrm-jump-" + "".join(char if char.isalnum() else "-" for char in chain.lower())
@@ -252,7 +268,11 @@ class SshRoutes:
     def _find_keys(self, names: list[str], confirm: ConfirmKeys | None) -> None:
         def find(name: str) -> str | None:
             hop = self._hops[name]
-            files = (*hop.key_files, self._accepted_file, f"{self.scratch}/trusted")
+            listed = self._command_output(name)
+            if hop.key_command:
+                lines = run_known_hosts_command(hop.route, hop.key_command)
+                write_atomically(listed, lines, sync=False)
+            files = (listed, *hop.key_files, self._accepted_file, f"{self.scratch}/trusted")
             hop.keys = look_up(hop.route, files)
             return (
                 self._fetch_key(name)
@@ -292,6 +312,8 @@ class SshRoutes:
             path_option("UserKnownHostsFile", seen),
             "StrictHostKeyChecking accept-new",
             "PreferredAuthentications none",
+            "ControlPath none",
+            *(["KnownHostsCommand none"] if hop.key_command else []),  # new in OpenSSH 8.5
         )
         words = [word for option in options for word in ("-o", option)]
         done = remote.run(["ssh", "-F", f"{self.scratch}/config", *words, *hop.words, "true"])

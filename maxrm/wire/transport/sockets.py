@@ -5,6 +5,7 @@ from collections.abc import Callable
 import zmq
 
 from maxrm.model.pools.deployment import KeyPair
+from maxrm.wire.transport.dual_stack import DualStackSocket
 from maxrm.wire.transport.frames import MAX_FRAME_BYTES
 
 Socket = zmq.Socket[bytes]
@@ -16,8 +17,7 @@ def new_key_pair() -> KeyPair:
     return KeyPair(public.decode(), secret.decode())
 
 
-def _socket(context: Context, kind: int, heartbeat_s: float) -> Socket:
-    socket = context.socket(kind)
+def _configured(socket: Socket, heartbeat_s: float) -> Socket:
     socket.linger = 0
     socket.ipv6 = True
     socket.heartbeat_ivl = int(heartbeat_s * 1000)
@@ -30,7 +30,7 @@ def client_socket(
     context: Context, key: KeyPair, server_key: str, heartbeat_s: float = 3.0
 ) -> Socket:
     """A DEALER, not yet connected."""
-    socket = _socket(context, zmq.DEALER, heartbeat_s)
+    socket = _configured(context.socket(zmq.DEALER, DualStackSocket), heartbeat_s)
     socket.curve_publickey = key.public.encode()
     socket.curve_secretkey = key.secret.encode()
     socket.curve_serverkey = server_key.encode()
@@ -42,7 +42,7 @@ def client_socket(
 
 def server_socket(context: Context, key: KeyPair, heartbeat_s: float = 10.0) -> Socket:
     """A ROUTER, not yet bound. Its context needs a CurveAuthenticator, or nobody gets in."""
-    socket = _socket(context, zmq.ROUTER, heartbeat_s)
+    socket = _configured(context.socket(zmq.ROUTER), heartbeat_s)
     socket.rcvhwm = 0  # libzmq can abort if a peer is reset while its queue is full
     socket.curve_secretkey = key.secret.encode()
     socket.curve_server = True

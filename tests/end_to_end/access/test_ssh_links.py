@@ -15,6 +15,7 @@ def rig(make_module_rig):
     rig = make_module_rig("ws1", "ws2", "ws3")
     rig.add("odd", ssh_port=2222)
     rig.add("bare", maxrm=False)
+    rig.add("certified")
     return rig
 
 
@@ -88,6 +89,36 @@ def test_host_keys_are_judged_as_ssh_judges_them(rig, launch, tmp_path):
     assert "ssh-keygen -R 'changed'" in bench.connect("alice", "changed").reason
     assert "is revoked" in bench.connect("alice", "revoked").reason
     assert "not known; 'maxrm up'" in bench.connect("alice", "unknown").reason
+
+
+@pytest.mark.parametrize(
+    ("options", "lines", "fault"),
+    [
+        ("-h -n other,named", "@cert-authority * {ca}", ""),
+        ("-h -n other", "@cert-authority * {ca}", "is for other, and not for named"),
+        ("-h -n named -V -2d:-1d", "@cert-authority * {ca}", "has expired"),
+        ("-h -n named", "@cert-authority * {stranger}", "unknown or revoked"),
+        ("-h -n named", "@cert-authority * {ca}\n@revoked * {ca}", "unknown or revoked"),
+        ("-h -n named", "@cert-authority * {ca}\n@revoked * {own}", "is revoked"),
+        ("-h -n named", "@cert-authority other {ca}", "is not known"),
+        ("-h -n other", "@cert-authority * {ca}\nnamed {own}", ""),
+    ],
+)
+def test_host_certificates_are_judged_as_ssh_judges_them(rig, launch, options, lines, fault):
+    host = rig["certified"]
+    keys = {"ca": host.certify(*options.split()), "own": host.public_key}
+    known = lines.format(stranger=rig["ws1"].public_key, **keys) + "\n"
+    answer = launch({"named": host.ip}, "HostKeyAlias named", known).connect("alice", "named")
+    assert fault in answer.reason if fault else isinstance(answer, orders.Roster)
+
+
+def test_users_whose_key_is_refused_do_not_lock_the_others_out(rig, launch):
+    """OpenSSH 9.8 and later would; `scripts/test-debian trixie` has such a release."""
+    bench = launch({"ws2": rig["ws2"].ip})
+    for _ in range(5):
+        for user in ("bob", "owner"):
+            assert f"log in as {user}" in bench.connect(user, "ws2").reason
+    assert isinstance(bench.connect("alice", "ws2"), orders.Roster)
 
 
 def test_each_way_of_failing_names_its_cause(rig, launch):

@@ -1,8 +1,10 @@
 """`up` with the SSH set-ups that people really have."""
 
+import json
 import re
-import subprocess
 import sys
+
+import pytest
 
 from tests.rig import Pool, eventually
 
@@ -119,13 +121,8 @@ def test_two_names_for_one_machine_are_refused(make_rig):
 
 def test_a_host_with_a_certificate_behind_two_jump_hosts_runs_jobs(make_rig):
     rig = make_rig("ws1", "outer", "inner")
-    authority = rig.make_key(rig.folder / "authority")
-    certificate = "HostCertificate /etc/ssh/ssh_host_ed25519_key-cert.pub"
-    far = rig.add("far", boot=False, sshd=[certificate, f"AllowUsers *@{rig['inner'].ip}"])
-    key = far.disk / "etc/ssh/ssh_host_ed25519_key.pub"
-    sign = ["ssh-keygen", "-q", "-s", rig.folder / "authority", "-h", "-I", "far", "-n", "far", key]
-    subprocess.run(sign, check=True)
-    far.boot()
+    far = rig.add("far", sshd=[f"AllowUsers *@{rig['inner'].ip}"])
+    authority = far.certify("-h", "-n", "far")
     known = f"@cert-authority f* {authority}\nouter {rig['outer'].public_key}\n"
     rig.write(".ssh/known_hosts", known)
     rig.write(".ssh/config", "Host far\n ProxyJump outer,pool@inner:22\n")
@@ -134,3 +131,79 @@ def test_a_host_with_a_certificate_behind_two_jump_hosts_runs_jobs(make_rig):
     rig["ws1"].maxrm("up", "--accept-host-keys")
     (rig.home() / ".ssh/id_ed25519").unlink()
     assert hostname_of(rig["ws1"], "far") == "far"
+
+
+def test_keys_from_a_known_hosts_command_are_trusted_and_its_faults_are_named(make_rig):
+    rig = make_rig("ws1", "ws2", "ws3")
+    ws1 = rig["ws1"]
+    rig.write(".ssh/known_hosts", "")
+    rig.write(".ssh/config", 'KnownHostsCommand /bin/sh "/home/pool/look up" %H\n')
+    rig.write("look up", 'grep "^$1 " ~/directory; exit 0')
+    rig.write("directory", f"ws2 {rig['ws2'].public_key}\nws3 {ws1.public_key}\n")
+    pool_file(rig, "ws[1-3]")
+    refusal = ws1.maxrm("up", check=False).stderr
+    assert "ws3: its SSH host key is not the one that your KnownHostsCommand gives" in refusal
+    assert hostname_of(ws1, "ws2") == "ws2"
+
+    rig.write("directory", f"ws2 {rig['ws2'].public_key}\n")
+    assert "--accept-host-keys" in ws1.maxrm("up", check=False).stderr
+    ws1.maxrm("up", "--accept-host-keys")
+    assert hostname_of(ws1, "ws3") == "ws3"
+
+    rig.write("look up", "echo the directory is offline >&2; exit 1")
+    assert "fails (the directory is offline)" in ws1.maxrm("up", check=False).stderr
+
+
+@pytest.mark.parametrize("shell", ["tcsh", "fish"])
+def test_a_pool_is_installed_and_used_under_another_login_shell(make_rig, shell):
+    rig = make_rig("ws1")
+    bare = rig.add("bare", maxrm=False)
+    bare.sh(f"sed -i '/^pool:/s,/bin/bash,/usr/bin/{shell},' /etc/passwd", user="root")
+    pool = Pool(rig).up("--install")
+    assert hostname_of(pool, "bare") == "bare"
+    pool.maxrm("down")
+    assert not bare.processes("maxrm")
+
+
+def test_doctor_tries_the_pools_key_despite_an_agent_and_a_shared_connection(make_rig):
+    rig = make_rig("ws1", "ws2")
+    pool = Pool(rig).up()
+    rig.write(".ssh/config", "IdentityFile ~/.ssh/id_ed25519\nControlPath /tmp/shared-%h\n")
+
+    def verdict(set_up):
+        line = f"{set_up} </dev/null >&2; maxrm doctor --json"
+        findings = json.loads(pool.run("ssh-agent", "sh", "-c", line, check=False).stdout)
+        return {f["verdict"] for f in findings if (f["host"], f["check"]) == ("ws2", "pool keys")}
+
+    assert verdict("ssh-add") == {"ok"}
+    assert verdict("ssh -M -o ControlPersist=600 ws2 true 2>/dev/null") == {"ok"}
+    rig.write(".ssh/authorized_keys", (rig.home() / ".ssh/id_ed25519.pub").read_text())
+    assert verdict("true") == {"problem"}
+
+
+@pytest.mark.parametrize("dead", ["IPv4", "IPv6"])
+def test_a_scheduler_is_reached_though_one_address_of_its_name_is_dead(make_rig, dead):
+    rig = make_rig("ws1", "ws2")
+    for host in rig:
+        host.sh(f"ip address add 2001:db8::{host.number}/64 dev eth0 nodad", user="root")
+    with open(rig.folder / "etc/hosts", "a") as hosts:
+        hosts.write(f"2001:db8::{rig['ws1'].number} ws1\n")
+
+    def block(version):
+        rule = f"meta nfproto {version.lower()} tcp dport 7410-7420 drop"
+        chain = f"chain input {{ type filter hook input priority 0; {rule}; }}"
+        rules = f"flush ruleset\ntable inet wall {{\n{chain}\n}}\n"
+        rig["ws1"].run("/usr/sbin/nft", "-f", "-", input=rules, user="root")
+
+    block(dead)
+    pool = Pool(rig).up()
+    assert pool.maxrm("run", "--host", "ws2", "--", "hostname", on="ws2").stdout == "ws2\n"
+
+    slave = rig["ws2"].sh("pgrep -of '[m]axrm.monitor_slave'")
+    block("IPv6" if dead == "IPv4" else "IPv4")
+
+    def links_by_the_other_version():
+        version = "-4" if dead == "IPv4" else "-6"
+        return f"pid={slave}," in rig["ws2"].sh(f"ss {version} -tpH state established")
+
+    eventually(links_by_the_other_version, "the slave to change", timeout=90)
