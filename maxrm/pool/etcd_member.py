@@ -8,7 +8,9 @@ and joins under a new id, since Raft is unsafe with a voter that has forgotten i
 import http.client
 import os
 import platform
+import re
 import shutil
+import subprocess
 import sys
 import time
 from contextlib import closing, suppress
@@ -39,10 +41,6 @@ _SETTINGS = {
     "SNAPSHOT_COUNT": "5000",
     "CLIENT_CERT_AUTH": "true",
     "PEER_CLIENT_CERT_AUTH": "true",
-    # Hosts are known by key; one may well call from another address than it listens on.
-    # The setting lost its prefix in etcd 3.6, and each release ignores the other's name.
-    "EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION": "true",
-    "PEER_SKIP_CLIENT_SAN_VERIFICATION": "true",
     "LOGGER": "zap",
     "LOG_LEVEL": "warn",
     "LOG_OUTPUTS": "stderr",
@@ -61,6 +59,15 @@ def find_program() -> str | None:
     """Where etcd is on this host. A login without a terminal often has a short PATH."""
     usual = [os.path.dirname(sys.executable), os.path.expanduser("~/.local/bin"), "/usr/local/bin"]
     return shutil.which("etcd") or shutil.which("etcd", path=":".join([*usual, os.defpath]))
+
+
+def setting_to_skip_san_checks(version_output: str) -> str:
+    """The setting with which peers may call from another address than their certificate names.
+
+    Its prefix went in etcd 3.6, which refuses to start if both names are set.
+    """
+    release = tuple(map(int, re.findall(r"\d+", version_output)[:2]))
+    return f"ETCD_{'EXPERIMENTAL_' * (release < (3, 6))}PEER_SKIP_CLIENT_SAN_VERIFICATION"
 
 
 class EtcdMember:
@@ -172,7 +179,8 @@ def main(folder: str) -> None:
     program = shutil.which(deployment.etcd.program) or find_program()
     if program is None:
         sys.exit("etcd is no longer installed on this host; install it again")
-    os.execve(program, [program], settings)
+    version = subprocess.run([program, "--version"], env=settings, capture_output=True, text=True)
+    os.execve(program, [program], settings | {setting_to_skip_san_checks(version.stdout): "true"})
 
 
 if __name__ == "__main__":

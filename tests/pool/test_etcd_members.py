@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from maxrm.pool.etcd_member import setting_to_skip_san_checks
 from maxrm.pool.state.etcd_certificates import issue, new_authority
 from maxrm.wire.etcd import Etcd, NoQuorum, get, put, write_tls_files
 from tests.rig.etcd import EtcdCluster
@@ -63,3 +64,12 @@ def test_a_member_is_replaced_when_its_host_leaves_the_pool_and_may_return(clust
     assert set(members(cluster.arrange("a", "b", "d").wait(), "d")) == {"a", "b", "d"}
     assert set(members(cluster.arrange("a", "b", "c").wait(), "c")) == {"a", "b", "c"}
     assert kept(cluster, "c")
+
+
+@pytest.mark.parametrize(
+    ("release", "prefix"),
+    [("3.4.23", "EXPERIMENTAL_"), ("3.5.16", "EXPERIMENTAL_"), ("3.6.4", ""), ("3.10.0", "")],
+)
+def test_each_release_gets_its_own_name_for_the_setting_that_skips_san_checks(release, prefix):
+    name = setting_to_skip_san_checks(f"etcd Version: {release}\nGo Version: go1.19.8\n")
+    assert name == f"ETCD_{prefix}PEER_SKIP_CLIENT_SAN_VERIFICATION"
