@@ -1,7 +1,9 @@
 """Runs CRIU from a supervisor."""
 
 import os
+import re
 import select
+import signal
 import subprocess
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +12,8 @@ from maxrm.migrate.errors import CheckpointError
 from maxrm.system.linux import libc
 
 NOT_INSTALLED = "CRIU is not installed on this host"
+COPY_FOLDER = f".local/share/maxrm/criu-{os.uname().machine}"  # within the pool's account's home
 
-# A login without a terminal often has a short PATH, and CRIU's packages install into sbin.
-_USUAL_FOLDERS = ("~/.local/bin", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
 _OPTIONS = (
     "--no-default-config",
     "--unprivileged",
@@ -26,28 +27,41 @@ _OPTIONS = (
 
 
 class CriuFailed(CheckpointError):
-    """CRIU failed. The message is the first error in its log that is likely to be the cause."""
+    """CRIU failed. The message names the signal that killed it, or else its first real error."""
 
-    def __init__(self, log: str) -> None:
+    def __init__(self, log: str, status: int) -> None:
         self.log = log
-        lines = [line for line in log.splitlines() if "Error (" in line and not _harmless(line)]
-        cause = lines[0].partition("): ")[2] if lines else log.strip().rpartition("\n")[2]
-        super().__init__(f"CRIU failed: {cause.strip() or 'it was killed'}")
+        # CRIU begins by trying features that need root, and logs errors for them in good runs too.
+        after_start = re.findall(r"Error \(.*?\): (.*)", log.rpartition("kerndat file")[2])
+        errors = [error for error in after_start if "RLIMIT_NOFILE for self" not in error]
+        others = [line for line in log.splitlines() if not re.search(r"(Error|Warn) +\(", line)]
+        if status < 0:
+            cause = f"it was killed ({signal.strsignal(-status)})"
+        else:
+            cause = next(iter(errors or others[-1:]), f"it exited with {status}")
+        super().__init__(f"CRIU failed: {cause.strip()}")
 
 
-def _harmless(line: str) -> bool:
-    """CRIU tries features that need root, and logs errors for them even in good runs."""
-    return any(source in line for source in ("kerndat.c", "/util.c", "/net.c", "libnetlink.c"))
+def find(pool_account: str = "") -> str | None:
+    """The program that MAXRM_CRIU names, or else the first one called criu.
 
-
-def find() -> str | None:
-    """The program that MAXRM_CRIU names, or else the first one called criu."""
+    All users of a pool can use a CRIU that is in the home of the pool's account.
+    """
     if "MAXRM_CRIU" in os.environ:
         candidates = [os.environ["MAXRM_CRIU"]]
     else:
-        folders = [*map(os.path.expanduser, _USUAL_FOLDERS), *os.get_exec_path()]
+        own, pools = os.path.expanduser("~"), os.path.expanduser(f"~{pool_account}")
+        # A login without a terminal often has a short PATH, and CRIU's packages install into sbin.
+        folders = [f"{own}/.local/bin", f"{pools}/.local/bin", "/usr/local/sbin", "/usr/local/bin"]
+        folders += [f"{pools}/{COPY_FOLDER}", "/usr/sbin", "/usr/bin", *os.get_exec_path()]
         candidates = [os.path.join(folder, "criu") for folder in folders if os.path.isabs(folder)]
     return next((p for p in candidates if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+
+
+def release(program: str) -> tuple[int, ...]:
+    """Such as (4, 2, 1)."""
+    output = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    return tuple(map(int, re.findall(r"\d+", output.partition("\n")[0])))
 
 
 @contextmanager
@@ -56,6 +70,7 @@ def running(
     folder: str,
     options: Sequence[str],
     *,
+    pool_account: str,
     prepare: Callable[[], None],
     fds: Collection[int] = (),
     timeout_s: float | None = None,
@@ -65,11 +80,11 @@ def running(
     `prepare` is called in CRIU's process, before it is executed. The body gets a function that
     waits so many seconds for CRIU to end, and tells whether it has.
     """
-    program = find()
+    program = find(pool_account)
     if program is None:
         raise CheckpointError(NOT_INSTALLED)
     # The log is kept in memory, so that it can tell of a full disk.
-    with open(os.memfd_create("criu-log"), "r+b", buffering=0) as log:
+    with open(libc.memory_file("criu-log"), "r+b", buffering=0) as log:
         process = subprocess.Popen(
             [program, action, f"--images-dir={folder}", *_OPTIONS, *options],
             stdin=subprocess.DEVNULL,
@@ -90,7 +105,7 @@ def running(
             raise CheckpointError(f"CRIU did not finish within {timeout_s:.0f} s")
         if process.returncode:
             log.seek(0)
-            raise CriuFailed(log.read().decode(errors="replace"))
+            raise CriuFailed(log.read().decode(errors="replace"), process.returncode)
 
 
 def _before_exec(prepare: Callable[[], None]) -> None:
@@ -105,7 +120,7 @@ def _before_exec(prepare: Callable[[], None]) -> None:
 
 
 def _ends(pid: int, within_s: float | None) -> bool:
-    fd = os.pidfd_open(pid)
+    fd = libc.process_descriptor(pid)
     try:
         waiting = select.poll()
         waiting.register(fd, select.POLLIN)

@@ -179,7 +179,9 @@ def _run_criu(job: MovableJob, options: list[str], draft: str, sums: RunningSums
     """There is no time limit, since a killed CRIU can leave its own code running in the job."""
     prepare = partial(namespaces.share_clocks_with, job.leader)
     try:
-        with criu.running("dump", draft, options, prepare=prepare) as ends_within:
+        with criu.running(
+            "dump", draft, options, pool_account=job.pool_account, prepare=prepare
+        ) as ends_within:
             while not ends_within(_FOLLOW_S):
                 for name in os.listdir(draft):
                     if name.startswith(MEMORY_PREFIX):

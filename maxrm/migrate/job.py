@@ -62,6 +62,7 @@ class MovableJob:
     ) -> None:
         self.id = id
         self.leader = 0  # its first process
+        self.pool_account = ""  # whose CRIU it may use
         self.folders = folders
         self.stdio = stdio
         self.freezer = freezer

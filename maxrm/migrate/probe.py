@@ -1,9 +1,10 @@
 """Finds out whether this host can checkpoint, by moving a small job between two namespaces.
 
-`python -m maxrm.migrate.probe` prints {"problem": null or text, "remedy": text}.
+`python -m maxrm.migrate.probe [POOL_ACCOUNT]` prints {"problem": null or text, "remedy": text}.
 """
 
 import json
+import math
 import os
 import platform
 import signal
@@ -12,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from maxrm.migrate import criu, criu_failures
 from maxrm.migrate.dump import dump
@@ -27,38 +29,41 @@ from maxrm.system.linux.proc import Descendants
 
 _TIMEOUT_S = 25
 _JOB = ["/bin/sh", "-c", "kept=42; echo; read more; exit $((kept + more))"]
-_BUILD_CRIU = (
-    "install CRIU 4.2 or later in /usr/local/bin or ~/.local/bin; "
-    "scripts/build-criu in maxrm's source builds it in a minute"
-)
+_BUILD_CRIU = "run scripts/build-criu in a clone of maxrm, which builds CRIU in a minute"
 _NAMESPACE_SETTINGS = (
     ("kernel/unprivileged_userns_clone", "1"),
     ("user/max_user_namespaces", "15000"),
 )
 
 
-def probe() -> tuple[str | None, str]:
-    """The problem, if there is one, and the remedy."""
+class Verdict(NamedTuple):
+    problem: str | None
+    remedy: str = ""
+    needs_criu: bool = False  # the host has none, or one that does not work
+
+
+def probe(pool_account: str = "") -> Verdict:
     if sys.platform != "linux":
-        return "checkpoints need Linux", ""
+        return Verdict("checkpoints need Linux")
+    is_missing = criu.find(pool_account) is None
     try:
         _in_namespaces(lambda: None)
     except SandboxError as error:
         problem, remedy = namespace_advice(str(error))
-        return problem, remedy if criu.find() else f"{remedy}\nThen {criu_advice()}"
-    if criu.find() is None:
-        return criu.NOT_INSTALLED, criu_advice()
+        return Verdict(problem, remedy + f"\nThen {criu_advice()}" * is_missing, is_missing)
+    if is_missing:
+        return Verdict(criu.NOT_INSTALLED, criu_advice(), needs_criu=True)
     try:
         with (
             as_checkpoint_error("try a checkpoint"),
             tempfile.TemporaryDirectory(prefix="maxrm-") as folder,
         ):
-            _in_namespaces(lambda: _start_and_dump(folder))
-            _in_namespaces(lambda: _restore_and_finish(folder))
+            _in_namespaces(lambda: _start_and_dump(folder, pool_account))
+            _in_namespaces(lambda: _restore_and_finish(folder, pool_account))
     except CheckpointError as error:
         by_criu = str(error).startswith(("CRIU", criu_failures.TOO_OLD))
-        return str(error), criu_advice() if by_criu else ""
-    return None, ""
+        return Verdict(str(error), criu_advice() if by_criu else "", by_criu)
+    return Verdict(None)
 
 
 def namespace_advice(problem: str, settings: str = "/proc/sys") -> tuple[str, str]:
@@ -75,10 +80,24 @@ def namespace_advice(problem: str, settings: str = "/proc/sys") -> tuple[str, st
 
 
 def criu_advice() -> str:
+    system: dict[str, str] = {}
     with suppress(OSError):
-        if platform.freedesktop_os_release().get("ID") == "ubuntu":
-            return "an admin can run: sudo add-apt-repository ppa:criu/ppa && sudo apt install criu"
-    return _BUILD_CRIU
+        system = platform.freedesktop_os_release()
+    return f"{how_to_get_criu(system)}; 'maxrm up --install' copies it from one host to the others"
+
+
+def how_to_get_criu(system: dict[str, str]) -> str:
+    """The way for the distribution that these fields of os-release describe."""
+    family = f"{system.get('ID', '')} {system.get('ID_LIKE', '')}".split()
+    major = system.get("VERSION_ID", "").partition(".")[0]
+    release = int(major) if major.isdigit() else math.inf  # a rolling one has no number
+    if "ubuntu" in family and (family[0] != "ubuntu" or release < 26):
+        return "an admin can run: sudo add-apt-repository ppa:criu/ppa && sudo apt install criu"
+    if "debian" in family:
+        return "an admin can run: sudo apt install criu" if release >= 13 else _BUILD_CRIU
+    if {"fedora", "rhel"} & set(family):
+        return "an admin can run: sudo dnf install criu"
+    return "install CRIU 4.1 or later, from the system's packages or from criu.org"
 
 
 def _setting(path: str) -> str | None:
@@ -118,16 +137,17 @@ def _give_up(*_: object) -> None:
     raise CheckpointError(f"CRIU did not finish within {_TIMEOUT_S} s")
 
 
-def _test_job(folder: str, stdin: int, stdout: int) -> MovableJob:
+def _test_job(folder: str, pool_account: str, stdin: int, stdout: int) -> MovableJob:
     folders = Folders(folder, *(f"{folder}/{name}" for name in ("tmp", "work", "evidence")))
     job = MovableJob("trial", 1, folders, JobStdio((stdin, stdout, stdout)), Freezer(Descendants()))
+    job.pool_account = pool_account
     job.shared_folders = []  # it writes to none, so other programs' files need not be copied
     return job
 
 
-def _start_and_dump(folder: str) -> None:
+def _start_and_dump(folder: str, pool_account: str) -> None:
     (stdin, _), (output, stdout) = os.pipe(), os.pipe()
-    job = _test_job(folder, stdin, stdout)
+    job = _test_job(folder, pool_account, stdin, stdout)
     spread_pids(0)
     job.leader = subprocess.Popen(
         _JOB, stdin=stdin, stdout=stdout, stderr=stdout, cwd="/", env={}, start_new_session=True
@@ -136,9 +156,9 @@ def _start_and_dump(folder: str) -> None:
     dump(job, ImageStore(f"{folder}/images"), "trial", when_stopped=bytes)
 
 
-def _restore_and_finish(folder: str) -> None:
+def _restore_and_finish(folder: str, pool_account: str) -> None:
     (stdin, feed), (_, stdout) = os.pipe(), os.pipe()
-    job = _test_job(folder, stdin, stdout)
+    job = _test_job(folder, pool_account, stdin, stdout)
     restore(job, ImageStore(f"{folder}/images"), "trial")
     os.write(feed, b"5\n")
     job.freezer.thaw()
@@ -147,4 +167,5 @@ def _restore_and_finish(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    print(json.dumps(dict(zip(("problem", "remedy"), probe(), strict=True))))
+    verdict = probe(*sys.argv[1:2])
+    print(json.dumps({"problem": verdict.problem, "remedy": verdict.remedy}))

@@ -213,6 +213,7 @@ def _run_criu(
             "restore",
             folder,
             options,
+            pool_account=job.pool_account,
             prepare=lambda: namespaces.resume_clocks(manifest.frozen.clocks),
             fds=list(streams.values()),
             timeout_s=_MIN_TIMEOUT_S + manifest.size / MIB / _SLOWEST_DISK_MIB_PER_S,

@@ -54,6 +54,25 @@ def handle(request: agent_protocol.AgentRequest) -> object:
             from maxrm.pool.diagnostics.host_processes import signal_processes
 
             return signal_processes(request)
+        case agent_protocol.TryCriu():
+            return _try_criu()
+        case agent_protocol.PackCriu():
+            from maxrm.migrate.criu_copy import pack
+
+            return pack()
+        case agent_protocol.InstallCriu():
+            from maxrm.migrate.criu_copy import unpack
+
+            return unpack(request.files)
+
+
+def _try_criu() -> agent_protocol.CriuTrial:
+    from maxrm.migrate import criu
+    from maxrm.migrate.probe import probe
+
+    verdict, program = probe(), criu.find()
+    release = criu.release(program) if program and not verdict.problem else ()
+    return agent_protocol.CriuTrial(arch=os.uname().machine, release=release, **verdict._asdict())
 
 
 def _probe(request: agent_protocol.Probe) -> agent_protocol.Probed:

@@ -49,7 +49,7 @@ class Probed(Struct, frozen=True, kw_only=True):
     folder: str  # the pool's state folder
     running: bool
     port_taken: bool
-    host_keys: tuple[str, ...]
+    host_keys: tuple[str, ...]  # only the `up` of release 0.1.0 reads these
     etcd: str | None  # the path of the etcd program
     last_words: str  # the last line of the scheduler's log
     holdings: JournalPresence = JournalPresence()
@@ -152,6 +152,28 @@ class SignalProcesses(_AgentRequest, frozen=True):
     signal: int
 
 
+class TryCriu(_AgentRequest, frozen=True):
+    """Save and restore a small job. Answered by CriuTrial."""
+
+
+class CriuTrial(Struct, frozen=True, kw_only=True):
+    arch: str
+    release: tuple[int, ...]  # of a CRIU that works
+    problem: str | None
+    remedy: str
+    needs_criu: bool  # the host has none, or one that does not work
+
+
+class PackCriu(_AgentRequest, frozen=True):
+    """Answered by the files for InstallCriu."""
+
+
+class InstallCriu(_AgentRequest, frozen=True):
+    """Answered by the folder that then holds the files."""
+
+    files: dict[str, bytes]
+
+
 AgentRequest = (
     Probe
     | FetchRecord
@@ -162,6 +184,9 @@ AgentRequest = (
     | Examine
     | ListProcesses
     | SignalProcesses
+    | TryCriu
+    | PackCriu
+    | InstallCriu
 )
 
 

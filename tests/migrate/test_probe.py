@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from maxrm.migrate.probe import namespace_advice
+from maxrm.migrate import criu
+from maxrm.migrate.probe import how_to_get_criu, namespace_advice
 
 
 def probe(user, *prefix, **variables):
@@ -22,7 +23,46 @@ def test_a_good_host_passes_and_needs_no_remedy(user):
 def test_a_host_without_criu_is_told_how_to_get_one(user):
     found = probe(user, MAXRM_CRIU="")
     assert found["problem"] == "CRIU is not installed on this host"
-    assert "build-criu" in found["remedy"] or "ppa:criu" in found["remedy"]
+    assert "criu" in found["remedy"] and "maxrm up --install" in found["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("id", "like", "release", "words"),
+    [
+        ("debian", "", "12", "scripts/build-criu"),
+        ("debian", "", "13", ": sudo apt install criu"),
+        ("debian", "", "", ": sudo apt install criu"),
+        ("ubuntu", "debian", "22.04", "ppa:criu/ppa"),
+        ("ubuntu", "debian", "24.04", "ppa:criu/ppa"),
+        ("ubuntu", "debian", "26.04", ": sudo apt install criu"),
+        ("linuxmint", "ubuntu debian", "22", "ppa:criu/ppa"),
+        ("fedora", "", "43", "sudo dnf install criu"),
+        ("rhel", "fedora", "9.6", "sudo dnf install criu"),
+        ("rocky", "rhel centos fedora", "10.0", "sudo dnf install criu"),
+        ("arch", "", "", "criu.org"),
+    ],
+)
+def test_each_distribution_is_told_its_own_way_to_get_criu(id, like, release, words):
+    assert words in how_to_get_criu({"ID": id, "ID_LIKE": like, "VERSION_ID": release})
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("kill -KILL $$", "it was killed (Killed)"),
+        ("echo 'Warn  (criu/tty.c:1): idle talk'; kill -SEGV $$", "it was killed (Segmentation"),
+        ("echo 'Warn  (criu/tty.c:1): idle talk'; exit 3", "it exited with 3"),
+        (
+            "echo 'Error (criu/util.c:7): No pipe'; echo 'Error (criu/dump.c:9): FAILED'; exit 1",
+            "No pipe",
+        ),
+    ],
+)
+def test_the_cause_of_a_failure_is_told_from_what_criu_logs_in_every_run(user, ending, cause):
+    user.write("criu", f'#!/bin/sh\n{criu.find()} "$@"\n{ending}\n')
+    (user.folder / "criu").chmod(0o755)
+    found = probe(user, MAXRM_CRIU=str(user.folder / "criu"))
+    assert found["problem"].startswith(f"CRIU failed: {cause}")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from maxrm.cli.pool_output import count_hosts
 
 @click.command("up")
 @click.argument("file", required=False)
-@click.option("--install", is_flag=True, help="Copy maxrm to hosts that lack this version of it.")
+@click.option("--install", is_flag=True, help="Copy this maxrm, and CRIU, to hosts that lack them.")
 @pool_output.host_keys_option
 @click.option("--no-boot", is_flag=True, help="Add no user unit and no crontab line.")
 @click.option("--print-units", is_flag=True, help="Only print systemd units, for use at boot.")

@@ -20,6 +20,7 @@ from maxrm.pool import agent_protocol
 from maxrm.pool.agent_protocol import HostChanges
 from maxrm.pool.daemon.control import change_lock
 from maxrm.pool.deploy import clusters, journal_placement, record_recovery
+from maxrm.pool.deploy.criu_installer import CriuInstaller
 from maxrm.pool.deploy.down import stop_other_users_jobs
 from maxrm.pool.deploy.jump_hosts import set_jump_lines
 from maxrm.pool.deploy.next_record import next_record
@@ -108,6 +109,7 @@ class _Rollout:
         self._probe([*self._survey.hosts, *self._removed_hosts])
         if install:
             self._survey.install(self._config, self._record, self._progress)
+            CriuInstaller(self._survey, self._notes, self._progress).install()
         self._recover_record()
         self._survey.exclude_unfit_hosts(self._config, self._live)
         self._survey.require_a_scheduler_host(self._config)

@@ -27,7 +27,7 @@ _REMOTE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "lustre", "ceph", "gpfs", "beegf
 def examine(request: agent_protocol.Examine) -> agent_protocol.Examined:
     began_at, folder = time.time(), state_path(request.pool_id, request.root)
     with ThreadPoolExecutor(16) as threads:
-        checkpoints = threads.submit(_checkpoints)
+        checkpoints = threads.submit(_checkpoints, request.account)
         tried = threads.map(_try_port, request.ports)
         findings = list(_findings(request, folder))
         closed = {f"{h}:{p}": why for (h, p), why in zip(request.ports, tried, strict=True) if why}
@@ -142,8 +142,8 @@ def _sensing(pool_id: str, account: str) -> Finding:
     return warning or passed("owner sensing", f"by {report['sensor']}")
 
 
-def _checkpoints() -> Finding:
-    warning, report = _reported("checkpoints", "maxrm.migrate.probe")
+def _checkpoints(account: str) -> Finding:
+    warning, report = _reported("checkpoints", "maxrm.migrate.probe", account)
     detail = "a dump and a restore worked"
     return warning or Finding(
         check="checkpoints", verdict="ok", detail=detail, remedy=report["remedy"] or ""

@@ -52,6 +52,7 @@ class Checkpoints:
         )
         job_stdio = JobStdio(stdio, logs=logs.files() if logs else ())
         self._job = MovableJob(order.job, order.attempt, folders, job_stdio, freezer)
+        self._job.pool_account = order.launch.pool_account
         self._mobility_check = MobilityCheck(self._job, order.launch.image_cap_mib)
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None

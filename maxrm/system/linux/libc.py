@@ -1,5 +1,6 @@
 """The Linux system calls that Python 3.11 lacks. This is the only module that loads libc.
 
+conda's Python is built for an old libc, and lacks some more, such as `os.memfd_create`.
 A function raises OSError, unless its docstring says that it ignores errors.
 """
 
@@ -24,7 +25,7 @@ _CLONE_CHILD_CLEARTID, _CLONE_CHILD_SETTID = 0x200000, 0x1000000
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _PR_GET_TID_ADDRESS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 40, 47, 2
 _CAPABILITY_VERSION_3 = 0x20080522
-_SYNC_FILE_RANGE_WRITE = 2
+_SYNC_FILE_RANGE_WRITE, _MFD_CLOEXEC = 2, 1
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
 _SYS_IOPRIO_SET = {
     "x86_64": 251, "i686": 289, "aarch64": 30, "riscv64": 30, "loongarch64": 30, "armv7l": 314,
@@ -123,9 +124,19 @@ def unmount(target: str) -> None:
     call("umount2", os.fsencode(target), _MNT_DETACH)
 
 
+def memory_file(name: str) -> int:
+    """A descriptor for a new file that lies in memory."""
+    return call("memfd_create", name.encode(), _MFD_CLOEXEC)
+
+
+def process_descriptor(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends."""
+    return call("syscall", _SYS_PIDFD_OPEN, pid, 0)
+
+
 def copy_descriptor(pid: int, fd: int) -> int:
     """A descriptor for the very file that another process has open, with its offset and flags."""
-    process = call("syscall", _SYS_PIDFD_OPEN, pid, 0)
+    process = process_descriptor(pid)
     try:
         return call("syscall", _SYS_PIDFD_GETFD, process, fd, 0)
     finally:
