@@ -56,15 +56,18 @@ class SavedWork:
                 job in world.ended
                 or id in world.outdated
                 or not any((id, host) in world.synced for host in hosts)
-                or any(self.is_safe(job, new, self.ran_s(id)) for new in after)
+                or any(self.replaces(job, new, id) for new in after)
                 or (isinstance(event, Asked) and isinstance(event.request, DiscardImages))
                 or any(self.does_without(job, id, hosts, each) for each in own)
             )
             assert allowed, f"saved work: {id} of job {job} is dropped from {gone} at {event}"
 
-    def is_safe(self, job, id, ran_s):
-        is_synced = any((id, host) in self.world.synced for host in self.listed[job][id])
-        return is_synced and self.ran_s(id) >= ran_s
+    def replaces(self, job, new, old):
+        """An image that the starting attempt does without is itself about to be dropped."""
+        passed_over = self.passed_over.get(job, ())
+        is_synced = any((new, host) in self.world.synced for host in self.listed[job][new])
+        will_last = new not in passed_over or old in passed_over
+        return is_synced and will_last and self.ran_s(new) >= self.ran_s(old)
 
     def does_without(self, job, id, hosts, record):
         if isinstance(record, r.WorkLost):

@@ -75,7 +75,7 @@ def add(core: LeaderState, job: Job, image: Image, host: str, state: ImageState)
     keep_only(core, job, (*older, KeptImage(image, host, (host,), state)))
     move = core.migration.moves.get(job.id)
     in_use = move.image.image.id if move and move.image else ""
-    older = tuple(kept for kept in older if kept.image.id != in_use)
+    older = tuple(kept for kept in _replaceable(core, job, older) if kept.image.id != in_use)
     if state == "durable":
         spare = [kept for kept in older if kept.state == "durable" and len(kept.hosts) > 1][-1:]
         fire(core, job, "newer is durable", (kept for kept in older if kept not in spare))
@@ -91,7 +91,17 @@ def add_copy(core: LeaderState, job: Job, kept: KeptImage, host: str, *, synced:
     _set_hosts(core, job, kept, tuple(dict.fromkeys((*kept.hosts, host))))
     if synced:
         fire(core, job, "synced", [kept])
-        fire(core, job, "newer is durable", older)
+        fire(core, job, "newer is durable", _replaceable(core, job, older))
+
+
+def _replaceable(core: LeaderState, job: Job, older: Iterable[KeptImage]) -> list[KeptImage]:
+    """These images, less the one from which an attempt is being restored.
+
+    A newer image cannot replace that one, since it is dropped itself if the attempt may have run.
+    """
+    run = core.runs.get(job.id)
+    in_use = run.image.image.id if run and run.image and job.phase == "starting" else None
+    return [kept for kept in older if kept.image.id != in_use]
 
 
 def drop_bad_copy(core: LeaderState, job: Job, id: str, host: str) -> None:

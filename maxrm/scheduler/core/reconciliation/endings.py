@@ -66,7 +66,9 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
     if not fate.keep_images or fate.phase in OVER or saved_itself:
         images.fire(core, job, "job is done with it", job.images)
     saved_s = job.images[-1].image.ran_s if job.images else 0.0
-    if fate.keep_images and not job.images:  # a program that saves its own state
+    spec = run.submission.spec
+    has_own_state = spec.checkpoint_signal or spec.checkpoint_exit_code is not None
+    if fate.keep_images and not job.images and has_own_state:
         saved_s = job.saved_s + (ended.ran_s if outcome == "checkpointed" else 0)
     core.record(
         AttemptClosed(
@@ -97,7 +99,7 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
         images.back_up(core, job, made)
     if outcome == "output_full" and run.submission.counts.get("queued"):
         core.record(WaitingJobsChanged(job.number, ("queued",), "held", _no_room(ended), now))
-    if job.phase == "queued" and run.submission.spec.interactive:
+    if job.phase == "queued" and spec.interactive:
         start_now_or_fail(core, job)
 
 

@@ -8,6 +8,7 @@ from maxrm.client.jobs.move_results import why_not_moved, why_not_saved
 from maxrm.model.errors import NotAllowed, Refused
 from maxrm.model.jobs import JobInfo
 from maxrm.scheduler.api.job_views import JobViews
+from maxrm.scheduler.core.execution import images
 from maxrm.scheduler.core.migration import moves
 from maxrm.scheduler.core.queue.explanations import explain_waiting
 from maxrm.scheduler.core.state import transitions
@@ -286,6 +287,46 @@ def test_a_roster_brings_back_an_image_that_was_never_heard_of_unless_it_was_dis
     world.sample("a")
     world.flow()
     assert goes_on_from(world, job) == (0 if discarded else 140)
+
+
+def order_a_restore_that_is_never_answered(world, job):
+    """The job's host a is cut off, and b loses power before it has reported the restore."""
+    world.partition("a")
+    while not (job in world.core.runs and world.core.runs[job].sent and world.host_of(job) == "b"):
+        world.tick(1)
+        world.flow(until=lambda: world.host_of(job) == "b" and world.core.runs[job].sent)
+    world.power_cut("b")
+
+
+@pytest.mark.parametrize("take_over", [False, True])
+def test_an_image_that_comes_too_late_for_a_restore_does_not_replace_the_one_in_use(take_over):
+    world = lab()
+    job = saved_job(world)
+    world.wait(10)
+    runner, key = world.holder(job)
+    runner.dump(runner.live[key])
+    order_a_restore_that_is_never_answered(world, job)
+    if take_over:
+        world.take_over()
+    world.heal("a")
+    world.wait(30)
+    assert [(k.image.ran_s, len(k.hosts)) for k in world.job(job).images] == [(1000, 2), (1010, 2)]
+    world.wait(60)
+    assert world.outcomes(job) == ["lost", "lost", None]
+    assert goes_on_from(world, job) == 1000
+
+
+def test_a_job_whose_image_went_during_a_lost_restore_has_fresh_output():
+    world = lab()
+    job = saved_job(world)
+    order_a_restore_that_is_never_answered(world, job)
+    world.power_cut("a")
+    world.watchers.clear()
+    (kept,) = world.job(job).images
+    for host in kept.hosts:
+        images.drop_bad_copy(world.core, world.job(job), kept.image.id, host)
+    world.wait(90)
+    assert goes_on_from(world, job) == 0 and not world.processes(job)[0].launch.append
 
 
 def test_a_host_that_comes_back_without_the_expected_image_is_not_waited_for():
