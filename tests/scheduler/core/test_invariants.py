@@ -237,6 +237,7 @@ def play(random, steps=150):
 @given(st.integers(min_value=0))
 @example(20008)  # a host's old images are overlooked while their job starts there again
 @example(28629)  # two rosters are older than a copy, and the order to drop that copy is lost
+@example(51765)  # an image comes too late for a restore from one that was never synced
 def test_no_job_is_lost_doubled_or_left_behind_whatever_happens(seed):
     play(Random(seed))
 

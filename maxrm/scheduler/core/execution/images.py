@@ -75,7 +75,7 @@ def add(core: LeaderState, job: Job, image: Image, host: str, state: ImageState)
     keep_only(core, job, (*older, KeptImage(image, host, (host,), state)))
     move = core.migration.moves.get(job.id)
     in_use = move.image.image.id if move and move.image else ""
-    older = tuple(kept for kept in _replaceable(core, job, older) if kept.image.id != in_use)
+    older = tuple(kept for kept in _replaced_by(image, older, job) if kept.image.id != in_use)
     if state == "durable":
         spare = [kept for kept in older if kept.state == "durable" and len(kept.hosts) > 1][-1:]
         fire(core, job, "newer is durable", (kept for kept in older if kept not in spare))
@@ -91,17 +91,17 @@ def add_copy(core: LeaderState, job: Job, kept: KeptImage, host: str, *, synced:
     _set_hosts(core, job, kept, tuple(dict.fromkeys((*kept.hosts, host))))
     if synced:
         fire(core, job, "synced", [kept])
-        fire(core, job, "newer is durable", _replaceable(core, job, older))
+        fire(core, job, "newer is durable", _replaced_by(kept.image, older, job))
 
 
-def _replaceable(core: LeaderState, job: Job, older: Iterable[KeptImage]) -> list[KeptImage]:
-    """These images, less the one from which an attempt is being restored.
+def _replaced_by(newer: Image, older: Iterable[KeptImage], job: Job) -> list[KeptImage]:
+    """Those of the older images that a newer one makes needless.
 
-    A newer image cannot replace that one, since it is dropped itself if the attempt may have run.
+    An image may come too late for an attempt that is being restored from an earlier point. It is
+    dropped itself once that attempt may have run, so it cannot replace the images up to that point.
     """
-    run = core.runs.get(job.id)
-    in_use = run.image.image.id if run and run.image and job.phase == "starting" else None
-    return [kept for kept in older if kept.image.id != in_use]
+    is_too_late = job.phase == "starting" and newer.ran_s > job.saved_s
+    return [kept for kept in older if not (is_too_late and kept.image.ran_s <= job.saved_s)]
 
 
 def drop_bad_copy(core: LeaderState, job: Job, id: str, host: str) -> None:
