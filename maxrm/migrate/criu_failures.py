@@ -13,6 +13,7 @@ _REASON_BY_LOG_TEXT = {
     "Disk quota exceeded": DISK_FULL,
     "vDSO area bounds": TOO_OLD,
     "unrecognized option": TOO_OLD,
+    "Can't get 1:16 opt": f"{TOO_OLD} to save network sockets; install CRIU 4.2 or later",
     "capabilities do not match": "this host's CPU lacks instructions that the job may be using",
     "FPU feature": "this host's CPU lacks registers that the job may be using",
     "Address already in use": "an address at which the job listens is taken on this host",

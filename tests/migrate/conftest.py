@@ -118,7 +118,11 @@ class UserFolder:
 
     def compile(self, name, source, *flags):
         self.write(f"{name}.c", source)
-        subprocess.run(["gcc", "-w", "-o", name, f"{name}.c", *flags], cwd=self.folder, check=True)
+        subprocess.run(
+            ["gcc", "-w", "-fpermissive", "-o", name, f"{name}.c", *flags],
+            cwd=self.folder,
+            check=True,
+        )
         return f"./{name}"
 
     def restore(self, image="one", terminal=False, **how):

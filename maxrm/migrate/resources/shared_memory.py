@@ -25,6 +25,7 @@ from maxrm.system.linux.proc import DELETED, Mapping
 from maxrm.system.linux.ptrace import Call, TracedProcess, Tracer
 
 _ANONYMOUS = ("/dev/zero", "/memfd:", "/anon_hugepage")
+_F_GET_SEALS = 1034  # conda's Python lacks it
 _WRITE_SEALS = 0x8 | 0x10  # F_SEAL_WRITE and F_SEAL_FUTURE_WRITE
 
 
@@ -156,5 +157,5 @@ def _open(process: TracedProcess, path: str, is_written: bool) -> int:
 
 def _is_sealed(path: str) -> bool:
     with suppress(OSError), open(path, "rb") as file:
-        return bool(fcntl.fcntl(file, fcntl.F_GET_SEALS) & _WRITE_SEALS)
+        return bool(fcntl.fcntl(file, _F_GET_SEALS) & _WRITE_SEALS)
     return False

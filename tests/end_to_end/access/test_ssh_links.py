@@ -68,7 +68,7 @@ Host far
     known = f"[{odd.ip}]:2222 {odd.public_key.strip()}\n{gate.ip} {gate.public_key.strip()}\n"
     bench = launch({"near": None, "far": None}, config, known)
     assert bench.run("alice", "far", "1", "true").outcome == "completed"
-    assert gate.processes("sshd: alice")
+    assert gate.processes(": alice [priv]")
     assert bench.run("alice", "near", "2", "true").outcome == "completed"
 
 
@@ -131,6 +131,10 @@ def test_each_way_of_failing_names_its_cause(rig, launch):
 
 
 def test_many_logins_at_once_get_past_a_stock_sshd_and_past_stuck_hosts(rig, launch):
+    if "persourcepenalties" in rig["ws2"].sh("/usr/sbin/sshd -T", user="root"):
+        pytest.skip(
+            "this sshd penalises refused logins, so the launcher does not make many at once"
+        )
     with rig["ws1"].network():
         mute = socket.create_server((rig["ws1"].ip, 0), backlog=64)
     with mute:

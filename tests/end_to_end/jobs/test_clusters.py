@@ -128,7 +128,7 @@ def test_a_job_is_submitted_once_whatever_is_lost_in_mid_submission(pool, mishap
     if mishap == "scheduler":
         pool.rig["ws1"].kill("maxrm.scheduler")
     elif mishap == "connection":
-        pool.login.kill("sshd: pool@")
+        pool.login.kill(": pool@")
     job = pool.job_in(id, *ENDED)
     switch.unlink()
     assert (job["state"], len(job["attempts"])) == ("completed", 1)

@@ -122,7 +122,7 @@ def test_a_broken_copy_and_a_full_target_leave_the_last_copy_in_reach_alone(pool
         with copies_held(target) as reached:
             pool.rig["ws2"].power_cut()
             reached()
-            for session in target.processes("sshd: pool"):
+            for session in target.processes(": pool ") + target.processes(": pool@"):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     session.kill()
             broken, *_ = eventually(lambda: refusals(job), "the copy to break")
