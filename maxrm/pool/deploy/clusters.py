@@ -81,9 +81,13 @@ def withdraw(
     name, folder = cluster.name, root_of(pool_id, cluster.name)
     root, mark = f'"$HOME/{folder}"', mark_of(pool_id, name)
     ending = BATCH_SYSTEMS[cluster.kind].cancel_all_command(folder)
+    # Cancelled jobs still write into their records, so the folder is moved away first. A write
+    # that was under way can spoil one removal.
+    gone = f"{root}.gone"
+    removal = f"mv {root} {gone}; rm -rf {gone} || rm -rf {gone}"
     script = {
         "forbid": f"ls {root} 2>/dev/null | grep -q '^[0-9]' && echo {_BUSY} >&2 && exit 1; ",
-        "end": f"rm -f {root}/allowed; /bin/bash -lc {shlex.quote(ending)}; rm -rf {root}; ",
+        "end": f"rm -f {root}/allowed; /bin/bash -lc {shlex.quote(ending)}; {removal}; ",
         "stay": "",
     }[jobs]
     script += f"rm -f {root}/allowed {root}/epoch; rmdir {root} 2>/dev/null; "

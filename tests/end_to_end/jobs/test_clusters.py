@@ -140,7 +140,13 @@ def test_a_user_lets_the_pool_in_and_locks_it_out_again(pool):
     keys = pool.rig.home("alice") / ".ssh/authorized_keys"
     before = keys.read_text()
     assert "--cluster hpc" in pool.maxrm("join", "ws1", user="alice").stdout
-    id = send(pool, "hers", "--", "sh", "-c", "id -un; sleep 600", user="alice")
+    # A cancelled job writes its status into its record. This one writes there while it exists.
+    line = (
+        "id -un; trap '' TERM; record=$(echo ~/.local/state/maxrm/clusters/*/[0-9]*); "
+        "until [ ! -e $record/../allowed ]; do sleep 0.01; done; "
+        "while : >$record/.$((n += 1)); do :; done"
+    )
+    id = send(pool, "hers", "--", "sh", "-c", line, user="alice")
     reason_with(pool, id, "run 'maxrm join ws1 --cluster hpc'", user="alice")
     pool.maxrm("join", "ws1", "--cluster", "hpc", user="alice")
     pool.job_in(id, "running", user="alice", timeout=150)

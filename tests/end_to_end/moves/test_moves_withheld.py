@@ -2,6 +2,7 @@
 
 import time
 
+from maxrm.migrate.probe import criu_advice
 from tests.migrate.scenarios import Counter, owner_typing, start_desktop
 from tests.rig import Pool, eventually
 
@@ -23,7 +24,7 @@ def test_without_namespaces_or_criu_a_job_is_frozen_in_place_and_doctor_has_the_
     first, second = eventually(probed)
     assert "namespaces" in first and "CRIU is not installed" in second
     advice = pool.maxrm("doctor", check=False).stdout
-    assert "allow user namespaces" in advice and "install CRIU" in advice
+    assert "allow user namespaces" in advice and criu_advice() in advice
 
     job = Counter(pool, "--time", "2h")
     assert job.submitted.stderr.count("warning") == 1 and "checkpoint" in job.submitted.stderr
