@@ -20,6 +20,7 @@ from maxrm.system.accounts import account_name, user_name
 from maxrm.wire import journal_files, stored
 from maxrm.wire.folders import state_folder, state_path
 from maxrm.wire.messages.joining import INVITATION_FILE, ClusterRoute, Invitation
+from maxrm.wire.messages.link import KEEP_SAVED_WORK
 
 _SCHEDULER_FILES = (INVITATION_FILE, scheduler_files.FOLDER)
 _SERVICE_FILES = ("speed", "etcd-keys")  # the services make these again
@@ -65,7 +66,7 @@ def stop(
 ) -> HostChanges:
     """End the services and this account's jobs, and remove all but the history.
 
-    With `keep_record`, the pool's identity stays beside its history.
+    With `keep_record`, the pool may come up again, so its identity and its jobs' saved work stay.
     """
     changes = []
     control.stop_leftover_daemons(state_path(pool_id, root))
@@ -74,7 +75,7 @@ def stop(
         with control.change_lock(folder):
             changes += boot.cancel(pool_id, folder)
             control.stop_daemon(folder)
-            stop_runner(pool_id, root)
+            _stop_runner(pool_id, root, keep_saved_work=keep_record)
             leftovers = [name for name in os.listdir(folder) if name.endswith((".log", ".new"))]
             _remove(folder, *_SCHEDULER_FILES, *_SERVICE_FILES, *leftovers, *_DAEMON_FILES)
             if not keep_record:
@@ -86,9 +87,10 @@ def stop(
     return HostChanges(changes=tuple(changes), other_users=tuple(map(user_name, sorted(uids))))
 
 
-def stop_runner(pool_id: str, root: str | None) -> None:
+def _stop_runner(pool_id: str, root: str | None, *, keep_saved_work: bool) -> None:
+    flags = ["--stop", KEEP_SAVED_WORK] if keep_saved_work else ["--stop"]
     subprocess.run(
-        control.module_command("maxrm.runner", "--stop", pool_id, *([root] if root else [])),
+        control.module_command("maxrm.runner", *flags, pool_id, *([root] if root else [])),
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )

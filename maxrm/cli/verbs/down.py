@@ -11,7 +11,10 @@ from maxrm.cli import pool_output
 @click.option("-y", "--yes", is_flag=True, help="Do not ask, even if jobs are running.")
 @pool_output.host_keys_option
 def command(file: str | None, pool: str | None, yes: bool, accept_host_keys: bool) -> int:
-    """Stop the pool's services and running jobs on every host. The queue and history are kept.
+    """Stop the pool's services and running jobs on every host.
+
+    The queue, the history, checkpoints and staged files are kept. After the next 'maxrm up', a job
+    that was running goes on from its last checkpoint.
 
     The pool is your default one, or that of the pool file FILE.
     """

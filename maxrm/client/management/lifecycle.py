@@ -79,7 +79,7 @@ def bring_down(
     file: str | None = None,
     confirm_keys: ConfirmKeys | None = None,
 ) -> PoolReport | None:
-    """Stop a pool of one's own, and its running jobs. Its queue and history are kept.
+    """Stop a pool of one's own, and its running jobs. Its queue, history and saved work stay.
 
     `confirm` is told how many jobs run, if any do; if it declines, None is returned. The pool
     can also be named by its `file`, which is enough even if the config folder has been deleted.

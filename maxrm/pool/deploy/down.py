@@ -1,4 +1,4 @@
-"""`maxrm down`: stops a pool on all its hosts, and leaves only its history and its identity."""
+"""`maxrm down`: stops a pool on all its hosts, and leaves its history, identity and saved work."""
 
 import os
 import shlex
@@ -21,6 +21,7 @@ from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
 from maxrm.pool.state import memberships, record_files
 from maxrm.pool.state.record import Record
+from maxrm.wire.messages.link import KEEP_SAVED_WORK
 
 
 def own_record(name: str) -> Record | None:
@@ -104,9 +105,8 @@ def take_down(
                 # The scheduler knows nothing of idle runners, and it may not have answered.
                 idle = [(u, host) for host, each in stopped.items() for u in each.other_users]
                 jobs = [*jobs, *idle]
-                stop_other_users_jobs(
-                    record, routes, [g for g in jobs if g[1] in record.slave_keys], notes
-                )
+                jobs = [(user, host) for user, host in jobs if host in record.slave_keys]
+                stop_other_users_jobs(record, routes, jobs, notes, keep_saved_work=True)
                 notes.add_changes(set_jump_lines(routes, record.address.pool_id, None))
         notes.add_changes(stopped)
         if entry := memberships.find_entry(name):
@@ -158,7 +158,12 @@ def _stop_hosts(
 
 
 def stop_other_users_jobs(
-    record: Record, routes: SshRoutes, jobs: Iterable[tuple[str, str]], notes: ReportBuilder
+    record: Record,
+    routes: SshRoutes,
+    jobs: Iterable[tuple[str, str]],
+    notes: ReportBuilder,
+    *,
+    keep_saved_work: bool = False,
 ) -> None:
     """Stop other users' runners, through the forced command in each user's authorized_keys."""
     users_on: dict[str, set[str]] = {}
@@ -168,11 +173,12 @@ def stop_other_users_jobs(
     if record.ssh is None or not users_on:
         return
     key = routes.key_file("job_key", record.ssh.job_key.private)
+    request = KEEP_SAVED_WORK.encode() if keep_saved_work else b""
 
     def stop(host: str) -> None:
         for user in sorted(users_on[host]):
             ssh = routes.ssh(host, *key, "-l", user)
-            if not ssh or remote.run([*ssh, "stop"]).returncode:
+            if not ssh or remote.run([*ssh, "stop"], request).returncode:
                 notes.warnings.append((host, f"the jobs of {user} could not be ended"))
 
     routes.each(stop, users_on)

@@ -228,11 +228,7 @@ class Runner:
             problem = f"job {', '.join(survivors)} cannot be killed; it may be stuck on a disk"
             logins.send_problem(self._stop_callers, problem)
             return
-        for folder in (self._layout.images, self._layout.staging, self._layout.root):
-            remove_folder(folder)
-        with suppress(OSError):  # other services may still have files there
-            os.rmdir(self._layout.state)
-            os.rmdir(os.path.dirname(self._layout.state))
+        remove_folder(self._layout.root)
 
     def _exit(self) -> None:
         self._done = True

@@ -14,6 +14,7 @@ from maxrm.wire.messages.orders import Image, Order, Report
 
 VERSION = 1
 GREETING = b"\n\0maxrm-runner %d\0\n" % VERSION
+KEEP_SAVED_WORK = "--keep-saved-work"  # goes with a request to stop the runner
 
 _ANY_GREETING = re.compile(rb"\n\0maxrm-runner (\d{1,9})\0\n")
 _MAX_PREAMBLE_BYTES = 4096

@@ -190,3 +190,32 @@ def test_a_job_that_writes_to_a_file_waits_for_its_host_after_a_shutdown(pool):
     job.goes_on()
     job.finish()
     assert int((pool.rig.home() / "mine").read_text()) == len(job.lines()) - 2
+
+
+def test_checkpoints_and_staged_files_outlast_down_for_every_user(pool):
+    pool.join("bob")
+    bob = {"user": "bob"}
+    own = Counter(pool, *DESK)
+    line = "echo started >>starts; until [ -e stop ]; do sleep 0.1; done"
+    bobs = pool.submit(*DESK, "--shell", line, **bob)
+    eventually((pool.rig.home("bob") / "starts").exists)
+    pool.rig.write("in", "staged", **bob)
+    staging = (*DESK, "--stage-in", "in", "--stage-out")
+    ended = pool.submit(*staging, "early", "--", "cp", "in", "early", **bob)
+    held = pool.submit("--hold", *staging, "late", "--", "cp", "in", "late", **bob)
+    pool.job_in(ended, "completed", **bob)
+    pool.maxrm("checkpoint", own.id)
+    pool.maxrm("checkpoint", bobs, **bob)
+
+    pool.maxrm("down", "--yes")
+    pool.up()
+
+    own.goes_on()
+    own.finish()
+    pool.rig.write("stop", "", **bob)
+    pool.maxrm("release", held, **bob)
+    pool.maxrm("wait", bobs, held, **bob)
+    for job in (ended, held):
+        pool.maxrm("fetch", job, **bob)
+    found = [(pool.rig.home("bob") / name).read_text() for name in ("starts", "early", "late")]
+    assert found == ["started\n", "staged", "staged"]
