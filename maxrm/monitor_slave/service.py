@@ -26,6 +26,8 @@ from maxrm.wire.transport.sockets import Context
 # Until watchers and guests have returned to a new slave, a watched desktop looks unknown and a
 # job's terminal like the owner's. No verdict is sent meanwhile, so guests stay frozen.
 _SETTLING_S = 2.0
+# The first report waits this long for the list of GPUs. Without it, jobs that need one are refused.
+_FIRST_GPUS_S = 8.0
 _LAST_REPORT_S = 0.2  # for the report to leave before the network does
 _LATE_S = 1.0
 
@@ -46,6 +48,7 @@ class MonitorSlave:
         self._detector = OwnerDetector(self._mailbox, folder, deployment, self._host)
         self._requests = LocalRequestHandler(deployment, self._host, self._detector, self._guests)
         self._settled_at = boot_clock() + _SETTLING_S
+        self._gpus_due_at = boot_clock() + _FIRST_GPUS_S
         self._reported: tuple[object, ...] = ()
         self._reported_at = self._asleep_since = -math.inf
 
@@ -86,9 +89,12 @@ class MonitorSlave:
         power_event = detector.logind.power_event if detector.logind else None
         deadline_s = max(power_event.deadline - now, 0.0) if power_event else None
         guests.send_verdicts(view.finding, detector.config.owner, deadline_s, now)
-        self._report(view, now)
+        if self._host.gpus and self._host.gpus.value is None and now < self._gpus_due_at:
+            report_at = self._gpus_due_at
+        else:
+            self._report(view, now)
+            report_at = self._reported_at + REPORT_S + _LATE_S
         heartbeat_at = now + HEARTBEAT_S / 2 if guests else math.inf
-        report_at = self._reported_at + REPORT_S + _LATE_S
         return min(view.changes_at, heartbeat_at, report_at, self._release_delay_lock(now))
 
     def _report(self, view: OwnerView, now: float) -> None:

@@ -180,6 +180,17 @@ def test_gpus_are_read_and_only_load_without_a_guest_is_the_owners(tmp_path, mon
     assert gpu.read_gpus(bool) == ((), 0)
 
 
+@pytest.mark.parametrize("verb", ["run", "submit"])
+def test_a_new_pool_refuses_no_gpu_job_while_a_cold_driver_starts(embedded, verb):
+    program = embedded.home / "nvidia-smi"
+    program.write_text(NVIDIA_SMI.replace("case", "sleep 3; case", 1))
+    program.chmod(0o755)
+    embedded.env["PATH"] = f"{embedded.home}:{embedded.env['PATH']}"
+    embedded.maxrm(verb, "--gpus", "2", "--shell", "echo $CUDA_VISIBLE_DEVICES >cards")
+    embedded.maxrm("wait", "last")
+    assert (embedded.folder / "cards").read_text() == "0,1\n"
+
+
 def test_a_busy_gpu_means_an_owner(host, monitor_host):
     host.rig.write("bin/nvidia-smi", NVIDIA_SMI, mode=0o755)
     monitored = monitor_host(host, cpu_percent=100)

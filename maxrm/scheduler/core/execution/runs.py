@@ -40,7 +40,7 @@ def start(
 ) -> None:
     submission, spec = core.state.submissions[job.number], demand.spec
     saved_s = image_choice.best_image(core, job).image.ran_s if job.images else job.saved_s
-    gpus = tuple(host.free_gpus(spec.gpu_memory_mib or 0)[: spec.gpus]) if spec.gpus else ()
+    gpus = tuple(sorted(host.free_gpus(spec.gpu_memory_mib or 0)[: spec.gpus])) if spec.gpus else ()
     attempt = new_attempt(job, demand, host, placement)
     leased = could_start_elsewhere(core, submission)
     core.record(AttemptPlaced(job.id, attempt, leased, gpus, saved_s))
