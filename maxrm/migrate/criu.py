@@ -2,7 +2,6 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 
 from maxrm.migrate.errors import CheckpointError
 from maxrm.system.linux import libc
+from maxrm.system.linux.process_control import ends_within
 
 NOT_INSTALLED = "CRIU is not installed on this host"
 COPY_FOLDER = f".local/share/maxrm/criu-{os.uname().machine}"  # within the pool's account's home
@@ -96,9 +96,9 @@ def running(
             preexec_fn=lambda: _before_exec(prepare),
         )
         try:
-            yield lambda within_s: _ends(process.pid, within_s)
+            yield lambda within_s: ends_within(process.pid, within_s)
         finally:
-            if late := not _ends(process.pid, timeout_s):
+            if late := not ends_within(process.pid, timeout_s):
                 process.kill()
             process.wait()
         if late:
@@ -117,13 +117,3 @@ def _before_exec(prepare: Callable[[], None]) -> None:
     except OSError as error:
         os.write(2, f"its namespaces cannot be entered ({error.strerror})".encode())
         os._exit(1)
-
-
-def _ends(pid: int, within_s: float | None) -> bool:
-    fd = libc.process_descriptor(pid)
-    try:
-        waiting = select.poll()
-        waiting.register(fd, select.POLLIN)
-        return bool(waiting.poll(None if within_s is None else within_s * 1000))
-    finally:
-        os.close(fd)

@@ -2,8 +2,10 @@
 
 import os
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from maxrm.model.errors import MaxrmError
 from maxrm.runner import unix_sockets
@@ -13,7 +15,7 @@ from maxrm.runner.state_recovery import FileIdentity
 from maxrm.runner.supervision.slave_link import uid_of
 from maxrm.runner.supervision.supervisor import RunnerContext, supervise
 from maxrm.system.linux.cgroups import Cgroup
-from maxrm.system.linux.process_control import kill_marked
+from maxrm.system.linux.process_control import ends_within, kill_marked
 from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
 from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Report, StartAttempt
@@ -23,6 +25,7 @@ from maxrm.wire.transport.loop import Loop
 _MAX_IDLE = 32
 _NAMESPACE_REUSE_S = 10.0  # an older mount namespace might miss what the host has mounted since
 _SWEEP_AGAIN_S = 0.05
+_EXIT_S = 2.0  # a call that a file server has already received may not be killable
 _NOT_MOVABLE = "it was not started as a movable job"
 
 
@@ -36,6 +39,7 @@ class SupervisorHandle:
         self.pid = pid
         self.reusable = reusable
         self.movable = False
+        self.is_retiring = False
         self.key: AttemptKey | None = None
 
 
@@ -159,12 +163,24 @@ class SupervisorPool:
             self._offer_slave(supervisor, message.uid)
             return
         if isinstance(message, Retiring):
-            supervisor.reusable = False
+            supervisor.reusable, supervisor.is_retiring = False, True
             return
         if isinstance(message, AttemptEnded):
             supervisor.reusable &= message.outcome != "lost"  # it may have been told to end
             self.release(supervisor)
+            if supervisor.is_retiring:
+                self._report_after_exit(supervisor.pid, message, time.monotonic() + _EXIT_S)
+                return
         self._on_report(message)
+
+    def _report_after_exit(self, pid: int, end: AttemptEnded, deadline: float) -> None:
+        """A blocked write is withdrawn only as its thread dies. No later attempt may meet it."""
+        with suppress(OSError):
+            if time.monotonic() < deadline and not ends_within(pid, 0):
+                again = partial(self._report_after_exit, pid, end, deadline)
+                self._loop.call_later(_SWEEP_AGAIN_S, again)
+                return
+        self._on_report(end)
 
     def _on_disconnect(self, supervisor: SupervisorHandle) -> None:
         if supervisor in self._idle:

@@ -3,11 +3,12 @@
 import fcntl
 import os
 import resource
+import select
 import signal
 from collections.abc import Iterable
 from contextlib import suppress
 
-from maxrm.system.linux import proc
+from maxrm.system.linux import libc, proc
 
 _RLIMIT_LOCKS = 10
 
@@ -16,6 +17,20 @@ def send_signal(pid: int, number: int) -> None:
     """Signal a process, or a group if `pid` is negative. Do nothing if it is gone or not ours."""
     with suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
+
+
+def ends_within(pid: int, within_s: float | None) -> bool:
+    """Wait for all threads of a process to end, and tell whether they have."""
+    try:
+        fd = libc.process_descriptor(pid)
+    except ProcessLookupError:
+        return True
+    try:
+        waiting = select.poll()
+        waiting.register(fd, select.POLLIN)
+        return bool(waiting.poll(None if within_s is None else within_s * 1000))
+    finally:
+        os.close(fd)
 
 
 def mark_descendants(mark: int) -> None:

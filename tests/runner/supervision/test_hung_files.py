@@ -10,7 +10,11 @@ from maxrm.wire.messages import orders
 from tests.rig import eventually
 from tests.runner.harness import RunnerHarness, ScriptedSlave, gone, state_of
 
-CHATTY = "while :; do echo line; sleep 0.02; done"
+# It is silent until its server has stopped, so no write is already in the server's hands.
+CHATTY = """
+echo line; until [ -e {go} ]; do sleep 0.02; done
+while :; do echo line; sleep 0.02; done
+"""
 _numbers = itertools.count()
 
 
@@ -50,10 +54,14 @@ def slave(host, alice):
 
 
 def start_chatty(alice, share, **fields):
-    job = alice.start("bash", "-c", CHATTY, **share.files | fields)
+    go = f"/home/alice/{share.real.name}/go"
+    job = alice.start("bash", "-c", CHATTY.format(go=go), **share.files | fields)
     alice.expect(orders.AttemptStarted, job)
     eventually(share.has_output, "output")
     share.server.suspend()
+    threads = Path(f"/proc/{share.server.pid}/task")
+    eventually(lambda: all("(stopped)" in each.read_text() for each in threads.glob("*/status")))
+    (share.real / "go").touch()
     (supervisor,) = alice.own_processes("maxrm-super")
     waits = Path(f"/proc/{supervisor.pid}/task")
     eventually(lambda: any("request_wait" in each.read_text() for each in waits.glob("*/wchan")))
