@@ -5,6 +5,9 @@ from xml.sax.saxutils import quoteattr
 from tests.rig.commands import Commands
 from tests.rig.polling import eventually
 
+# Each host samples the machine's load at another moment, and that noise can outweigh its speed.
+BY_SPEED = '<placement speed="100"/>'
+
 
 class Pool(Commands):
     """Writes /home/pool/resources.xml for the rig's hosts. Nothing runs until `up`.

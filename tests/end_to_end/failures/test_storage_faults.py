@@ -3,11 +3,13 @@
 import shutil
 
 from tests.rig import Pool, eventually
+from tests.rig.pool import BY_SPEED
 
 
 def test_a_job_whose_folder_hangs_on_one_host_runs_on_another(make_rig):
     rig = make_rig("ws1", "ws2")
-    pool = Pool(rig, hosts={"ws1": {"speed": 1}, "ws2": {"speed": 50}}).up()
+    pool = Pool(rig, hosts={"ws1": {"speed": 1}, "ws2": {"speed": 50}}, xml=BY_SPEED).up()
+    eventually(lambda: set(pool.host_states().values()) == {"available"})
     servers = {host.name: host.file_server("/run/share", "/home/pool") for host in rig}
     servers["ws2"].suspend()
     try:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.rig import Pool, eventually
+from tests.rig.pool import BY_SPEED
 
 # ws2 is the better host by far, so that a job goes to ws1 only if ws2 is passed over.
 HOSTS = {"ws1": {"speed": 0.2}, "ws2": {"speed": 5, "cpus": 4, "gpus": 2, "tags": "a100"}}
@@ -10,7 +11,9 @@ HOSTS = {"ws1": {"speed": 0.2}, "ws2": {"speed": 5, "cpus": 4, "gpus": 2, "tags"
 
 @pytest.fixture(scope="module")
 def pool(make_module_rig):
-    pool = Pool(make_module_rig("ws1", "ws2"), hosts=HOSTS, xml='<queue name="long"/>').up()
+    pool = Pool(
+        make_module_rig("ws1", "ws2"), hosts=HOSTS, xml=f'<queue name="long"/>{BY_SPEED}'
+    ).up()
     eventually(lambda: set(pool.host_states().values()) == {"available"})
     pool.join("alice")
     return pool
