@@ -25,6 +25,7 @@ def test_without_namespaces_or_criu_a_job_is_frozen_in_place_and_doctor_has_the_
     assert "namespaces" in first and "CRIU is not installed" in second
     advice = pool.maxrm("doctor", check=False).stdout
     assert "allow user namespaces" in advice and criu_advice() in advice
+    assert "'maxrm up --install' copies it from one host to the others" in advice
 
     job = Counter(pool, "--time", "2h")
     assert job.submitted.stderr.count("warning") == 1 and "checkpoint" in job.submitted.stderr
