@@ -2,6 +2,7 @@
 
 import shutil
 
+from tests.migrate.scenarios import await_free
 from tests.rig import Pool, eventually
 from tests.rig.pool import BY_SPEED
 
@@ -9,7 +10,7 @@ from tests.rig.pool import BY_SPEED
 def test_a_job_whose_folder_hangs_on_one_host_runs_on_another(make_rig):
     rig = make_rig("ws1", "ws2")
     pool = Pool(rig, hosts={"ws1": {"speed": 1}, "ws2": {"speed": 50}}, xml=BY_SPEED).up()
-    eventually(lambda: set(pool.host_states().values()) == {"available"})
+    await_free(pool, "ws1", "ws2")
     servers = {host.name: host.file_server("/run/share", "/home/pool") for host in rig}
     servers["ws2"].suspend()
     try:
