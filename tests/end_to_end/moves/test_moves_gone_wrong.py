@@ -1,5 +1,6 @@
 """Damaged images, full disks and power cuts cost a job as little as they can."""
 
+import contextlib
 import os
 import subprocess
 
@@ -54,11 +55,16 @@ def desks(job):
     return first, first.rig["ws3" if first.name == "ws2" else "ws2"]
 
 
-def await_parked(pool, *jobs):
-    """The two copies of each job's image, once nothing can change them.
+@contextlib.contextmanager
+def out_of_use(pool, host):
+    """Until the scheduler hears of a claim, it may restore a job there, which adds a copy."""
+    with claimed(host):
+        eventually(lambda: pool.host_states()[host.name] == "owner")
+        yield
 
-    Until the scheduler hears of a claim, it may restore a job on that host, which saves it anew.
-    """
+
+def await_parked(pool, *jobs):
+    """The two copies of each job's image, once nothing can change them."""
 
     def parked():
         assert [pool.host_states()[name] for name in ("ws2", "ws3")] == ["owner"] * 2
@@ -103,7 +109,7 @@ def test_a_full_disk_leaves_the_job_running_where_it_was(pool, end):
 def test_a_damaged_image_is_passed_over_for_its_second_copy(pool):
     job = Counter(pool, *DESK)
     first, second = desks(job)
-    with claimed(second), claimed(first):
+    with out_of_use(pool, second), claimed(first):
         (on_a_desk,) = set(await_parked(pool, job)) - set(images(pool.rig["ws1"]))
         damage(on_a_desk)
     pool.job_in(job.id, "running")
@@ -112,10 +118,11 @@ def test_a_damaged_image_is_passed_over_for_its_second_copy(pool):
 
 
 def test_with_every_copy_damaged_a_job_starts_again_unless_that_is_forbidden(pool):
-    again, once = Counter(pool, *DESK), Counter(pool, *DESK, "--no-restart")
-    with claimed(pool.rig["ws2"]), claimed(pool.rig["ws3"]):
-        for image in await_parked(pool, again, once):
-            damage(image)
+    with out_of_use(pool, pool.rig["ws3"]):
+        again, once = Counter(pool, *DESK), Counter(pool, *DESK, "--no-restart")
+        with claimed(pool.rig["ws2"]):
+            for image in await_parked(pool, again, once):
+                damage(image)
     assert "damaged" in str(pool.job_in(once.id, "held"))
     assert once.starts == 1
     eventually(lambda: again.starts == 2, "a fresh start")
