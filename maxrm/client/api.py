@@ -1,6 +1,8 @@
 """The Client class, which turns each call into a request to the scheduler."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
@@ -99,7 +101,7 @@ class Client:
         require_unix("an interactive job", "submit a batch job instead")
         from maxrm.client.interactive.session import run
 
-        return run(
+        ended = run(
             self.submit,
             self._connection,
             _spec_of(job),
@@ -109,6 +111,8 @@ class Client:
             pty=pty,
             x11=x11,
         )
+        _show_new_files([ended])
+        return ended
 
     def logs(
         self,
@@ -173,7 +177,10 @@ class Client:
 
     def wait(self, *jobs: str, timeout_s: float | None = None) -> list[JobInfo]:
         """Block until the jobs have ended, and return them, an array as one row."""
-        return self._connection.call(requests.AwaitJobs(jobs), list[JobInfo], timeout_s)
+        request = requests.AwaitJobs(jobs)
+        ended: list[JobInfo] = self._connection.call(request, list[JobInfo], timeout_s)
+        _show_new_files(ended)
+        return ended
 
     def wait_started(
         self, job: str, *, after_attempt: int = 0, timeout_s: float | None = None
@@ -295,6 +302,14 @@ class Client:
         if problem:
             raise Refused(f"job {id}: {problem}")
         return job
+
+
+def _show_new_files(jobs: list[JobInfo]) -> None:
+    """Open the jobs' folders, which makes an NFS client forget the names that it found missing."""
+    logs = (os.path.dirname(path) for job in jobs for path in (job.output, job.error) if path)
+    for folder in {*(job.folder for job in jobs), *logs}:
+        with suppress(OSError):
+            os.scandir(folder).close()
 
 
 def _spec_of(job: JobSpec | Sequence[str]) -> JobSpec:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from maxrm.cli.options.values import JOB_PATH
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flags
 from maxrm.model.options.flags import FLAGS, Fields, Flag
@@ -67,7 +68,7 @@ def _option(flag: Flag) -> Callable[[Verb], Verb]:
     if isinstance(flag.kind, bool):
         return click.option(*names, is_flag=True, help=flag.help)
     is_path = flag.kind.metavar in ("FILE", "PATH", "FOLDER")
-    kind = click.Path(readable=False) if is_path else click.UNPROCESSED
+    kind = JOB_PATH if is_path else click.UNPROCESSED
     return click.option(*names, type=kind, multiple=True, metavar=flag.kind.metavar, help=flag.help)
 
 

@@ -1,4 +1,4 @@
-"""Click types for durations, sizes and moments."""
+"""Click types for durations, sizes, moments and paths."""
 
 import time
 from collections.abc import Callable
@@ -24,6 +24,18 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+class _UncheckedPath(click.Path):
+    """A path that the shell completes, but that is not looked up.
+
+    It may name a file that the job is to write. NFS would remember for up to a minute that there
+    is none.
+    """
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+
+JOB_PATH = _UncheckedPath()
 DURATION = Parsed("duration", parse_duration)
 SIZE = Parsed("size", parse_size)
 MOMENT = Parsed("moment", lambda text: parse_moment(text, time.time()))

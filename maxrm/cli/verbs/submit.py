@@ -4,6 +4,7 @@ import sys
 import click
 
 from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
+from maxrm.cli.options.values import JOB_PATH
 from maxrm.cli.output import json_option, print_json, warn
 from maxrm.cli.submit_warnings import likely_mistakes
 from maxrm.client import Client, JobSpec
@@ -24,9 +25,7 @@ class _Submit(click.Command):
 @job_flags()
 @click.option("--dry-run", is_flag=True, help="Show the jobs that it would make, and make none.")
 @json_option
-@click.argument(
-    "words", nargs=-1, type=click.Path(readable=False), metavar="-- CMD... | FILE [ARG...]"
-)
+@click.argument("words", nargs=-1, type=JOB_PATH, metavar="-- CMD... | FILE [ARG...]")
 def command(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool) -> None:
     """Queue a batch job, and print its id.
 
