@@ -10,7 +10,7 @@ from maxrm.cli.options.values import DURATION, SIZE, Parsed
 from maxrm.cli.output import json_option, print_json, print_table, printable
 from maxrm.client.desktop import entries, owner
 from maxrm.model.errors import Unavailable
-from maxrm.model.pools.lending import Lending, OwnerStatus, parse_hours
+from maxrm.model.pools.lending import OwnerStatus, parse_hours
 from maxrm.model.units import format_duration, format_size
 
 _STATES = {
@@ -95,14 +95,27 @@ def hours(hours: tuple[str, ...], clear: bool, as_json: bool) -> None:
 @click.option("--cpus", type=click.IntRange(1, 2**20), help="The most CPUs that guests may have.")
 @click.option("--memory", "memory_mib", type=SIZE, help="The most memory that they may use.")
 @click.option("--all", "everything", is_flag=True, help="Lift the limits not given here.")
+@click.option(
+    "--keep-awake/--let-sleep",
+    default=None,
+    help="Whether guests put off GNOME's automatic suspend on mains power, as they do by default.",
+)
 @json_option
-def lend(cpus: int | None, memory_mib: int | None, everything: bool, as_json: bool) -> None:
+def lend(
+    cpus: int | None,
+    memory_mib: int | None,
+    everything: bool,
+    keep_awake: bool | None,
+    as_json: bool,
+) -> None:
     """Limit how much of this machine is lent. With no option, it shows the limits."""
     found = owner.status()
     old = found[0].lending
     if everything:
-        old = Lending(keep_hours=old.keep_hours)
-    if everything or cpus is not None or memory_mib is not None:
+        old = replace(old, cpus=None, memory_mib=None)
+    if keep_awake is not None:
+        old = replace(old, keep_awake=keep_awake)
+    if everything or (cpus, memory_mib, keep_awake) != (None, None, None):
         memory_mib = old.memory_mib if memory_mib is None else memory_mib
         found = owner.lend(replace(old, cpus=cpus or old.cpus, memory_mib=memory_mib))
     _show(found, as_json)
@@ -180,6 +193,7 @@ def _lines(found: OwnerStatus) -> list[str]:
         "Idle": None if idle_s is None else format_duration(idle_s),
         "Kept hours": "; ".join(terms.keep_hours),
         "Lends at most": " and ".join(str(limit) for limit in limits if limit),
+        "Automatic suspend": None if terms.keep_awake else "allowed while guests run",
         "Guests": None if found.guests else "none",
     }
     return [

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
 
 from maxrm.gui.kit.controls import Field, Text, line_edit, row
 from maxrm.gui.kit.dialogs import FormDialog
@@ -55,6 +55,8 @@ class LendingDialog(FormDialog):
         self.hours.setFixedHeight(self.fontMetrics().lineSpacing() * 3 + 22)
         self.cpus = line_edit("", "all", str(terms.cpus or ""))
         self.memory = line_edit("", "all", exact_size(terms.memory_mib) if terms.memory_mib else "")
+        self.keep_awake = QCheckBox("Put off automatic suspend while guests run on mains power")
+        self.keep_awake.setChecked(terms.keep_awake)
         self._week = _Week()
         self.fields = {
             "hours": Field("Hours to keep, one set a line", self.hours),
@@ -63,7 +65,7 @@ class LendingDialog(FormDialog):
         }
         hours, cpus, memory = self.fields.values()
         about = Text("In these hours no guest runs here, even while you are away.", wrap=True)
-        self.lay_out(about, hours, self._week, row((cpus, 1), (memory, 1), gap=10))
+        self.lay_out(about, hours, self._week, row((cpus, 1), (memory, 1), gap=10), self.keep_awake)
         self.hours.textChanged.connect(self._draw)
         self.hours.setFocus()
         self._draw()
@@ -75,6 +77,7 @@ class LendingDialog(FormDialog):
             keep_hours=self._lines(),
             cpus=_limit(self.cpus.text(), parse_integer, "cpus"),
             memory_mib=_limit(self.memory.text(), parse_size, "memory"),
+            keep_awake=self.keep_awake.isChecked(),
         )
         terms.check()
         return terms

@@ -60,6 +60,7 @@ class Lending(Struct, frozen=True, kw_only=True):
     keep_hours: tuple[str, ...] = ()  # such as "mon-fri 09:00-18:00"; nothing is lent in them
     cpus: int | None = None
     memory_mib: int | None = None
+    keep_awake: bool = True  # the owner's watcher puts off an idle suspend while guests run
 
     def check(self) -> None:
         """Raises InvalidInput unless the terms make sense."""

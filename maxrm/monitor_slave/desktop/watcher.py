@@ -1,4 +1,4 @@
-"""Runs in a desktop session, and tells the host's slaves when there is input."""
+"""Runs in a desktop session, tells the host's slaves when there is input, and puts off sleep."""
 
 import select
 import socket
@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from maxrm.model.errors import NotAllowed, Unavailable
+from maxrm.model.errors import MaxrmError, NotAllowed, Unavailable
+from maxrm.model.pools.lending import OwnerStatus
 from maxrm.monitor_slave.desktop.selection import open_sensor
 from maxrm.monitor_slave.desktop.sensor import CannotSense, interrupt
+from maxrm.monitor_slave.desktop.sleep_inhibitor import SleepInhibitor
 from maxrm.system.accounts import user_name
 from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
@@ -38,6 +40,7 @@ class Watcher:
         self._newest: tuple[float, float] | None = None  # the idle time, and when it was read
         self._lock = threading.Lock()
         self._ended = threading.Event()
+        self._inhibitor = SleepInhibitor(self._statuses)
         self._wake_reader, self._wake_writer = socket.socketpair()
 
     @property
@@ -48,6 +51,7 @@ class Watcher:
         """Run until `stop` or the desktop's end. Raises NotAllowed if every slave refuses."""
         sensing = threading.Thread(target=self._sense, daemon=True)
         sensing.start()
+        threading.Thread(target=self._inhibitor.run, daemon=True).start()
         try:
             self._keep_links()
         finally:
@@ -58,6 +62,7 @@ class Watcher:
 
     def stop(self) -> None:
         self._ended.set()
+        self._inhibitor.stop()
         interrupt(self._sensor)
         with suppress(OSError):
             self._wake_writer.shutdown(socket.SHUT_WR)
@@ -84,6 +89,15 @@ class Watcher:
             self._newest = None if idle_s is None else (idle_s, time.monotonic())
             for link in self._links.values():
                 self._send(link)
+        self._inhibitor.note_idleness(bool(idle_s))
+
+    def _statuses(self) -> list[OwnerStatus]:
+        """Ask each slave that is reported to, on a connection of its own."""
+        found = []
+        for link in filter(None, map(owner.dial, list(self._links))):
+            with link, suppress(MaxrmError):
+                found.append(owner.ask(link, owner.GetStatus()))
+        return found
 
     def _send(self, link: socket.socket) -> None:
         with suppress(OSError):
