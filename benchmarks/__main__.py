@@ -25,6 +25,7 @@ ON_REQUEST = (
     "runner_rate",
     "curves",
     "traces",
+    "cpu_baselines",
 )
 
 

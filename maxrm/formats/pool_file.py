@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from maxrm.formats import pool_file_values as read
 from maxrm.formats.pool_file_xml import MAX_BYTES, Element, PoolFileError, parse_xml
+from maxrm.model.cpus import parse_baseline
 from maxrm.model.errors import InvalidInput
 from maxrm.model.pools.config import (
     MAX_HOSTS,
@@ -60,7 +61,11 @@ _ELEMENTS: dict[str, _Attributes] = {
         "cpu": ("cpu_percent", read.load_threshold),
         "open-patterns": ("open_patterns", read.flag),
     },
-    "jobs": {"lease": ("lease_s", read.period), "confine-cpus": ("confine_cpus", read.flag)},
+    "jobs": {
+        "lease": ("lease_s", read.period),
+        "confine-cpus": ("confine_cpus", read.flag),
+        "cpu-baseline": ("cpu_baseline", parse_baseline),
+    },
     "state": {
         "dir": ("state_dir", read.path),
         "images": ("image_cap_mib", read.size),

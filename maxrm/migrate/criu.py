@@ -20,7 +20,6 @@ _OPTIONS = (
     "--file-locks",
     "--leave-stopped",
     "--manage-cgroups=ignore",
-    "--cpu-cap=fpu,ins",
     "--tcp-close",
     "--ext-unix-sk",
 )

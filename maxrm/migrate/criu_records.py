@@ -20,12 +20,13 @@ _FIXED_BYTES = {1: 8, 5: 4}
 FILES = "files.img"
 _FILE_ID, _REGULAR_FILE, _INET_SOCKET, _UNIX_SOCKET = 2, 3, 4, 16  # of file_entry
 _OWN_ADDRESS = 11  # of inet_sk_entry
-_NAME, _SIZE = 6, 8  # of reg_file_entry
+_NAME, _SIZE, _IS_EXTERNAL = 6, 8, 9  # of reg_file_entry
 _INODE, _TYPE, _SOCKET_FLAGS, _PEER, _SHUTDOWN = 2, 3, 6, 8, 12  # of unix_sk_entry
 _IS_OUTSIDE, _BOTH_WAYS = 1, 3
 _REMAPPED_ID, _REMAP_TYPE, _GHOST = 1, 3, 1  # of remap_file_path_entry
 _THREAD, _CREDENTIALS, _GROUPS, _PARENT_DEATH_SIGNAL = 5, 10, 14, 8  # from core_entry inwards
 _TASK, _TASK_SIGNAL_MASK, _THREAD_SIGNAL_MASK, _ALL_SIGNALS = 3, 5, 6, 2**64 - 1
+_SIGNAL_STACK, _STACK_SIZE = 7, 2  # of thread_core_entry, and of thread_sas_entry
 _TERMINAL_GROUP, _GHOST_OWNER, _GHOST_GROUP = 15, 1, 2
 
 
@@ -121,6 +122,24 @@ def block_signals(folder: str) -> dict[int, int]:
                         masks[_thread_of(name)] = state.integer(field)
                         state.set(field, _ALL_SIGNALS)
     return masks
+
+
+def signal_stack_sizes(folder: str) -> list[int]:
+    """The size of each alternate signal stack in a dump."""
+    cores = (os.path.join(folder, name) for name in os.listdir(folder) if name.startswith("core-"))
+    threads = (Message(_read(core)[1][0].get(_THREAD)) for core in cores)
+    sizes = (Message(thread.get(_SIGNAL_STACK)).integer(_STACK_SIZE) for thread in threads)
+    return [size for size in sizes if size]
+
+
+def name_external_files(folder: str, paths: dict[str, str]) -> None:
+    """Turn the files that CRIU was told to skip into ordinary ones. `paths` is by CRIU's name."""
+    with _editing(os.path.join(folder, FILES)) as entries:
+        for entry in entries:
+            with entry.nested(_REGULAR_FILE) as file:
+                if path := paths.get(os.fsdecode(file.get(_NAME))):
+                    file.set(_NAME, os.fsencode(path))
+                    file.remove(_IS_EXTERNAL)
 
 
 def adapt_files(

@@ -20,7 +20,9 @@ from maxrm.migrate.resources import (
     appends,
     files,
     nameless_files,
+    nfs_deleted,
     orphans,
+    registers,
     semaphores,
     shared_memory,
     system_v,
@@ -28,6 +30,7 @@ from maxrm.migrate.resources import (
     temporary,
 )
 from maxrm.migrate.resources.sockets import Sockets
+from maxrm.model.cpus import CpuNeeds
 from maxrm.sandbox import namespaces
 from maxrm.sandbox.freezer import wait_until_stopped
 from maxrm.system.linux import proc, ptrace
@@ -44,6 +47,7 @@ class Dumped(NamedTuple):
     size_mib: float
     holds_locks: bool
     outside_peers: tuple[str, ...]
+    cpu: CpuNeeds | None
 
 
 def dump(
@@ -91,7 +95,7 @@ def dump(
             appended, job.last_saved = resources.appended, resources
     finally:
         job.appends.watch(appended)
-    return Dumped(manifest.size / MIB, manifest.holds_locks, resources.outside_peers)
+    return Dumped(manifest.size / MIB, manifest.holds_locks, resources.outside_peers, resources.cpu)
 
 
 @contextmanager
@@ -145,6 +149,8 @@ def _save_processes(
     resources.has_opened_terminals = any(d.target.endswith("/ptmx") for d in held.descriptors)
     options = [*_OPTIONS, *job.stdio.dump_options()]
     options += [f"--external=unix[{inode}]" for inode in sockets.outside_unix]
+    renamed = nfs_deleted.find(held)
+    options += [f"--external={name}" for name in renamed]
     options += [f"--irmap-scan-path={path}" for path in job.watches.paths(held) or ()]
     with ExitStack() as undo:
         undo.callback(_wait_until_stopped, held)
@@ -165,6 +171,12 @@ def _save_processes(
         if not os.path.exists(os.path.join(draft, f"core-{process.pid}.img")):
             raise CheckpointError(f"CRIU left out its process {process.name}")
     criu_records.make_portable(draft, adopted, sockets.outside_unix)
+    if renamed:
+        criu_records.name_external_files(draft, renamed)
+        resources.nfs_deleted = nfs_deleted.save(renamed.values(), draft)
+    stacks = criu_records.signal_stack_sizes(draft)
+    has_small_stack = any(size < registers.SAFE_SIGNAL_STACK_BYTES for size in stacks)
+    resources.cpu = replace(job.cpu_needs, fixed_registers=has_small_stack)
     if ptrace.IS_SUPPORTED:
         resources.signal_masks = criu_records.block_signals(draft)
     return resources
@@ -214,6 +226,7 @@ def _save_files(
         return copies.setdefault(part.name, part).name
 
     others = {path for path in held.paths() - packed if not path.startswith(f"{folders.tmpdir}/")}
+    others -= resources.nfs_deleted.keys()
     held_files = files.record(held, others, keep_copy, job.copies_folder)
     logs = [file for file in held_files if file.path not in excluded]
     resources.appended = appends.find(held, logs, job.appends.shared)

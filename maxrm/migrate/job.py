@@ -17,7 +17,9 @@ from maxrm.migrate.resources.tcp import Connections
 from maxrm.migrate.resources.temporary import SHARED_FOLDERS, SavedFolder, SharedFolder
 from maxrm.migrate.resources.watches import Watches
 from maxrm.migrate.stdio import JobStdio
+from maxrm.model.cpus import CpuNeeds
 from maxrm.sandbox.freezer import Freezer, Pause
+from maxrm.system.linux import cpu
 
 RESOURCES_PART = "resources"
 
@@ -43,6 +45,8 @@ class SavedResources(Struct):
     copied_bytes: int = 0
     appended: list[AppendedFile] = []
     has_opened_terminals: bool = False
+    cpu: CpuNeeds | None = None
+    nfs_deleted: dict[str, str] = {}  # the part that holds each file, by its path
 
 
 class Folders(NamedTuple):
@@ -63,6 +67,7 @@ class MovableJob:
         self.id = id
         self.leader = 0  # its first process
         self.pool_account = ""  # whose CRIU it may use
+        self.cpu_needs = CpuNeeds(cpu.flags())
         self.folders = folders
         self.stdio = stdio
         self.freezer = freezer

@@ -1,6 +1,7 @@
 """Finds out whether this host can checkpoint, by moving a small job between two namespaces.
 
-`python -m maxrm.migrate.probe [POOL_ACCOUNT]` prints {"problem": null or text, "remedy": text}.
+`python -m maxrm.migrate.probe [POOL_ACCOUNT]` prints {"problem": null or text, "remedy": text,
+"needs_criu": true or false}.
 """
 
 import json
@@ -22,6 +23,7 @@ from maxrm.migrate.images.store import ImageStore
 from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.restore import restore
 from maxrm.migrate.stdio import JobStdio
+from maxrm.sandbox import apparmor
 from maxrm.sandbox.errors import SandboxError
 from maxrm.sandbox.freezer import Freezer
 from maxrm.sandbox.namespaces import fork_init, spread_pids
@@ -71,7 +73,7 @@ def namespace_advice(problem: str, settings: str = "/proc/sys") -> tuple[str, st
     if _setting(f"{settings}/kernel/apparmor_restrict_unprivileged_userns") == "1":
         return (
             "AppArmor withholds user namespaces on this host, as Ubuntu does since 24.04",
-            _sysctl_remedy("kernel/apparmor_restrict_unprivileged_userns", "0"),
+            f"an admin can allow them for maxrm's launcher with: {apparmor.install_line()}",
         )
     for name, value in _NAMESPACE_SETTINGS:
         if _setting(f"{settings}/{name}") == "0":
@@ -119,6 +121,7 @@ def _in_namespaces(step: Callable[[], None]) -> None:
     pid = fork_init()
     if pid == 0:
         try:
+            apparmor.leave_profile()
             signal.signal(signal.SIGALRM, _give_up)
             signal.alarm(_TIMEOUT_S)
             step()
@@ -167,5 +170,6 @@ def _restore_and_finish(folder: str, pool_account: str) -> None:
 
 
 if __name__ == "__main__":
+    apparmor.enter_profile()
     verdict = probe(*sys.argv[1:2])
-    print(json.dumps({"problem": verdict.problem, "remedy": verdict.remedy}))
+    print(json.dumps(verdict._asdict()))

@@ -16,7 +16,9 @@ from maxrm.migrate.job import RESOURCES_PART, MovableJob, SavedResources
 from maxrm.migrate.resources import (
     appends,
     files,
+    nfs_deleted,
     orphans,
+    registers,
     semaphores,
     shared_memory,
     system_v,
@@ -27,6 +29,7 @@ from maxrm.migrate.resources.append_watcher import read_evidence
 from maxrm.migrate.resources.appends import AppendedFile
 from maxrm.sandbox import namespaces
 from maxrm.sandbox.freezer import Pause, wait_until_stopped
+from maxrm.system.linux import cpu, ptrace
 from maxrm.system.linux.ptrace import TracedProcess
 from maxrm.wire import stored
 
@@ -58,6 +61,8 @@ def restore(
             raise CheckpointError("your account has another user or group id on this host")
         if max(frozen.pid, frozen.last_pid) > namespaces.highest_pid():
             raise CheckpointError("this host's kernel.pid_max is lower than the job's process ids")
+        if resources.cpu and (objection := resources.cpu.objection(cpu.flags())):
+            raise CheckpointError(f"this host's CPU {objection}")
         tcp.require_ports_free(resources.listening)
         # A terminal must get its old number back. An interactive job needs the host's terminals.
         if resources.has_opened_terminals and not frozen.terminal_modes:
@@ -72,10 +77,16 @@ def restore(
         stand_ins = files.provide_cgroup_files(resources.cgroup_files, job.copies_folder)
         files.require_locks_free(frozen.files)
         try:
-            with _with_files_relocated(
-                job, store.path(image), moved | stand_ins, {*grown, *stand_ins}
-            ) as folder:
+            path = store.path(image)
+            with (
+                nfs_deleted.provided(resources.nfs_deleted, path, job.folders.workspace) as deleted,
+                _with_files_relocated(
+                    job, path, moved | stand_ins | deleted, {*grown, *stand_ins}
+                ) as folder,
+            ):
                 _restore_processes(job, store, image, folder, manifest, resources)
+            if resources.cpu:
+                job.cpu_needs = resources.cpu.after_running_on(cpu.flags())
             job.leader, job.copied_bytes = frozen.pid, resources.copied_bytes
             job.stdio.set_terminal_modes(frozen.terminal_modes)
             remarks = [f"its connection to {peer} was cut" for peer in resources.outside_peers]
@@ -160,7 +171,9 @@ def _restore_processes(
     if resources.segments or resources.semaphores:
         system_v.enter_own_namespace()
     namespaces.set_last_pid(1)
-    _run_criu(job, store, image, folder, manifest)
+    # CRIU's own check of the CPU allows no further registers. Only images of 0.1.0 still need it.
+    cpu_check = "--cpu-cap=none" if resources.cpu else "--cpu-cap=fpu,ins"
+    _run_criu(job, store, image, folder, manifest, cpu_check)
     namespaces.set_last_pid(max(manifest.frozen.last_pid, namespaces.LAST_RESERVED_PID))
     if resources.has_stand_in:
         orphans.dismiss_stand_in()
@@ -171,6 +184,9 @@ def _restore_processes(
         with TracedProcess(process.pid) as traced:
             for thread in traced.threads:
                 thread.set_signal_mask(resources.signal_masks[thread.tid])
+    needs = resources.cpu  # with a baseline, its processes may have started on any lesser CPU
+    if ptrace.IS_SUPPORTED and needs and (needs.baseline or needs.flags != cpu.flags()):
+        registers.widen_loader_frames(members, cpu.flags())
     for ring in resources.rings:
         job.rings.reopen(ring)
     shared_memory.reattach(resources.shared_memory)
@@ -202,11 +218,11 @@ def _kill_and_reap_all() -> None:
 
 
 def _run_criu(
-    job: MovableJob, store: ImageStore, image: str, folder: str, manifest: Manifest
+    job: MovableJob, store: ImageStore, image: str, folder: str, manifest: Manifest, cpu_check: str
 ) -> None:
     replacements = job.stdio.replacements(manifest.frozen.streams)
     streams = {name: os.dup(fd) for name, fd in replacements.items()}
-    options = ["--restore-detached", "--skip-file-rwx-check"]
+    options = ["--restore-detached", "--skip-file-rwx-check", cpu_check]
     options += [f"--inherit-fd=fd[{fd}]:{name}" for name, fd in streams.items()]
     try:
         with criu.running(

@@ -63,6 +63,7 @@ class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
     placement: Placement | None = None
     cpus: int = 1  # the CPUs that it held; an edit changes only later attempts
     remarks: tuple[str, ...] = ()  # what its restore did, such as cut a connection; for its user
+    cpu_baseline: str = ""  # to which it was started, such as "x86-64-v2"; empty if it was restored
 
 
 class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

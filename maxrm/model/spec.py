@@ -92,3 +92,4 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The size and the modification time in nanoseconds that logs had at submission, by path. A log
     # that tasks share is emptied only by a task that finds it so. Set by the client.
     old_logs: dict[str, tuple[int, int]] = {}
+    cpu_baseline: str | None = None  # such as "x86-64-v2", or "native"; None leaves it to the pool

@@ -3,6 +3,7 @@
 import posixpath
 from typing import Any
 
+from maxrm.model.cpus import BASELINES, NATIVE
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import LINUX_SIGNALS
 from maxrm.model.spec import (
@@ -56,6 +57,9 @@ def check_spec(spec: JobSpec) -> None:
                 )
     if spec.script and len(spec.script) > MAX_SCRIPT_BYTES:
         raise InvalidInput(f"the script is over the limit of {MAX_SCRIPT_BYTES} bytes", "script")
+    if spec.cpu_baseline not in (None, NATIVE, *BASELINES):
+        known = f"{', '.join(BASELINES)} or {NATIVE}"
+        raise InvalidInput(f"the CPU baseline must be {known}", "cpu_baseline")
     _check_ulimits(spec.ulimits or {})
     if spec.script_path is not None and not posixpath.isabs(spec.script_path):
         raise InvalidInput("the script's path must be absolute", "script_path")

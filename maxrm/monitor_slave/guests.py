@@ -1,7 +1,10 @@
 """The jobs that are registered here, and what each is told to do."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal
+
+from msgspec.structs import replace
 
 from maxrm.model.pools.lending import Guest, Lending
 from maxrm.model.units import format_size
@@ -14,9 +17,10 @@ from maxrm.wire.messages.owner import HEARTBEAT_S, RegisterGuest, Verdict
 
 _NOTHING = ResourceShare(0.0, 0)
 _LONGEST_TEXT = 200
+_INTERACTIVE_CPUS = 0.01  # enough for a shell to echo what is typed
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _RegisteredGuest:
     registration: RegisterGuest
     pid: int
@@ -25,9 +29,11 @@ class _RegisteredGuest:
     sent: Verdict | None = None
     ready: bool = False
     excess: Verdict | None = None  # set for good once it is over the owner's limits
+    throttle: float | None = None  # the CPUs' worth of time that other work leaves it
 
     def verdict(self, common: Verdict) -> Verdict:
-        return self.excess if self.excess and common.action != "leave" else common
+        verdict = self.excess if self.excess and common.action != "leave" else common
+        return verdict if self.throttle is None else replace(verdict, cpus=self.throttle)
 
 
 def verdict_for(finding: OwnerFinding, own: bool, deadline_s: float | None) -> Verdict:
@@ -44,6 +50,7 @@ class GuestTable:
         self._guests: dict[LocalConnection, _RegisteredGuest] = {}  # the oldest first
         self._runners: set[LocalConnection] = set()
         self._heartbeat_at = 0.0
+        self._host_cpus = len(os.sched_getaffinity(0))
 
     def __len__(self) -> int:
         return len(self._guests)
@@ -53,6 +60,10 @@ class GuestTable:
         """The pids of runners and supervisors. They and their descendants are not the owner's."""
         pids = [link.pid for link in self._runners] + [each.pid for each in self._guests.values()]
         return frozenset(pid for pid in pids if pid > 1)
+
+    @property
+    def runners(self) -> frozenset[int]:
+        return frozenset(link.pid for link in self._runners)
 
     @property
     def uids(self) -> frozenset[int]:
@@ -97,6 +108,26 @@ class GuestTable:
             else:
                 cpus, memory_mib = cpus + guest.registration.cpus, memory_mib + used_mib
 
+    def throttle(self, finding: OwnerFinding, owner: str | None, other_cpus: int) -> bool:
+        """Take the CPUs that other work needs from the guests. True if any could give up some.
+
+        Whole CPUs are taken, since a guest that was only slowed would still share one with that
+        work. The newest batch guests give theirs first.
+        """
+        cpus, running = self._host_cpus, {}
+        for guest in reversed(self._guests.values()):
+            guest.throttle, asked = None, guest.registration
+            if finding.state == "absent" or asked.interactive or guest.user == owner:
+                running[guest] = cpus if asked.all_cpus else min(asked.cpus, cpus)
+        lacking = other_cpus and other_cpus + sum(running.values()) - cpus
+        able = [g for g in running if g.registration.can_throttle and g.user != owner]
+        for guest in sorted(able, key=lambda each: each.registration.interactive):
+            if lacking > 0:
+                least = _INTERACTIVE_CPUS if guest.registration.interactive else 0.0
+                guest.throttle = max(running[guest] - lacking, least)
+                lacking -= running[guest]
+        return bool(able)
+
     def send_verdicts(
         self, finding: OwnerFinding, owner: str | None, deadline_s: float | None, now: float
     ) -> None:
@@ -109,7 +140,7 @@ class GuestTable:
             verdict = guest.verdict(verdicts[guest.user == owner])
             sent = guest.sent
             changed = sent is None or (sent.action, sent.cause) != (verdict.action, verdict.cause)
-            if changed or heartbeat:
+            if changed or heartbeat or (sent and sent.cpus != verdict.cpus):
                 link.send(verdict)
                 guest.sent = verdict
                 guest.ready &= not changed

@@ -13,6 +13,7 @@ from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_requests import LocalRequestHandler
 from maxrm.monitor_slave.local_server import LocalServer
 from maxrm.monitor_slave.metrics.host import HostMetrics
+from maxrm.monitor_slave.metrics.other_work import OtherWork
 from maxrm.monitor_slave.metrics.probes import Mailbox
 from maxrm.monitor_slave.owner.detector import OwnerDetector, OwnerView
 from maxrm.monitor_slave.uplink import Uplink
@@ -45,6 +46,7 @@ class MonitorSlave:
         self._mailbox = Mailbox()
         self._guests = GuestTable()
         self._host = HostMetrics(self._mailbox, folder, deployment)
+        self._other_work = OtherWork(self._mailbox)
         self._detector = OwnerDetector(self._mailbox, folder, deployment, self._host)
         self._requests = LocalRequestHandler(deployment, self._host, self._detector, self._guests)
         self._settled_at = boot_clock() + _SETTLING_S
@@ -86,6 +88,8 @@ class MonitorSlave:
         if not detector.config.dedicated:
             shares = reading.load.by_root if reading else {}
             guests.limit(detector.terms.lending, detector.config.owner, shares)
+            can_yield = guests.throttle(view.finding, detector.config.owner, self._other_work.cpus)
+            self._other_work.follow(can_yield, guests.runners)
         power_event = detector.logind.power_event if detector.logind else None
         deadline_s = max(power_event.deadline - now, 0.0) if power_event else None
         guests.send_verdicts(view.finding, detector.config.owner, deadline_s, now)

@@ -68,11 +68,11 @@ def handle(request: agent_protocol.AgentRequest) -> object:
 
 def _try_criu() -> agent_protocol.CriuTrial:
     from maxrm.migrate import criu
-    from maxrm.migrate.probe import probe
+    from maxrm.pool.diagnostics.host_checks import report_of
 
-    verdict, program = probe(), criu.find()
-    release = criu.release(program) if program and not verdict.problem else ()
-    return agent_protocol.CriuTrial(arch=os.uname().machine, release=release, **verdict._asdict())
+    verdict, program = report_of("maxrm.migrate.probe"), criu.find()
+    release = criu.release(program) if program and not verdict["problem"] else ()
+    return agent_protocol.CriuTrial(arch=os.uname().machine, release=release, **verdict)
 
 
 def _probe(request: agent_protocol.Probe) -> agent_protocol.Probed:

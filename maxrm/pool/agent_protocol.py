@@ -135,6 +135,8 @@ class Examined(Struct, frozen=True, kw_only=True):
     closed: dict[str, str]  # each HOST:PORT that it cannot reach, and why
     listening: tuple[int, ...]  # of its own ports
     holdings: JournalPresence = JournalPresence()
+    cpu_model: str = ""
+    cpu_flags: tuple[str, ...] = ()
 
 
 class ListProcesses(_AgentRequest, frozen=True):
@@ -160,8 +162,8 @@ class CriuTrial(Struct, frozen=True, kw_only=True):
     arch: str
     release: tuple[int, ...]  # of a CRIU that works
     problem: str | None
-    remedy: str
-    needs_criu: bool  # the host has none, or one that does not work
+    remedy: str = ""
+    needs_criu: bool = False  # the host has none, or one that does not work
 
 
 class PackCriu(_AgentRequest, frozen=True):

@@ -17,6 +17,7 @@ from maxrm.pool.ssh import authorized_keys, scheduler_files
 from maxrm.pool.state.record import RECORD_FILE, Record
 from maxrm.pool.state.state_folders import ETCD_FOLDER
 from maxrm.system.accounts import account_name, user_name
+from maxrm.system.linux import systemd
 from maxrm.wire import journal_files, stored
 from maxrm.wire.folders import state_folder, state_path
 from maxrm.wire.messages.joining import INVITATION_FILE, ClusterRoute, Invitation
@@ -32,7 +33,7 @@ def start(bundle: HostBundle) -> HostChanges:
     deployment = bundle.deployment
     pool_id = deployment.address.pool_id
     folder = state_folder(pool_id, deployment.config.state_dir)
-    changes, warnings = [], []
+    changes, warnings, lingered = [], [], systemd.lingers()
     with control.change_lock(folder):
         before = _stored_deployment(folder)
         _check_host_fits(deployment, before)
@@ -58,6 +59,8 @@ def start(bundle: HostBundle) -> HostChanges:
                 control.start_daemon(folder)
         elif changed:
             control.reload_daemon(pid)
+    if systemd.lingers() and not lingered:
+        changes.append("lingering (loginctl enable-linger)")
     return HostChanges(changes=tuple(changes), warnings=tuple(warnings))
 
 
@@ -68,7 +71,7 @@ def stop(
 
     With `keep_record`, the pool may come up again, so its identity and its jobs' saved work stay.
     """
-    changes = []
+    changes, lingered = [], systemd.lingers()
     control.stop_leftover_daemons(state_path(pool_id, root))
     if os.path.lexists(state_path(pool_id, root)):
         folder = state_folder(pool_id, root)
@@ -80,6 +83,9 @@ def stop(
             _remove(folder, *_SCHEDULER_FILES, *_SERVICE_FILES, *leftovers, *_DAEMON_FILES)
             if not keep_record:
                 _remove(folder, RECORD_FILE)
+        systemd.end_lingering(os.path.dirname(folder))
+        if lingered and not systemd.lingers():
+            changes.append("lingering")
         _remove_if_empty(folder)
     if not keep_lines and authorized_keys.set_lines(pool_id, ()):
         changes.append(f"the pool's keys in {authorized_keys.NAME}")

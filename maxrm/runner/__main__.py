@@ -12,6 +12,7 @@ from contextlib import suppress
 from maxrm.model.errors import MaxrmError
 from maxrm.runner.daemon import attach
 from maxrm.runner.layout import Layout
+from maxrm.sandbox import apparmor
 from maxrm.system.linux.files import remove_folder
 from maxrm.wire.folders import state_folder, state_path
 from maxrm.wire.messages.link import KEEP_SAVED_WORK
@@ -47,10 +48,11 @@ def _stop(pool_id: str, layout: Layout, *, keep_saved_work: bool) -> None:
     if not keep_saved_work:
         remove_folder(layout.images)
         remove_folder(layout.staging)
-    for folder in (layout.images, layout.staging, layout.state, os.path.dirname(layout.state)):
+    for folder in (layout.images, layout.staging, layout.state, layout.users_folder):
         with suppress(OSError):  # saved work, or the files of other services, may be there
             os.rmdir(folder)
 
 
 if __name__ == "__main__":
+    apparmor.enter_profile()
     sys.exit(main(sys.argv[1:]))

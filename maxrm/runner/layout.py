@@ -6,6 +6,7 @@ import os
 class Layout:
     def __init__(self, state: str) -> None:
         self.state = state
+        self.users_folder = os.path.dirname(state)
         self.images = f"{state}/images"
         self.staging = f"{state}/staging"
         self.root = f"{state}/runner"

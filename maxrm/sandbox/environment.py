@@ -6,4 +6,6 @@ MOVABLE_DEFAULTS = {
     # Every Open MPI job would listen on port 1024, so that none could move to a host with another.
     b"OMPI_MCA_btl_tcp_port_min_v4": b"0",
     b"OMPI_MCA_btl_tcp_port_min_v6": b"0",
+    # A name lookup would map SSSD's cache, and every image would have to carry a copy of that.
+    b"SSS_NSS_USE_MEMCACHE": b"NO",
 }

@@ -17,7 +17,7 @@ def probe(user, *prefix, **variables):
 
 
 def test_a_good_host_passes_and_needs_no_remedy(user):
-    assert probe(user) == {"problem": None, "remedy": ""}
+    assert probe(user) == {"problem": None, "remedy": "", "needs_criu": False}
 
 
 def test_a_host_without_criu_is_told_how_to_get_one(user):
@@ -93,4 +93,5 @@ def test_ubuntus_apparmor_rule_is_recognised(tmp_path):
     (tmp_path / "kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
     problem, remedy = namespace_advice("refused", str(tmp_path))
     assert "AppArmor" in problem
-    assert "kernel.apparmor_restrict_unprivileged_userns=0" in remedy
+    assert "apparmor_parser -r /etc/apparmor.d/maxrm-launcher" in remedy
+    assert "sysctl" not in remedy

@@ -24,7 +24,7 @@ _CHECKSUM_BUDGET_BYTES = 64 << 20
 # Likewise for copies. A program or library that is left out is still compared by content.
 _COPY_BUDGET_BYTES = 2 << 30
 _LARGEST_SYSTEM_FILE_BYTES = 256 << 20
-_SYSTEM_FOLDERS = ("/usr/", "/lib", "/etc/", "/var/cache/")
+_SYSTEM_FOLDERS = ("/usr/", "/lib", "/etc/", "/var/cache/", "/var/lib/sss/")
 _NOT_ON_DISK = ("/proc/", "/sys/")
 
 Lock = tuple[str, bool, int, int]

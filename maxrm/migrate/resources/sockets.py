@@ -19,6 +19,7 @@ from maxrm.system.linux.unix_sockets import peer_credentials
 Address = tuple[str, int]
 
 _DISPLAYS = {"X11": re.compile(r"/\.X11-unix/X\d+$"), "Wayland": re.compile(r"/wayland-\d+$")}
+_NAME_SERVICE = "/var/lib/sss/pipes/"  # SSSD's library connects again without telling the program
 _X11_PORTS = range(6000, 6100)
 _PEER_NAME = 28  # unlike getpeername, it also answers while a connection is being opened
 
@@ -77,7 +78,8 @@ class Sockets(ExitStack):
         """The peers outside the job, which it would lose in a move."""
         peers = [end.remote for end in self.single if end.remote and not end.peer_has_shut_down]
         names = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in peers]
-        names += (name or "another program on its host" for name in self.outside_unix.values())
+        local = (name for name in self.outside_unix.values() if not name.startswith(_NAME_SERVICE))
+        names += (name or "another program on its host" for name in local)
         return tuple(sorted(set(names)))
 
     def blockers(self) -> Iterator[str]:

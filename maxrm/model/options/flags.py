@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from maxrm.model.cpus import parse_baseline
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flag_values as values
 from maxrm.model.spec import JobSpec
@@ -86,6 +87,7 @@ _VARIABLES = ValueType(
     "K=V", values.parse_variable, lambda env: list(map("=".join, env.items())), repeated=True
 )
 _FILE = _word("FILE")
+_LEVEL = ValueType("LEVEL", parse_baseline)
 
 FLAGS = (
     Flag("name", "name", _word("NAME"), "The job's name; by default its program's."),
@@ -127,6 +129,9 @@ FLAGS = (
     Flag("hold", "hold", True, "Keep it waiting until 'maxrm release'."),
     Flag("movable", "movable", True, "Run it so that it can be checkpointed and moved."),
     Flag("not-movable", "movable", False, "Never checkpoint or move it."),
+    Flag(
+        "cpu-baseline", "cpu_baseline", _LEVEL, "Let it move to older CPUs: v2, v3, v4 or native."
+    ),
     Flag("no-restart", "restart", False, "Never start it a second time."),
     Flag("checkpoint-every", "checkpoint_every_s", _INTERVAL, "Time between images, or never."),
     Flag("checkpoint-signal", "checkpoint_signal", _SIGNAL, "Signal that makes it save its state."),

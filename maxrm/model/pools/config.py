@@ -109,6 +109,7 @@ class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     wake_on_lan: bool = False
     confine_cpus: bool = True  # if not, every job may use all the CPUs of its host
     etcd_quota_mib: int = 2048  # of each member's file, in an etcd that the pool runs
+    cpu_baseline: str = "native"  # of the movable jobs that name none
 
     def limits_of(self, user: str) -> UserLimits:
         if not self.limits:

@@ -1,6 +1,7 @@
 """A host's fixed properties. The quick ones are read at once, and the slow ones by probes."""
 
 import os
+import platform
 import socket
 import subprocess
 import sys
@@ -13,18 +14,12 @@ import psutil
 from maxrm import __version__
 from maxrm.model.errors import InvalidInput, NewerFormat
 from maxrm.model.hosts import HostFacts
+from maxrm.system.linux import cpu
 from maxrm.wire import stored
 
 _ASSUMED_MBIT_S = 1000.0
 _ASSUMED_WIRELESS_MBIT_S = 100.0
 _PROBE_TIMEOUT_S = 120.0
-
-# /proc/cpuinfo also lists what only the kernel uses, which differs between equal machines.
-_X86_EXTENSIONS = ("sse", "ssse", "avx", "amx", "fma", "bmi", "xsave", "sha", "aes", "vaes")
-_X86_FLAGS = {
-    *("pni", "popcnt", "abm", "adx", "f16c", "movbe", "cx16", "lahf_lm", "pclmulqdq"),
-    *("vpclmulqdq", "gfni", "rdrand", "rdseed", "rdtscp", "rdpid", "rtm", "xop", "tbm", "pku"),
-}
 
 
 class Interface(NamedTuple):
@@ -43,39 +38,18 @@ def quick_facts(name: str) -> HostFacts:
         arch=system.machine,
         cpus=len(os.sched_getaffinity(0)),
         memory_mib=psutil.virtual_memory().total >> 20,
-        cpu_flags=cpu_flags(_first_cpu()),
+        cpu_flags=cpu.flags(),
         version=__version__,
         booted_at=psutil.boot_time(),
     )
 
 
-def _fields(path: str, separator: str) -> dict[str, str]:
-    """The names and values in a file, as far as its first empty line."""
-    found: dict[str, str] = {}
-    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
-        for line in file:
-            if separator == ":" and not line.strip():
-                break
-            key, _, value = line.partition(separator)
-            found[key.strip()] = value.strip().strip("\"'")
-    return found
-
-
-def _first_cpu() -> dict[str, str]:
-    return _fields("/proc/cpuinfo", ":")
-
-
 def _release() -> str:
-    fields = _fields("/etc/os-release", "=") or _fields("/usr/lib/os-release", "=")
+    fields: dict[str, str] = {}
+    with suppress(OSError):
+        fields = platform.freedesktop_os_release()
     name = fields.get("NAME", "").removesuffix(" GNU/Linux").removesuffix(" Linux")
     return f"{name} {fields.get('VERSION_ID', '')}".strip()
-
-
-def cpu_flags(cpu: dict[str, str]) -> tuple[str, ...]:
-    """The instruction set extensions that a program can come to rely on."""
-    flags = cpu.get("flags", "").split()
-    x86 = [flag for flag in flags if flag.startswith(_X86_EXTENSIONS) or flag in _X86_FLAGS]
-    return tuple(sorted(x86 or cpu.get("Features", "").split()))
 
 
 def find_interface(towards: str | None = None) -> Interface:
@@ -121,7 +95,7 @@ class SpeedIndex:
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, "speed")
-        self._model = _first_cpu().get("model name", "")
+        self._model = cpu.model()
         self._may_write = True
         self.best: float | None = None
         try:

@@ -2,37 +2,50 @@
 
 import os
 import shlex
-import subprocess
 from contextlib import suppress
 
 from maxrm.pool.daemon import units
 from maxrm.pool.daemon.control import DAEMON_MODULE, module_command
+from maxrm.system.linux import mounts, systemd
+from maxrm.system.linux.tools import run_tool
 from maxrm.wire.stored import write_atomically
 
 _STEPS_FILE = "boot"  # in the state folder: one word for each thing that `cancel` must undo
+_NEITHER = "neither a lingering user unit nor a crontab is"
 
 
 def arrange(pool_id: str, folder: str) -> tuple[list[str], str]:
-    """Add a user unit or a cron line. Returns what was added, and a warning if nothing could be."""
-    done = _recorded_steps(folder)
+    """Add a user unit or a cron line. Returns what was added, and a warning if nothing could be.
+
+    A remote home needs both, since systemd looks for the unit before that home can be mounted.
+    """
+    done, steps = _recorded_steps(folder), set()
     command = module_command(DAEMON_MODULE, folder)
-    if "cron" not in done and (steps := _add_unit(pool_id, folder, [*command, "--foreground"])):
-        added = [f"the user unit {_unit_path(pool_id)}"]
-        added += ["lingering (loginctl enable-linger)"] if "linger" in steps else []
-    elif _set_cron_line(pool_id, _cron_command(command)):
-        steps, added = {"cron"}, ["an @reboot line in the crontab"]
-    else:
-        return [], (
-            "the scheduler will not come back by itself after a reboot, as neither a lingering "
-            "user unit nor a crontab is allowed; run 'maxrm up' then, or give an admin the "
-            "output of 'maxrm up --print-units'"
-        )
-    write_atomically(os.path.join(folder, _STEPS_FILE), " ".join(sorted(done | steps)).encode())
-    return [] if done else added, ""
+    if done != {"cron"} and _add_unit(pool_id, folder, [*command, "--foreground"]):
+        steps.add("unit")
+    if (mounts.is_remote(_unit_path(pool_id)) or not steps) and _set_cron_line(
+        pool_id, _cron_command(command)
+    ):
+        steps.add("cron")
+    if steps:
+        write_atomically(os.path.join(folder, _STEPS_FILE), " ".join(sorted(done | steps)).encode())
+    names = {
+        "unit": f"the user unit {_unit_path(pool_id)}",
+        "cron": "an @reboot line in the crontab",
+    }
+    added = [name for step, name in names.items() if step in steps - done]
+    if is_arranged(folder):
+        return added, ""
+    lacking = "its home is remote, and no crontab is" if steps else _NEITHER
+    return added, (
+        f"the scheduler will not come back by itself after a reboot, as {lacking} allowed; "
+        "run 'maxrm up' then, or give an admin the output of 'maxrm up --print-units'"
+    )
 
 
 def is_arranged(folder: str) -> bool:
-    return bool(_recorded_steps(folder))
+    done = _recorded_steps(folder)
+    return "cron" in done or ("unit" in done and not mounts.is_remote(os.path.expanduser("~")))
 
 
 def cancel(pool_id: str, folder: str) -> list[str]:
@@ -43,28 +56,11 @@ def cancel(pool_id: str, folder: str) -> list[str]:
     if "unit" in done:
         _remove_unit(pool_id)
         removed.append(f"the user unit {_unit_path(pool_id)}")
-    if "linger" in done and not _other_units():
-        run_tool("loginctl", "--no-ask-password", "disable-linger", str(os.geteuid()))
-        removed.append("lingering")
+    if "linger" in done:  # release 0.1.0 recorded it here
+        systemd.claim_lingering(os.path.dirname(folder))
     with suppress(FileNotFoundError):
         os.unlink(os.path.join(folder, _STEPS_FILE))
     return removed
-
-
-def run_tool(*command: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """Run a system tool. One that is missing or hangs gives exit status 127."""
-    environment = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}", **os.environ, "LC_ALL": "C"}
-    try:
-        return subprocess.run(
-            command, input=given, capture_output=True, timeout=15, env=environment
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return subprocess.CompletedProcess(command, 127, b"", str(error).encode())
-
-
-def lingers() -> bool:
-    shown = run_tool("loginctl", "show-user", str(os.geteuid()), "--property=Linger")
-    return shown.stdout.strip() == b"Linger=yes"
 
 
 def _recorded_steps(folder: str) -> set[str]:
@@ -80,32 +76,18 @@ def _unit_path(pool_id: str) -> str:
     return os.path.expanduser(f"~/.config/systemd/user/{name}")
 
 
-def _other_units() -> bool:
-    """Whether another pool's unit needs the lingering."""
-    folder, name = os.path.split(_unit_path("*"))
-    start, end = name.split("*", 1)
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    return any(name.startswith(start) and name.endswith(end) for name in names)
-
-
-def _add_unit(pool_id: str, folder: str, command: list[str]) -> set[str]:
-    steps, uid = {"unit"}, str(os.geteuid())
-    if not lingers():
-        if run_tool("loginctl", "--no-ask-password", "enable-linger", uid).returncode:
-            return set()
-        steps.add("linger")
+def _add_unit(pool_id: str, folder: str, command: list[str]) -> bool:
     path = _unit_path(pool_id)
-    with suppress(OSError):
+    with suppress(OSError), systemd.lingering(os.path.dirname(folder)) as lingers:
+        if not lingers:
+            return False
         os.makedirs(os.path.dirname(path), exist_ok=True)
         text = units.user_unit(pool_id, command, os.uname().nodename, folder)
         write_atomically(path, os.fsencode(text))
-        # When systemd starts the daemon, it is outside the session that logout may kill.
         if not run_tool("systemctl", "--user", "enable", os.path.basename(path)).returncode:
-            return steps
+            return True
     _remove_unit(pool_id)
-    if "linger" in steps:
-        run_tool("loginctl", "--no-ask-password", "disable-linger", uid)
-    return set()
+    return False
 
 
 def start_unit(pool_id: str, folder: str) -> bool:

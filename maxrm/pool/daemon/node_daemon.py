@@ -223,10 +223,24 @@ def _redirect_stderr(log: str) -> None:
             os.close(descriptor)
 
 
+def _detach(folder: str) -> None:
+    """Go on in a child, which the parent first moves out of the login session if it can."""
+    moved, moving = os.pipe()
+    if child := os.fork():
+        from maxrm.system.linux import systemd  # only here, so that the daemon stays small
+
+        users_folder, pool_id = os.path.split(folder)
+        systemd.move_to_scope(child, f"{pool_id}-services", users_folder)
+        os._exit(0)
+    os.close(moving)
+    os.read(moved, 1)
+    os.close(moved)
+
+
 def main(folder: str, *, detach: bool) -> None:
     """With `detach` the first process exits, and stdout closes once the daemon takes signals."""
-    if detach and os.fork():
-        os._exit(0)
+    if detach:
+        _detach(folder)
     os.umask(0o077)
     os.chdir("/")
     _redirect_stderr(os.path.join(folder, LOG_FILE))

@@ -43,6 +43,7 @@ def _unit(
         "RestartSec=5",
         "# The node daemon ends its services itself, and jobs outlive a restart of them.",
         "KillMode=process",
+        "OOMPolicy=continue",
         *service,
         "",
         "[Install]",

@@ -24,6 +24,7 @@ from maxrm.model.units import format_moment
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.deploy import join
 from maxrm.pool.deploy.down import own_record, resolve_pool_name, routes_of_record
+from maxrm.pool.diagnostics.cpu_classes import cpu_findings
 from maxrm.pool.diagnostics.system_checks import passed
 from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.scheduler_queries import ask_status, why_nobody_leads
@@ -67,6 +68,8 @@ def diagnose(
     listening = {host: examined.listening for host, (examined, _) in results.items()}
     holdings = {host: examined.holdings for host, (examined, _) in results.items()}
     of_the_pool = list(_journal_findings(checked, holdings, listening))
+    baseline = checked.record.config.cpu_baseline if checked.record else ""
+    cpus = cpu_findings({host: examined for host, (examined, _) in results.items()}, baseline)
     findings: list[Finding] = []
     for host in checked.hosts:
         if host in problems:
@@ -74,6 +77,7 @@ def diagnose(
         else:
             examined, own = results[host]
             own += [*_port_findings(checked, host, examined.closed, listening), *examined.findings]
+        own += [cpus[host]] if host in cpus and checked.shared else []
         own += of_the_pool if host == checked.schedulers[0] else []
         findings += [replace(finding, host=host) for finding in own]
     return findings

@@ -15,13 +15,12 @@ from maxrm.model.pools.reports import Finding
 from maxrm.pool import agent_protocol
 from maxrm.pool.daemon import boot, control, units
 from maxrm.pool.daemon.node_daemon import PLAN_FILE, running_services
-from maxrm.pool.diagnostics import system_checks
-from maxrm.pool.diagnostics.system_checks import mount_of, passed
+from maxrm.pool.diagnostics import desktop_checks, system_checks
+from maxrm.pool.diagnostics.system_checks import passed
 from maxrm.pool.ssh import remote
 from maxrm.pool.state.state_folders import journal_presence
+from maxrm.system.linux import cpu, mounts
 from maxrm.wire.folders import state_path
-
-_REMOTE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "lustre", "ceph", "gpfs", "beegfs", "fuse.")
 
 
 def examine(request: agent_protocol.Examine) -> agent_protocol.Examined:
@@ -41,6 +40,8 @@ def examine(request: agent_protocol.Examine) -> agent_protocol.Examined:
         closed=closed,
         listening=tuple(port for port in own_ports if not _try_port(("127.0.0.1", port))),
         holdings=journal_presence(folder, request.origin),
+        cpu_model=cpu.model(),
+        cpu_flags=cpu.flags(),
     )
 
 
@@ -50,12 +51,11 @@ def _findings(request: agent_protocol.Examine, folder: str) -> Iterator[Finding]
         yield _services(folder)
     yield system_checks.home()
     yield _state_disk(folder)
-    yield system_checks.logout()
+    yield from desktop_checks.logout_and_cgroups(dedicated=request.dedicated)
     if request.shared:
         yield _shared_folder(request.folder, request.folder_entries)
         yield system_checks.install(sys.executable, os.path.dirname(maxrm.__file__))
-    if request.shared and request.schedules:
-        yield system_checks.sleep()
+        yield desktop_checks.sleep(schedules=request.schedules)
     if request.shared and request.schedules and request.own and running:
         yield _boot(request.pool_id, folder)
     if not request.dedicated and (running or not request.own):
@@ -86,11 +86,11 @@ def _services(folder: str) -> Finding:
 
 
 def _state_disk(folder: str) -> Finding:
-    kind, _ = mount_of(folder)
+    kind, _ = mounts.mount_of(folder)
     remedy = 'name a folder on local disk with <state dir="..."/>, or MAXRM_STATE_DIR'
     if kind in ("tmpfs", "ramfs"):
         detail = f"{folder} is on {kind}, so a reboot loses the queue, history and checkpoints"
-    elif kind.startswith(_REMOTE_SYSTEMS):
+    elif mounts.is_remote(folder):
         detail = f"{folder} is on {kind}, where hosts may share it and locks are not safe"
     else:
         return passed("state folder", f"{folder} is on local disk")
@@ -121,8 +121,8 @@ def _boot(pool_id: str, folder: str) -> Finding:
     )
 
 
-def _reported(check: str, module: str, *words: str) -> tuple[Finding | None, dict[str, Any]]:
-    """Runs a module that prints its problem and remedy as JSON. Returns the warning, if any."""
+def report_of(module: str, *words: str) -> dict[str, Any]:
+    """Run a module that prints its problem and remedy as JSON."""
     report: dict[str, Any]
     try:
         done = remote.run(control.module_command(module, *words), timeout_s=60)
@@ -131,6 +131,12 @@ def _reported(check: str, module: str, *words: str) -> tuple[Finding | None, dic
         report = {"problem": f"the check gave {error}"}
     except ValueError:
         report = {"problem": f"the check failed: {remote.last_line(done)}"}
+    return report
+
+
+def _reported(check: str, module: str, *words: str) -> tuple[Finding | None, dict[str, Any]]:
+    """The module's report, and the warning if it has a problem."""
+    report = report_of(module, *words)
     if not report["problem"]:
         return None, report
     remedy = report.get("remedy") or f"run 'python -m {module}' there to see more"

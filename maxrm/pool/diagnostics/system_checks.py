@@ -1,37 +1,19 @@
-"""The doctor's checks of how a Linux host is set up: homes, logout, sleep and permissions."""
+"""The doctor's checks of a host's homes, and of the permissions of maxrm's own files."""
 
 import grp
 import os
 import pwd
-import re
 import shlex
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import suppress
-from glob import glob
 
 from maxrm.model.pools.reports import Finding
-from maxrm.pool.daemon.boot import run_tool
-from maxrm.system.accounts import account_name
-
-_SYSTEMD_FOLDERS = ("/usr/lib/systemd", "/usr/local/lib/systemd", "/run/systemd", "/etc/systemd")
-_GNOME_POWER = ("org.gnome.settings-daemon.plugins.power", "sleep-inactive-ac-type")
+from maxrm.system.linux.mounts import mount_of
 
 
 def passed(check: str, detail: str) -> Finding:
     return Finding(check=check, verdict="ok", detail=detail)
-
-
-def mount_of(path: str) -> tuple[str, str]:
-    """The kind and the options of the file system that holds a path, which need not exist."""
-    path, found, longest = os.path.realpath(path) + "/", ("", ""), 0
-    with suppress(OSError), open("/proc/self/mounts", errors="surrogateescape") as mounts:
-        for _, place, kind, options, *_ in map(str.split, mounts):
-            place = re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), place).rstrip("/") + "/"
-            if path.startswith(place) and len(place) >= longest:
-                found, longest = (kind, options), len(place)
-    return found
 
 
 def home() -> Finding:
@@ -50,79 +32,6 @@ def home() -> Finding:
         detail = f"{folder} ({kind}) is open to key logins only while you are logged in otherwise"
         return Finding(check="home", verdict="warning", detail=detail, remedy=remedy)
     return passed("home", f"a key login can read {folder}")
-
-
-def _systemd_settings(name: str) -> dict[str, str]:
-    """The settings as systemd reads them: the main file, then the drop-ins sorted by name."""
-    mains = [
-        f"{folder}/{name}" for folder in _SYSTEMD_FOLDERS if os.path.exists(f"{folder}/{name}")
-    ]
-    drop_ins = {
-        os.path.basename(path): path
-        for folder in _SYSTEMD_FOLDERS
-        for path in glob(f"{folder}/{name}.d/*.conf")
-    }
-    settings: dict[str, str] = {}
-    for path in (*mains[-1:], *(drop_ins[key] for key in sorted(drop_ins))):
-        with suppress(OSError), open(path, errors="replace") as file:
-            settings |= re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)[ \t]*$", file.read())
-    return settings
-
-
-def _is_on(value: str) -> bool:
-    return value.lower() in ("1", "yes", "y", "true", "t", "on")
-
-
-def logout() -> Finding:
-    settings, user = _systemd_settings("logind.conf"), account_name()
-    # Distributions differ in the default, which only the running logind knows.
-    login1 = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
-    live = run_tool("busctl", "get-property", *login1, "KillUserProcesses").stdout
-    kills = b"true" in live if live else _is_on(settings.get("KillUserProcesses", "no"))
-    if only := settings.get("KillOnlyUsers", "").split():
-        kills = user in only
-    if not kills or user in settings.get("KillExcludeUsers", "root").split():
-        return passed("logout", "processes outlive a logout")
-    return Finding(
-        check="logout",
-        verdict="problem",
-        detail="logout kills processes (KillUserProcesses), so services and jobs end with SSH",
-        remedy=(
-            f"have root set KillUserProcesses=no, or KillExcludeUsers=root {user} and the pool's "
-            "other users, in /etc/systemd/logind.conf, and restart systemd-logind"
-        ),
-    )
-
-
-def _why_it_sleeps() -> str | None:
-    masked = os.path.realpath("/etc/systemd/system/suspend.target") == os.devnull
-    if masked or not _is_on(_systemd_settings("sleep.conf").get("AllowSuspend", "yes")):
-        return None
-    action = _systemd_settings("logind.conf").get("IdleAction", "ignore")
-    if action not in ("ignore", "lock"):
-        return f"logind's IdleAction is {action}"
-    if time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() > 10:
-        return "it has slept since it booted"
-    if glob("/proc/acpi/button/lid/*"):
-        return "it has a lid"
-    if glob("/usr/*bin/gdm*") and b"suspend" in run_tool("gsettings", "get", *_GNOME_POWER).stdout:
-        return "GNOME suspends it when idle"
-    return None
-
-
-def sleep() -> Finding:
-    why = _why_it_sleeps()
-    if why is None:
-        return passed("sleep", "the scheduler's host stays awake")
-    return Finding(
-        check="sleep",
-        verdict="warning",
-        detail=f"the scheduler's host sleeps ({why}), and no job starts meanwhile",
-        remedy=(
-            "choose another <scheduler host>, or have root run: systemctl mask sleep.target "
-            "suspend.target hibernate.target"
-        ),
-    )
 
 
 def _trusted_paths(python: str, package: str) -> Iterator[tuple[str, bool]]:

@@ -19,8 +19,7 @@ from maxrm.runner.streams.helpers import in_background
 from maxrm.runner.streams.hub import ChannelHub
 from maxrm.runner.supervision.slave_link import RunnerRegistration
 from maxrm.runner.supervision.supervisor import RunnerContext
-from maxrm.system.linux import libc, process_control
-from maxrm.system.linux.cgroups import find_parents
+from maxrm.system.linux import cgroups, libc, process_control, systemd
 from maxrm.system.linux.files import remove_folder
 from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
 from maxrm.wire import stored
@@ -59,8 +58,10 @@ class Runner:
         self._images = ImageStore(layout.images)
         self._slave = RunnerRegistration(self._loop, pool_id)
         self._hub = ChannelHub(self._loop, self._send, layout.state, layout.attempt_folder)
+        scope = systemd.move_to_scope(os.getpid(), f"{pool_id}-runner", layout.users_folder)
+        parents = cgroups.take_over(scope) if scope else cgroups.find_parents()
         self._attempts = AttemptTable(
-            RunnerContext(pool_id, layout, find_parents()), self._loop, self._send
+            RunnerContext(pool_id, layout, parents), self._loop, self._send
         )
         self._attempts.recover()
 
@@ -236,6 +237,8 @@ class Runner:
         self._drop_link()
         self._attempts.supervisors.close_idle()
         self._attempts.tmpdirs.remove_all()
+        if not self._attempts.live:
+            systemd.end_lingering(self._layout.users_folder)
 
     def _load_epoch(self) -> int:
         try:

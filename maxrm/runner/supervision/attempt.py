@@ -28,6 +28,7 @@ from maxrm.wire.transport.loop import Timer, boot_clock
 
 _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
 _STATUS_S = 5.0
+_THROTTLED = "it is throttled, as its host has other work for that CPU"
 _KILL_AGAIN_S = 0.05
 # A killed process that takes longer than this is stuck in the kernel, and will never run again.
 _DYING_S = 3.0
@@ -58,9 +59,7 @@ class SupervisedAttempt:
             awaits_verdict=order.launch.guest,
             verdict_since=boot_clock(),
         )
-        self.slave = SlaveLink(
-            context.loop, context.pool_id, order, self._on_verdict, context.ask_for_slave
-        )
+        self.slave = SlaveLink(context, order, self._on_verdict)
         self._timer: Timer | None = None
         self._reported: tuple[object, ...] = "", False, None, ""
         self._sampled_at = self._reported_at = boot_clock()
@@ -101,7 +100,7 @@ class SupervisedAttempt:
             cpu_s=self._job.cpu_s,
             memory_mib=math.ceil(self._job.memory_mib),
             image=self._image,
-            note=self._note,
+            note=self._current_note(),
             mobility=self._job.mobility,
             remarks=self._job.remarks,
         )
@@ -148,8 +147,10 @@ class SupervisedAttempt:
             for order in later:
                 self.on_order(order)
             return
-        if (self._end_request or self._result) and self._end_processes():
-            return
+        if self._end_request or self._result:
+            self._job.limits.throttle(None)  # it has only seconds to save its state and to exit
+            if self._end_processes():
+                return
         self._report_changes()
         if self._timer:
             self._timer.cancel()
@@ -196,6 +197,9 @@ class SupervisedAttempt:
             self._save_if_due()
             if self._may_run() and not (self._result or self._deferred_orders):
                 job.thaw()
+                if not job.limits.has_joined and job.ran_s >= job.limits.join_after_s:
+                    job.join_cgroup()
+                job.limits.throttle(attempt_policy.throttle(conditions))
 
     def _may_start(self) -> bool:
         """A restored job stays frozen while it is paused, but a fresh one would run at once."""
@@ -366,6 +370,9 @@ class SupervisedAttempt:
         self._result = attempt_policy.result_of(
             self.order.launch, exit_code, self._end_request, asked, self._runs_on_after_signal
         )
+        if self.order.image and self.order.launch.cpu_baseline:
+            unfit = attempt_policy.for_illegal_instruction(self._result, self._job.lacking_features)
+            self._result = unfit or self._result
 
     def _end_processes(self) -> bool:
         """Kill what is overdue. Once no process is left, finish the attempt and return True."""
@@ -435,7 +442,7 @@ class SupervisedAttempt:
             attempt_policy.frozen_for(conditions),
             attempt_policy.wanted_away(conditions),
             self._job.mobility,
-            self._note,
+            self._current_note(),
         )
         if conditions.awaits_verdict and conditions.now - conditions.verdict_since < _VERDICT_S:
             return
@@ -443,7 +450,12 @@ class SupervisedAttempt:
             self._reported, self._reported_at = reasons, conditions.now
             self._report(self.status())
 
+    def _current_note(self) -> str:
+        return self._note or (_THROTTLED if self._job.limits.throttled_s >= _STATUS_S else "")
+
     def _sample_s(self) -> float:
+        if self._job.limits.throttled_s:  # little changes, and the host has better things to do
+            return _STATUS_S
         watched = self.order.launch.memory_mib is not None and self._job.running
         return _FAST_SAMPLE_S if watched or self._job.priority_pending else _SAMPLE_S
 
@@ -455,6 +467,8 @@ class SupervisedAttempt:
             return max(min(kill_s, lease_s), _KILL_AGAIN_S)
         sample_s = self._sampled_at + self._sample_s() - conditions.now
         deadline_s = attempt_policy.next_deadline_s(conditions, self._job.running)
+        if self._job.running and not self._job.limits.has_joined:
+            deadline_s = min(deadline_s, self._job.limits.join_after_s - self._job.ran_s)
         return min(sample_s if self._job.started else _SAMPLE_S, deadline_s)
 
     def _on_verdict(self, verdict: Verdict | None) -> None:

@@ -107,6 +107,11 @@ def wanted_away(conditions: AttemptConditions) -> bool:
     )
 
 
+def throttle(conditions: AttemptConditions) -> float | None:
+    """The CPUs' worth of time to which a running job is held for the owner's work, if it is."""
+    return conditions.verdict.cpus if conditions.verdict and _yields(conditions) else None
+
+
 def must_end(conditions: AttemptConditions) -> EndRequest | None:
     """The reason why the attempt must end now, if there is one."""
     launch = conditions.launch
@@ -219,6 +224,15 @@ def result_of(
         detail = f"killed by signal {number} ({signal.strsignal(number)})"
         return AttemptResult("failed", detail, None, number)
     return AttemptResult("completed" if code == 0 else "failed", "", code)
+
+
+def for_illegal_instruction(result: AttemptResult, lacking_features: str) -> AttemptResult | None:
+    """Blame a failure on this CPU if it is older than the job's last, and the signal is SIGILL."""
+    by_shell = result.exit_code == 128 + signal.SIGILL  # a script reports its command's end so
+    if result.outcome == "failed" and (result.signal == signal.SIGILL or by_shell):
+        detail = f"it went beyond its CPU baseline, and this host's CPU {lacking_features}"
+        return AttemptResult("evicted", detail, kind="host_unfit") if lacking_features else None
+    return None
 
 
 def _must_end_for_owner(conditions: AttemptConditions) -> EndRequest | None:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from functools import cache
 
+from msgspec.structs import replace
+
 from maxrm.migrate.criu import CriuFailed
 from maxrm.migrate.dump import dump
 from maxrm.migrate.errors import CheckpointError
@@ -13,6 +15,7 @@ from maxrm.migrate.job import Folders, MovableJob
 from maxrm.migrate.mobility_check import MobilityCheck
 from maxrm.migrate.restore import restore
 from maxrm.migrate.stdio import JobStdio
+from maxrm.model.cpus import CpuNeeds
 from maxrm.model.errors import MaxrmError
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
@@ -22,6 +25,7 @@ from maxrm.runner.supervision.attempt_policy import CheckpointFailure
 from maxrm.runner.supervision.logs import Logs
 from maxrm.sandbox import namespaces
 from maxrm.sandbox.freezer import Freezer
+from maxrm.system.linux import cpu
 from maxrm.system.linux.proc import Process
 from maxrm.wire.messages.orders import Image, Launch, Mobility, StartAttempt
 
@@ -53,6 +57,7 @@ class Checkpoints:
         job_stdio = JobStdio(stdio, logs=logs.files() if logs else ())
         self._job = MovableJob(order.job, order.attempt, folders, job_stdio, freezer)
         self._job.pool_account = order.launch.pool_account
+        self._job.cpu_needs = CpuNeeds(cpu.flags(), order.launch.cpu_baseline)
         self._mobility_check = MobilityCheck(self._job, order.launch.image_cap_mib)
         self._shared_logs = _appends_to_users_file(order.launch)
         self._last: tuple[float, Image] | None = None
@@ -65,6 +70,11 @@ class Checkpoints:
     def copied_mib(self) -> float:
         """Memory that the job has only because its mapped files had to be copied for a dump."""
         return self._job.copied_bytes / 2**20
+
+    @property
+    def lacking_features(self) -> str:
+        """How this CPU falls short of one that the job ran on, as in `CpuNeeds.objection`."""
+        return CpuNeeds(self._job.cpu_needs.flags).objection(cpu.flags())
 
     def check_mobility_if_due(self, members: list[Process]) -> None:
         self._mobility_check.begin_if_due(members)
@@ -112,6 +122,7 @@ class Checkpoints:
             ran_s=order.launch.ran_s + ran_s,
             holds_locks=dumped.holds_locks,
             connections=dumped.outside_peers,
+            cpu=dumped.cpu,
         )
         self._last = ran_s, image
         return image
@@ -135,6 +146,8 @@ class Checkpoints:
         except (MaxrmError, OSError) as error:
             raise CannotStart(str(error), outcome="restore_failed", kind=_kind(error)) from None
         self.remarks = tuple(remarks)
+        if not self._order.launch.cpu_baseline:  # it has been found to go beyond its baseline
+            self._job.cpu_needs = replace(self._job.cpu_needs, baseline="")
         if self._logs:
             self._logs.note_sizes()
         return self._job.leader

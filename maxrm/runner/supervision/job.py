@@ -15,6 +15,7 @@ from msgspec import Struct
 from maxrm.model.jobs import Outcome
 from maxrm.runner.job_setup import priority
 from maxrm.runner.job_setup.affinity import Affinity
+from maxrm.runner.job_setup.cgroup_limits import CgroupLimits
 from maxrm.runner.job_setup.program import CannotStart, Program
 from maxrm.runner.job_setup.ulimits import Ulimits
 from maxrm.runner.layout import Layout
@@ -32,7 +33,6 @@ from maxrm.system.linux.memory_use import (
     proportional_memory_mib,
     used_and_mapped_mib,
 )
-from maxrm.system.linux.proc import Process
 from maxrm.system.linux.process_control import send_signal
 from maxrm.wire.messages.orders import Image, Mobility, StartAttempt
 from maxrm.wire.transport.loop import Callback, Loop
@@ -88,6 +88,7 @@ class SupervisedJob:
         self._idle = self._launch.guest and not self._launch.interactive
         self._affinity = Affinity(self.tree, None if order.launch.all_cpus else order.launch.cpus)
         self._ulimits = Ulimits(order.launch.ulimits)
+        self.limits = CgroupLimits(context.cgroup, order.launch, self.tree)
         self._program: Program | None = None
         self._stdio: tuple[int, int, int] | None = None
         self._autogroups = priority.Autogroups()
@@ -125,6 +126,10 @@ class SupervisedJob:
     @property
     def remarks(self) -> tuple[str, ...]:
         return self._checkpoints.remarks if self._checkpoints else ()
+
+    @property
+    def lacking_features(self) -> str:
+        return self._checkpoints.lacking_features if self._checkpoints else ""
 
     @property
     def priority_pending(self) -> bool:
@@ -170,12 +175,6 @@ class SupervisedJob:
             self._checkpoints = Checkpoints(
                 self._order, context.layout, stdio, self._logs, self._freezer
             )
-        if self._idle:
-            context.cgroup.make_idle()
-            if context.unmovable:  # in a PID namespace, one signal reaches every process anyway
-                context.cgroup.make_freezer()
-        if launch.memory_mib is not None:
-            context.cgroup.limit_memory(launch.memory_mib)
 
     def start(self) -> None:
         """A fresh job is left running and a restored one frozen. Raises CannotStart."""
@@ -200,8 +199,12 @@ class SupervisedJob:
         if self._logs:
             self._logs.follow()
 
+    def join_cgroup(self) -> None:
+        self.limits.join(idle=self._idle)
+
     def freeze(self, *, for_dump: bool = False) -> None:
         if self.running:
+            self.limits.throttle(None)  # a process must run in order to stop, or to be dumped
             self._stop(parents_first=for_dump)
             self.stop_clock()
             with self._on_any_cpu():
@@ -220,6 +223,7 @@ class SupervisedJob:
     def kill(self) -> None:
         if self._idle:
             self._affinity.lift(self.tree.members())
+        self._context.cgroup.kill()
         self.tree.kill()
 
     def kill_leftovers(self, *, keep_filters: bool) -> None:
@@ -240,8 +244,7 @@ class SupervisedJob:
             members = self.tree.members()
             priority.make_all_idle(members)
             self._autogroups_pending = not self._autogroups.lower_all(members)
-            self._context.cgroup.make_idle()
-            self._add_to_cgroup(members)
+            self.join_cgroup()
             priority.make_all_idle(self.tree.members())  # those forked meanwhile
 
     def sample(self) -> None:
@@ -354,7 +357,7 @@ class SupervisedJob:
         if self._checkpoints:
             program.add_defaults(MOVABLE_DEFAULTS)
         variables = self._streams.variables if self._streams else {}
-        needs_fork = self._streams or self._context.cgroup.in_use or self._ulimits.need_fork
+        needs_fork = self._streams or self._ulimits.need_fork
 
         def start() -> int:
             with self._ulimits.inherited(), self._affinity.inherited():
@@ -368,7 +371,6 @@ class SupervisedJob:
 
     def _before_exec(self) -> None:
         """Runs in the job's process, between fork and exec."""
-        self._context.cgroup.add_process(os.getpid())
         if self._streams and self._streams.tty is not None:
             with suppress(OSError):
                 fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
@@ -376,7 +378,6 @@ class SupervisedJob:
 
     def _set_up_restored(self) -> None:
         members = self.tree.members()
-        self._add_to_cgroup(members)
         self._affinity.confine_restored(members)
         if self._launch.guest:
             for process in members:
@@ -385,7 +386,3 @@ class SupervisedJob:
             priority.make_all_idle(members)
         else:
             priority.try_to_make_normal(members)
-
-    def _add_to_cgroup(self, members: list[Process]) -> None:
-        for process in members:
-            self._context.cgroup.add_process(process.pid)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 
 from maxrm.runner.channel import SocketChannel
+from maxrm.runner.supervision.job import SupervisorContext
 from maxrm.wire.messages import owner
 from maxrm.wire.messages.orders import StartAttempt
 from maxrm.wire.messages.owner import Verdict
@@ -31,24 +32,23 @@ class SlaveLink:
 
     def __init__(
         self,
-        loop: Loop,
-        pool_id: str,
+        context: SupervisorContext,
         order: StartAttempt,
         on_verdict: Callable[[Verdict | None], object],
-        ask_runner: Callable[[int], bool] | None,
     ) -> None:
-        """In a user namespace, `ask_runner(uid)` asks for a link. True means `offer` follows."""
-        self._loop = loop
-        self._pool_id = pool_id
+        """In a user namespace, it asks the runner for a link, which then arrives by `offer`."""
+        self._loop = context.loop
+        self._pool_id = context.pool_id
+        self._can_throttle = context.cgroup.can_throttle
         self._order = order
         self._on_verdict = on_verdict
-        self._ask_runner = ask_runner
+        self._ask_runner = context.ask_for_slave
         self._channel: SocketChannel[Verdict] | None = None
         self._closed = False
         # A guest in a user namespace is offered its first link without asking.
-        self._asked = order.launch.guest and ask_runner is not None
+        self._asked = order.launch.guest and self._ask_runner is not None
         delay_s = owner.HEARTBEAT_S if self._asked else 0 if order.launch.guest else _SHORT_JOB_S
-        self._timer: Timer = loop.call_later(delay_s, self._connect)
+        self._timer: Timer = self._loop.call_later(delay_s, self._connect)
 
     def offer(self, link: socket.socket | None, pid: int = 0) -> None:
         self._asked = False
@@ -63,7 +63,15 @@ class SlaveLink:
                 self._loop, link, Verdict, self._on_message, self._on_silence
             )
             self._channel.send(
-                owner.RegisterGuest(job, launch.name, pid, bool(launch.interactive), launch.cpus)
+                owner.RegisterGuest(
+                    job,
+                    launch.name,
+                    pid,
+                    bool(launch.interactive),
+                    launch.cpus,
+                    all_cpus=launch.all_cpus,
+                    can_throttle=launch.guest and self._can_throttle,
+                )
             )
             self._set_timer(owner.SILENT_S, self._check_silence)
 

@@ -23,6 +23,7 @@ from maxrm.runner.supervision.attempt import SupervisedAttempt
 from maxrm.runner.supervision.attempt_policy import EndRequest
 from maxrm.runner.supervision.job import SupervisorContext
 from maxrm.runner.supervision.watchdog import Watchdog
+from maxrm.sandbox import apparmor
 from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import Cgroup, CgroupParents
 from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
@@ -57,6 +58,7 @@ def supervise(
         signal.set_wakeup_fd(-1)
         process_control.close_all_but(each.fileno() for each in sockets)
         os.setsid()
+        apparmor.leave_profile()
         sockets[1].listen()  # again, so that a later runner's peer credentials name this process
         libc.name_process(state_recovery.SUPERVISOR_NAME.encode())
         libc.adopt_orphans()

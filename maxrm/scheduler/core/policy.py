@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from maxrm.model.cpus import CpuNeeds
 from maxrm.model.hosts import HostFacts
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.hosts import BoolArray, FloatArray, HostTable
@@ -30,6 +31,7 @@ class Demand:
     aged_s: float = 0.0  # as `waited_s`; for a user with many jobs, since their last start
     crowds_others: bool = False  # its user has many jobs, and one with few has none running
     likely_unmovable: bool = False  # though it is `movable`, a similar job could not be saved
+    cpu_needs: CpuNeeds | None = None  # of that image
 
 
 # A constraint gives the hosts that it lets through, or None if it does not apply to the job.

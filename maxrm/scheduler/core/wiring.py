@@ -128,6 +128,7 @@ RECORDS: tuple[type[records.Record], ...] = (
     records.UsageCorrected,
     records.RemarksNoted,
     records.AttemptNumberUsed,
+    records.CpuBaselineExceeded,
     records.ImagesChanged,
     records.WorkLost,
     records.HostsForgiven,

@@ -1,13 +1,18 @@
 """A control group for an attempt, where the user is root or has been delegated some.
 
-It adds a memory limit that the kernel enforces between samples, a CPU share that is idle against
-every other group, and a freezer that stops all processes in one step. Nothing else depends on it.
+It adds limits on memory, processes and CPU time that the kernel enforces between samples, and stops
+or kills all processes in one step. A job runs without it too.
 """
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
+
+ROOT = "/sys/fs/cgroup"  # where systemd mounts version 2
+
+_PERIOD_US = 100_000
+_LEAST_QUOTA_US, _LONGEST_PERIOD_US = 1000, 1_000_000  # the kernel's bounds
 
 
 class CgroupParents(NamedTuple):
@@ -18,7 +23,33 @@ class CgroupParents(NamedTuple):
     freezer: str | None = None  # any version 2 group has one
 
 
+def group_of(pid: int) -> str:
+    """The folder of the process's version 2 group. Raises OSError."""
+    return ROOT + _read(f"/proc/{pid}/cgroup").rpartition("0::")[2].strip()
+
+
+def controllers_of(group: str) -> list[str]:
+    """The controllers that a version 2 group may pass on to its children."""
+    with suppress(OSError):
+        return _read(f"{group}/cgroup.controllers").split()
+    return []
+
+
+def take_over(group: str) -> CgroupParents:
+    """Prepare a delegated group, whose only process is the caller, to hold the attempts' groups."""
+    wanted = {"cpu", "memory", "pids"}.intersection(controllers_of(group))
+    try:
+        os.mkdir(f"{group}/runner")  # a group with processes of its own cannot pass controllers on
+        _write(f"{group}/runner/cgroup.procs", "0")
+        _write(f"{group}/cgroup.subtree_control", " ".join(f"+{name}" for name in wanted))
+    except OSError:
+        return CgroupParents()
+    cpu, memory = (group if name in wanted else None for name in ("cpu", "memory"))
+    return CgroupParents(cpu, memory, freezer=group)
+
+
 def find_parents(proc: str = "/proc/self") -> CgroupParents:
+    """The best that the caller's present groups allow."""
     try:
         mounts = [line.split() for line in _read(f"{proc}/mounts").splitlines()]
         groups = [line.split(":", 2) for line in _read(f"{proc}/cgroup").splitlines()]
@@ -60,10 +91,7 @@ class Cgroup:
             parent and f"{parent}/{name}" for parent in parents
         )
         self._made: set[str] = set()
-
-    @property
-    def in_use(self) -> bool:
-        return bool(self._made)
+        self.can_throttle = self._cpu is not None and self._cpu == self._freezer  # version 2
 
     def make_idle(self) -> None:
         if self._cpu and not self._set(self._cpu, "cpu.idle", 1):
@@ -75,9 +103,29 @@ class Cgroup:
             self._set(self._memory, "memory.swap.max", 0)
             self._set(self._memory, "memory.oom.group", 1)
 
+    def limit_cpus(self, cpus: float | None) -> None:
+        """None lifts the limit, and 0 leaves the least that the kernel allows, which is 0.1%."""
+        if self._cpu and self.can_throttle:
+            quota = "max" if cpus is None else round(cpus * _PERIOD_US)
+            limit = f"{quota} {_PERIOD_US}" if quota else f"{_LEAST_QUOTA_US} {_LONGEST_PERIOD_US}"
+            self._set(self._cpu, "cpu.max", limit)
+
+    def limit_processes(self) -> None:
+        """Allow half of what the user may have, so that a runaway job leaves room for a login."""
+        limits, folder = [], self._freezer or ""
+        while (folder := os.path.dirname(folder)).startswith(ROOT):
+            with suppress(OSError, ValueError):
+                limits.append(int(_read(f"{folder}/pids.max")))
+        if self._freezer and limits:
+            self._set(self._freezer, "pids.max", min(limits) // 2)
+
     def make_freezer(self) -> None:
         if self._freezer:
             self._set(self._freezer, "cgroup.freeze", 0)
+
+    def kill(self) -> None:
+        if self._freezer and self._freezer in self._made:
+            self._set(self._freezer, "cgroup.kill", 1)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -111,13 +159,12 @@ class Cgroup:
                 os.rmdir(folder)
         self._made.clear()
 
-    def _set(self, folder: str, name: str, value: int) -> bool:
+    def _set(self, folder: str, name: str, value: int | str) -> bool:
         try:
             if folder not in self._made:
                 os.makedirs(folder, exist_ok=True)
                 self._made.add(folder)
-            with open(f"{folder}/{name}", "wb", buffering=0) as file:
-                file.write(b"%d" % value)
+            _write(f"{folder}/{name}", str(value))
         except OSError:
             return False
         return True
@@ -126,3 +173,8 @@ class Cgroup:
 def _read(path: str) -> str:
     with open(path, encoding="utf-8", errors="surrogateescape") as file:
         return file.read()
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(text.encode())

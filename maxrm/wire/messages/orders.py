@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from maxrm.model.cpus import CpuNeeds
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.spec import Interactive
@@ -27,6 +28,7 @@ class Image(Struct, frozen=True, kw_only=True):
     ran_s: float  # of the job in all, up to this image
     holds_locks: bool = False  # it cannot be restored while the attempt that made it lives
     connections: tuple[str, ...] = ()  # its peers outside the job, which a restore cuts off
+    cpu: CpuNeeds | None = None  # release 0.1.0 does not tell
 
 
 class Mobility(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -86,6 +88,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     script_path: str | None = None  # as in JobSpec
     shared_logs: tuple[str, ...] = ()  # those of `output` and `error` that other tasks write too
     old_logs: dict[str, tuple[int, int]] = {}  # as in JobSpec
+    cpu_baseline: str = ""  # the job is trusted to keep to this; its variables are in `defaults`
 
 
 class _AttemptMessage(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
@@ -210,7 +213,9 @@ class AttemptEnded(_AttemptMessage, frozen=True):
     ended_at: float | None = None  # by the host's clock
     image: Image | None = None  # the newest that this attempt made
     remarks: tuple[str, ...] = ()  # as in AttemptChanged
-    kind: FailureKind = "unknown"  # with restore_failed, what kind of failure `detail` describes
+    # With restore_failed, what kind of failure `detail` describes. An attempt that was evicted as
+    # host_unfit used an instruction beyond its CPU baseline.
+    kind: FailureKind = "unknown"
 
 
 class Roster(_AttemptMessage, frozen=True):

@@ -47,6 +47,8 @@ class RegisterGuest(_Message, frozen=True):
     pid: int = 0
     interactive: bool = False
     cpus: int = 1
+    all_cpus: bool = False  # it is not confined to `cpus`
+    can_throttle: bool = False  # it obeys a Verdict's `cpus`
 
 
 class Verdict(_Message, frozen=True):
@@ -56,6 +58,7 @@ class Verdict(_Message, frozen=True):
     leave: checkpoint if that can be done, and go. For `sleep` and `shutdown`, `deadline_s` is how
     long the host still waits; it goes on as soon as every guest has left or sent Ready.
     `own` marks a job of the host's named owner, which stays whatever the owner does.
+    `cpus` is how many CPUs' worth of time it may use while other work needs the rest.
     """
 
     action: Literal["run", "freeze", "leave"]
@@ -63,6 +66,7 @@ class Verdict(_Message, frozen=True):
     reason: str = ""
     deadline_s: float | None = None
     own: bool = False
+    cpus: float | None = None
 
 
 class Ready(_Message, frozen=True):

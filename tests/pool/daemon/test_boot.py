@@ -1,4 +1,4 @@
-"""Services at boot. A real cron is in test_up.py; the test hosts run no systemd."""
+"""Services at boot. A real cron is in test_up.py; a real systemd is in tests/vms."""
 
 import shlex
 import shutil
@@ -38,23 +38,6 @@ def tools(tmp_path, monkeypatch):
         return log
 
     return make
-
-
-def test_a_user_unit_is_tied_to_its_host_and_all_of_it_is_undone(
-    tools, tmp_path, verify, monkeypatch
-):
-    calls = tools(loginctl="echo Linger=no", systemctl="")
-    added, warning = boot.arrange("ab", str(tmp_path))
-    (unit,) = (tmp_path / ".config/systemd/user").iterdir()
-    text = unit.read_text()
-    assert (len(added), warning) == (2, "")
-    assert "ConditionHost=" in text
-    assert len(boot.cancel("ab", str(tmp_path))) == 2
-    assert not unit.exists()
-    for call in ("enable-linger", f"enable {unit.name}", f"disable {unit.name}", "disable-linger"):
-        assert call in calls.read_text()
-    monkeypatch.undo()
-    verify(text)
 
 
 def test_a_crontab_that_cannot_be_read_is_never_overwritten(tools, tmp_path):

@@ -84,3 +84,15 @@ def test_however_a_job_answers_a_warning_it_was_evicted_or_cancelled(exit_code):
             ).outcome
             == outcome
         )
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "lacking", "is_the_cpus_fault"),
+    [(-4, "lacks avx", True), (132, "lacks avx", True), (-4, "", False), (-11, "lacks avx", False)],
+)
+def test_only_sigill_on_a_lesser_cpu_is_blamed_on_the_host(exit_code, lacking, is_the_cpus_fault):
+    result = attempt_policy.result_of(Launch(command=("x",)), exit_code, None, False)
+    blamed = attempt_policy.for_illegal_instruction(result, lacking)
+    assert (blamed and (blamed.outcome, blamed.kind)) == (
+        ("evicted", "host_unfit") if is_the_cpus_fault else None
+    )

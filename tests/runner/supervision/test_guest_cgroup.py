@@ -13,7 +13,10 @@ def test_a_guest_is_in_an_idle_group_that_goes_with_it(runner, slave):
         pytest.skip("no control group with the CPU controller may be made here")
     job = runner.shell("echo up; exec sleep 600", guest=True)
     (process,) = runner.wait_for_processes(1)
-    lines = Path(f"/proc/{process.pid}/cgroup").read_text().split()
+    groups = Path(f"/proc/{process.pid}/cgroup")
+    expected = len({home, find_parents().freezer} - {None})
+    eventually(lambda: groups.read_text().count("/maxrm-") == expected, "it to be moved")
+    lines = groups.read_text().split()
     (name,) = {os.path.basename(line) for line in lines if "/maxrm-" in line}
     assert Path(home, name, "cpu.idle").read_text() == "1\n"
     if freezer := find_parents().freezer:

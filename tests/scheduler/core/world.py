@@ -4,6 +4,7 @@ import itertools
 from collections import deque
 from dataclasses import dataclass, field
 
+from maxrm.model.cpus import CpuNeeds
 from maxrm.model.errors import MaxrmError
 from maxrm.model.hosts import HostFacts, HostReport, HostSample
 from maxrm.model.jobs import Submitted
@@ -42,6 +43,7 @@ class Process:
     image: o.Image | None = None
     mobility: o.Mobility | None = None
     remarks: tuple = ()
+    cpu: CpuNeeds | None = None
 
     def executes(self, now):
         expired = self.launch.leased and now > self.leased_until
@@ -95,7 +97,7 @@ class Runner:
     def dump(self, p, sync=True):
         id, ran_s = f"image{next(self.world.ids)}", p.launch.ran_s + p.ran_s
         made = {"size_mib": 1, "made_at": self.world.wall, "connections": self.world.connections}
-        p.image = self.images[id] = o.Image(id=id, job=p.job, ran_s=ran_s, **made)
+        p.image = self.images[id] = o.Image(id=id, job=p.job, ran_s=ran_s, cpu=p.cpu, **made)
         self.world.made[id] = p.image, self.host
         self.world.synced |= {(id, self.host)} if sync else set()
         self.unsynced |= set() if sync else {id}
@@ -153,6 +155,9 @@ class Runner:
         else:
             p = Process(*key, order.launch, order.clock + order.lease_s, order.paused)
             self.live[key], p.mobility = p, self.world.mobility if p.launch.movable else None
+            flags = world.facts[self.host].cpu_flags if self.host in world.facts else ()
+            needs = image.cpu.after_running_on(flags) if image and image.cpu else CpuNeeds(flags)
+            p.cpu = CpuNeeds(needs.flags, order.launch.cpu_baseline)
             cut = order.image.connections if order.image else ()
             p.remarks = tuple(f"its connection to {peer} was cut" for peer in cut)
             world.written_at_s.pop(order.job, None)

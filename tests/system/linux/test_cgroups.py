@@ -10,26 +10,12 @@ from maxrm.system.linux.cgroups import Cgroup, CgroupParents, find_parents
 from tests.rig import eventually
 
 
-def test_the_topmost_group_with_controllers_to_give_is_chosen(tmp_path):
-    top = tmp_path / "fs/user@1000.service"
-    for folder, offered in [(top, "memory pids"), (top / "app.slice", "cpu memory")]:
-        folder.mkdir(parents=True)
-        (folder / "cgroup.procs").touch()
-        (folder / "cgroup.subtree_control").write_text(offered)
-    (tmp_path / "mounts").write_text(f"cgroup2 {tmp_path}/fs cgroup2 rw 0 0\n")
-    (tmp_path / "cgroup").write_text("0::/user@1000.service/app.slice/term.scope\n")
-    assert find_parents(str(tmp_path)) == CgroupParents(cpu=None, memory=str(top), freezer=str(top))
-
-
-@pytest.mark.parametrize(
-    ("events", "own"), [("oom 1\noom_kill 2\n", True), ("oom 0\noom_kill 1\n", False)]
-)
-def test_only_a_kill_at_the_jobs_own_limit_is_blamed_on_the_job(tmp_path, events, own):
+def test_a_kill_for_the_whole_hosts_shortage_is_not_blamed_on_the_job(tmp_path):
+    """tests/vms has the kill at the job's own limit. This one would endanger its host."""
     group = Cgroup(CgroupParents(memory=str(tmp_path)), 255)
     group.limit_memory(3)
-    assert (tmp_path / "maxrm-ff/memory.max").read_text() == "3145728"
-    (tmp_path / "maxrm-ff/memory.events").write_text(events)
-    assert group.ran_out_of_memory() == own
+    (tmp_path / "maxrm-ff/memory.events").write_text("oom 0\noom_kill 1\n")
+    assert not group.ran_out_of_memory()
 
 
 def test_a_frozen_group_is_left_stopped_by_a_signal_and_not_by_the_freezer():

@@ -1,7 +1,8 @@
 """Gives an attempt its host, counts its resources there, and orders the host to start it."""
 
+from maxrm.model import cpus
 from maxrm.model.jobs import Attempt, Placement
-from maxrm.model.tasks import expansion, inheritance
+from maxrm.model.tasks import cpu_baselines, expansion, inheritance
 from maxrm.model.tasks.substitution import TooLarge
 from maxrm.scheduler.core.execution import images
 from maxrm.scheduler.core.execution.links import closed_times, connect, extend_lease, link_to, send
@@ -42,6 +43,9 @@ def start(
     saved_s = image_choice.best_image(core, job).image.ran_s if job.images else job.saved_s
     gpus = tuple(sorted(host.free_gpus(spec.gpu_memory_mib or 0)[: spec.gpus])) if spec.gpus else ()
     attempt = new_attempt(job, demand, host, placement)
+    wanted = spec.cpu_baseline or (core.config.cpu_baseline if attempt.movable else cpus.NATIVE)
+    if not attempt.restored and cpus.meets(host.facts.cpu_flags, wanted):
+        attempt.cpu_baseline = wanted  # a host below it has nothing to hide
     leased = could_start_elsewhere(core, submission)
     core.record(AttemptPlaced(job.id, attempt, leased, gpus, saved_s))
     core.use.last_start[submission.user] = core.now.wall
@@ -143,7 +147,9 @@ def _launch(core: LeaderState, run: Run) -> Launch:
     can_checkpoint = run.attempt.movable or (spec.checkpoint_signal and spec.checkpoint_every_s)
     environment, shared_logs = blobs[submission.environment], expansion.shared_logs(spec, who)
     all_cpus = spec.all_cpus or not core.config.confine_cpus
-    defaults = expansion.default_variables(spec)
+    defaults = expansion.default_variables(spec) | cpu_baselines.baseline_defaults(job.cpu_baseline)
+    variables = expansion.variables_of(spec, who, run.link.host, restarts)
+    variables |= cpu_baselines.joined_tunables(job.cpu_baseline, environment, variables)
     if host and not all_cpus:
         defaults |= expansion.UNBOUND_RANKS
     return Launch(
@@ -152,7 +158,7 @@ def _launch(core: LeaderState, run: Run) -> Launch:
         dialect=spec.dialect,
         defaults=inheritance.with_defaults_variable(defaults, environment),
         environment=environment,
-        variables=expansion.variables_of(spec, who, run.link.host, restarts),
+        variables=variables,
         folder=expansion.folder_of(spec, who),
         umask=0o022 if spec.umask is None else spec.umask,
         input=paths.input,
@@ -185,6 +191,7 @@ def _launch(core: LeaderState, run: Run) -> Launch:
         script_path=spec.script_path,
         shared_logs=shared_logs,
         old_logs=spec.old_logs,
+        cpu_baseline=job.cpu_baseline,
     )
 
 

@@ -13,11 +13,12 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from maxrm.model.cpus import CpuNeeds
 from maxrm.model.jobs import Placement
 from maxrm.scheduler.core.execution import images, runs
 from maxrm.scheduler.core.execution.links import connect, mark_possible_orphans, send, send_clean_up
 from maxrm.scheduler.core.placement import constraints
-from maxrm.scheduler.core.placement.demands import demand_of
+from maxrm.scheduler.core.placement.demands import demand_of, require_restore
 from maxrm.scheduler.core.placement.selection import place
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.jobs import KeptImage
@@ -125,8 +126,16 @@ def find_target(
     demand = demand_of(core, run.submission, run.job)
     demand.avoid = {*demand.avoid, run.link.host, *(tried or ())}
     demand.expected_memory_mib = max(demand.expected_memory_mib, run.peak_memory_mib)
-    if run.attempt.movable:
-        demand.image_from, demand.movable = core.state.ledger.facts.get(run.link.host), True
+    move = core.migration.moves.get(run.job.id)
+    if move and move.image:
+        require_restore(core, demand, run.job, move.image)
+    elif run.attempt.movable and (facts := core.state.ledger.facts.get(run.link.host)):
+        # The image that it will make is expected to be like the last one from this host.
+        last = next((k.image.cpu for k in run.job.images[::-1] if k.made_on == facts.name), None)
+        demand.image_from, demand.movable = facts, True
+        demand.cpu_needs = CpuNeeds(
+            facts.cpu_flags, run.job.cpu_baseline, bool(last and last.fixed_registers)
+        )
     if wanted:
         demand.spec = replace(demand.spec, host=wanted)
     policy = core.policy(core.queue(demand.spec.queue))

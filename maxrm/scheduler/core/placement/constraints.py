@@ -107,17 +107,17 @@ def passed_over(job: Demand, hosts: HostTable) -> BoolArray | None:
 
 
 def can_restore(job: Demand, hosts: HostTable) -> BoolArray | None:
-    """An image needs the same OS and architecture, and every CPU flag of the host that made it."""
-    source = job.image_from
+    """An image needs the same OS and architecture, and a CPU that meets its `CpuNeeds`."""
+    source, needs = job.image_from, job.cpu_needs
     if source is None:
         return None
 
     def compatible(host: Host) -> bool:
         facts = host.facts
         same_system = (facts.os, facts.arch) == (source.os, source.arch)
-        return same_system and set(source.cpu_flags).issubset(facts.cpu_flags)
+        return same_system and not (needs and needs.objection(facts.cpu_flags))
 
-    key = ("image", source.os, source.arch, source.cpu_flags)
+    key = ("image", source.os, source.arch, needs)
     return hosts.where(key, compatible) & hosts.can_checkpoint
 
 

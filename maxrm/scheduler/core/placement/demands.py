@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from maxrm.model.cpus import CpuNeeds
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.accounting.estimates import UNKNOWN_RUN_S, Experience, remaining_s
 from maxrm.scheduler.core.accounting.fair_share import MANY_JOBS, FairShares
 from maxrm.scheduler.core.placement.image_choice import best_image
 from maxrm.scheduler.core.policy import Demand
-from maxrm.scheduler.core.state.jobs import Job, Submission, kind_of
+from maxrm.scheduler.core.state.jobs import Job, KeptImage, Submission, kind_of
 from maxrm.scheduler.core.state.lanes import Lane
 from maxrm.scheduler.core.state.leader import LeaderState
 
@@ -63,8 +64,7 @@ def demand_of(
         avoid=_hosts_to_avoid(core, job, user),
     )
     if job.images:
-        demand.image_from = core.state.ledger.facts.get(best_image(core, job).made_on)
-        demand.movable = True
+        require_restore(core, demand, job, best_image(core, job))
         demand.expected_memory_mib = max([memory_mib, *(a.peak_memory_mib for a in job.attempts)])
     if demand.movable and experience.unmovable:
         demand.likely_unmovable = (user, kind) in experience.unmovable
@@ -86,6 +86,15 @@ def demand_of(
             demand.aged_s = min(demand.waited_s, max(now - core.use.last_start.get(user, 0), 0))
             demand.crowds_others = shares.someone_is_left_out
     return demand
+
+
+def require_restore(core: LeaderState, demand: Demand, job: Job, kept: KeptImage) -> None:
+    """Make the demand that of a job which is to go on from this image."""
+    demand.image_from, demand.movable = core.state.ledger.facts.get(kept.made_on), True
+    if needs := kept.image.cpu:
+        demand.cpu_needs = needs if job.cpu_baseline else replace(needs, baseline="")
+    elif demand.image_from:  # CRIU restores an image of release 0.1.0 only with the same registers
+        demand.cpu_needs = CpuNeeds(demand.image_from.cpu_flags, fixed_registers=True)
 
 
 def _hosts_to_avoid(core: LeaderState, job: Job, user: str) -> Collection[str]:

@@ -1,7 +1,8 @@
 """Explains in words which constraints keep a job from every host."""
 
+from maxrm.model.cpus import level_of
 from maxrm.model.jobs import Placement
-from maxrm.scheduler.core.placement.constraints import NAMED
+from maxrm.scheduler.core.placement.constraints import LASTING, NAMED, down, passed_over
 from maxrm.scheduler.core.placement.selection import filter_hosts
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.leader import LeaderState
@@ -31,12 +32,27 @@ def obstacles(core: LeaderState, demand: Demand, placement: Placement) -> str:
     parts = []
     for name, count in dict(passing + last).items():
         words = _WORDS.get(name, f"ruled out by {name}")
+        if name == "can_restore":
+            words += _unfit_cpu(core, demand)
         parts.append(f"{count} host{'s' * (count != 1)} {words}")
     text = ", ".join(reversed(parts))
     if "passed_over" in placement.removed:
         for host in sorted(core.runners.unreachable.get(demand.user, ()))[:1]:
             text += f" ({host}: {core.runners.links[demand.user, host].problem})"
     return text
+
+
+def _unfit_cpu(core: LeaderState, demand: Demand) -> str:
+    """Names the first host whose CPU cannot take the job's image, if there is one."""
+    needs, rules = demand.cpu_needs, (*LASTING, passed_over, down)
+    for row in filter_hosts(demand, core.hosts, rules).nonzero()[0]:
+        host = core.hosts.rows[row]
+        if needs and (objection := needs.objection(host.facts.cpu_flags)):
+            level = level_of(host.facts.cpu_flags)
+            helps = level and not needs.baseline and level != level_of(needs.flags)
+            advice = f"; a job submitted with --cpu-baseline {level} could go there" * bool(helps)
+            return f" (the CPU of {host.name} {objection}{advice})"
+    return ""
 
 
 def _never_reported(core: LeaderState, demand: Demand) -> str:

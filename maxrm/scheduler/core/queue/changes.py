@@ -38,11 +38,11 @@ _EDITABLE = _EDITABLE_WHILE_RUNNING | {
     "cpus", "memory_mib", "gpus", "gpu_memory_mib", "os", "arch", "tags",
     "min_speed", "host", "exclude", "cluster", "overflow", "reservation", "start_at", "queue",
     "account", "movable", "restart", "checkpoint_every_s", "checkpoint_signal", "output", "error",
-    "env", "input", "folder",
+    "env", "input", "folder", "cpu_baseline",
 }  # fmt: skip
 _FIXED_ONCE_STARTED = {
     "queue", "account", "restart", "movable", "cluster", "output", "error", "input", "env",
-    "folder",
+    "folder", "cpu_baseline",
 }  # fmt: skip
 
 

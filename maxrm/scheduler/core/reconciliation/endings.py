@@ -15,6 +15,7 @@ from maxrm.scheduler.core.state.leader import LeaderState, QueuedMove, Run
 from maxrm.scheduler.core.state.records import (
     AttemptBegan,
     AttemptClosed,
+    CpuBaselineExceeded,
     WaitingJobsChanged,
     WorkLost,
 )
@@ -61,6 +62,8 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
     runs.vacate(core, run)
     del core.runs[job.id]
 
+    if outcome == "evicted" and ended.kind == "host_unfit":
+        core.record(CpuBaselineExceeded(job.id))
     fate = _disposition(core, run, ended, outcome)
     saved_itself = outcome == "checkpointed" and ended.exit_code is not None  # after any image
     if not fate.keep_images or fate.phase in OVER or saved_itself:

@@ -57,6 +57,7 @@ class Job(Struct, array_like=True, gc=False):
     serial: int = 0  # numbers its last fresh start; hosts derive its process ids from this
     saving: bool = False  # a checkpoint or a move of its present attempt is under way
     discarded_attempt: int = 0  # its user gave up the work of the attempts up to this one
+    cpu_baseline: str = ""  # of its last fresh start, unless it has been found to go beyond that
 
     @property
     def id(self) -> str:

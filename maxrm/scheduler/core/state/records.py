@@ -206,6 +206,7 @@ class AttemptPlaced(Record, frozen=True):
         job.last_attempt = self.attempt.number
         if not self.attempt.restored:
             job.serial = state.ledger.last_serial = state.ledger.last_serial + 1
+            job.cpu_baseline = self.attempt.cpu_baseline
         job.leased, job.gpus, job.saved_s = self.leased, self.gpus, self.saved_s
         state.enter_phase(job, "starting")
 
@@ -345,6 +346,15 @@ class HostsForgiven(Record, frozen=True):
 
     def apply(self, state: State) -> None:
         state.job(self.job).avoid = ()
+
+
+class CpuBaselineExceeded(Record, frozen=True):
+    """The job used an instruction that an older CPU lacks, so it may go to none again."""
+
+    job: str
+
+    def apply(self, state: State) -> None:
+        state.job(self.job).cpu_baseline = ""
 
 
 class SavingChanged(Record, frozen=True):

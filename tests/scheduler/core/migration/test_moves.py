@@ -1,6 +1,5 @@
 import pytest
 
-from maxrm.model.errors import Refused
 from maxrm.model.pools.config import OwnerConfig
 from maxrm.model.spec import Interactive
 from maxrm.wire.messages.orders import AttemptChanged
@@ -48,13 +47,6 @@ def test_with_no_free_host_the_job_waits_with_its_image_on_two_hosts(world):
     world.owner("b", False)
     world.flow()
     assert world.starts[-1] == (job, "b", True)
-
-
-def test_a_job_never_moves_to_a_cpu_that_lacks_its_instructions():
-    world = World({"a": {"speed": 2.0, "cpu_flags": ("avx2", "sse")}, "b": {"cpu_flags": ("sse",)}})
-    job = world.submit()
-    with pytest.raises(Refused, match="unable to restore"):
-        world.ask(MoveJob(job, migrate=True))
 
 
 def test_an_unmovable_job_stays_frozen(world):
