@@ -9,8 +9,8 @@ import signal
 
 import psutil
 
-from tests.monitor_slave.owner.test_logind import System
 from tests.rig import USERS, eventually
+from tests.rig.logind import System
 
 PROGRAMS = {
     "scheduler": "-m maxrm.scheduler",

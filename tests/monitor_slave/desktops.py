@@ -7,7 +7,7 @@ from tests.monitor_slave.harness import LineProcess
 from tests.rig import USERS, eventually
 
 _RUNTIME = f"/run/user/{USERS['owner']}"
-_MUTTER_KEYS = """
+MUTTER_KEYS = """
 import sys
 from jeepney import DBusAddress, new_method_call
 from jeepney.io.blocking import open_dbus_connection
@@ -87,9 +87,9 @@ class Mutter(Desktop):
         flags = ["--headless", "--wayland", "--no-x11", "--sm-disable"]
         self.server = self.spawn("mutter", *flags, "--virtual-monitor", "64x64")
         self.env["WAYLAND_DISPLAY"] = "wayland-0"
-        eventually(lambda: self.run(sys.executable, "-c", _MUTTER_KEYS), "mutter")
+        eventually(lambda: self.run(sys.executable, "-c", MUTTER_KEYS), "mutter")
         self._keys = LineProcess(
-            host, sys.executable, "-c", _MUTTER_KEYS, user="owner", env=self.env
+            host, sys.executable, "-c", MUTTER_KEYS, user="owner", env=self.env
         )
 
     def touch(self):

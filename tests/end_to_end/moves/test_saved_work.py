@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from tests.migrate.scenarios import Counter, await_free, claimed, criu_held, guests_lifted, images
-from tests.monitor_slave.owner.test_logind import System
 from tests.rig import Pool, eventually
+from tests.rig.logind import System
 
 DESK = ("--tag", "desk")
 

@@ -1,8 +1,8 @@
 import os
 
-from tests.monitor_slave.owner.test_logind import _LOGIND, System
 from tests.rig import Pool, eventually
 from tests.rig.commands import PIPES
+from tests.rig.logind import LOGIND, System
 
 # It hears only broadcasts, as a sleeping host answers no ARP request.
 CARD = """
@@ -16,7 +16,7 @@ print(card.recv(1000).hex())
 
 
 def test_a_host_that_suspends_is_asleep_and_a_waiting_job_has_it_woken(make_rig, require):
-    require(os.path.exists(_LOGIND), "systemd-logind is not installed; run scripts/test")
+    require(os.path.exists(LOGIND), "systemd-logind is not installed; run scripts/test")
     rig = make_rig("ws1", "ws2")
     system = System(rig["ws2"], delay_s=100)
     hosts = {"ws1": {}, "ws2": {"dedicated": "true"}}

@@ -1,22 +1,17 @@
 """Stands in for PID 1 and polkit, so that the real logind can run on a test host.
 
-With `serve`, it prints each target that logind starts, and finishes it after a line on stdin.
-With `session UID CLASS`, it prints the path of a new X11 session, which lasts as long as stdin.
+It prints each target that logind starts, and finishes it after a line on stdin.
 """
 
 import itertools
-import os
 import sys
 
 from jeepney import DBusAddress, MessageType, message_bus
 from jeepney import HeaderFields as Field
 from jeepney.io.blocking import open_dbus_connection
-from jeepney.wrappers import new_method_call, new_method_return, new_signal, unwrap_msg
+from jeepney.wrappers import new_method_return, new_signal
 
 SYSTEMD = DBusAddress("/org/freedesktop/systemd1", interface="org.freedesktop.systemd1.Manager")
-LOGIND = DBusAddress(
-    "/org/freedesktop/login1", "org.freedesktop.login1", "org.freedesktop.login1.Manager"
-)
 PROPERTIES = {"LoadState": "loaded", "ActiveState": "inactive"}
 
 
@@ -46,15 +41,5 @@ def serve(bus):
             bus.send(new_method_return(call))
 
 
-def session(bus, uid, kind):
-    facts = (int(uid), os.getpid(), "test", "x11", kind, "", "", 0, "", ":9", False, "", "", [])
-    request = new_method_call(LOGIND, "CreateSession", "uusssssussbssa(sv)", facts)
-    reply = unwrap_msg(bus.send_and_get_reply(request))
-    with reply[3]:
-        print(reply[1], flush=True)
-        sys.stdin.read()
-
-
 if __name__ == "__main__":
-    action = {"serve": serve, "session": session}[sys.argv[1]]
-    action(open_dbus_connection("SYSTEM", enable_fds=True), *sys.argv[2:])
+    serve(open_dbus_connection("SYSTEM", enable_fds=True))
