@@ -360,6 +360,9 @@ class SupervisedAttempt:
         if not self._end_request:
             self._kill_at = now + (leftovers.PIPE_GRACE_S if self._job.running else 0.0)
             self._sweep_at = now + leftovers.GRACE_S
+            self._end_request = attempt_policy.ended_by_host(
+                self._conditions, self._context.is_terminated()
+            )
             if exit_code and self._context.cgroup.ran_out_of_memory():
                 self._end_request = EndRequest(
                     "memory_limit", f"it passed its limit of {limit_mib} MiB"

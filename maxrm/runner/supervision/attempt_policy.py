@@ -58,6 +58,9 @@ class EndRequest(Struct, frozen=True):
     saving_s: float = SAVING_S
 
 
+TERMINATED = EndRequest("lost", "its supervisor was terminated")
+
+
 class AttemptResult(Struct, frozen=True):
     """How an attempt ended, as it will be reported."""
 
@@ -224,6 +227,13 @@ def result_of(
         detail = f"killed by signal {number} ({signal.strsignal(number)})"
         return AttemptResult("failed", detail, None, number)
     return AttemptResult("completed" if code == 0 else "failed", "", code)
+
+
+def ended_by_host(conditions: AttemptConditions, is_terminated: bool) -> EndRequest | None:
+    """A host that goes down signals every process, so an exit then is not the job's own result."""
+    if _cause(conditions) == "shutdown" and not conditions.launch.interactive:
+        return EndRequest("evicted", "the host shut down before it was saved")
+    return TERMINATED if is_terminated else None
 
 
 def for_illegal_instruction(result: AttemptResult, lacking_features: str) -> AttemptResult | None:

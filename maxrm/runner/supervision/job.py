@@ -57,6 +57,7 @@ class SupervisorContext(Struct, frozen=True, kw_only=True):
     ask_for_slave: Callable[[int], bool] | None
     watchdog: Watchdog
     take_orders: Callback  # handles waiting orders while the loop is blocked
+    is_terminated: Callable[[], bool]  # whether the supervisor has got SIGTERM
     retire: Callback  # ends the supervisor once the attempt has reported its end
 
 

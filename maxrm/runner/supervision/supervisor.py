@@ -20,7 +20,7 @@ from maxrm.runner.layout import Layout
 from maxrm.runner.messages import FromSupervisor, Retiring, SlaveOffered, SlaveWanted, ToSupervisor
 from maxrm.runner.process_tree import ProcessTree
 from maxrm.runner.supervision.attempt import SupervisedAttempt
-from maxrm.runner.supervision.attempt_policy import EndRequest
+from maxrm.runner.supervision.attempt_policy import TERMINATED
 from maxrm.runner.supervision.job import SupervisorContext
 from maxrm.runner.supervision.watchdog import Watchdog
 from maxrm.sandbox import apparmor
@@ -99,9 +99,11 @@ class _SupervisorProcess:
             ask_for_slave=None if unmovable else self._ask_for_slave,
             watchdog=Watchdog(),
             take_orders=self._take_orders,
+            is_terminated=lambda: self._told_to_end,
             retire=self._retire,
         )
         self._signals = process_control.signal_pipe(signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP)
+        signal.signal(signal.SIGTERM, self._on_sigterm)
         self._loop.add_reader(self._signals, self._on_signals)
         self._loop.add_reader(listener.fileno(), self._on_new_runner)
         self._loop.call_later(_FILES_CHECK_S, self._check_files)
@@ -124,11 +126,14 @@ class _SupervisorProcess:
         elif self._attempt:
             self._attempt.on_order(message)
 
+    def _on_sigterm(self, *_: object) -> None:
+        self._told_to_end = True  # known at once, even while a dump blocks the loop
+
     def _on_signals(self) -> None:
         with suppress(BlockingIOError):
-            self._told_to_end |= signal.SIGTERM in os.read(self._signals, 4096)
+            os.read(self._signals, 4096)
         if self._attempt and self._told_to_end:
-            self._attempt.end(EndRequest("lost", "its supervisor was terminated"))
+            self._attempt.end(TERMINATED)
         elif self._attempt:
             self._attempt.review()
 

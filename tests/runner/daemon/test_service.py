@@ -97,6 +97,21 @@ def test_the_death_of_a_supervisor_leaves_nothing_behind(own_runner, signal):
     assert own_runner.run("true").outcome == "completed"
 
 
+@pytest.mark.parametrize("trap", ["-", "'exit 0'"])
+def test_a_sigterm_to_every_process_is_not_the_jobs_own_end(own_runner, trap):
+    job = own_runner.shell(f"trap {trap} TERM; echo up; sleep 600 & wait")
+    processes = own_runner.wait_for_processes(2)
+    (supervisor,) = own_runner.own_processes("maxrm-super")
+    supervisor.suspend()  # as on a busy host, other events are in front of the signal
+    own_runner.order(orders.SetPaused(job, 1, False))
+    own_runner.run("true")  # by its end, the order has been passed on
+    for process in (supervisor, *processes):
+        process.terminate()
+    eventually(lambda: all(p.status() == "zombie" for p in processes if p.is_running()))
+    supervisor.resume()
+    assert own_runner.ended(job).outcome == "lost"
+
+
 def test_with_no_runner_either_the_group_dies_at_once_and_the_rest_later(own_runner):
     runner = own_runner
     job = runner.shell(FAMILY)
