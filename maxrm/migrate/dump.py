@@ -28,6 +28,7 @@ from maxrm.migrate.resources import (
     system_v,
     tcp,
     temporary,
+    terminals,
 )
 from maxrm.migrate.resources.sockets import Sockets
 from maxrm.model.cpus import CpuNeeds
@@ -157,6 +158,7 @@ def _save_processes(
         if nameless := nameless_files.find(held):
             for size in nameless_files.copy_into_memory(nameless):
                 job.copied_bytes += size
+        terminals.name_controlling_terminals(held)
         resources.copied_bytes = job.copied_bytes
         resources.shared_memory = list(undo.enter_context(shared_memory.detached(held)))
         resources.segments = undo.enter_context(system_v.detached(held, job.started_at, draft))

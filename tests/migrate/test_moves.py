@@ -57,6 +57,16 @@ def test_a_python_prompt_keeps_its_variables_modes_and_ctrl_c(user):
     assert job.finish("exit(x)\n") == 42
 
 
+@pytest.mark.parametrize(
+    ("parent", "terminal"), [("sh -c", True), ("script /dev/null -qec", False)]
+)
+def test_a_child_that_has_dev_tty_open_moves(user, parent, terminal):
+    child = "sh -c 'exec 7<>/dev/tty; echo ready; read x <&7; exit $x'; exit $?"
+    job = user.start(*parent.split(), child, terminal=terminal)
+    job = user.move(user.move(job, terminal=terminal), terminal=terminal)
+    assert job.finish("42\n") == 42
+
+
 def test_terminals_of_the_group_tty_move_also_those_that_the_job_opened(user, root):
     mount = "mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts /dev/pts"
     how = {"terminal": True, "prefix": ["unshare", "-m", "sh", "-c", mount + ' && exec "$@"', "-"]}
