@@ -14,10 +14,10 @@ from maxrm.client.jobs.submission import complete_spec
 from maxrm.model.options.flag_values import format_array
 from maxrm.model.options.flags import FLAGS
 from maxrm.model.spec import JobSpec
-from maxrm.model.tasks import expansion
+from maxrm.model.tasks import expansion, sweeps
 from maxrm.model.units import format_moment
 
-_PRIVATE = ("script", "environment", "interactive", "spool", "tasks", "lines")
+_PRIVATE = ("script", "environment", "interactive", "spool", "tasks", "lines", "parameters")
 _UNKNOWN_BEFORE_SUBMISSION = (
     "id",
     "host",
@@ -61,6 +61,7 @@ def _rows(spec: JobSpec) -> Iterator[dict[str, Any]]:
         yield {
             **common,
             "task": task,
+            "values": sweeps.values_of(spec, who.line),
             "command": expansion.command_of(spec, who),
             "folder": expansion.folder_of(spec, who),
             **asdict(expansion.paths_of(spec, who)),

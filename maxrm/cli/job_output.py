@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from maxrm.cli.output import printable
 from maxrm.model.jobs import Attempt, JobInfo
-from maxrm.model.units import format_duration, format_moment
+from maxrm.model.units import format_duration, format_moment, format_size
 
 _MAX_FAILURES = 5
 
@@ -63,6 +63,8 @@ def ending_text(job: JobInfo) -> str:
     """The reason for the job's state, or else how its program ended."""
     if job.reason:
         return job.reason
+    if job.detached:
+        return "detached"
     if job.signal is not None:
         return f"killed by signal {job.signal}"
     return f"exit status {job.exit_code}" if job.exit_code else ""
@@ -73,7 +75,8 @@ def failures_text(tasks: list[JobInfo]) -> list[str]:
     ways: dict[str, list[str]] = {}
     for task in tasks:
         if task.state == "failed":
-            ways.setdefault(ending_text(task), []).append(task.id)
+            values = f" ({values_text(task)[:200]})" if task.values else ""
+            ways.setdefault(ending_text(task), []).append(task.id + values)
     return [
         ids[0] + (f" and {len(ids) - 1} more" if ids[1:] else "") + f": {way}"
         for way, ids in sorted(ways.items(), key=lambda entry: -len(entry[1]))[:_MAX_FAILURES]
@@ -94,6 +97,21 @@ def image_age_text(job: JobInfo) -> str | None:
     if job.last_checkpoint_at is None:
         return None
     return f"{format_duration(max(round(time.time() - job.last_checkpoint_at), 0))} ago"
+
+
+def cpu_text(job: JobInfo) -> str | None:
+    return None if job.cpu_percent is None else f"{job.cpu_percent:.0f}"
+
+
+def memory_text(job: JobInfo) -> str | None:
+    return None if job.memory_used_mib is None else format_size(job.memory_used_mib)
+
+
+def values_text(job: JobInfo) -> str:
+    """What tells a task from the others of its array."""
+    if "line" in job.values:
+        return job.values["line"]
+    return " ".join(f"{name}={value}" for name, value in job.values.items() if name != "stem")
 
 
 def moment_text(at: float | None) -> str | None:

@@ -3,17 +3,18 @@
 import gc
 import os
 import sys
+import warnings
 
 import click
 
 from maxrm import __version__
 from maxrm.cli import stdio
-from maxrm.cli.output import print_message
+from maxrm.cli.output import print_message, warn
 from maxrm.cli.verb_group import VerbGroup
 from maxrm.model.errors import MaxrmError
 
 # These exit as their command did, so maxrm's own failures need a distinct status.
-_RELAYING_VERBS = ("run", "shell", "xterm")
+_RELAYING_VERBS = ("run", "shell", "xterm", "exec", "attach")
 _GC_THRESHOLD = 20_000
 
 
@@ -60,6 +61,7 @@ def _dispatch(failure: int) -> int:
 
 def main() -> None:
     stdio.prepare()
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
     # Searching the imported modules for garbage would take a quarter of a short command's time.
     gc.set_threshold(_GC_THRESHOLD)
     status = _dispatch(125 if sys.argv[1:2] and sys.argv[1] in _RELAYING_VERBS else 1)

@@ -65,14 +65,18 @@ def print_plain_json(value: Any) -> None:
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Aligned columns, in which None shows as a dash."""
-    import os
-
     lines = [list(headings)]
     lines += [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    texts = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    import os
+
+    texts = table_lines(headings, rows)
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         texts[0] = click.style(texts[0], bold=True)
     print("\n".join(texts))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from maxrm.model.platforms import is_linux
 from maxrm.model.spec import JobSpec
+from maxrm.model.tasks.sweeps import variable_of
 
 _OWN_STREAM = r"/dev/(stdin|stdout|stderr|tty|fd/\d+)|/proc/self/fd/\d+"
 
@@ -43,8 +44,15 @@ def _missing_program(spec: JobSpec) -> str | None:
 
 
 def _array_mistakes(spec: JobSpec) -> Iterator[str]:
-    marks = ("{task}", "{line}") if spec.lines else ("{task}",)
-    if not spec.lines and any("{line}" in word for word in spec.command):
+    names = spec.parameters or (("line",) if spec.lines else ())
+    if "line" not in names and any("{line}" in word for word in spec.command):
         yield "{line} is filled in only with --each-line; --array fills in {task}"
-    if any(mark in value for mark in marks for value in spec.env.values()):
-        yield "nothing is filled in within --env; a task has MAXRM_TASK_ID and MAXRM_LINE"
+    if any(f"{{{name}}}" in value for name in ("task", *names) for value in spec.env.values()):
+        variables = ", ".join(map(variable_of, names or ["line"]))
+        yield f"nothing is filled in within --env; a task has MAXRM_TASK_ID and {variables}"
+    text = " ".join((*spec.command, *spec.stage_in, spec.input or ""))
+    used = {name for name in spec.parameters if f"{{{name}}}" in text or variable_of(name) in text}
+    if "file" in spec.parameters and used & {"file", "stem"}:
+        used |= {"file", "stem"}
+    for name in (name for name in spec.parameters if name not in used and name != "stem"):
+        yield f"the command has no {{{name}}}, so the program must read {variable_of(name)}"

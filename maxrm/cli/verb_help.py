@@ -6,8 +6,9 @@ from difflib import get_close_matches
 import click
 
 _TOPICS = {
-    "Run jobs": "run shell xterm submit cron reserve gui",
-    "Follow jobs": "jobs show why logs wait fetch usage",
+    "Run jobs": "run shell xterm jupyter submit cron reserve gui",
+    "Follow jobs": "jobs top show why logs wait fetch usage",
+    "Reach into jobs": "attach exec forward signal",
     "Change jobs": "cancel hold release edit rerun checkpoint migrate",
     "Look at the pool": "status hosts forecast",
     "Lend your machine": "owner tray",
@@ -15,7 +16,7 @@ _TOPICS = {
 }
 _KNOWN_ELSEWHERE_AS = {
     "submit": "sbatch qsub add",
-    "run": "srun exec",
+    "run": "srun",
     "jobs": "squeue qstat q queue list ls ps history",
     "cancel": "scancel qdel rm remove delete kill",
     "hosts": "sinfo nodes",

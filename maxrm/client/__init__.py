@@ -2,7 +2,8 @@
 
 Begin with `api.py`, whose Client has one method for each call. The modules beside it define the
 other public classes, and must keep their names because users' pickles refer to them. The folders
-hold what is private: `jobs/`, `interactive/`, `management/`, `desktop/` and `replay/`.
+hold what is private: `jobs/`, `interactive/`, `sessions/`, `management/`, `desktop/` and
+`replay/`.
 
 This package also runs on Windows and macOS; `maxrm/model/platforms.py` says how.
 """
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
     from maxrm.client.cron import Cron, CronEntry, CronRun, CronSpec
     from maxrm.client.crontabs import CrontabFile, read_crontab
     from maxrm.client.executor import Executor, JobFailed, JobFuture
-    from maxrm.client.job_files import JobFile, fit_to_pool, read_job_file
+    from maxrm.client.forward import Forward
+    from maxrm.client.job_files import JobFile, fit_to_pool, read_job_file, sweep
     from maxrm.client.reservations import HostNeeds, Reservation, Reservations, ReservationSpec
     from maxrm.client.usage import Budget, Statistics, StatisticsRow, Usage, UsageRow, as_csv
 else:
@@ -43,7 +45,8 @@ else:
         "cron": ("Cron", "CronEntry", "CronRun", "CronSpec"),
         "crontabs": ("CrontabFile", "read_crontab"),
         "executor": ("Executor", "JobFailed", "JobFuture"),
-        "job_files": ("JobFile", "fit_to_pool", "read_job_file"),
+        "forward": ("Forward",),
+        "job_files": ("JobFile", "fit_to_pool", "read_job_file", "sweep"),
         "reservations": ("HostNeeds", "Reservation", "Reservations", "ReservationSpec"),
         "usage": ("Budget", "Statistics", "StatisticsRow", "Usage", "UsageRow", "as_csv"),
     }
@@ -70,6 +73,7 @@ __all__ = [
     "Executor",
     "Explanation",
     "Fetched",
+    "Forward",
     "HostForecast",
     "HostInfo",
     "HostNeeds",
@@ -101,4 +105,5 @@ __all__ = [
     "fit_to_pool",
     "read_crontab",
     "read_job_file",
+    "sweep",
 ]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from msgspec.structs import replace
 
@@ -14,8 +14,8 @@ from maxrm.model.errors import InvalidInput, Refused, Unavailable
 from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
 from maxrm.model.jobs import Explanation, JobInfo, Submitted
-from maxrm.model.platforms import require_unix
-from maxrm.model.spec import JobSpec
+from maxrm.model.platforms import require_linux, require_unix
+from maxrm.model.spec import Interactive, JobSpec, Session
 from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 from maxrm.wire.rpc import requests
@@ -26,6 +26,7 @@ from maxrm.wire.transport.codec import decode
 if TYPE_CHECKING:
     from maxrm.client.admin import Admin
     from maxrm.client.cron import Cron
+    from maxrm.client.forward import Forward
     from maxrm.client.reservations import Reservations
     from maxrm.model.usage import Statistics, Usage
 
@@ -93,7 +94,7 @@ class Client:
         pty: bool | None = None,
         x11: bool = False,
     ) -> JobInfo:
-        """Run a job now, on these file descriptors, and return it once it has ended.
+        """Run a job now, on these file descriptors, and return it once it has ended or is detached.
 
         It gets a terminal if `pty` says so, or by default if the descriptors are one. Raises
         Refused if no host can take it now.
@@ -113,6 +114,76 @@ class Client:
         )
         _show_new_files([ended])
         return ended
+
+    def start(self, job: JobSpec | Sequence[str], session: Session = "terminal") -> JobInfo:
+        """Start an interactive job with no client, and return it once it runs or has ended.
+
+        `session` gives it a "terminal", "pipes", or a "desktop" of its own. With "jupyter", the
+        command must start JupyterLab. Raises Refused if no host can take it now.
+        """
+        if session not in get_args(Session):
+            raise InvalidInput(f"a session is one of {', '.join(get_args(Session))}", "session")
+        serves = session if session in ("desktop", "jupyter") else ""
+        wiring = Interactive(pty=session == "terminal", detached=True, serves=serves)
+        return self.wait_started(self.submit(replace(_spec_of(job), interactive=wiring)).id)
+
+    def attach(
+        self, job: str, *, stdin: int | None = 0, stdout: int = 1, stderr: int = 2
+    ) -> JobInfo:
+        """Join these descriptors to an interactive job, and show its desktop if it has one.
+
+        Returns the job once it has ended or is detached. In the main thread, a signal detaches it.
+        """
+        require_unix("attaching to a job")
+        from maxrm.client.sessions.attaching import attach
+
+        found = self._woken(job)
+        return attach(self._connection, found, stdin, stdout, stderr) or self.job(found.id)
+
+    def exec(
+        self,
+        job: str,
+        command: Sequence[str],
+        *,
+        stdin: int | None = 0,
+        stdout: int = 1,
+        stderr: int = 2,
+        pty: bool | None = None,
+    ) -> int:
+        """Run a command inside a running job, as `run` would run it, and return its exit status.
+
+        Raises Refused if the job is not running, or if it ends or moves before the command does.
+        """
+        require_unix("running a command inside a job")
+        from maxrm.client.interactive import console, session
+        from maxrm.client.jobs.access import once_running
+
+        words = complete_spec(_spec_of(command)).command
+        running = once_running(self._connection, self.job(job))
+        streams = console.Console(stdin, stdout, stderr, pty)
+        return session.execute(self._connection, running, words, streams)
+
+    def signal(self, job: str, signal: int | str) -> None:
+        """Send a signal, such as "USR1", to a running job, or to an array's running tasks."""
+        from maxrm.client.jobs import access
+
+        number, found = access.signal_number(signal), self.jobs(job)
+        running = [each for each in found if each.host and not each.ended]
+        for each in running or found[:1]:
+            access.send_signal(
+                self._connection, access.once_running(self._connection, each), number
+            )
+
+    def forward(self, job: str, port: int | None = None, *, local: int = 0) -> "Forward":
+        """Make a job's TCP port reachable here, on the port `local` or any free one.
+
+        With no `port`, the job must be one of JupyterLab. This then returns once that has
+        started, and the result's `url` has its token.
+        """
+        require_linux("forwarding a port", "only there can maxrm tell which user connects")
+        from maxrm.client.sessions.attaching import forward
+
+        return forward(self._connection, self._woken(job), port, local)
 
     def logs(
         self,
@@ -153,16 +224,17 @@ class Client:
         ended: bool = False,
         fold: bool = False,
         host: str | None = None,
+        placed: bool = False,
     ) -> list[JobInfo]:
         """The jobs named, or else the unfinished ones, and with `ended` the history too.
 
         Arrays come task by task, or with `fold` as one row each. With `host`, only the jobs and
-        tasks that are on it now are listed.
+        tasks that are on it now are listed, and with `placed` those on any host.
         """
         found: list[JobInfo] = []
         after: tuple[int, int] | None = (0, -1)
         while after is not None:
-            request = requests.ListJobs(jobs, user, ended or bool(jobs), fold, after, host)
+            request = requests.ListJobs(jobs, user, ended or bool(jobs), fold, after, host, placed)
             page: requests.JobPage = self._connection.call(request, requests.JobPage)
             found += page.jobs
             after = page.next
@@ -286,6 +358,13 @@ class Client:
                     yield decode(answer.body, Changes) if answer.status == "ok" else Changes()
             except Unavailable as error:
                 yield Changes(problem=str(error))
+
+    def _woken(self, job: str) -> JobInfo:
+        """The caller's job. If it is a detached one that was put aside, it is released."""
+        found = self.job(job)
+        if found.state == "held" and found.detached and found.folder:
+            self.release(found.id)
+        return found
 
     def _await_one(self, request: requests.AwaitJobs, timeout_s: float | None = None) -> JobInfo:
         found: list[JobInfo] = self._connection.call(request, list[JobInfo], timeout_s)

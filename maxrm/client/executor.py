@@ -30,7 +30,16 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _PROGRAM = os.path.join(os.path.dirname(__file__), "executor_call.py")
-_NOT_FOR_CALLS = ("command", "script", "dialect", "interactive", "tasks", "lines", "max_running")
+_NOT_FOR_CALLS = (
+    "command",
+    "script",
+    "dialect",
+    "interactive",
+    "tasks",
+    "lines",
+    "parameters",
+    "max_running",
+)
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
 
 

@@ -11,13 +11,14 @@ from maxrm.client.jobs.submission import absolute_job_path
 from maxrm.formats.jobs.condor import submit_file
 from maxrm.formats.jobs.reading import ParsedFile, Wish
 from maxrm.formats.jobs.scripts import read_script
-from maxrm.formats.jobs.text import decode, read_lines, read_start
+from maxrm.formats.jobs.sweeps import resolve_tasks, sweep
+from maxrm.formats.jobs.text import decode, read_start
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import is_unix
 from maxrm.model.spec import MAX_LINES_BYTES, MAX_SCRIPT_BYTES, JobSpec
 from maxrm.model.spec_checks import check_spec
 
-__all__ = ["JobFile", "fit_to_pool", "read_job_file", "read_lines"]
+__all__ = ["JobFile", "fit_to_pool", "read_job_file", "resolve_tasks", "sweep"]
 
 
 class JobFile(NamedTuple):

@@ -1,12 +1,14 @@
 """Finds the pool that the caller means, and starts it if it is of this machine alone."""
 
+import os
 import time
+import warnings
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from maxrm import __version__
-from maxrm.model.errors import Unavailable
+from maxrm.model.errors import MaxrmError, PoolWarning, Unavailable
 from maxrm.model.platforms import is_linux, require_linux
 from maxrm.model.pools.config import EMBEDDED_NAME
 from maxrm.model.pools.deployment import Membership
@@ -22,6 +24,7 @@ def open_pool(name: str | None) -> Membership:
 
     While the pool is up this reads two small files, tests a lock and looks for the journal.
     """
+    is_chosen = bool(name or os.environ.get("MAXRM_POOL"))
     name = memberships.chosen_name(name)
     embedded = name == EMBEDDED_NAME
     if embedded:
@@ -35,6 +38,8 @@ def open_pool(name: str | None) -> Membership:
     if entry is None or (entry.membership.address.embedded and not _is_current(entry)):
         from maxrm.pool.embedded import start_here
 
+        if not is_chosen:
+            _warn_of_other_pools()
         entry = start_here(name)
     elif entry.checked_at is not None and abs(time.time() - entry.checked_at) > _RECHECK_S:
         entry = _with_present_schedulers(name, entry)
@@ -53,6 +58,20 @@ def pool_names() -> list[str]:
     """The pools that can be opened, the default first."""
     names = [memberships.chosen_name(None), *memberships.known_names(), EMBEDDED_NAME]
     return list(dict.fromkeys(names))
+
+
+def _warn_of_other_pools() -> None:
+    from maxrm.client.desktop import owner
+
+    with suppress(MaxrmError):
+        for found in (each for each in owner.status() if each.schedulers):
+            warnings.warn(
+                f"this machine belongs to the pool {found.pool}, run by {found.account}, which "
+                f"you can use after 'maxrm join {found.schedulers[0]}'; until then your jobs run "
+                "in a private pool of this machine alone",
+                PoolWarning,
+                stacklevel=4,
+            )
 
 
 def _is_current(entry: memberships.Entry) -> bool:

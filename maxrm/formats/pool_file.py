@@ -10,6 +10,7 @@ from maxrm.formats import pool_file_values as read
 from maxrm.formats.pool_file_xml import MAX_BYTES, Element, PoolFileError, parse_xml
 from maxrm.model.cpus import parse_baseline
 from maxrm.model.errors import InvalidInput
+from maxrm.model.options.flag_values import parse_interval
 from maxrm.model.pools.config import (
     MAX_HOSTS,
     ClusterConfig,
@@ -65,6 +66,7 @@ _ELEMENTS: dict[str, _Attributes] = {
         "lease": ("lease_s", read.period),
         "confine-cpus": ("confine_cpus", read.flag),
         "cpu-baseline": ("cpu_baseline", parse_baseline),
+        "detached-idle": ("detached_idle_s", parse_interval),
     },
     "state": {
         "dir": ("state_dir", read.path),

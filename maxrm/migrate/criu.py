@@ -21,6 +21,7 @@ _OPTIONS = (
     "--leave-stopped",
     "--manage-cgroups=ignore",
     "--tcp-close",
+    "--skip-in-flight",  # a connection from outside that the job has not accepted is cut too
     "--ext-unix-sk",
 )
 

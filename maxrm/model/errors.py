@@ -35,3 +35,7 @@ class TimedOut(MaxrmError, TimeoutError):
 
 class NewerFormat(MaxrmError):
     """Something was written by a later release, and was left untouched."""
+
+
+class PoolWarning(UserWarning):
+    """Something that a user should know, though the call goes on."""

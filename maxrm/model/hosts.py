@@ -33,6 +33,7 @@ class HostFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     checkpoint_problem: str | None = "it has not been probed yet"  # None if checkpoints work
     version: str = ""
     booted_at: float = 0.0
+    has_sendmail: bool | None = None
 
 
 class HostSample(Struct, frozen=True, kw_only=True, array_like=True, gc=False):

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from maxrm.model.spec import Session
+
 JobState = Literal[
     "deferred", "held", "queued", "running", "suspended", "migrating",
     "completed", "failed", "cancelled",
@@ -101,6 +103,12 @@ class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     can_move: bool | None = None  # None unless it has a host, and until that has examined it
     cannot_move_because: tuple[str, ...] = ()  # each reason says what its user can do
     move_caveats: tuple[str, ...] = ()  # if it can move: what limits that, or what a move costs
+    cpu_percent: float | None = None  # while it runs, where 100 is one CPU; of an array, the sum
+    memory_used_mib: int | None = None  # likewise
+    values: dict[str, str] = {}  # a task's values, or its "line"; for its user alone
+    session: Session | None = None  # which kind of interactive job it is
+    detached: bool = False  # it is an interactive job that no client is attached to
+    hook_problem: str = ""  # why its --on-end line or its mail failed; for its user alone
 
     @property
     def ended(self) -> bool:

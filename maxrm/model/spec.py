@@ -9,6 +9,8 @@ MAX_SCRIPT_BYTES = 512 * 1024
 MAX_TEXT_BYTES = 1024 * 1024
 MAX_LINES_BYTES = 24 * 1024 * 1024
 
+Session = Literal["terminal", "pipes", "desktop", "jupyter"]  # the kinds of interactive job
+
 
 class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the streams of an interactive job are set up. They are pipes unless `pty` is set."""
@@ -21,6 +23,12 @@ class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):
     x11: bool = False
     merged: bool = False  # stdout and stderr are one pipe, so they keep their order
     inside: str | None = None  # the job that runs the client, which must not be preempted for it
+    detached: bool = False  # it needs no client, and goes on without one
+    serves: Literal["", "desktop", "jupyter"] = ""  # what `attach` shows besides its output
+
+    @property
+    def session(self) -> Session:
+        return self.serves or ("terminal" if self.pty else "pipes")
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -93,3 +101,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # that tasks share is emptied only by a task that finds it so. Set by the client.
     old_logs: dict[str, tuple[int, int]] = {}
     cpu_baseline: str | None = None  # such as "x86-64-v2", or "native"; None leaves it to the pool
+    parameters: tuple[str, ...] = ()  # the names of the values in `lines`; see `client.sweep`
+
+    on_end: str | None = None  # a shell line to run once the job or the whole array has ended
+    mail: tuple[str, ...] = ()  # the addresses to tell then
+    mail_only_failure: bool = False  # send none if it completed

@@ -1,6 +1,7 @@
 """Checks that a JobSpec makes sense. The client and the scheduler both run them."""
 
 import posixpath
+import re
 from typing import Any
 
 from maxrm.model.cpus import BASELINES, NATIVE
@@ -13,6 +14,7 @@ from maxrm.model.spec import (
     MAX_TEXT_BYTES,
     JobSpec,
 )
+from maxrm.model.tasks import sweeps
 from maxrm.model.tasks.dialects import condor_task
 from maxrm.model.tasks.expansion import check_largest_task
 from maxrm.model.tasks.ulimits import ULIMIT_NAMES
@@ -35,6 +37,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "checkpoint_signal": (1, 64),
     "checkpoint_exit_code": (0, 255),
 }
+_ADDRESS = re.compile(r"\w[\w.+='-]{0,63}(@[\w.-]{1,253})?", re.ASCII)
+_MOST_ADDRESSES = 20
 _LABELS = ("os", "arch", "host", "cluster", "reservation", "queue", "account", "spool")
 _NOT_INTERACTIVE = (
     "tasks", "lines", "after", "after_any", "after_failure", "start_at", "at_night", "hold",
@@ -63,6 +67,10 @@ def check_spec(spec: JobSpec) -> None:
     _check_ulimits(spec.ulimits or {})
     if spec.script_path is not None and not posixpath.isabs(spec.script_path):
         raise InvalidInput("the script's path must be absolute", "script_path")
+    for address in spec.mail:
+        check_address(address)
+    if len(spec.mail) > _MOST_ADDRESSES:
+        raise InvalidInput(f"mail can go to at most {_MOST_ADDRESSES} addresses", "mail")
     _check_text(spec)
     _check_streams(spec)
     _check_array(spec)
@@ -79,6 +87,12 @@ def check_range(field: str, value: Any) -> None:
         raise InvalidInput(_range_message(field, value, least, most), field)
     if field == "checkpoint_signal" and value in (LINUX_SIGNALS["KILL"], LINUX_SIGNALS["STOP"]):
         raise InvalidInput("no program can catch that signal; use one such as USR1", field)
+
+
+def check_address(address: str) -> None:
+    """sendmail would take some other texts for options, files or programs."""
+    if not _ADDRESS.fullmatch(address):
+        raise InvalidInput(f"{address!r} is not a mail address; write it like me@lab.org", "mail")
 
 
 def _range_message(field: str, value: float, least: float, most: float) -> str:
@@ -112,6 +126,7 @@ def _check_text(spec: JobSpec) -> None:
         "output": (spec.input or "", spec.output or "", spec.error or ""),
         "name": (spec.name or "",),
         "script_path": (spec.script_path or "",),
+        "on_end": (spec.on_end or "",),
         "lines": spec.lines,
         "tags": spec.tags,
         **{field: (getattr(spec, field) or "",) for field in _LABELS},
@@ -154,6 +169,12 @@ def _check_array(spec: JobSpec) -> None:
     if spec.dialect == "condor":
         for line in spec.lines:
             condor_task(line)
+    if spec.parameters:
+        sweeps.check_names(spec.parameters)
+        if spec.dialect == "condor" or not spec.lines:
+            raise InvalidInput("a sweep needs its own lines, and no HTCondor file", "parameters")
+        for line in spec.lines:
+            sweeps.values_of(spec, line)
     if len(set(spec.tasks)) != len(spec.tasks):
         raise InvalidInput("the array names a task twice", "tasks")
     if spec.tasks and not 0 <= min(spec.tasks) <= max(spec.tasks) < 2**31:

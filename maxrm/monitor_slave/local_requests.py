@@ -105,6 +105,9 @@ class LocalRequestHandler:
             claimed_by=claimed_by,
             claim_ends_at=claim_ends_at,
             lending=detector.terms.lending,
+            schedulers=()
+            if self.deployment.address.embedded
+            else self.deployment.config.schedulers,
             guests=self._guests.listing(
                 view.finding, detector.config.owner, reading.load.by_root if reading else {}
             ),

@@ -2,6 +2,8 @@
 
 import os
 
+from maxrm.wire.folders import tmpdir_of
+
 
 class Layout:
     def __init__(self, state: str) -> None:
@@ -18,6 +20,7 @@ class Layout:
         self.supervisors = f"{self.root}/supervisors"
         self.scripts = f"{self.root}/scripts"
         self.attempts = f"{self.root}/attempts"
+        self.hooks = f"{self.root}/hooks"
         self.ssh_config = f"{self.root}/ssh"
         # Other hosts need this after a power cut here, so it is in the home, which they share.
         pool_id = os.path.basename(state)
@@ -39,7 +42,7 @@ class Layout:
 
     def tmpdir(self, job: str) -> str:
         """A job's TMPDIR. That of a movable job travels in its images."""
-        return f"{self.root}/tmp/{job}"
+        return f"{self.state}/{tmpdir_of(job)}"
 
     def workspace(self, job: str) -> str:
         """The folder for the files that a restore adds. Its path is the same on every host."""
@@ -47,3 +50,7 @@ class Layout:
 
     def supervisor_socket(self, supervisor: int) -> str:
         return f"{self.supervisors}/{supervisor:x}"
+
+    def access_socket(self, supervisor: int) -> str:
+        """Where a supervisor takes the channels of `exec`, `forward` and `signal`."""
+        return f"{self.supervisor_socket(supervisor)}.access"

@@ -1,7 +1,8 @@
-"""The processes of an attempt: every descendant of its supervisor."""
+"""The processes of an attempt: every descendant of its supervisor, but for those of `exec`."""
 
 import os
 import signal
+from collections.abc import Collection
 
 from maxrm.system.linux import proc
 from maxrm.system.linux.proc import Process, read_process
@@ -17,7 +18,23 @@ class ProcessTree:
         self.reaped_cpu_s = 0.0
         self.reaped_peak_mib = 0.0
         self._self = os.getpid()
-        self.members = proc.Descendants()
+        self._descendants = proc.Descendants()
+        # The first process of each command of `exec`, and its status once it has ended.
+        self.commands: dict[int, int | None] = {}
+
+    def members(self) -> list[Process]:
+        """The job's own processes, with parents before their children."""
+        found = self._descendants()
+        if not self.commands:
+            return found
+        others = _families(found, self.commands)
+        return [process for process in found if process.pid not in others]
+
+    def command_members(self, firsts: Collection[int] | None = None) -> list[Process]:
+        """The processes of these commands of `exec`, or of all."""
+        found = self._descendants() if self.commands else []
+        wanted = _families(found, self.commands if firsts is None else firsts)
+        return [process for process in found if process.pid in wanted]
 
     def stop(self) -> None:
         """Send SIGSTOP to all, for processes that fork faster than the freezer can follow."""
@@ -60,6 +77,9 @@ class ProcessTree:
             if not pid:
                 return False
             self.reaped_cpu_s += usage.ru_utime + usage.ru_stime
+            if pid in self.commands:
+                self.commands[pid] = status
+                continue
             self.reaped_peak_mib = max(self.reaped_peak_mib, usage.ru_maxrss / 1024)
             if pid == self.leader and self.status is None:
                 self.status = status
@@ -75,6 +95,14 @@ class ProcessTree:
             for pid in fresh:
                 send_signal(pid, number)
             done.update(fresh)
+
+
+def _families(processes: list[Process], firsts: Collection[int]) -> set[int]:
+    pids = set(firsts)
+    for process in processes:
+        if process.parent in pids:
+            pids.add(process.pid)
+    return pids
 
 
 def threads_of(members: list[Process]) -> list[int]:

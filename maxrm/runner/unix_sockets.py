@@ -18,13 +18,14 @@ def listen(path: str) -> socket.socket:
     return listener
 
 
-def connect(path: str) -> socket.socket | None:
+def connect(path: str, timeout_s: float | None = None) -> socket.socket | None:
     """Return None if no process listens at the path."""
     link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+    link.settimeout(timeout_s)
     try:
         with _short_address(path) as address:
             link.connect(address)
-    except (ConnectionError, FileNotFoundError):
+    except (ConnectionError, FileNotFoundError, BlockingIOError):
         link.close()
         return None
     return link

@@ -24,6 +24,11 @@ def state_path(pool_id: str, root: str | None = None) -> str:
     return os.path.join(root or DEFAULT_STATE_ROOT, f"maxrm-{os.geteuid()}", pool_id)
 
 
+def tmpdir_of(job: str) -> str:
+    """A job's scratch folder, within its user's state folder on its host."""
+    return f"runner/tmp/{job}"
+
+
 def state_folder(pool_id: str, root: str | None = None) -> str:
     """The caller's private state folder for a pool on this host, made if need be.
 

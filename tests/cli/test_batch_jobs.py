@@ -83,7 +83,7 @@ def test_exit_137_a_kill_and_exit_255_are_three_outcomes(pool):
     lines = "exit 137\nkill -9 $$\nexit 255\n"
     id = pool.submit("--each-line", "-", "--shell", "{line}", input=lines)
     assert pool.maxrm("wait", id, check=False).returncode == 1
-    assert f"Failed task {id}.2: killed by signal 9" in pool.maxrm("show", id).stdout
+    assert f"Failed task {id}.2 (kill -9 $$): killed by signal 9" in pool.maxrm("show", id).stdout
     assert [
         (job["state"], job["exit_code"], job["signal"], len(job["attempts"]))
         for job in pool.json("jobs", id)

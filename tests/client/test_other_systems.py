@@ -103,7 +103,8 @@ def macos(pool):
 
 def test_every_module_loads_but_those_of_interactive_jobs(windows):
     assert windows.python(IMPORT_EVERYTHING).stdout.split() == [
-        f"maxrm.client.interactive.{name}" for name in ("console", "session", "streams")
+        *(f"maxrm.client.interactive.{name}" for name in ("console", "session", "streams")),
+        "maxrm.client.sessions.attaching",
     ]
     assert "submit" in windows.maxrm("--help").stdout
 

@@ -19,8 +19,8 @@ Verb = Callable[..., Any]
 COMMAND_SETTINGS = {"allow_interspersed_args": False}
 BATCH_ONLY = frozenset(
     {
-        "array", "each-line", "max-running", "after", "after-any", "after-failure", "at",
-        "deadline", "hold", "retries", "cluster", "overflow",
+        "array", "each-line", "each-file", "grid", "max-running", "after", "after-any",
+        "after-failure", "at", "deadline", "hold", "retries", "cluster", "overflow",
     }
 )  # fmt: skip
 
@@ -94,8 +94,8 @@ def _fields(uses: list[tuple[Flag, Any]]) -> Fields:
                 flags.merge(fields, flag.read(text))
             except InvalidInput as error:
                 context.fail(f"--{flag.name}: {error}")
-    if "each_line" in fields:
-        from maxrm.client.job_files import read_lines
+    if not fields.keys().isdisjoint(("each_line", "each_file", "grid")):
+        from maxrm.client.job_files import resolve_tasks
 
-        fields["lines"] = read_lines(fields.pop("each_line"))
+        resolve_tasks(fields)
     return fields

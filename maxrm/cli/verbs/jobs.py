@@ -6,17 +6,22 @@ import click
 from maxrm.cli.job_output import (
     can_move_text,
     complete_job,
+    cpu_text,
     elapsed_text,
     ending_text,
     image_age_text,
     jobs_json,
+    memory_text,
     state_text,
+    values_text,
 )
 from maxrm.cli.output import json_option, print_message, print_plain_json, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState
 
-_HEADINGS = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "TIME", "MOVABLE", "SAVED", "REASON")
+_HEADINGS = (
+    "ID", "NAME", "USER", "STATE", "HOST", "CPUS", "CPU%", "MEMORY", "TIME", "MOVABLE", "SAVED",
+)  # fmt: skip
 
 
 @click.command("jobs")
@@ -52,7 +57,9 @@ def command(
     if as_json:
         print_plain_json(jobs_json(found))
     else:
-        print_table(_HEADINGS, map(_row, found))
+        has_values = any(job.values for job in found)
+        rows = ((*_row(job), *[values_text(job)] * has_values, _reason(job)) for job in found)
+        print_table((*_HEADINGS, *["VALUES"] * has_values, "REASON"), rows)
         if not found and not ended and sys.stdout.isatty():
             print_message("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
 
@@ -62,9 +69,9 @@ def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:
 
 
 def _row(job: JobInfo) -> tuple[object, ...]:
-    state, elapsed = state_text(job), elapsed_text(job)
+    use = cpu_text(job), memory_text(job), elapsed_text(job)
     moving = can_move_text(job), image_age_text(job)
-    return job.id, job.name, job.user, state, job.host, job.cpus, elapsed, *moving, _reason(job)
+    return job.id, job.name, job.user, state_text(job), job.host, job.cpus, *use, *moving
 
 
 def _reason(job: JobInfo) -> str:

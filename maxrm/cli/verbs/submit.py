@@ -32,6 +32,10 @@ def command(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json: bool
     FILE is a Slurm or PBS script, an HTCondor submit file, or a script with #MAXRM lines; - reads
     it from stdin. Flags go before FILE, and override what it says.
     """
+    if "--" in words and _names_a_file(words) and "stem" in fields.get("parameters", ()):
+        raise click.UsageError(
+            "the shell has expanded the pattern of --each-file; put it in quotes"
+        )
     if _names_a_file(words):
         _submit_file(words, fields, dry_run, as_json)
         return

@@ -17,6 +17,8 @@ from maxrm.wire.messages.terminal import STDERR
 _FORWARDED = (
     signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2,
 )  # fmt: skip
+# Back to the main screen with the cursor where it is, a visible cursor, plain keys, and no mouse.
+_RESET = b"\x1b[?1047l\x1b[?1;1000;1002;1003;1004;1006;2004l\x1b[?25h\x1b>\x1b[0m\r\n"
 
 
 class Console:
@@ -49,6 +51,10 @@ class Console:
             inside=inside,
         )
 
+    @property
+    def has_keyboard(self) -> bool:
+        return self._keyboard is not None
+
     def size(self) -> tuple[int, int]:
         for fd in (self.stdout, self._keyboard):
             if fd is not None:
@@ -68,6 +74,15 @@ class Console:
             with suppress(termios.error):
                 termios.tcsetattr(self._keyboard, termios.TCSADRAIN, self._cooked)
             self._cooked = None
+
+    def leave_screen(self, why: str) -> None:
+        """Undo what a job that goes on elsewhere may have set in the terminal."""
+        if self.pty and os.isatty(self.stdout):
+            with suppress(OSError):
+                os.write(self.stdout, _RESET)
+        self.restore_mode()
+        if why:
+            self.notify(why)
 
     def notify(self, text: str) -> None:
         line = "maxrm: " + "".join(char if char.isprintable() else "?" for char in text)

@@ -1,26 +1,25 @@
-"""Runs a job as if it were here, following it through moves, restarts and take-overs."""
+"""Joins the caller's streams to an interactive job, or to a command that runs inside a job."""
 
-import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from copy import copy
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from maxrm.client.interactive.console import Console, SignalForwarder
-from maxrm.client.interactive.streams import ClientStreams
-from maxrm.client.jobs.launcher_channel import ChannelLost, LauncherChannel
-from maxrm.model.errors import MaxrmError, Unavailable
-from maxrm.model.jobs import Attempt, JobInfo, Submitted
+from maxrm.client.interactive.follower import JobFollower, Left, call_briefly, last_ended_attempt
+from maxrm.client.interactive.interrupted import Interrupted
+from maxrm.client.interactive.streams import ClientStreams, Role
+from maxrm.model.errors import MaxrmError, Refused
+from maxrm.model.jobs import JobInfo, Submitted
 from maxrm.model.spec import JobSpec
-from maxrm.wire.messages.link import Terminal
-from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT
+from maxrm.wire.messages.link import Exec, Terminal
 from maxrm.wire.rpc.client import RpcClient
-from maxrm.wire.rpc.requests import AwaitJobs, ChangeJobs, JobPage, ListJobs, Request
+from maxrm.wire.rpc.requests import ChangeJobs, JobPage, ListJobs
 
-_SHORT_OUTAGE_S = 3.0  # the user is not told of a shorter one
-_GIVE_UP_S = 600.0  # as long as the supervisor waits for its client
+if TYPE_CHECKING:
+    from maxrm.client.interactive.x11 import LocalDisplay
 
 
 def run(
@@ -34,12 +33,12 @@ def run(
     pty: bool | None = None,
     x11: bool = False,
 ) -> JobInfo:
-    """Run a job now on these descriptors, and return it once it has ended.
+    """Run a job now on these descriptors, and return it once it has ended or is detached.
 
     It gets a terminal if `pty`, or by default if stdin and stdout are terminals. In the main
     thread, signals go to the job. Whatever is raised here also cancels it.
     """
-    console, signals = Console(stdin, stdout, stderr, pty), SignalForwarder()
+    console = Console(stdin, stdout, stderr, pty)
     with ExitStack() as stack:
         display = None
         if x11:
@@ -47,129 +46,72 @@ def run(
 
             display = LocalDisplay()
             stack.callback(display.close)
-        stack.enter_context(signals.caught())
-        stack.callback(console.restore_mode)
-        streams = ClientStreams(console, signals, display)
-        follower = _JobFollower(connection, console, signals, streams)
-        stack.callback(follower.close)
+        streams = _open_streams(stack, console, display, Role.STARTER)
+        follower = stack.enter_context(closing(JobFollower(connection, streams, Terminal)))
         submitted = submit(replace(spec, interactive=console.wiring(x11)))
         try:
             for warning in submitted.warnings:
                 console.notify(f"warning: {warning}")
             job = follower.follow(submitted.id)
+        except Left as left:
+            console.leave_screen(str(left))
+            job = connection.call(ListJobs((submitted.id,), ended=True), JobPage).jobs[0]
         except BaseException:
             console.restore_mode()
             with suppress(MaxrmError):  # then the job's host ends it by itself
-                _call_with_short_timeout(connection, ChangeJobs("cancel", (submitted.id,)), None)
+                call_briefly(connection, ChangeJobs("cancel", (submitted.id,)), None)
             raise
     if failure := streams.failure:
         raise MaxrmError(f"cannot write the output of job {job.id}: {failure.strerror}")
     return job
 
 
-def _call_with_short_timeout(connection: RpcClient, request: Request, reply: Any) -> Any:
-    """Call on a copy of the connection, because other threads share its own timeout."""
-    brief = copy(connection)
-    brief.timeout_s = _SHORT_OUTAGE_S
-    answer: Any = brief.call(request, reply)
-    connection.master = brief.master
-    return answer
+def attach(
+    connection: RpcClient, job: JobInfo, console: Console, *, leave: int | None = None
+) -> JobInfo | None:
+    """Join the console to an interactive job. Returns the job once it ends, or None if detached.
+
+    A signal detaches, and so does the descriptor `leave` once it can be read.
+    """
+    with ExitStack() as stack:
+        streams = _open_streams(stack, console, None, Role.VISITOR)
+        if leave is not None:
+            streams.detach_when_readable(leave)
+        follower = stack.enter_context(closing(JobFollower(connection, streams, Terminal)))
+        try:
+            return follower.follow(job.id, last_ended_attempt(job))
+        except Interrupted:
+            return None
+        except Left as left:
+            console.leave_screen(str(left))
+            return None
 
 
-def _next_attempt(job: JobInfo, after: int) -> Attempt | None:
-    ran = (each for each in job.attempts if each.outcome not in ("not_started", "restore_failed"))
-    return next((each for each in ran if each.number > after and each.started_at), None)
+def execute(connection: RpcClient, job: JobInfo, command: Sequence[str], console: Console) -> int:
+    """Run a command inside the job's present attempt, and return its exit status."""
+    wiring, term, id = console.wiring(x11=False), os.environ.get("TERM", ""), os.urandom(8).hex()
+
+    def service(job: str, attempt: int) -> Exec:
+        return Exec(job, attempt, id, tuple(command), wiring, term)
+
+    with ExitStack() as stack:
+        streams = _open_streams(stack, console, None, Role.COMMAND)
+        follower = stack.enter_context(closing(JobFollower(connection, streams, service)))
+        follower.relay_attempt(job.id, job.attempts[-1])
+    if failure := streams.failure:
+        raise MaxrmError(f"cannot write the command's output: {failure.strerror}")
+    if streams.ending and streams.ending.status is not None:
+        return streams.ending.status
+    problem = (
+        streams.ending.problem if streams.ending else "the job has ended, or has left its host"
+    )
+    raise Refused(f"the command in job {job.id} did not run to its end: {problem}")
 
 
-class _JobFollower:
-    def __init__(
-        self,
-        connection: RpcClient,
-        console: Console,
-        signals: SignalForwarder,
-        streams: ClientStreams,
-    ) -> None:
-        self._connection = connection
-        self._console, self._signals, self._streams = console, signals, streams
-        self._channel = LauncherChannel(connection)
-        self._channel_used = False
-        self._outage_reported = False
-
-    def close(self) -> None:
-        self._channel.close()
-
-    def follow(self, id: str) -> JobInfo:
-        relayed = seen = 0
-        while True:
-            job: JobInfo = self._call_with_retries(
-                AwaitJobs((id,), "started", seen), list[JobInfo]
-            )[0]
-            if job.ended:
-                return job
-            if not (attempt := _next_attempt(job, relayed)):
-                seen = job.attempts[-1].number
-                continue
-            if relayed:
-                self._console.notify(f"job {id} moved to {attempt.host}")
-            relayed = seen = attempt.number
-            self._streams.begin_attempt()
-            self._relay_attempt(id, attempt)
-            self._signals.forwarding = False
-            self._streams.end_attempt()
-
-    def _relay_attempt(self, id: str, attempt: Attempt) -> None:
-        """Relay until the attempt has finished, or its streams are known to be lost."""
-        broke_at = time.monotonic()
-        while True:
-            self._dial(attempt.host, Terminal(id, attempt.number))
-            dialled_at = time.monotonic()
-            try:
-                self._streams.relay(self._channel)
-                self._outage_reported = False
-                return
-            except ChannelLost as error:
-                trouble = error
-            if self._streams.finished and trouble.reason == NO_SUCH_ATTEMPT:
-                return
-            if self._streams.heard_at > dialled_at:
-                broke_at, self._outage_reported = time.monotonic(), False
-            else:
-                time.sleep(min(0.05 + time.monotonic() - broke_at, 1.0))
-            away_s = time.monotonic() - broke_at
-            if away_s > _SHORT_OUTAGE_S:
-                self._report_outage(str(trouble))
-            job = self._call_with_retries(ListJobs((id,), ended=True), JobPage).jobs[0]
-            if job.ended:
-                return
-            is_lost = trouble.reason == NO_SUCH_ATTEMPT or away_s > _SHORT_OUTAGE_S
-            if is_lost and _next_attempt(job, attempt.number):
-                if not self._streams.finished:
-                    self._console.notify(f"the last output on {attempt.host} may be lost")
-                return
-            if away_s > _GIVE_UP_S:
-                raise Unavailable(f"gave up on job {id}: {trouble}")
-
-    def _dial(self, host: str, service: Terminal) -> None:
-        if self._channel_used or self._channel.master != self._connection.master:
-            self._channel.close()
-            self._channel = LauncherChannel(self._connection)
-        self._channel_used = True
-        self._channel.dial(host, service)
-
-    def _call_with_retries(self, request: Request, reply: Any) -> Any:
-        """Repeat the request while no scheduler answers. Ctrl-C works meanwhile."""
-        heard_at = time.monotonic()
-        while True:
-            try:
-                return _call_with_short_timeout(self._connection, request, reply)
-            except Unavailable:
-                if time.monotonic() - heard_at > _GIVE_UP_S:
-                    raise
-                self._report_outage("no scheduler answers")
-
-    def _report_outage(self, trouble: str) -> None:
-        self._signals.forwarding = False
-        if not self._outage_reported:
-            self._outage_reported = True
-            self._console.notify(f"reconnecting ({trouble}); Ctrl-C gives up")
-        self._console.restore_mode()
+def _open_streams(
+    stack: ExitStack, console: Console, display: "LocalDisplay | None", role: Role
+) -> ClientStreams:
+    signals = SignalForwarder()
+    stack.enter_context(signals.caught())
+    stack.callback(console.restore_mode)
+    return ClientStreams(console, signals, display, role)

@@ -182,7 +182,9 @@ class _LogReader:
 def _readable(job: JobInfo) -> JobInfo:
     if job.tasks is not None:
         raise InvalidInput(f"job {job.id} is an array; name one task, as in {job.id}.1")
-    if job.interactive:
+    if job.detached:
+        raise Refused(f"job {job.id} is interactive; 'maxrm attach {job.id}' shows its output")
+    if job.interactive and not (job.ended and job.output):
         raise Refused(f"job {job.id} is interactive: its output went to its terminal")
     if job.output is None and job.started_at:
         raise NotAllowed(f"the output of job {job.id} is for {job.user} alone")

@@ -104,6 +104,8 @@ def _may_repeat_names(spec: JobSpec) -> bool:
     names = f"{spec.output} {spec.error}"
     if spec.dialect == "condor":
         return bool(spec.lines)
+    if any(f"{{{name}}}" in names for name in spec.parameters):
+        return True
     repeated_line = "{line}" in names and len(set(spec.lines)) < len(spec.lines)
     return repeated_line or (spec.dialect == "slurm" and bool(re.search(r"%\d*b", names)))
 

@@ -6,6 +6,7 @@ import re
 import time
 from datetime import datetime, timedelta
 
+from maxrm.formats.jobs import mail
 from maxrm.formats.jobs.directives import Directive, options_of, split_words
 from maxrm.formats.jobs.pbs_resources import PbsResources
 from maxrm.formats.jobs.reading import ParsedFile
@@ -25,8 +26,6 @@ _UNSUPPORTED = {
     "T": "a pool runs no prologue or epilogue",
 }
 _WHY_IGNORED = {
-    "m": "maxrm sends no mail",
-    "M": "maxrm sends no mail",
     "k": "output is always written in place, as it comes",
     "u": "a job runs as its submitter",
 }
@@ -110,6 +109,10 @@ class PbsScript:
             case "S":
                 shells = sorted(parse_word(value).split(","), key=lambda shell: "@" in shell)
                 self.shell = shells[0].partition("@")[0]
+            case "M":
+                mail.read_addresses(parsed, value)
+            case "m":
+                mail.read_pbs_events(parsed, value)
             case "F":
                 self.arguments = split_words(value)
             case _:
@@ -118,7 +121,7 @@ class PbsScript:
     def _ignore_option(self, letter: str, value: str) -> None:
         if letter in _UNSUPPORTED:
             raise InvalidInput(f"-{letter} cannot be honoured: {_UNSUPPORTED[letter]}")
-        if letter in "Vzf" or (letter, value) == ("m", "n"):
+        if letter in "Vzf":
             return
         if letter in _WHY_IGNORED:
             self.parsed.ignore(f"-{letter}", _WHY_IGNORED[letter])

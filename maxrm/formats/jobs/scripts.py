@@ -4,11 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 
+from maxrm.formats.jobs import mail
 from maxrm.formats.jobs.directives import Directive, find_directives, options_of, split_words
 from maxrm.formats.jobs.pbs import PbsScript
 from maxrm.formats.jobs.reading import ParsedFile
 from maxrm.formats.jobs.slurm import read_slurm, submission_variables
-from maxrm.formats.jobs.text import encode, read_lines
+from maxrm.formats.jobs.sweeps import resolve_tasks
+from maxrm.formats.jobs.text import encode
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import FLAGS, Fields, merge
 from maxrm.model.platforms import is_unix
@@ -48,6 +50,7 @@ def read_script(
     if mark and not own.get("cluster"):
         _warn_of_modules(parsed, lines)
     fields = dict(parsed.fields)
+    mail.resolve(fields)
     if "at_night" in own:
         fields.pop("start_at", None)
     merge(fields, own)
@@ -79,8 +82,8 @@ def read_own_directives(parsed: ParsedFile, directives: list[Directive]) -> Fiel
             words = split_words(directive.text)
             for name, value in options_of(words, _FLAG_VALUES, {}, abbreviated=False):
                 merge(fields, _FLAGS[name].read(value))
-            if "each_line" in fields:
-                fields["lines"] = read_lines(fields.pop("each_line"))
+    with parsed.at(directives[-1].line if directives else 0):
+        resolve_tasks(fields)
     return fields
 
 

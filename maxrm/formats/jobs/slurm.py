@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
+from maxrm.formats.jobs import mail
 from maxrm.formats.jobs import slurm_values as values
 from maxrm.formats.jobs.directives import Directive, options_of, split_words
 from maxrm.formats.jobs.reading import ParsedFile
@@ -23,8 +24,6 @@ _UNSUPPORTED = {
     "tres-per-task": "trackable resources",
 }  # fmt: skip
 _WHY_IGNORED = {
-    "mail-type": "maxrm sends no mail",
-    "mail-user": "maxrm sends no mail",
     "exclusive": "the job gets the CPUs that it asks for, or with --all-cpus may use all",
     "signal": "maxrm gives no notice of the time limit",
     "wait": "submit returns at once; use 'maxrm wait'",
@@ -160,6 +159,8 @@ _READERS: dict[str, Callable[[ParsedFile, str], None]] = {
     "export": _export,
     "nice": _nice,
     "nodelist": _nodelist,
+    "mail-user": mail.read_addresses,
+    "mail-type": mail.read_slurm_events,
 }
 
 

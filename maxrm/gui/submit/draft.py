@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from maxrm.client import InvalidInput, JobFile, JobSpec, MaxrmError, read_job_file
-from maxrm.client.job_files import read_lines
+from maxrm.client.job_files import resolve_tasks
 from maxrm.model.cron import check_recurring
 from maxrm.model.options.flags import FLAGS, Fields, command_line, merge, spec_of
 from maxrm.model.spec import Interactive
@@ -84,24 +84,24 @@ def _plan(draft: Draft) -> Plan:
     fields = _fields(draft)
     if not line and mode != "terminal":
         raise InvalidInput("type the command to run", "command")
-    each_line = fields.pop("each_line", None)
-    if each_line is not None:
-        if each_line == "-":
-            raise InvalidInput("--each-line needs a file here, not stdin", "more")
-        fields["lines"] = read_lines(each_line)
+    if fields.get("each_line") == "-":
+        raise InvalidInput("--each-line needs a file here, not stdin", "more")
+    making = (BY_NAME[name] for name in ("each-line", "each-file", "grid"))
+    tasks = [word for f in making if f.field in fields for word in f.words(fields[f.field])]
+    resolve_tasks(fields)
     words = _split(line, "command") if line else [os.environ.get("SHELL") or "/bin/sh"]
     if mode == "batch" and words[:1] == [draft.get("job_file")]:
         shown = JobSpec(command=tuple(words), script=b"#", **fields)
         file = read_job_file(words[0], words[1:], **fields)
-        return Plan(file, command_line(shown, each_line or ""))
+        return Plan(file, command_line(shown, tasks))
     in_shell = bool(line) and needs_shell(line)
     spec = spec_of([], fields | {"shell": line}) if in_shell else spec_of(words, fields)
     if mode != "batch":
         spec = replace(spec, interactive=Interactive(pty=mode == "terminal", x11=mode == "x11"))
     check_spec(spec)
-    command = command_line(spec, each_line or "")
+    command = command_line(spec, tasks)
     if in_shell:
-        command = command_line(replace(spec, name=fields.get("name")), each_line or "")
+        command = command_line(replace(spec, name=fields.get("name")), tasks)
         command[-len(spec.command) - 1 :] = ["--shell", line]
     return Plan(JobFile((spec,)), command)
 

@@ -5,7 +5,6 @@ import os
 import re
 import select
 import socket
-import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from enum import IntEnum
@@ -14,12 +13,13 @@ from typing import NamedTuple, Self
 from maxrm.migrate.inventory import Inventory
 from maxrm.system.linux import libc
 from maxrm.system.linux.proc import Descriptor
+from maxrm.system.linux.tcp_sockets import Address, plain_host, tcp_sockets
 from maxrm.system.linux.unix_sockets import peer_credentials
-
-Address = tuple[str, int]
 
 _DISPLAYS = {"X11": re.compile(r"/\.X11-unix/X\d+$"), "Wayland": re.compile(r"/wayland-\d+$")}
 _NAME_SERVICE = "/var/lib/sss/pipes/"  # SSSD's library connects again without telling the program
+_FORWARDED = "\0forwarded"  # a viewer's or a browser's, which connects again too
+_REMADE = _NAME_SERVICE, _FORWARDED
 _X11_PORTS = range(6000, 6100)
 _PEER_NAME = 28  # unlike getpeername, it also answers while a connection is being opened
 
@@ -61,6 +61,7 @@ class Sockets(ExitStack):
         self.single: list[TcpSocket] = []  # the other end is outside, or has been closed
         self.outside_unix: dict[int, str] = {}  # the peer's name, by inode
         self._held = held
+        self._unaccepted = False
 
     def __enter__(self) -> Self:
         ends: dict[tuple[Address, Address | None], TcpSocket] = {}
@@ -78,7 +79,7 @@ class Sockets(ExitStack):
         """The peers outside the job, which it would lose in a move."""
         peers = [end.remote for end in self.single if end.remote and not end.peer_has_shut_down]
         names = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in peers]
-        local = (name for name in self.outside_unix.values() if not name.startswith(_NAME_SERVICE))
+        local = (name for name in self.outside_unix.values() if not name.startswith(_REMADE))
         names += (name or "another program on its host" for name in local)
         return tuple(sorted(set(names)))
 
@@ -92,7 +93,7 @@ class Sockets(ExitStack):
         for system in sorted(systems):
             yield (
                 f"it is connected to a display ({system}), which cannot move with it; "
-                "run the program without its windows"
+                "start it with 'maxrm run --desktop', or without its windows"
             )
         # Some libraries listen on every address of their host in case a job spans several hosts.
         # Only a job that has connected to such an address is likely to do so again.
@@ -109,6 +110,8 @@ class Sockets(ExitStack):
         for descriptor in self._held.one_descriptor_of_each("socket:"):
             if dict(descriptor.details()).get("scm_fds", "0") != "0":
                 return "it has sent an open file through a socket, and nobody has received it"
+        if self._unaccepted:
+            return "a connection waits at one of its Unix sockets, and it has not accepted that"
         waiting = [end for end in self.single if not end.peer_has_shut_down]
         if waiting and {(end.remote, end.local) for end in waiting} & unowned_tcp_sockets():
             return "it has a TCP connection that its other end has not accepted, or has abandoned"
@@ -117,11 +120,15 @@ class Sockets(ExitStack):
     def _sort_unix(self, descriptor: Descriptor, copy: socket.socket) -> None:
         if copy.type == socket.SOCK_DGRAM or _has_event(copy, select.POLLHUP):
             return
+        if copy.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            self._unaccepted |= _has_event(copy, select.POLLIN)
         name = copy.getpeername()  # which fails unless it is connected
         pid = peer_credentials(copy).pid
         if pid <= 1:  # outside the job's namespace, or its supervisor
             inode = int(descriptor.target.removeprefix("socket:[").removesuffix("]"))
             self.outside_unix[inode] = os.fsdecode(name).replace("\0", "@")
+            if pid == 1 and not name:
+                self.outside_unix[inode] = _FORWARDED
 
     def _sort_tcp(
         self, end: TcpSocket, ends: dict[tuple[Address, Address | None], TcpSocket]
@@ -146,12 +153,6 @@ def borrow(pid: int, fd: int) -> socket.socket:
         raise
 
 
-def plain_host(host: str | bytes) -> str:
-    """An IPv6 socket that speaks IPv4 has addresses such as ::ffff:127.0.0.1."""
-    address = ipaddress.ip_address(host)
-    return str(getattr(address, "ipv4_mapped", None) or address)
-
-
 def _describe(descriptor: Descriptor, copy: socket.socket) -> TcpSocket:
     state = copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0]
     host, port, *_ = copy.getsockname()
@@ -171,14 +172,4 @@ def _has_event(connection: socket.socket, event: int) -> bool:
 
 def unowned_tcp_sockets() -> set[tuple[Address, Address]]:
     """The local and remote address of each socket that waits to be accepted, or was closed."""
-
-    def address(text: str) -> Address:
-        host, port = text.split(":")
-        words = (int(host[at : at + 8], 16) for at in range(0, len(host), 8))
-        return plain_host(b"".join(struct.pack("I", word) for word in words)), int(port, 16)
-
-    rows: list[list[str]] = []
-    for table in filter(os.path.exists, ("/proc/self/net/tcp", "/proc/self/net/tcp6")):
-        with open(table) as file:
-            rows += map(str.split, file)
-    return {(address(row[1]), address(row[2])) for row in rows if row[9] == "0"}
+    return {(each.local, each.remote) for each in tcp_sockets() if not each.inode}

@@ -19,15 +19,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from msgspec import Struct
 
 from maxrm.migrate.errors import CheckpointError, undoing
-from maxrm.migrate.resources.sockets import (
-    Address,
-    Sockets,
-    TcpSocket,
-    borrow,
-    plain_host,
-    unowned_tcp_sockets,
-)
+from maxrm.migrate.resources.sockets import Sockets, TcpSocket, borrow, unowned_tcp_sockets
 from maxrm.system.linux import libc
+from maxrm.system.linux.tcp_sockets import Address, plain_host
 
 _UNREAD, _UNACKNOWLEDGED, _UNSENT = termios.FIONREAD, termios.TIOCOUTQ, 0x894B
 _SIZE_LOCKS = 72  # SO_BUF_LOCK

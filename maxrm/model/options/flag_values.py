@@ -8,6 +8,7 @@ from typing import Any
 from maxrm.model.errors import InvalidInput
 from maxrm.model.platforms import LINUX_SIGNALS
 from maxrm.model.spec import MAX_TASKS
+from maxrm.model.spec_checks import check_address
 from maxrm.model.units import format_duration, format_size, parse_duration, parse_size
 
 MAX_LISTED_HOSTS = 100_000
@@ -74,6 +75,17 @@ def parse_variable(text: str) -> dict[str, str]:
     if not key or not equals:
         raise InvalidInput(f"{text!r} does not set a variable; write it like NAME=value")
     return {key: value}
+
+
+def parse_addresses(text: str) -> tuple[str, ...]:
+    for address in (addresses := parse_list(text)):
+        check_address(address)
+    return addresses
+
+
+def format_grid(grid: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+    escaped = ((name, [value.replace(",", "\\,") for value in values]) for name, values in grid)
+    return [f"{name}={','.join(values)}" for name, values in escaped]
 
 
 def parse_signal(text: str) -> int:

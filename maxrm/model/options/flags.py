@@ -14,11 +14,14 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flag_values as values
 from maxrm.model.spec import JobSpec
 from maxrm.model.spec_checks import check_range
+from maxrm.model.tasks import sweeps
 from maxrm.model.units import format_moment, parse_duration, parse_moment, parse_size
 
-# JobSpec fields by name, and two that `spec_of` and its callers resolve: `shell` and `each_line`.
+# JobSpec fields by name, and some that are resolved first: `shell` by `spec_of`, and `each_line`,
+# `each_file` and `grid` by `formats/jobs/sweeps.py`.
 Fields = dict[str, Any]
 SHELL = ("/bin/sh", "-c")
+_WHOLE = ("tasks", "lines", "parameters")  # lists that do not add up
 
 
 class ValueType(NamedTuple):
@@ -87,6 +90,8 @@ _VARIABLES = ValueType(
     "K=V", values.parse_variable, lambda env: list(map("=".join, env.items())), repeated=True
 )
 _FILE = _word("FILE")
+_GRID = ValueType("NAME=A,B", sweeps.parse_grid, values.format_grid, repeated=True)
+_ADDRESSES = _words("ADDRESS", values.parse_addresses)
 _LEVEL = ValueType("LEVEL", parse_baseline)
 
 FLAGS = (
@@ -116,6 +121,8 @@ FLAGS = (
     Flag("append", "append", True, "Keep what the output files already hold."),
     Flag("array", "tasks", _ARRAY, "Tasks, such as 1-100%8 or 0-15:4; each fills in {task}."),
     Flag("each-line", "each_line", _FILE, "A task for each line (- is stdin), to fill in {line}."),
+    Flag("each-file", "each_file", _word("GLOB"), "A task for each file, as {file} and {stem}."),
+    Flag("grid", "grid", _GRID, "A task for each value, as {NAME}. Repeat it to combine them."),
     Flag("max-running", "max_running", _N, "Most tasks of the array to run at once."),
     Flag("after", "after", _words("JOB"), "Start once this job has completed."),
     Flag("after-any", "after_any", _words("JOB"), "Start once this job has ended, in any way."),
@@ -136,6 +143,14 @@ FLAGS = (
     Flag("checkpoint-every", "checkpoint_every_s", _INTERVAL, "Time between images, or never."),
     Flag("checkpoint-signal", "checkpoint_signal", _SIGNAL, "Signal that makes it save its state."),
     Flag("checkpoint-exit-code", "checkpoint_exit_code", _N, "Status for: saved, start me again."),
+    Flag("on-end", "on_end", _word("LINE"), "Run this shell line once the job or array has ended."),
+    Flag("mail", "mail", _ADDRESSES, "Send mail here once the job or array has ended."),
+    Flag(
+        "mail-only-failure",
+        "mail_only_failure",
+        True,
+        "Send that mail only if it did not complete.",
+    ),
     Flag("stage-in", "stage_in", _PATHS, "Copy this to a scratch folder, and run there."),
     Flag("stage-out", "stage_out", _PATHS, "Bring this back from the scratch folder."),
 )
@@ -146,37 +161,39 @@ def merge(fields: Fields, more: Fields) -> None:
     for field, value in more.items():
         if field in fields and isinstance(value, dict):
             value = fields[field] | value
-        elif field in fields and isinstance(value, tuple) and field not in ("tasks", "lines"):
+        elif field in fields and isinstance(value, tuple) and field not in _WHOLE:
             value = tuple(dict.fromkeys(fields[field] + value))
         fields[field] = value
 
 
 def spec_of(command: Sequence[str], fields: Fields) -> JobSpec:
-    """The job of a command, or of `--shell`, and its flags. `each_line` must have been read."""
+    """The job of a command, or of `--shell`, and its flags. Its tasks must have been resolved."""
     fields = dict(fields)
     if (line := fields.pop("shell", None)) is not None:
         if command:
             raise InvalidInput("give either --shell or a command, not both", "command")
         fields.setdefault("name", os.path.basename(line.split()[0]) or "sh")
-        command = (*SHELL, _line_as_data(line) if fields.get("lines") else line)
+        names = fields.get("parameters") or ("line",)
+        command = (*SHELL, _values_as_data(line, names) if fields.get("lines") else line)
     if not command:
         raise InvalidInput("the job has no command; put one after --, or use --shell", "command")
     return JobSpec(command=tuple(command), **fields)
 
 
-def _line_as_data(script: str) -> str:
-    """Have the shell take `{line}` from a variable, so that it is one word and never code.
+def _values_as_data(script: str, names: Sequence[str]) -> str:
+    """Have the shell take each value from a variable, so that it is one word and never code.
 
     A script that is nothing but `{line}` asks for each line to be run, and stays so.
     """
     if script.strip() == "{line}":
         return script
-    forms = {'"': "${MAXRM_LINE}", "'": "'\"$MAXRM_LINE\"'", "(": '"$MAXRM_LINE"'}
+    forms = {'"': "${%s}", "'": "'\"$%s\"'", "(": '"$%s"'}
+    variables = {f"{{{name}}}": sweeps.variable_of(name) for name in names}
     within = ["("]
     parts: list[str] = []
-    for part in re.findall(r"\{line\}|\$\(|\\[\"$\\()]|.", script, re.DOTALL):
+    for part in re.findall(r"\{\w+\}|\$\(|\\[\"$\\()]|.", script, re.DOTALL):
         escaped = parts[-1:] == ["\\"] and within[-1] == "("
-        parts.append(forms[within[-1]] if part == "{line}" else part)
+        parts.append(forms[within[-1]] % variables[part] if part in variables else part)
         if part == {"(": ")"}.get(within[-1], within[-1]) and len(within) > 1:
             within.pop()
         elif within[-1] == "(" and part in ('"', "'", "(") and not escaped:
@@ -186,10 +203,10 @@ def _line_as_data(script: str) -> str:
     return "".join(parts)
 
 
-def command_line(spec: JobSpec, each_line: str = "lines.txt") -> list[str]:
+def command_line(spec: JobSpec, tasks: Sequence[str] = ("--each-line", "lines.txt")) -> list[str]:
     """The words of a `maxrm` command for this job; `shlex.join` makes them a line to copy.
 
-    `each_line` names the file that holds the job's lines, if it has any.
+    `tasks` are the flags that made the job's lines, if it has any.
     """
     words = ["maxrm", "run" if spec.interactive else "submit"]
     if spec.interactive and spec.interactive.x11:
@@ -200,7 +217,7 @@ def command_line(spec: JobSpec, each_line: str = "lines.txt") -> list[str]:
         if value != getattr(plain, flag.field, None):
             words += flag.words(value)
     if spec.lines:
-        words += ["--each-line", each_line]
+        words += tasks
     if spec.at_night:
         words += ["--at", "night"]
     return [*words, *([] if spec.script else ["--"]), *spec.command]

@@ -109,3 +109,4 @@ class OwnerStatus(Struct, frozen=True, kw_only=True):
     claim_ends_at: float | None
     lending: Lending
     guests: tuple[Guest, ...]
+    schedulers: tuple[str, ...] = ()  # the hosts to join it at; none for a pool of one account

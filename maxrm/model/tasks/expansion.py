@@ -4,6 +4,7 @@ Each function raises TooLarge before it builds anything over the limit.
 """
 
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from maxrm.model.jobs import job_id
 from maxrm.model.platforms import DEV_NULL
 from maxrm.model.spec import JobSpec
-from maxrm.model.tasks import dialects
+from maxrm.model.tasks import dialects, sweeps
 from maxrm.model.tasks.substitution import check_size
 
 _LARGE_NUMBER = 10**12  # stands for a job's number until the pool has given one
@@ -62,7 +63,7 @@ def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
         if path is None:
             if suffix is None or spec.interactive:
                 return None
-            return posixpath.join(folder, f"maxrm-{job_id(who.number, who.task)}.{suffix}")
+            return default_log(folder, job_id(who.number, who.task), suffix)
         if spec.dialect == "slurm":
             path = dialects.slurm_path(path, spec, who.number, who.task, who.user)
         elif spec.dialect == "pbs":
@@ -73,6 +74,10 @@ def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
         output = own.output or ("slurm-%j.out" if who.task is None else "slurm-%A_%a.out")
         return StreamPaths(place(own.input), place(output), place(own.error or output))
     return StreamPaths(place(own.input), place(own.output, "out"), place(own.error, "err"))
+
+
+def default_log(folder: str, id: str, suffix: str = "out") -> str:
+    return posixpath.join(folder, f"maxrm-{id}.{suffix}")
 
 
 def shared_logs(spec: JobSpec, who: TaskIdentity) -> tuple[str, ...]:
@@ -91,7 +96,9 @@ def shared_logs(spec: JobSpec, who: TaskIdentity) -> tuple[str, ...]:
             if name and field not in varying and (posixpath.isabs(name) or "folder" not in varying)
         }
     else:
-        other = paths_of(spec, replace(who, task=who.task + 1, line=f"{who.line}."))
+        other = paths_of(
+            spec, replace(who, task=who.task + 1, line=sweeps.another_line(spec, who.line))
+        )
         logs &= {other.output, other.error}
     return tuple(sorted(path for path in logs if path and path != DEV_NULL))
 
@@ -127,8 +134,8 @@ def variables_of(spec: JobSpec, who: TaskIdentity, host: str, restarts: int = 0)
     }
     if who.task is not None:
         own["MAXRM_TASK_ID"] = str(who.task)
-    if who.line is not None and spec.dialect != "condor":
-        own["MAXRM_LINE"] = who.line
+    for name, value in sweeps.values_of(spec, who.line).items():
+        own[sweeps.variable_of(name)] = value
     if spec.dialect == "slurm":
         own |= dialects.slurm_variables(spec, who.number, who.task, who.user, host, restarts)
     elif spec.dialect == "pbs":
@@ -180,15 +187,16 @@ def _expand(texts: Sequence[str], spec: JobSpec, who: TaskIdentity, field: str) 
     elif who.task is None:
         values = {}
     else:
-        values = {"{task}": str(who.task)} | ({} if who.line is None else {"{line}": who.line})
+        named = {"task": str(who.task)} | sweeps.values_of(spec, who.line)
+        values = {f"{{{name}}}": value for name, value in named.items()}
     whole = "\0".join(texts)
     growth = sum(whole.count(name) * (len(value) - len(name)) for name, value in values.items())
     check_size(len(whole) + growth, field)
-    # The line goes in last, so that nothing in it is taken for a placeholder.
-    for name, value in values.items():
-        if name in whole:
-            texts = [text.replace(name, value) for text in texts]
-    return tuple(texts)
+    if not (used := [name for name in values if name in whole]):
+        return tuple(texts)
+    # All go in at once, so that nothing in a value is taken for a placeholder.
+    placeholder = re.compile("|".join(map(re.escape, used)))
+    return tuple(placeholder.sub(lambda found: values[found[0]], text) for text in texts)
 
 
 def _task_spec(spec: JobSpec, who: TaskIdentity) -> JobSpec:

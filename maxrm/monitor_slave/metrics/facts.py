@@ -14,6 +14,7 @@ import psutil
 from maxrm import __version__
 from maxrm.model.errors import InvalidInput, NewerFormat
 from maxrm.model.hosts import HostFacts
+from maxrm.model.programs import SENDMAIL
 from maxrm.system.linux import cpu
 from maxrm.wire import stored
 
@@ -41,6 +42,7 @@ def quick_facts(name: str) -> HostFacts:
         cpu_flags=cpu.flags(),
         version=__version__,
         booted_at=psutil.boot_time(),
+        has_sendmail=SENDMAIL.find() is not None,
     )
 
 

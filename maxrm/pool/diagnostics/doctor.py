@@ -20,12 +20,13 @@ from maxrm.model.pools.deployment import (
     PoolAddress,
 )
 from maxrm.model.pools.reports import Finding
+from maxrm.model.programs import JUPYTER, VNC_VIEWER
 from maxrm.model.units import format_moment
 from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.deploy import join
 from maxrm.pool.deploy.down import own_record, resolve_pool_name, routes_of_record
 from maxrm.pool.diagnostics.cpu_classes import cpu_findings
-from maxrm.pool.diagnostics.system_checks import passed
+from maxrm.pool.diagnostics.system_checks import optional_programs, passed
 from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.scheduler_queries import ask_status, why_nobody_leads
 from maxrm.pool.ssh import remote
@@ -68,6 +69,7 @@ def diagnose(
     listening = {host: examined.listening for host, (examined, _) in results.items()}
     holdings = {host: examined.holdings for host, (examined, _) in results.items()}
     of_the_pool = list(_journal_findings(checked, holdings, listening))
+    of_the_pool.append(optional_programs([JUPYTER, VNC_VIEWER], "your own PATH"))
     baseline = checked.record.config.cpu_baseline if checked.record else ""
     cpus = cpu_findings({host: examined for host, (examined, _) in results.items()}, baseline)
     findings: list[Finding] = []

@@ -12,6 +12,7 @@ from typing import Any
 import maxrm
 from maxrm.model.errors import MaxrmError
 from maxrm.model.pools.reports import Finding
+from maxrm.model.programs import SENDMAIL, VNC_SERVER, WINDOW_MANAGER
 from maxrm.pool import agent_protocol
 from maxrm.pool.daemon import boot, control, units
 from maxrm.pool.daemon.node_daemon import PLAN_FILE, running_services
@@ -58,6 +59,9 @@ def _findings(request: agent_protocol.Examine, folder: str) -> Iterator[Finding]
         yield desktop_checks.sleep(schedules=request.schedules)
     if request.shared and request.schedules and request.own and running:
         yield _boot(request.pool_id, folder)
+    yield system_checks.optional_programs(
+        [VNC_SERVER, WINDOW_MANAGER, *[SENDMAIL] * request.schedules]
+    )
     if not request.dedicated and (running or not request.own):
         yield _sensing(request.pool_id, request.account)
 

@@ -1,4 +1,4 @@
-"""The doctor's checks of a host's homes, and of the permissions of maxrm's own files."""
+"""The doctor's checks of a host's homes, its programs, and the permissions of maxrm's files."""
 
 import grp
 import os
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from maxrm.model.pools.reports import Finding
+from maxrm.model.programs import OptionalProgram
 from maxrm.system.linux.mounts import mount_of
 
 
@@ -32,6 +33,19 @@ def home() -> Finding:
         detail = f"{folder} ({kind}) is open to key logins only while you are logged in otherwise"
         return Finding(check="home", verdict="warning", detail=detail, remedy=remedy)
     return passed("home", f"a key login can read {folder}")
+
+
+def optional_programs(programs: list[OptionalProgram], whose: str = "it") -> Finding:
+    """A missing one is no fault of the host, so the finding only has hints."""
+    missing = [program for program in programs if not program.find()]
+    if not missing:
+        return passed("programs", f"{whose} has {', '.join(each.names[0] for each in programs)}")
+    return Finding(
+        check="programs",
+        verdict="ok",
+        detail=f"{whose} lacks {', '.join(each.names[0] for each in missing)}",
+        remedy="\n".join(f"for {each.needed_for}, {each.how_to_get}" for each in missing),
+    )
 
 
 def _trusted_paths(python: str, package: str) -> Iterator[tuple[str, bool]]:

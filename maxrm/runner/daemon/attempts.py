@@ -102,6 +102,10 @@ class AttemptTable:
         elif isinstance(order, orders.StopAttempt) and key not in self.live:
             self._report_end(key, "lost", "this host has no record of it")
 
+    def access_socket(self, key: AttemptKey) -> str | None:
+        supervisor = self._supervisor_of.get(key)
+        return self._layout.access_socket(supervisor.mark) if supervisor else None
+
     def renew(self, order: orders.Renew) -> None:
         for index, entry in enumerate(order.attempts):
             if supervisor := self._supervisor_of.get(entry[:2]):
@@ -118,8 +122,7 @@ class AttemptTable:
             self.tmpdirs.give_back(self._layout.tmpdir(key[0]))
         self._record_files.forget(key)
 
-    def _on_report(self, report: Report) -> None:
-        assert not isinstance(report, orders.Roster)
+    def _on_report(self, report: orders.AttemptReport) -> None:
         key = report.job, report.attempt
         before = self.live[key]
         self.awaiting_status.discard(key)
@@ -133,7 +136,7 @@ class AttemptTable:
             self.live[key] = replace(before, image=report.image)
         elif isinstance(report, AttemptChanged):
             self.live[key] = report
-            if _reasons(report) == _reasons(before):
+            if report.news() == before.news():
                 return
         self._report(report)
 
@@ -152,7 +155,3 @@ class AttemptTable:
     def _report_end(self, key: AttemptKey, outcome: Outcome, detail: str) -> None:
         self.ended[key] = AttemptEnded(*key, outcome, detail=detail, ended_at=time.time())
         self._report(self.ended[key])
-
-
-def _reasons(status: AttemptChanged) -> tuple[object, ...]:
-    return status.started, status.frozen, status.wanted_away, status.mobility, status.note

@@ -57,12 +57,12 @@ class Runner:
         self._renewal = (0, 0)
         self._images = ImageStore(layout.images)
         self._slave = RunnerRegistration(self._loop, pool_id)
-        self._hub = ChannelHub(self._loop, self._send, layout.state, layout.attempt_folder)
         scope = systemd.move_to_scope(os.getpid(), f"{pool_id}-runner", layout.users_folder)
         parents = cgroups.take_over(scope) if scope else cgroups.find_parents()
         self._attempts = AttemptTable(
             RunnerContext(pool_id, layout, parents), self._loop, self._send
         )
+        self._hub = ChannelHub(self._loop, self._send, layout, self._attempts.access_socket)
         self._attempts.recover()
 
     def run(self) -> None:
@@ -168,6 +168,12 @@ class Runner:
             self._renewal = order.serial
             self._attempts.renew(order)
             self._set_roster_period(order.lease_s)
+        elif isinstance(order, orders.RunHook):
+            from maxrm.runner.daemon import hooks
+
+            self._busy_at = time.monotonic()
+            if ended := hooks.advance(order, self._layout.hooks):
+                self._send(ended)
         elif isinstance(order, orders.DropImages):
             for image_id in order.ids:
                 with suppress(OSError, MaxrmError):

@@ -18,7 +18,7 @@ from maxrm.system.linux.cgroups import Cgroup
 from maxrm.system.linux.process_control import ends_within, kill_marked
 from maxrm.system.linux.unix_sockets import peer_credentials
 from maxrm.wire.messages import owner
-from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Report, StartAttempt
+from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, AttemptReport, StartAttempt
 from maxrm.wire.transport.frames import frame
 from maxrm.wire.transport.loop import Loop
 
@@ -50,7 +50,7 @@ class SupervisorPool:
         self,
         context: RunnerContext,
         loop: Loop,
-        on_report: Callable[[Report], object],
+        on_report: Callable[[AttemptReport], object],
         on_gone: Callable[[AttemptKey], object],
     ) -> None:
         self._context = context
@@ -106,8 +106,8 @@ class SupervisorPool:
     def remove_sockets_except(self, marks: set[int]) -> None:
         for name in os.listdir(self._context.layout.supervisors):
             with suppress(ValueError):
-                if int(name, 16) not in marks:
-                    self._remove_socket(int(name, 16))
+                if (mark := int(name.partition(".")[0], 16)) not in marks:
+                    self._remove_socket(mark)
 
     def close_idle(self) -> None:
         for supervisor in list(self._idle):
@@ -198,8 +198,10 @@ class SupervisorPool:
             self._on_gone(key)
 
     def _remove_socket(self, mark: int) -> None:
-        with suppress(OSError):
-            os.unlink(self._context.layout.supervisor_socket(mark))
+        layout = self._context.layout
+        for path in (layout.supervisor_socket(mark), layout.access_socket(mark)):
+            with suppress(OSError):
+                os.unlink(path)
 
 
 def _fork_process(movable: bool, ssh_config_folder: str) -> tuple[int, str]:

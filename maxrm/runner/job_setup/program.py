@@ -10,7 +10,7 @@ from functools import lru_cache
 from maxrm.model.errors import MaxrmError
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
-from maxrm.runner.job_setup import script_copy, tmpdir
+from maxrm.runner.job_setup import script_copy, servers, tmpdir
 from maxrm.runner.job_setup.dialects import add_dialect_files
 from maxrm.wire.messages.orders import Launch
 from maxrm.wire.stored import write_atomically
@@ -60,6 +60,19 @@ class Program:
             tmpdir.point_at(folder, self._environment, self._launch, movable)
         except OSError as error:
             raise CannotStart(f"cannot make the folder {folder}: {error.strerror}") from None
+
+    def add_server(self, serves: str, folder: str, *, is_running: bool = False) -> None:
+        """Run the program with a display, or as JupyterLab. `folder` is its scratch folder."""
+        try:
+            if not is_running:
+                search = os.fsdecode(self._environment.get(b"PATH", _DEFAULT_PATH))
+                words = [self._path, *self._words[1:]]
+                self._words = servers.prepare(serves, folder, words, search)
+                self._path = self._words[0]
+            self._environment.pop(b"JUPYTER_TOKEN", None)  # it would take the place of ours
+            self._environment.update(_as_bytes(servers.variables(serves, folder)))
+        except servers.ServerMissing as missing:
+            raise CannotStart(f"the host {missing}", NOT_FOUND) from None
 
     def add_defaults(self, variables: dict[bytes, bytes]) -> None:
         self._environment = variables | self._environment
@@ -178,7 +191,7 @@ def _first_line(path: str) -> bytes:
 
 
 def _environment_of(launch: Launch) -> dict[bytes, bytes]:
-    environment = _as_bytes(launch.defaults) | _parse(launch.environment)
+    environment = _as_bytes(launch.defaults) | parse_environment(launch.environment)
     environment.update(_as_bytes(launch.variables))
     if launch.gpus is not None:
         environment[b"CUDA_VISIBLE_DEVICES"] = ",".join(map(str, launch.gpus)).encode()
@@ -188,7 +201,7 @@ def _environment_of(launch: Launch) -> dict[bytes, bytes]:
 
 
 @lru_cache(maxsize=1)
-def _parse(environment: bytes) -> dict[bytes, bytes]:
+def parse_environment(environment: bytes) -> dict[bytes, bytes]:
     entries = (entry.partition(b"=") for entry in environment.split(b"\0"))
     return {key: value for key, _, value in entries if key}
 

@@ -8,11 +8,12 @@ from functools import partial
 from importlib import import_module
 from itertools import count
 
+from maxrm.runner import unix_sockets
 from maxrm.runner.layout import Layout
 from maxrm.runner.streams import rendezvous
 from maxrm.runner.streams.helpers import start_helper
-from maxrm.staging import names
 from maxrm.wire.messages.link import (
+    AccessService,
     Calling,
     ChannelData,
     ChannelMessage,
@@ -23,14 +24,16 @@ from maxrm.wire.messages.link import (
     Spool,
     Terminal,
 )
+from maxrm.wire.messages.orders import AttemptKey
 from maxrm.wire.messages.staging import Tidy
-from maxrm.wire.messages.streams import NO_SUCH_ATTEMPT
+from maxrm.wire.messages.streams import NO_ACCESS, NO_SUCH_ATTEMPT
 from maxrm.wire.messages.terminal import Deserted
 from maxrm.wire.transport.duplex import Duplex
 from maxrm.wire.transport.frames import frame
 from maxrm.wire.transport.loop import Loop
 
 _MAX_BACKLOG_BYTES = 64 * 1024 * 1024
+_ACCESS_S = 1.0
 
 
 class ChannelHub:
@@ -38,20 +41,19 @@ class ChannelHub:
         self,
         loop: Loop,
         send: Callable[[FromRunner], object],
-        user_folder: str,
-        attempt_folder: Callable[[str, int], str],
+        layout: Layout,
+        access_socket: Callable[[AttemptKey], str | None],
     ) -> None:
         self._loop = loop
         self._send = send
-        self._user_folder = user_folder
-        self._attempt_folder = attempt_folder
+        self._layout, self._access_socket = layout, access_socket
         self._channels: dict[int, Duplex] = {}
         self._terminals: set[int] = set()
         self._calls = count(-1, -1)
-        self._listener = rendezvous.listen(Layout(user_folder).root)
+        self._listener = rendezvous.listen(layout.root)
         loop.add_reader(self._listener.fileno(), self._accept)
-        if os.path.isdir(os.path.join(user_folder, names.FOLDER)):
-            with suppress(OSError), start_helper(Spool(), user_folder) as end:
+        if os.path.isdir(layout.staging):
+            with suppress(OSError), start_helper(Spool(), layout.state) as end:
                 end.sendall(frame(Tidy()))
 
     @property
@@ -89,12 +91,20 @@ class ChannelHub:
         self._drop(number)
         try:
             if isinstance(service, Terminal):
-                end = rendezvous.connect(self._attempt_folder(service.job, service.attempt))
+                end = rendezvous.connect(self._layout.attempt_folder(service.job, service.attempt))
                 self._terminals.add(number)
                 # Supervisors that are forked from now on need not load it while a client waits.
                 import_module("maxrm.runner.streams.interactive")
+            elif isinstance(service, AccessService):
+                if not (path := self._access_socket((service.job, service.attempt))):
+                    raise FileNotFoundError
+                if not (supervisor := unix_sockets.connect(path, _ACCESS_S)):
+                    self._send(CloseChannel(number, NO_ACCESS))
+                    return
+                (end := supervisor).sendall(frame(service))
+                self._terminals.add(number)
             else:
-                end = start_helper(service, self._user_folder)
+                end = start_helper(service, self._layout.state)
         except (FileNotFoundError, ConnectionRefusedError):
             self._send(CloseChannel(number, NO_SUCH_ATTEMPT))
         except OSError as error:

@@ -2,10 +2,12 @@
 
 import math
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,19 +22,22 @@ from maxrm.runner.supervision.attempt_policy import (
     Step,
 )
 from maxrm.runner.supervision.job import SupervisedJob, SupervisorContext
+from maxrm.runner.supervision.reports import STATUS_S, AttemptReports
 from maxrm.runner.supervision.slave_link import SlaveLink
 from maxrm.runner.supervision.watchdog import FileProbe
 from maxrm.wire.messages import orders
+from maxrm.wire.messages.link import AccessService
 from maxrm.wire.messages.owner import Verdict
 from maxrm.wire.transport.loop import Timer, boot_clock
 
+if TYPE_CHECKING:
+    from maxrm.runner.supervision.access import JobAccess
+
 _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
-_STATUS_S = 5.0
-_THROTTLED = "it is throttled, as its host has other work for that CPU"
 _KILL_AGAIN_S = 0.05
 # A killed process that takes longer than this is stuck in the kernel, and will never run again.
 _DYING_S = 3.0
-_VERDICT_S = 1.0  # a guest's wait for its first verdict is reported only if it lasts this long
+_IDLE_PERCENT = 5.0  # of a CPU
 
 
 class SupervisedAttempt:
@@ -48,7 +53,9 @@ class SupervisedAttempt:
         self._key = order.job, order.attempt
         self._context = context
         self._report = report
-        self._job = SupervisedJob(order, context, self._on_client_gone, self._is_current)
+        self._job = SupervisedJob(
+            order, context, self._on_client_gone, self._review_soon, self._is_current
+        )
         self._conditions = AttemptConditions(
             launch=order.launch,
             movable=not context.unmovable,
@@ -61,9 +68,11 @@ class SupervisedAttempt:
         )
         self.slave = SlaveLink(context, order, self._on_verdict)
         self._timer: Timer | None = None
-        self._reported: tuple[object, ...] = "", False, None, ""
-        self._sampled_at = self._reported_at = boot_clock()
-        self._image: orders.Image | None = None
+        self.reports = AttemptReports(self._key, self._job, self._conditions, report)
+        self._access: JobAccess | None = None
+        self._sampled_at = boot_clock()
+        self._active_at_ran_s, self._output_bytes = 0.0, 0
+        self._has_idled = False
         self._saved_at_ran_s = attempt_policy.first_signal_delay_s(order.launch, order.attempt)
         self._was_signalled = self._runs_on_after_signal = False  # see _save_if_due
         self._signalled_until = 0.0  # an exit before this time answers the checkpoint signal
@@ -75,7 +84,6 @@ class SupervisedAttempt:
         self._busy = False  # a blocking step is under way, so events are only recorded
         self._deferred_orders: list[AttemptOrder] = []  # carried out after that step
         self._saving_for: EndRequest | None = None
-        self._note = ""
         self._is_replaced = False
         self._killed_at = math.inf
         self._probe = FileProbe(self._job.paths)
@@ -90,20 +98,17 @@ class SupervisedAttempt:
         else:
             self.review()
 
-    def status(self) -> orders.AttemptChanged:
-        return orders.AttemptChanged(
-            *self._key,
-            started=self._job.started,
-            frozen=attempt_policy.frozen_for(self._conditions),
-            wanted_away=attempt_policy.wanted_away(self._conditions),
-            ran_s=self._job.ran_s,
-            cpu_s=self._job.cpu_s,
-            memory_mib=math.ceil(self._job.memory_mib),
-            image=self._image,
-            note=self._current_note(),
-            mobility=self._job.mobility,
-            remarks=self._job.remarks,
-        )
+    def serve(self, service: AccessService, end: socket.socket) -> None:
+        """Take a channel of `exec`, `forward` or `signal`."""
+        if self._finished or not self._job.started or (service.job, service.attempt) != self._key:
+            end.close()  # the client then asks the scheduler where the job is
+            return
+        if not self._access:
+            from maxrm.runner.supervision.access import JobAccess
+
+            tmpdir = self._context.layout.tmpdir(self.order.job)
+            self._access = JobAccess(self._context.loop, self._job, tmpdir, self.review)
+        self._access.serve(service, end)
 
     def on_order(self, order: AttemptOrder) -> None:
         conditions = self._conditions
@@ -126,6 +131,11 @@ class SupervisedAttempt:
                 conditions.paused = order.paused
             case orders.CheckpointAttempt():
                 conditions.paused |= order.pause
+                if self._access and order.pause:
+                    wiring = conditions.launch.interactive
+                    self._access.prepare_for_move(wiring.serves if wiring else "")
+                elif self._access and order.in_transit:
+                    self._access.commands.end_all("the job had to move")
                 self._checkpoint_and_report(sync=not order.in_transit)
             case orders.StopAttempt():
                 self._request_end(attempt_policy.end_for_stop_order(order.outcome))
@@ -147,11 +157,15 @@ class SupervisedAttempt:
             for order in later:
                 self.on_order(order)
             return
+        if self._access:
+            self._access.catch_up()
         if self._end_request or self._result:
+            if self._access:
+                self._access.commands.end_all("the job has ended")
             self._job.limits.throttle(None)  # it has only seconds to save its state and to exit
             if self._end_processes():
                 return
-        self._report_changes()
+        self.reports.send_changes()
         if self._timer:
             self._timer.cancel()
         self._timer = self._context.loop.call_later(self._next_review_s(), self.review)
@@ -164,6 +178,10 @@ class SupervisedAttempt:
             if job.tree.status is not None and not self._result:
                 self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
         conditions.ran_s, conditions.memory_mib = job.ran_s, job.memory_mib
+        self._note_attendance()
+
+    def _review_soon(self) -> None:
+        self._context.loop.call_later(0, self.review)
 
     def _apply_policy(self) -> None:
         job, conditions = self._job, self._conditions
@@ -222,7 +240,7 @@ class SupervisedAttempt:
                 yield
             self.slave.catch_up()
         finally:
-            self._busy, self._note = False, ""
+            self._busy, self.reports.note = False, ""
         self._refresh()
 
     def _while_blocked(self, step: Step, waited_s: float) -> None:
@@ -241,12 +259,14 @@ class SupervisedAttempt:
             default=None,
         )
         hung_s = self._probe.silent_s()
-        self._note = f"it waits for the file system of {self._probe.path}" if hung_s >= 1 else ""
+        self.reports.note = (
+            f"it waits for the file system of {self._probe.path}" if hung_s >= 1 else ""
+        )
         if end := attempt_policy.give_up_waiting(
             self._conditions, step, request, waited_s, (self._probe.path, hung_s)
         ):
             self._give_up(end)
-        self._report_changes()
+        self.reports.send_changes()
 
     def _give_up(self, result: attempt_policy.AttemptResult) -> None:
         """End the attempt and its supervisor, so that the blocked step can never resume."""
@@ -280,7 +300,7 @@ class SupervisedAttempt:
             self._kill_at = 0.0
             return
         if self._job.started:
-            self._report(orders.AttemptStarted(*self._key, self._job.remarks))
+            self.reports.send_start()
 
     def _save_if_due(self) -> None:
         launch, conditions = self.order.launch, self._conditions
@@ -314,7 +334,7 @@ class SupervisedAttempt:
         with self._watched("checkpoint"):
             image = self._job.checkpoint(sync, may_run)
         if not isinstance(image, CheckpointFailure):
-            self._image, self._saved_at_ran_s = image, self._job.ran_s
+            self.reports.image, self._saved_at_ran_s = image, self._job.ran_s
         return image
 
     def _ask_to_save(self, within_s: float) -> bool:
@@ -334,8 +354,10 @@ class SupervisedAttempt:
             return
         if not self._staged:
             job.cancel_waits()
-        dumpable = conditions.movable and job.started and not conditions.launch.interactive
-        if request.save and dumpable:
+        self._has_idled = request.idled
+        if self._access and request.save:
+            self._access.commands.end_all("the job had to leave its host")
+        if request.save and job.started and conditions.may_be_saved:
             self._saving_for = request
             image = self._checkpoint()
             self._saving_for = None
@@ -399,9 +421,11 @@ class SupervisedAttempt:
         if self._timer:
             self._timer.cancel()
         self.slave.close()
+        if self._access:
+            self._access.close()
         assert self._result
         in_image = (
-            self._image is not None and self._result.exit_code is None
+            self.reports.image is not None and self._result.exit_code is None
         )  # else it saved itself
         with self._watched("finish"):
             job.close_files(self._result.outcome)
@@ -412,53 +436,23 @@ class SupervisedAttempt:
         return True
 
     def _report_end(self, staging_problem: str) -> None:
-        job, result = self._job, self._result
-        assert result
-        problem = job.logs.problem if job.logs else None
-        if staging_problem and not problem:
-            problem = "bad_output", staging_problem
-        if problem and result.outcome in ("completed", "failed"):
-            result = attempt_policy.AttemptResult(*problem, result.exit_code, result.signal)
-        if notice := "; ".join(filter(None, (job.leftovers.notice(), job.end_notice))):
-            cause = result.detail or (f"exit status {result.exit_code}" if result.exit_code else "")
-            result = replace(result, detail=f"{cause}; {notice}" if cause else notice)
-        self._report(
-            orders.AttemptEnded(
-                *self._key,
-                outcome=result.outcome,
-                exit_code=result.exit_code,
-                signal=result.signal,
-                detail=result.detail,
-                ran_s=job.ran_s,
-                cpu_s=job.cpu_s,
-                peak_memory_mib=math.ceil(job.peak_memory_mib),
-                ended_at=time.time(),
-                image=self._image,
-                remarks=job.remarks,
-                kind=result.kind,
-            )
-        )
+        assert self._result
+        self.reports.send_end(self._result, staging_problem, idled=self._has_idled)
 
-    def _report_changes(self) -> None:
-        conditions = self._conditions
-        reasons = (
-            attempt_policy.frozen_for(conditions),
-            attempt_policy.wanted_away(conditions),
-            self._job.mobility,
-            self._current_note(),
-        )
-        if conditions.awaits_verdict and conditions.now - conditions.verdict_since < _VERDICT_S:
+    def _note_attendance(self) -> None:
+        job, conditions, streams = self._job, self._conditions, self._job.streams
+        if not (streams and streams.detachable):
             return
-        if reasons != self._reported or conditions.now - self._reported_at >= _STATUS_S:
-            self._reported, self._reported_at = reasons, conditions.now
-            self._report(self.status())
-
-    def _current_note(self) -> str:
-        return self._note or (_THROTTLED if self._job.limits.throttled_s >= _STATUS_S else "")
+        is_used = streams.client is not None or bool(self._access and self._access.is_in_use)
+        conditions.detachable, conditions.unattended = True, job.started and not is_used
+        is_busy = job.meter.load and job.meter.load.cpu_percent >= _IDLE_PERCENT
+        if is_used or is_busy or streams.output_bytes != self._output_bytes:
+            self._active_at_ran_s, self._output_bytes = job.ran_s, streams.output_bytes
+        conditions.idle_s = job.ran_s - self._active_at_ran_s
 
     def _sample_s(self) -> float:
         if self._job.limits.throttled_s:  # little changes, and the host has better things to do
-            return _STATUS_S
+            return STATUS_S
         watched = self.order.launch.memory_mib is not None and self._job.running
         return _FAST_SAMPLE_S if watched or self._job.priority_pending else _SAMPLE_S
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration
-from maxrm.wire.messages.orders import Launch
+from maxrm.wire.messages.orders import Launch, Presence
 from maxrm.wire.messages.owner import Verdict
 
 WARNING_S = 3.0  # from TERM to KILL
@@ -23,6 +23,7 @@ HUNG_START_S = 15.0  # the same for a start, which may have to wait for a mount
 _SILENT_SLAVE_RESTORE_S = 2.0
 _DUMP_S, _DUMP_MIB_PER_S = 10.0, 25.0  # what a checkpoint may take on a slow disk
 _MARGIN_S = 2.0
+_IDLE_S = 60.0  # after this, the pool gives the CPUs of a detached job to others
 LEASE_EXPIRED = "its lease lapsed while it waited for its files"
 
 FrozenFor = Literal["", "owner", "lease", "slave_silent"]
@@ -46,6 +47,19 @@ class AttemptConditions(Struct, kw_only=True):
     wall: float = 0.0
     ran_s: float = 0.0  # of this attempt
     memory_mib: float = 0.0
+    detachable: bool = False  # it is interactive, but can do without a client
+    unattended: bool = False  # it is detachable, and no client uses it now
+    idle_s: float = 0.0  # how long it has run unattended, with no output and next to no CPU use
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether somebody waits for its answers, so that it must not be frozen for an owner."""
+        return bool(self.launch.interactive) and not self.unattended
+
+    @property
+    def may_be_saved(self) -> bool:
+        """Whether it could go on from an image after waiting in the queue."""
+        return self.movable and (self.detachable or not self.launch.interactive)
 
 
 class EndRequest(Struct, frozen=True):
@@ -56,6 +70,7 @@ class EndRequest(Struct, frozen=True):
     warning_s: float = 0.0
     save: bool = False
     saving_s: float = SAVING_S
+    idled: bool = False
 
 
 TERMINATED = EndRequest("lost", "its supervisor was terminated")
@@ -94,7 +109,7 @@ def frozen_for(conditions: AttemptConditions) -> FrozenFor:
         conditions.now >= conditions.lease_until or _cause(conditions) == "sleep"
     ):
         return "lease"
-    if not _yields(conditions) or (conditions.launch.interactive and not conditions.awaits_verdict):
+    if not _yields(conditions) or (conditions.is_watched and not conditions.awaits_verdict):
         return ""
     if conditions.verdict is None:
         return "slave_silent"
@@ -108,6 +123,12 @@ def wanted_away(conditions: AttemptConditions) -> bool:
     return _owner_wants_host(conditions) or (
         conditions.movable and _closes_within(conditions, _time_to_leave_s(conditions) + MOVING_S)
     )
+
+
+def presence(conditions: AttemptConditions) -> Presence:
+    if not conditions.unattended:
+        return "attached" if conditions.detachable else ""
+    return "idle" if conditions.idle_s >= _IDLE_S else "detached"
 
 
 def throttle(conditions: AttemptConditions) -> float | None:
@@ -127,6 +148,9 @@ def must_end(conditions: AttemptConditions) -> EndRequest | None:
         return EndRequest("time_limit", f"it reached its time limit of {limit}", WARNING_S)
     if _closes_within(conditions, _time_to_leave_s(conditions)):
         return eviction("the host is closed for maintenance or a reservation")
+    if launch.idle_limit_s and conditions.idle_s >= launch.idle_limit_s:
+        detail = f"it was detached and idle for {format_duration(launch.idle_limit_s)}"
+        return EndRequest("abandoned", detail, WARNING_S, save=True, idled=True)
     return _must_end_for_owner(conditions)
 
 
@@ -249,7 +273,7 @@ def _must_end_for_owner(conditions: AttemptConditions) -> EndRequest | None:
     verdict, waited_s = conditions.verdict, conditions.now - conditions.verdict_since
     if verdict is None:
         return None
-    if verdict.cause == "shutdown" and not conditions.launch.interactive:
+    if verdict.cause == "shutdown" and (conditions.detachable or not conditions.launch.interactive):
         return eviction("the host is shutting down")
     if not _owner_wants_host(conditions):
         return None
@@ -257,11 +281,7 @@ def _must_end_for_owner(conditions: AttemptConditions) -> EndRequest | None:
         if conditions.launch.gpus and waited_s >= GPU_PATIENCE_S:
             return eviction("the owner needs the GPU", URGENT_SAVING_S)
         return None
-    if (
-        conditions.launch.interactive
-        and conditions.movable
-        and (conditions.paused or waited_s < MOVING_S)
-    ):
+    if conditions.is_watched and conditions.movable and (conditions.paused or waited_s < MOVING_S):
         return None
     if verdict.cause == "memory":
         return eviction("the host is short of memory", URGENT_SAVING_S)
@@ -289,8 +309,7 @@ def _time_left_s(conditions: AttemptConditions) -> float:
 
 
 def _time_to_leave_s(conditions: AttemptConditions) -> float:
-    dumps = conditions.movable and not conditions.launch.interactive
-    dump_s = _DUMP_S + conditions.memory_mib / _DUMP_MIB_PER_S if dumps else 0.0
+    dump_s = _DUMP_S + conditions.memory_mib / _DUMP_MIB_PER_S if conditions.may_be_saved else 0.0
     return dump_s + (SAVING_S if conditions.launch.checkpoint_signal else WARNING_S) + _MARGIN_S
 
 

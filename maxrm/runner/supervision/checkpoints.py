@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import cache
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -29,6 +30,9 @@ from maxrm.system.linux import cpu
 from maxrm.system.linux.proc import Process
 from maxrm.wire.messages.orders import Image, Launch, Mobility, StartAttempt
 
+if TYPE_CHECKING:
+    from maxrm.runner.streams.interactive import InteractiveStreams
+
 _SHARED_LOGS = b"shared logs"  # marks an image whose logs others write to, so none is truncated
 _FINAL: tuple[Outcome, ...] = (
     "completed", "failed", "cancelled", "time_limit", "memory_limit", "abandoned", "bad_output",
@@ -42,6 +46,7 @@ class Checkpoints:
         layout: Layout,
         stdio: tuple[int, int, int],
         logs: Logs | None,
+        streams: "InteractiveStreams | None",
         freezer: Freezer,
     ) -> None:
         """Call this just before the job starts, while its ends of `stdio` are still open."""
@@ -49,7 +54,7 @@ class Checkpoints:
         self.remarks: tuple[str, ...] = ()  # what its user should know about its restore
         self._order = order
         self._store = ImageStore(layout.images)
-        self._logs = logs
+        self._logs, self._streams = logs, streams
         real = _without_links(layout)
         folders = Folders(
             real.state, real.tmpdir(order.job), real.workspace(order.job), layout.append_evidence
@@ -76,6 +81,10 @@ class Checkpoints:
         """How this CPU falls short of one that the job ran on, as in `CpuNeeds.objection`."""
         return CpuNeeds(self._job.cpu_needs.flags).objection(cpu.flags())
 
+    def share_clocks(self, leader: int) -> None:
+        """Give the calling process the clocks of a job that has been restored."""
+        namespaces.share_clocks_with(leader)
+
     def check_mobility_if_due(self, members: list[Process]) -> None:
         self._mobility_check.begin_if_due(members)
 
@@ -98,7 +107,7 @@ class Checkpoints:
                 job,
                 self._store,
                 image_id,
-                when_stopped=self._drain_logs,
+                when_stopped=self._drain_output,
                 may_run=may_run,
                 cap_mib=order.launch.image_cap_mib,
                 sync=sync,
@@ -139,7 +148,10 @@ class Checkpoints:
     def restore(self, image: Image) -> int:
         """The pid of the restored job, which is frozen. Raises CannotStart."""
         try:
-            self._shared_logs = self._store.manifest(image.id).notes == _SHARED_LOGS
+            notes = self._store.manifest(image.id).notes
+            self._shared_logs = notes == _SHARED_LOGS
+            if self._streams:
+                self._streams.restore_output(notes)
             remarks = restore(
                 self._job, self._store, image.id, roll_back_logs=not self._shared_logs
             )
@@ -166,7 +178,10 @@ class Checkpoints:
             return f"not all that it left in /tmp could be kept: {error.filename}: {error.strerror}"
         return ""
 
-    def _drain_logs(self) -> bytes:
+    def _drain_output(self) -> bytes:
+        """Returns the notes for the image."""
+        if self._streams:
+            return self._streams.save_output()
         if self._logs:
             if not self._logs.drain():
                 raise CheckpointError("its lease lapsed before all its output was written")

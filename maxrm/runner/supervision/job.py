@@ -1,18 +1,17 @@
 """What a supervisor does to its job: it starts or restores, freezes, measures and saves it."""
 
-import fcntl
 import os
 import resource
 import signal
-import termios
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from maxrm.model.jobs import Outcome
+from maxrm.model.tasks.expansion import default_log
 from maxrm.runner.job_setup import priority
 from maxrm.runner.job_setup.affinity import Affinity
 from maxrm.runner.job_setup.cgroup_limits import CgroupLimits
@@ -22,9 +21,10 @@ from maxrm.runner.layout import Layout
 from maxrm.runner.process_tree import ProcessTree
 from maxrm.runner.supervision.attempt_policy import LEASE_EXPIRED, CheckpointFailure
 from maxrm.runner.supervision.leftovers import Leftovers
+from maxrm.runner.supervision.load_meter import LoadMeter
 from maxrm.runner.supervision.logs import Logs
+from maxrm.runner.supervision.spawner import Spawner
 from maxrm.runner.supervision.watchdog import Watchdog
-from maxrm.sandbox.environment import MOVABLE_DEFAULTS
 from maxrm.sandbox.freezer import Freezer
 from maxrm.system.linux import proc, process_control
 from maxrm.system.linux.cgroups import Cgroup
@@ -69,6 +69,7 @@ class SupervisedJob:
         order: StartAttempt,
         context: SupervisorContext,
         on_abandoned: Callback,
+        on_clients_changed: Callback,
         is_current: Callable[[], bool],
     ) -> None:
         """`is_current` is false whenever another attempt of the job may be running."""
@@ -77,6 +78,8 @@ class SupervisedJob:
         self.leftovers = Leftovers()
         self.end_notice = ""  # what its user should know of its end
         self._freezer = Freezer(self.tree.members)
+        self.command_freezer = Freezer(self.tree.command_members)
+        self.meter = LoadMeter()
         self.running = False
         self.cpu_s = 0.0
         self.memory_mib = 0.0
@@ -85,7 +88,7 @@ class SupervisedJob:
         self._ran_s = 0.0
         self._running_since = 0.0
         self._order, self._launch, self._context = order, order.launch, context
-        self._on_abandoned = on_abandoned
+        self._on_abandoned, self._on_clients_changed = on_abandoned, on_clients_changed
         self._idle = self._launch.guest and not self._launch.interactive
         self._affinity = Affinity(self.tree, None if order.launch.all_cpus else order.launch.cpus)
         self._ulimits = Ulimits(order.launch.ulimits)
@@ -119,6 +122,10 @@ class SupervisedJob:
     @property
     def logs(self) -> Logs | None:
         return self._logs
+
+    @property
+    def streams(self) -> "InteractiveStreams | None":
+        return self._streams
 
     @property
     def mobility(self) -> Mobility | None:
@@ -174,7 +181,7 @@ class SupervisedJob:
             from maxrm.runner.supervision.checkpoints import Checkpoints
 
             self._checkpoints = Checkpoints(
-                self._order, context.layout, stdio, self._logs, self._freezer
+                self._order, context.layout, stdio, self._logs, self._streams, self._freezer
             )
 
     def start(self) -> None:
@@ -190,8 +197,11 @@ class SupervisedJob:
                 self.tree.leader = self._checkpoints.restore(image)
             self._set_up_restored()
         else:
-            self.tree.leader = self._spawn(self._program, self._stdio)
+            self.tree.leader = self._spawner().start_job(
+                self._program, self._stdio, self._streams, idle=self._idle
+            )
             self.running, self._running_since = True, time.monotonic()
+        self.meter.begin(time.monotonic(), 0.0)
         context.kill_on_exit.set_group(self.tree.leader)
         if self._idle:
             self._autogroups_pending = not self._autogroups.lower(
@@ -200,21 +210,37 @@ class SupervisedJob:
         if self._logs:
             self._logs.follow()
 
+    def spawn_beside(
+        self, command: Sequence[str], streams: "InteractiveStreams", variables: dict[str, str]
+    ) -> int:
+        """Start a command of `exec`, from a child of the supervisor. Raises CannotStart."""
+        self._context.cgroup.add_process(os.getpid())
+        if self._checkpoints:
+            self._checkpoints.share_clocks(self.tree.leader)
+        variables = (self._streams.variables if self._streams else {}) | variables
+        scripts = self._context.layout.script_folder(self._order.job)
+        return self._spawner().start_command(command, scripts, streams, variables, idle=self._idle)
+
     def join_cgroup(self) -> None:
         self.limits.join(idle=self._idle)
 
     def freeze(self, *, for_dump: bool = False) -> None:
         if self.running:
             self.limits.throttle(None)  # a process must run in order to stop, or to be dumped
+            if self.tree.commands:
+                self.command_freezer.stop()
             self._stop(parents_first=for_dump)
             self.stop_clock()
             with self._on_any_cpu():
                 self._freezer.settle(_SETTLING_S)
+                if self.command_freezer.pause:
+                    self.command_freezer.settle(_SETTLING_S)
 
     def thaw(self) -> None:
         if not self.running:
             self._affinity.claim()
             self._freezer.thaw()
+            self.command_freezer.thaw()
             self.running, self._running_since = True, time.monotonic()
 
     def stop_clock(self) -> None:
@@ -242,7 +268,7 @@ class SupervisedJob:
         """Drop to idle priority. Without root there is no way back up."""
         if not self._idle:
             self._idle = True
-            members = self.tree.members()
+            members = self.tree.members() + self.tree.command_members()
             priority.make_all_idle(members)
             self._autogroups_pending = not self._autogroups.lower_all(members)
             self.join_cgroup()
@@ -262,12 +288,14 @@ class SupervisedJob:
         if self._checkpoints:
             self.memory_mib = max(self.memory_mib - self._checkpoints.copied_mib, 0.0)
         self._peak_mib = max(self._peak_mib, self.memory_mib)
+        self.meter.note(time.monotonic(), self.cpu_s, self.memory_mib)
         if self._idle:
-            self._autogroups_pending = not self._autogroups.lower_all(members)
+            everyone = members + self.tree.command_members()
+            self._autogroups_pending = not self._autogroups.lower_all(everyone)
         self._affinity.review(members, self.cpu_s, self._idle)
         if self.running:
             self._freezer.observe(members)
-            if self._checkpoints:
+            if self._checkpoints and not self.tree.commands:  # a debugger would pass for a blocker
                 self._checkpoints.check_mobility_if_due(members)
         else:
             self._stop()  # in case somebody has sent it SIGCONT
@@ -294,6 +322,8 @@ class SupervisedJob:
             self.end_notice = self._checkpoints.finish(outcome, self.ran_s)
         if self._logs:
             self._logs.close()
+        if self._streams and outcome in ("completed", "failed", "time_limit", "memory_limit"):
+            self._keep_unseen_output(self._streams.unseen_output())
         if self._program:
             self._program.clean_up(outcome)
 
@@ -347,35 +377,31 @@ class SupervisedJob:
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
             self._streams = InteractiveStreams(
-                context.loop, launch.interactive, folder, self.tree.signal_group, self._on_abandoned
+                context.loop,
+                launch.interactive,
+                folder,
+                self.tree.signal_group,
+                self._on_abandoned,
+                self._on_clients_changed,
             )
         except OSError as error:
             raise CannotStart(f"cannot open the job's streams: {error.strerror}") from None
         return self._streams.fds
 
-    def _spawn(self, program: Program, stdio: tuple[int, int, int]) -> int:
-        program.use_tmpdir(self._context.layout.tmpdir(self._order.job), bool(self._checkpoints))
-        if self._checkpoints:
-            program.add_defaults(MOVABLE_DEFAULTS)
-        variables = self._streams.variables if self._streams else {}
-        needs_fork = self._streams or self._ulimits.need_fork
+    def _spawner(self) -> Spawner:
+        tmpdir, movable = self._context.layout.tmpdir(self._order.job), bool(self._checkpoints)
+        return Spawner(self._launch, tmpdir, self._affinity, self._ulimits, movable=movable)
 
-        def start() -> int:
-            with self._ulimits.inherited(), self._affinity.inherited():
-                return program.start(stdio, variables, self._before_exec if needs_fork else None)
-
-        self._affinity.claim()
-        if not self._launch.guest:
-            return start()
-        with priority.oom_first_children():
-            return priority.at_idle_priority(start) if self._idle else start()
-
-    def _before_exec(self) -> None:
-        """Runs in the job's process, between fork and exec."""
-        if self._streams and self._streams.tty is not None:
-            with suppress(OSError):
-                fcntl.ioctl(self._streams.tty, termios.TIOCSCTTY, 0)
-        self._ulimits.apply()
+    def _keep_unseen_output(self, output: bytes) -> None:
+        path = default_log(self._order.launch.folder, self._order.job)
+        try:
+            if output:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+                with open(os.open(path, flags), "wb") as file:
+                    os.fchmod(file.fileno(), 0o666 & ~self._launch.umask)
+                    file.write(output)
+        except OSError as error:
+            self.end_notice = f"its last output could not be kept in {path}: {error.strerror}"
 
     def _set_up_restored(self) -> None:
         members = self.tree.members()

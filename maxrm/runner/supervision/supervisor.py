@@ -8,7 +8,8 @@ import os
 import signal
 import socket
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NoReturn
 
 from msgspec import Struct
@@ -27,7 +28,9 @@ from maxrm.sandbox import apparmor
 from maxrm.system.linux import libc, process_control
 from maxrm.system.linux.cgroups import Cgroup, CgroupParents
 from maxrm.system.linux.tmpfiles import protect_from_tmpfiles
+from maxrm.wire.messages.link import AccessService
 from maxrm.wire.messages.orders import AttemptEnded, StartAttempt
+from maxrm.wire.transport.codec import Malformed, decode
 from maxrm.wire.transport.loop import Loop
 
 _FILES_CHECK_S = 1.0
@@ -106,6 +109,8 @@ class _SupervisorProcess:
         signal.signal(signal.SIGTERM, self._on_sigterm)
         self._loop.add_reader(self._signals, self._on_signals)
         self._loop.add_reader(listener.fileno(), self._on_new_runner)
+        self._access: socket.socket | None = None
+        self._listen_for_access()
         self._loop.call_later(_FILES_CHECK_S, self._check_files)
 
     def run(self) -> None:
@@ -149,7 +154,26 @@ class _SupervisorProcess:
             link.close()
             return
         self._channel = self._open(link)
-        self._channel.send(self._attempt.status())
+        self._channel.send(self._attempt.reports.status())
+
+    def _listen_for_access(self) -> None:
+        with suppress(OSError):  # the job runs all the same
+            listener = unix_sockets.listen(self._context.layout.access_socket(self._mark))
+            if self._access:
+                self._loop.remove_reader(self._access.fileno())
+                self._access.close()
+            self._access = listener
+            self._loop.add_reader(listener.fileno(), partial(self._on_access, listener))
+
+    def _on_access(self, listener: socket.socket) -> None:
+        """The runner sends the service first, and all that follows is the client's."""
+        with suppress(OSError, Malformed), ExitStack() as unless_served:
+            end = unless_served.enter_context(listener.accept()[0])
+            size = int.from_bytes(end.recv(4, socket.MSG_WAITALL), "big")
+            service: AccessService = decode(end.recv(size, socket.MSG_WAITALL), AccessService)
+            if self._attempt:
+                self._attempt.serve(service, end)
+                unless_served.pop_all()
 
     def _take_orders(self) -> None:
         self._on_new_runner()
@@ -182,6 +206,7 @@ class _SupervisorProcess:
                 self._listener.close()
                 self._listener = listener
                 self._loop.add_reader(listener.fileno(), self._on_new_runner)
+                self._listen_for_access()
             records.begin(files, key, self._mark, sync=not order.launch.restart)
 
     def _report(self, report: FromSupervisor) -> None:

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from maxrm.model.jobs import Attempt, JobInfo, JobState
 from maxrm.model.spec import JobSpec
-from maxrm.model.tasks import expansion
+from maxrm.model.tasks import expansion, sweeps
 from maxrm.model.tasks.substitution import TooLarge
 from maxrm.scheduler.core.migration.movability import Movability, movability, movability_of_array
 from maxrm.scheduler.core.queue.explanations import deferral_reason, queue_reason
 from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
 from maxrm.scheduler.core.state.lanes import Lane
 from maxrm.scheduler.core.state.leader import LeaderState, Run
+from maxrm.wire.messages.orders import Load
 
 _MAX_LANES_EXPLAINED = 100
 _ARRAY_STATES: tuple[JobState, ...] = (
@@ -45,6 +46,9 @@ class ArrayTasks:
         for run in self._core.runs.values():
             by_number[run.job.number].append(run)
         return by_number
+
+    def loads(self, array: Submission) -> list[Load]:
+        return [run.load for run in self._runs[array.number] if run.load] if array.placed() else []
 
     def summary(self, array: Submission, private: bool) -> tuple[Movability, float | None]:
         """Whether they can move, and when the oldest of their last images was made."""
@@ -78,6 +82,8 @@ class JobViews:
         run = self._core.runs[job.id] if job.phase in PLACED else None
         moving = movability(self._core, run, private=own) if run else _UNKNOWN
         checkpoint_at = _last_saved_at(job)
+        load = run.load if run and not run.link.problem else None
+        output = expansion.default_log(folder, job.id) if job.detachable else paths.output
         problem = job.checkpoint_problem
         if problem and not (own or self._core.is_admin(self._reader)):
             problem = _HIDDEN_PROBLEM
@@ -101,7 +107,7 @@ class JobViews:
             gpus=spec.gpus,
             interactive=spec.interactive is not None,
             folder=folder if own else "",
-            output=paths.output if own else None,
+            output=output if own else None,
             error=paths.error if own else None,
             spool=spec.spool if own else None,
             queue=spec.queue,
@@ -113,6 +119,14 @@ class JobViews:
             can_move=moving.can_move,
             cannot_move_because=moving.reasons,
             move_caveats=moving.caveats,
+            cpu_percent=load.cpu_percent if load else None,
+            memory_used_mib=load.memory_mib if load else None,
+            values=sweeps.values_of(spec, job.line) if own else {},
+            session=spec.interactive.session if spec.interactive else None,
+            detached=job.detachable
+            and job.phase not in OVER
+            and not (run and run.presence == "attached"),
+            hook_problem=self._hook_problem(submission),
         )
 
     def of_array(self, submission: Submission) -> JobInfo:
@@ -128,6 +142,7 @@ class JobViews:
         elif state == "failed":
             reason = f"{counts[state]} of {counts.total()} tasks failed"
         moving, checkpoint_at = self._tasks.summary(submission, own)
+        loads = self._tasks.loads(submission)
         return JobInfo(
             id=str(submission.number),
             name=spec.name or "",
@@ -153,7 +168,14 @@ class JobViews:
             can_move=moving.can_move,
             cannot_move_because=moving.reasons,
             move_caveats=moving.caveats,
+            cpu_percent=round(sum(load.cpu_percent for load in loads), 1) if loads else None,
+            memory_used_mib=sum(load.memory_mib for load in loads) if loads else None,
+            hook_problem=self._hook_problem(submission),
         )
+
+    def _hook_problem(self, submission: Submission) -> str:
+        problems = self._core.state.ledger.hook_problems
+        return problems.get(submission.number, "") if submission.user == self._reader else ""
 
     def _state_and_reason(self, submission: Submission, job: Job) -> tuple[JobState, str]:
         state = state_of(submission, job.phase)

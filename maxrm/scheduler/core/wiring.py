@@ -14,7 +14,7 @@ from maxrm.scheduler.core.admin import audit, backup_restore, host_maintenance, 
 from maxrm.scheduler.core.admin.audit import RequestHandler, audited
 from maxrm.scheduler.core.cron import entries as cron
 from maxrm.scheduler.core.cron import table as cron_table
-from maxrm.scheduler.core.execution import host_health
+from maxrm.scheduler.core.execution import hooks, host_health
 from maxrm.scheduler.core.migration import migration_policy
 from maxrm.scheduler.core.queue import changes, dispatch, spools, submissions, wake_on_lan
 from maxrm.scheduler.core.reconciliation import image_copies, lost_journal, outages, reports
@@ -43,6 +43,7 @@ EVENT_HANDLERS: dict[type, tuple[Handler, ...]] = {
         migration_policy.review_running_jobs,
         dispatch.request_periodic_pass,
         spools.sweep_spools,
+        hooks.run_due_hooks,
         cron.fire_due_entries,
         enforcement.enforce_reservations,
         statistics.sample_pool,
@@ -129,6 +130,9 @@ RECORDS: tuple[type[records.Record], ...] = (
     records.RemarksNoted,
     records.AttemptNumberUsed,
     records.CpuBaselineExceeded,
+    records.JobDetached,
+    hooks.HookPlaced,
+    hooks.HookClosed,
     records.ImagesChanged,
     records.WorkLost,
     records.HostsForgiven,

@@ -33,6 +33,10 @@ class Source:
         if not self.ended and self._untaken < WINDOW_BYTES:
             self._loop.add_reader(self._fd, self._read)
 
+    def reopen_window(self) -> None:
+        """Forget what a reader that has gone had yet to take."""
+        self.taken(self._untaken)
+
     def drain(self) -> None:
         """Send what a non-blocking descriptor holds now, whatever the window."""
         # The bound is for a writer outside the job, which could go on for ever.

@@ -10,6 +10,7 @@ import re
 
 from msgspec import Struct
 
+from maxrm.model.spec import Interactive
 from maxrm.wire.messages.orders import Image, Order, Report
 
 VERSION = 1
@@ -54,6 +55,33 @@ class Terminal(_LinkMessage, frozen=True):
     attempt: int
 
 
+class Exec(_LinkMessage, frozen=True):
+    """The streams of a command that runs inside an attempt. The first channel starts it."""
+
+    job: str
+    attempt: int
+    id: str  # chosen by the client, so that a later channel finds the same command
+    command: tuple[str, ...]
+    interactive: Interactive
+    term: str = ""  # the caller's kind of terminal
+
+
+class Ports(_LinkMessage, frozen=True):
+    """Connections to the servers in an attempt."""
+
+    job: str
+    attempt: int
+    id: str  # as in Exec
+
+
+class SendSignal(_LinkMessage, frozen=True):
+    """Signals an attempt, and is answered by Got or Failed."""
+
+    job: str
+    attempt: int
+    number: int
+
+
 class Files(_LinkMessage, frozen=True):
     """The service that reads the user's files by range."""
 
@@ -72,7 +100,8 @@ class ImageSink(_LinkMessage, frozen=True):
     sync: bool = True
 
 
-ChannelService = Terminal | Files | Spool | ImageSource | ImageSink
+AccessService = Exec | Ports | SendSignal  # the supervisor of any attempt offers these
+ChannelService = Terminal | AccessService | Files | Spool | ImageSource | ImageSink
 
 
 class OpenChannel(_LinkMessage, frozen=True):

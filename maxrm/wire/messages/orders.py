@@ -16,6 +16,7 @@ from maxrm.model.jobs import Outcome
 from maxrm.model.spec import Interactive
 
 AttemptKey = tuple[str, int]  # job id, attempt number
+Presence = Literal["", "attached", "detached", "idle"]
 
 
 class Image(Struct, frozen=True, kw_only=True):
@@ -36,6 +37,13 @@ class Mobility(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     blockers: tuple[str, ...] = ()  # why it cannot be saved now, each with what its user can do
     connections: tuple[str, ...] = ()  # its peers outside the job, which a move would cut off
+
+
+class Load(Struct, frozen=True, array_like=True, gc=False):
+    """What a job is using now. It is reported anew only when that has changed noticeably."""
+
+    cpu_percent: float  # of one CPU
+    memory_mib: int
 
 
 class ClusterAsk(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -89,6 +97,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     shared_logs: tuple[str, ...] = ()  # those of `output` and `error` that other tasks write too
     old_logs: dict[str, tuple[int, int]] = {}  # as in JobSpec
     cpu_baseline: str = ""  # the job is trusted to keep to this; its variables are in `defaults`
+    idle_limit_s: float | None = None  # how long it may stay while it is detached and idle
 
 
 class _AttemptMessage(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
@@ -146,6 +155,26 @@ class DropImages(_AttemptMessage, frozen=True):
     ids: tuple[str, ...]
 
 
+class RunHook(_AttemptMessage, frozen=True):
+    """Run a job's --on-end line and send its mail, once. It is repeated until HookEnded comes."""
+
+    job: str
+    key: str  # tells it from every other hook that the pool has had; safe as a file name
+    line: str | None
+    mail: tuple[str, ...]
+    subject: str
+    text: str
+    state: str
+    folder: str
+    environment: bytes  # as in Launch
+    umask: int
+
+
+class HookEnded(_AttemptMessage, frozen=True):
+    job: str
+    problem: str = ""
+
+
 class Renew(_AttemptMessage, frozen=True):
     """Leases the attempts listed until `clock + lease_s`, and says which must be paused."""
 
@@ -180,6 +209,15 @@ class AttemptChanged(_AttemptMessage, frozen=True):
     note: str = ""  # what holds it up, or what a cluster says of it
     mobility: Mobility | None = None  # None until it has been examined, and if it is not movable
     remarks: tuple[str, ...] = ()  # what its restore did that its user should know
+    load: Load | None = None  # None until it has been measured
+    # Of an interactive job that can do without a client: "attached", "detached", or "idle" if it
+    # is detached and has done nothing for a while.
+    presence: Presence = ""
+
+    def news(self) -> tuple[object, ...]:
+        """The fields whose change is passed on at once. The others can wait for a Roster."""
+        reasons = self.started, self.frozen, self.wanted_away, self.note
+        return *reasons, self.mobility, self.load, self.presence
 
 
 class Checkpointed(_AttemptMessage, frozen=True):
@@ -216,6 +254,7 @@ class AttemptEnded(_AttemptMessage, frozen=True):
     # With restore_failed, what kind of failure `detail` describes. An attempt that was evicted as
     # host_unfit used an instruction beyond its CPU baseline.
     kind: FailureKind = "unknown"
+    idled: bool = False  # it left because it had been detached and idle for too long
 
 
 class Roster(_AttemptMessage, frozen=True):
@@ -231,6 +270,14 @@ class Roster(_AttemptMessage, frozen=True):
 
 
 Order = (
-    StartAttempt | StopAttempt | SetPaused | CheckpointAttempt | ForgetAttempt | DropImages | Renew
+    StartAttempt
+    | StopAttempt
+    | SetPaused
+    | CheckpointAttempt
+    | ForgetAttempt
+    | DropImages
+    | Renew
+    | RunHook
 )
-Report = AttemptStarted | AttemptChanged | Checkpointed | CheckpointFailed | AttemptEnded | Roster
+AttemptReport = AttemptStarted | AttemptChanged | Checkpointed | CheckpointFailed | AttemptEnded
+Report = AttemptReport | Roster | HookEnded

@@ -7,13 +7,14 @@ launcher and the runner pass its bytes on unread, and keep nothing that a restar
 from msgspec import Struct
 
 from maxrm.model.failures import FailureKind
-from maxrm.wire.messages.link import Files, Spool, Terminal
+from maxrm.wire.messages.link import AccessService, Files, Spool, Terminal
 from maxrm.wire.messages.staging import StagingMessage
 
-ClientService = Terminal | Files | Spool
+ClientService = Terminal | AccessService | Files | Spool
 
 PROTOCOL = 1
 NO_SUCH_ATTEMPT = "the attempt is not on this host"  # a reason in Hangup, which clients match
+NO_ACCESS = "it was started by an earlier release of maxrm, which cannot do that"  # likewise
 
 
 class _StreamMessage(Struct, frozen=True, tag=True, array_like=True, gc=False):

@@ -15,6 +15,8 @@ from maxrm.wire.transport.frames import frame
 
 STDIN, STDOUT, STDERR, FIRST_X11 = 0, 1, 2, 3
 WINDOW_BYTES = 1024 * 1024
+# Files in the scratch folder of a job that serves a desktop or JupyterLab.
+SERVER_SOCKET, SERVER_TOKEN = "maxrm-server.socket", "maxrm-server.token"
 
 
 class _SessionMessage(Struct, frozen=True, tag=True, array_like=True, gc=False):
@@ -58,13 +60,43 @@ class Finished(_SessionMessage, frozen=True):
     """The attempt has no process left, and all its output was sent."""
 
     unread: bytes  # of the input that was Taken
+    status: int | None = None  # the exit status of a command of `exec`
+    problem: str = ""  # why that command has none
 
 
 class Bye(_SessionMessage, frozen=True):
     """Answers Finished, and is answered by another Bye."""
 
 
-TerminalMessage = Data | Taken | Shut | DisplayOpened | Resize | Signal | Finished | Bye
+class Detach(_SessionMessage, frozen=True):
+    """The job is to go on without this client. Answered by Bye."""
+
+
+class Connect(_SessionMessage, frozen=True):
+    """Opens a stream, which runs both ways, to a server in the job. Answered by Connected."""
+
+    stream: int
+    port: int  # 0 means SERVER_SOCKET
+
+
+class Connected(_SessionMessage, frozen=True):
+    stream: int
+    problem: str = ""
+
+
+TerminalMessage = (
+    Data
+    | Taken
+    | Shut
+    | DisplayOpened
+    | Resize
+    | Signal
+    | Finished
+    | Bye
+    | Detach
+    | Connect
+    | Connected
+)
 
 
 class Segment(_SessionMessage, frozen=True):
@@ -75,6 +107,19 @@ class Segment(_SessionMessage, frozen=True):
 
 class Deserted(_SessionMessage, frozen=True):
     """From the runner to the supervisor: the client's connection was closed."""
+
+
+class Attached(_SessionMessage, frozen=True):
+    """Opens each channel of a client that did not start the job. A new id begins a new session."""
+
+    client: str
+    replay: bool  # it wants all the recent output, and not only what no client has seen
+
+
+class Dismissed(_SessionMessage, frozen=True):
+    """The session is over, because another client has the job, or this one was away too long."""
+
+    by_another: bool
 
 
 class TerminalSession:

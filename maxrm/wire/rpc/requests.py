@@ -81,6 +81,7 @@ class ListJobs(Request, frozen=True):
     fold: bool = False
     after: tuple[int, int] = (0, -1)  # from the page before
     host: str | None = None  # only the jobs and tasks that are there now
+    placed: bool = False  # only those that are on some host now
 
 
 class JobPage(Struct, frozen=True):

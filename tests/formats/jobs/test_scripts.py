@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from maxrm.client.job_files import read_job_file, read_lines
+from maxrm.client.job_files import read_job_file
+from maxrm.formats.jobs.text import read_lines
 from maxrm.model.errors import InvalidInput
 
 SAMPLES = {

@@ -102,7 +102,7 @@ def test_what_cannot_be_honoured_is_refused_by_line(read, directives, line, caus
 
 def test_what_does_not_apply_gets_one_warning_with_its_line(read):
     body = "module load gcc\n#SBATCH -c 8\n"
-    file = read(script("--mail-type=END --mail-user=a@b", "--qos=long", "-p gpu", body=body))
+    file = read(script("--mail-type=BEGIN --mail-user=a@b", "--qos=long", "-p gpu", body=body))
     assert [warning.split(":")[0] for warning in file.warnings] == [
         f"job, line {line}" for line in (2, 3, 5, 6)
     ]

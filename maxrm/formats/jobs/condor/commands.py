@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable
 
+from maxrm.formats.jobs import mail
 from maxrm.formats.jobs.condor import values
 from maxrm.formats.jobs.condor.macros import evaluate
 from maxrm.formats.jobs.reading import ParsedFile
@@ -45,8 +46,6 @@ _ALREADY_THE_DEFAULT = (
 )  # fmt: skip
 _WHY_IGNORED = {
     "log": "'maxrm show' has the job's events",
-    "notification": "maxrm sends no mail",
-    "notify_user": "maxrm sends no mail",
     "rank": "the pool chooses among the hosts that fit",
     "request_disk": "maxrm sets no disk space aside",
     "transfer_checkpoint_files": "the job's whole folder is kept",
@@ -112,7 +111,17 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "transfer_input_files": lambda text: {"stage_in": values.parse_files(text)},
     "transfer_output_files": lambda text: {"stage_out": values.parse_files(text)},
 }
-READ = frozenset({*_FIELDS, *_UNSUPPORTED, *_SUPPORTED_VALUES, "priority", "requirements"})
+READ = frozenset(
+    {
+        *_FIELDS,
+        *_UNSUPPORTED,
+        *_SUPPORTED_VALUES,
+        "priority",
+        "requirements",
+        "notification",
+        "notify_user",
+    }
+)
 KNOWN = READ | {*_ALREADY_THE_DEFAULT, *_WHY_IGNORED, *_IGNORED, "kill_sig"}
 
 
@@ -122,6 +131,10 @@ def read_command(parsed: ParsedFile, name: str, text: str) -> None:
         parsed.set(**_FIELDS[name](text))
     elif name == "priority":
         parsed.set_priority(int(evaluate(text)))
+    elif name == "notify_user":
+        mail.read_addresses(parsed, text)
+    elif name == "notification":
+        mail.read_condor_events(parsed, text)
     elif name == "requirements":
         fields, ignored = values.parse_requirements(text)
         parsed.set(**fields)
@@ -136,9 +149,9 @@ def read_command(parsed: ParsedFile, name: str, text: str) -> None:
         )
 
 
-def ignore_command(parsed: ParsedFile, name: str, text: str) -> None:
+def ignore_command(parsed: ParsedFile, name: str) -> None:
     """Warn of a command that is not read, unless maxrm does what it asks anyway."""
-    if name in _ALREADY_THE_DEFAULT or (name, text.lower()) == ("notification", "never"):
+    if name in _ALREADY_THE_DEFAULT:
         return
     if name in _WHY_IGNORED:
         parsed.ignore(name, _WHY_IGNORED[name])
@@ -154,6 +167,7 @@ def job_fields(fields: Fields, folder: str) -> Fields:
     program = posixpath.normpath(posixpath.join(folder, fields.pop("executable")))
     fields["command"] = (program, *fields.pop("arguments", ()))
     fields["folder"] = posixpath.normpath(posixpath.join(folder, fields.get("folder", "")))
+    mail.resolve(fields)
     if not fields.pop("transfer", True):
         fields.pop("stage_in", None)
         fields.pop("stage_out", None)

@@ -184,7 +184,7 @@ class _SubmitFile:
             elif command in commands.READ:
                 continue
             elif command in commands.KNOWN or name.startswith("+"):
-                commands.ignore_command(parsed, command, self.macros.values[name])
+                commands.ignore_command(parsed, command)
             elif name not in self.macros.used and f"({name}" not in mentioned:
                 hint = suggestion(name, commands.KNOWN)
                 parsed.ignore(name, f"it is no command of maxrm's, and no line uses it{hint}")

@@ -74,10 +74,11 @@ def _chosen(
     context: RequestContext, reader: str, request: ListJobs
 ) -> list[tuple[int, int | None]]:
     first, submissions = request.after[0], context.core.state.submissions
-    if request.jobs or request.host:
+    if request.jobs or request.host or request.placed:
         ids = {split_id(id) for id in job_lookup.resolve(context, reader, request.jobs)}
-        if request.host:
-            here = {split_id(id) for id, _ in context.core.runs_on.get(request.host, ())}
+        if request.host or request.placed:
+            on_host = (id for id, _ in context.core.runs_on.get(request.host or "", ()))
+            here = set(map(split_id, on_host if request.host else context.core.runs))
             ids = {id for id in here if not request.jobs or ids & {id, (id[0], None)}}
         whole = [(n, None) for n, task in ids if task is None and n >= first]
         tasks = [(n, t) for n, t in ids if t is not None and (n, t) >= request.after]

@@ -1,4 +1,4 @@
-"""Starts interactive jobs at once or fails them at once. They never queue."""
+"""Starts interactive jobs at once or fails them at once. Only a detached one may queue later."""
 
 from collections.abc import Callable
 
@@ -10,8 +10,9 @@ from maxrm.scheduler.core.placement.reasons import obstacles
 from maxrm.scheduler.core.placement.selection import place
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.state.jobs import Job
-from maxrm.scheduler.core.state.leader import LeaderState
-from maxrm.scheduler.core.state.records import WaitingJobsChanged
+from maxrm.scheduler.core.state.leader import LeaderState, Run
+from maxrm.scheduler.core.state.records import JobDetached, WaitingJobsChanged
+from maxrm.wire.messages.orders import Presence
 
 
 def plan_start(core: LeaderState, demand: Demand) -> Callable[[Job], None]:
@@ -52,3 +53,19 @@ def start_now_or_fail(core: LeaderState, job: Job) -> None:
         core.record(WaitingJobsChanged(job.number, ("queued",), "failed", reason, core.now.wall))
     else:
         start(job)
+
+
+def note_presence(core: LeaderState, run: Run, presence: Presence) -> None:
+    """Record that a job does without its client. While it is idle, others may have its CPUs."""
+    if not run.submission.spec.interactive:
+        return
+    run.presence, core.state.touched[run.job.number] = presence, run.submission
+    if presence and not run.job.detachable:
+        core.record(JobDetached(run.job.id))
+    host = core.hosts.by_name.get(run.link.host)
+    is_limited = host and host.sample.lend_cpus is not None  # that limit counts idle guests too
+    cpus = 0 if presence == "idle" and not is_limited else run.attempt.cpus
+    if cpus != run.cpus:
+        runs.count(core, run, -1)
+        run.cpus, core.dirty = cpus, True
+        runs.count(core, run, +1)

@@ -1,5 +1,7 @@
 """Gives an attempt its host, counts its resources there, and orders the host to start it."""
 
+from msgspec.structs import replace
+
 from maxrm.model import cpus
 from maxrm.model.jobs import Attempt, Placement
 from maxrm.model.tasks import cpu_baselines, expansion, inheritance
@@ -165,7 +167,7 @@ def _launch(core: LeaderState, run: Run) -> Launch:
         output=paths.output,
         error=paths.error,
         append=spec.append or (job.saved_s > 0 and not run.image) or bool(shared_logs and not host),
-        interactive=spec.interactive,
+        interactive=spec.interactive and replace(spec.interactive, detached=job.detachable),
         name=spec.name or "",
         cpus=run.attempt.cpus,
         memory_mib=spec.memory_mib,
@@ -192,6 +194,7 @@ def _launch(core: LeaderState, run: Run) -> Launch:
         shared_logs=shared_logs,
         old_logs=spec.old_logs,
         cpu_baseline=job.cpu_baseline,
+        idle_limit_s=(core.config.detached_idle_s or None) if spec.interactive else None,
     )
 
 

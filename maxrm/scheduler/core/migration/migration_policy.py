@@ -106,7 +106,7 @@ def _move_off_host(core: LeaderState, run: Run, host: Host) -> None:
             return
     has_target = bool(moves.find_target(core, run)[1].best)
     if not run.attempt.movable or (run.saves_itself and not spec.host):
-        if has_target or frozen:
+        if (has_target or frozen) and not (spec.interactive and frozen):
             evict(core, run, why)
     elif run.dump_failed:
         run.dump_failed, run.next_review_at = False, core.now.steady + moves.RETRY_S
@@ -114,12 +114,13 @@ def _move_off_host(core: LeaderState, run: Run, host: Host) -> None:
             has_target
             and frozen
             and spec.restart
+            and not spec.interactive
             and migration_cost.worth_restarting(core, run, host)
         ):
             evict(core, run, f"{why}, and starting again loses less than waiting")
     elif has_target:
         moves.begin(core, Move(run, "move", why))
-    elif frozen and not spec.interactive and not spec.host:
+    elif frozen and run.may_queue and not spec.host:
         moves.begin(core, Move(run, "park", why))
 
 

@@ -96,7 +96,7 @@ def image_made(core: LeaderState, move: Move, kept: KeptImage, *, paused: bool) 
         fire(core, move, "dumped to stay")
     elif move.goal == "park":
         fire(core, move, "dumped to queue")
-    elif kept.image.holds_locks and not move.source.submission.spec.interactive:
+    elif kept.image.holds_locks and move.source.may_queue:
         # The target cannot take the file locks while the source lives, so the job must queue.
         move.goal, move.source.must_leave = "park", True
         fire(core, move, "dumped to queue")

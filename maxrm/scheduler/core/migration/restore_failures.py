@@ -134,6 +134,8 @@ def _without_image(core: LeaderState, run: Run, reason: str) -> Disposition:
     _clear_avoided_hosts(core, run.job)
     if run.job.images:
         return Disposition("queued", f"{reason}; it goes on from another image", keep_images=True)
+    if run.submission.spec.interactive:
+        return Disposition("failed", reason)
     return Disposition(*without_work(run.submission.spec.restart, reason))
 
 

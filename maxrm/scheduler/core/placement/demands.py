@@ -23,7 +23,9 @@ def should_be_movable(core: LeaderState, spec: JobSpec) -> bool:
         return False
     if spec.movable is not None:
         return spec.movable
-    if spec.interactive or spec.checkpoint_signal:
+    if spec.interactive:
+        return spec.interactive.detached
+    if spec.checkpoint_signal:
         return False
     return len(core.hosts) > 1 or bool(spec.checkpoint_every_s)
 

@@ -36,11 +36,12 @@ def wait_left_s(core: LeaderState, job: Job, kept: KeptImage, fallback: KeptImag
     beginning also empties the job's output, so it needs hosts that have been down for a lease.
     """
     hosts = [host for name in kept.hosts if (host := core.hosts.by_name.get(name))]
+    spec = core.state.submissions[job.number].spec
     if is_being_copied(core, kept):
         return math.inf
     if fallback:
         at_stake_s = kept.image.ran_s - fallback.image.ran_s
-    elif core.state.submissions[job.number].spec.restart and not any(host.up for host in hosts):
+    elif spec.restart and not spec.interactive and not any(host.up for host in hosts):
         at_stake_s = max(kept.image.ran_s, core.config.lease_s)
     else:
         return math.inf

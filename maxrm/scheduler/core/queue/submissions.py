@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.jobs import Submitted
+from maxrm.model.programs import SENDMAIL
 from maxrm.model.spec import JobSpec
 from maxrm.model.units import format_size
 from maxrm.scheduler.core.accounting.limits import limit_reached
@@ -20,7 +21,12 @@ from maxrm.scheduler.core.queue.admission import admit
 from maxrm.scheduler.core.state.jobs import WAITING, Need, Submission
 from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.quota import text_bytes
-from maxrm.scheduler.core.state.records import BlobStored, JobSubmitted, WaitingJobsChanged
+from maxrm.scheduler.core.state.records import (
+    BlobStored,
+    JobDetached,
+    JobSubmitted,
+    WaitingJobsChanged,
+)
 from maxrm.wire.rpc.requests import SubmitJob
 
 MOST_UNFINISHED = 1_000_000
@@ -74,6 +80,8 @@ def submit(core: LeaderState, user: str, spec: JobSpec, ended: Mapping[str, bool
         )
         return Submitted(str(draft.number), (f"it is cancelled at once: {draft.doomed}",))
     core.dirty = True
+    if spec.interactive and spec.interactive.detached:
+        core.record(JobDetached(str(draft.number)))
     if start:
         start(core.state.job(str(draft.number)))
     return Submitted(str(draft.number), _warnings(core, demand))
@@ -131,6 +139,9 @@ def _warnings(core: LeaderState, demand: Demand) -> tuple[str, ...]:
     warnings = []
     if spec.deadline and spec.deadline < max(demand.now, spec.start_at or 0):
         warnings.append("its deadline is before it can start")
+    master = hosts.by_name.get(core.state.ledger.master)
+    if spec.mail and master and master.facts.has_sendmail is False:
+        warnings.append(f"{master.name} sends the pool's mail, but {SENDMAIL.absence}")
     if demand.movable and not spec.cluster and not hosts.can_checkpoint.all():
         rows = filter_hosts(demand, hosts, constraints.LASTING).nonzero()[0]
         warned = core.memory(_Warned).users

@@ -102,7 +102,7 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
         images.back_up(core, job, made)
     if outcome == "output_full" and run.submission.counts.get("queued"):
         core.record(WaitingJobsChanged(job.number, ("queued",), "held", _no_room(ended), now))
-    if job.phase == "queued" and spec.interactive:
+    if job.phase == "queued" and spec.interactive and not job.images:
         start_now_or_fail(core, job)
 
 
@@ -128,7 +128,8 @@ def _drop_later_images(core: LeaderState, run: Run) -> None:
 
 def lose_work(core: LeaderState, job: Job, reason: str) -> None:
     """Record that a waiting job has lost its last image."""
-    may_restart = core.state.submissions[job.number].spec.restart and job.phase == "queued"
+    spec = core.state.submissions[job.number].spec
+    may_restart = spec.restart and job.phase == "queued" and not spec.interactive
     phase, reason = restore_failures.without_work(may_restart, reason)
     core.record(WorkLost(job.id, reason, phase))
     core.dirty = True
@@ -145,6 +146,11 @@ def _disposition(core: LeaderState, run: Run, ended: AttemptEnded, outcome: Outc
     if job.cancelling or outcome == "cancelled":
         return Disposition("cancelled")
     match outcome:
+        case "checkpointed" if ended.idled and job.detachable:
+            reason = f"{ended.detail}, so it was saved; 'maxrm attach {job.id}' takes it up again"
+            return Disposition("held", reason, keep_images=True)
+        case "abandoned" | "evicted" if ended.idled:
+            return Disposition("cancelled", ended.detail)
         case "abandoned":
             return Disposition("cancelled", "its client went away")
         case "bad_output":
@@ -156,7 +162,7 @@ def _disposition(core: LeaderState, run: Run, ended: AttemptEnded, outcome: Outc
             if job.failures < spec.retries:
                 return Disposition("queued", f"to be tried again: {reason}", retry=True)
             return Disposition("failed", reason)
-        case _ if spec.interactive:
+        case _ if spec.interactive and not _is_saved_whole(run, outcome):
             return Disposition("failed", f"it was {outcome} on {host}: {ended.detail}".rstrip(": "))
         case "checkpointed" if _is_in_checkpoint_loop(run, ended):
             return Disposition(
@@ -172,6 +178,14 @@ def _disposition(core: LeaderState, run: Run, ended: AttemptEnded, outcome: Outc
             return Disposition("failed", ended.detail)
         case _:
             return _interrupted(run, ended)
+
+
+def _is_saved_whole(run: Run, outcome: Outcome) -> bool:
+    """Whether an interactive job may wait. It cannot go back in time, as its input is not kept."""
+    has_not_run = run.job.phase == "starting" and outcome in ("restore_failed", "evicted")
+    return (
+        run.job.detachable and bool(run.job.images) and (outcome == "checkpointed" or has_not_run)
+    )
 
 
 def _is_in_checkpoint_loop(run: Run, ended: AttemptEnded) -> bool:

@@ -10,7 +10,16 @@ from maxrm.wire.messages.orders import Roster
 
 S = TypeVar("S", bound=Struct)
 
-_FIGURES = ("ran_s", "cpu_s", "memory_mib", "peak_memory_mib", "size_mib", "ended_at", "made_at")
+_FIGURES = (
+    "ran_s",
+    "cpu_s",
+    "memory_mib",
+    "peak_memory_mib",
+    "size_mib",
+    "ended_at",
+    "made_at",
+    "cpu_percent",
+)
 _TEXTS = ("detail", "reason", "problem", "note")
 _LISTS = ("blockers", "connections", "remarks")
 _LARGEST = 1e11
@@ -36,7 +45,7 @@ def sanitise(report: S) -> S:
             fixed[field] = value[:_LONGEST_TEXT]
         elif field in _LISTS and value:
             fixed[field] = _shortened(value)
-        elif field in ("image", "mobility"):
+        elif field in ("image", "mobility", "load"):
             fixed[field] = sanitise(value)
         elif field == "kind" and (text := "".join(getattr(report, name, "") for name in _TEXTS)):
             fixed[field] = classify(value, text)

@@ -1,7 +1,7 @@
 """Acts on what runners report, and brings each host in line with the journal."""
 
 from maxrm.model.failures import AGAINST_THE_COPY
-from maxrm.scheduler.core.execution import host_health, images, runs
+from maxrm.scheduler.core.execution import hooks, host_health, images, interactive, runs
 from maxrm.scheduler.core.execution.links import (
     closed_times,
     extend_lease,
@@ -24,6 +24,7 @@ from maxrm.wire.messages.orders import (
     CheckpointFailed,
     DropImages,
     ForgetAttempt,
+    HookEnded,
     Renew,
     Roster,
     StopAttempt,
@@ -38,6 +39,8 @@ def handle_report(core: LeaderState, event: Reported) -> None:
         _roster(core, link, report)
     elif isinstance(report, AttemptEnded):
         _ended(core, link, report)
+    elif isinstance(report, HookEnded):
+        hooks.note_end(core, link, report)
     elif (run := link.runs.get((report.job, report.attempt))) and run.sent:
         match report:
             case AttemptStarted():
@@ -76,7 +79,9 @@ def _changed(core: LeaderState, run: Run, report: AttemptChanged) -> None:
     if (report.frozen == "owner", report.wanted_away) != (run.frozen == "owner", run.wanted_away):
         run.unwelcome_since, run.next_review_at = core.now.steady, 0.0
     run.frozen, run.wanted_away = report.frozen, report.wanted_away
-    run.ran_s, run.cpu_s = report.ran_s, report.cpu_s
+    run.ran_s, run.cpu_s, run.load = report.ran_s, report.cpu_s, report.load
+    if report.presence != run.presence:
+        interactive.note_presence(core, run, report.presence)
     run.peak_memory_mib = max(run.peak_memory_mib, report.memory_mib)
     if not job.preempted and not job.cancelling and run.frozen_because() != job.reason:
         core.record(SuspensionChanged(job.id, run.frozen_because()))

@@ -35,6 +35,15 @@ class StatePart(Struct):
         """Called, in replay too, when the last job of a submission has ended."""
 
 
+class PendingHook(Struct, array_like=True):
+    """A submission that has ended, and whose --on-end line or mail is still to be seen to."""
+
+    submission: Submission
+    environment: bytes
+    last_job: Job  # the one that ended last
+    host: str = ""  # once a host has been asked, no other may be
+
+
 class Ledger(Struct):
     """The stored state that all features share."""
 
@@ -53,6 +62,8 @@ class Ledger(Struct):
     keys: dict[str, str] = {}  # public key to user
     served: list[tuple[bytes, bytes]] = []  # the answers to recent requests; see State.served
     last_serial: int = 0  # counts the attempts that were placed to start afresh
+    hooks: dict[int, PendingHook] = {}  # by submission
+    hook_problems: dict[int, str] = {}  # the latest failures, by submission
 
 
 class State:
@@ -182,6 +193,11 @@ class State:
         for job in jobs if submission.is_array and self._dependants else ():
             self._notify_dependants(job.id, job.phase == "completed")
         if not submission.jobs:
+            if submission.spec.on_end or submission.spec.mail:
+                environment = self.ledger.blobs[submission.environment]
+                self.ledger.hooks[submission.number] = PendingHook(
+                    submission, environment, jobs[-1]
+                )
             self._retire(submission, at)
 
     def _retire(self, submission: Submission, at: float) -> None:

@@ -58,6 +58,7 @@ class Job(Struct, array_like=True, gc=False):
     saving: bool = False  # a checkpoint or a move of its present attempt is under way
     discarded_attempt: int = 0  # its user gave up the work of the attempts up to this one
     cpu_baseline: str = ""  # of its last fresh start, unless it has been found to go beyond that
+    detachable: bool = False  # it is interactive, but goes on without a client, and may queue
 
     @property
     def id(self) -> str:

@@ -15,7 +15,7 @@ from maxrm.scheduler.core.state.jobs import Job, KeptImage, Submission
 from maxrm.scheduler.core.state.records import Record
 from maxrm.scheduler.core.state.transitions import MoveEvent, Stage
 from maxrm.wire.messages.launcher import ToLauncher
-from maxrm.wire.messages.orders import AttemptKey, Mobility
+from maxrm.wire.messages.orders import AttemptKey, Load, Mobility, Presence
 
 M = TypeVar("M")
 
@@ -84,6 +84,8 @@ class Run:
     blocked_s: float = 0.0  # how much of `ran_s` it had a blocker for
     cleared_its_kind: bool = False  # it has shown that jobs of its kind can move
     next_speed_move_at: float = 0.0
+    load: Load | None = None
+    presence: Presence = ""
 
     @property
     def key(self) -> AttemptKey:
@@ -104,6 +106,11 @@ class Run:
         """Whether it keeps its work by its checkpoint signal when it leaves, not by an image."""
         spec = self.submission.spec
         return bool(spec.checkpoint_signal) and not (spec.interactive or self.can_be_dumped)
+
+    @property
+    def may_queue(self) -> bool:
+        """Whether it can wait in the queue with its image."""
+        return self.job.detachable or not self.submission.spec.interactive
 
     def frozen_because(self) -> str:
         return _FROZEN[self.frozen].format(self.link.host)

@@ -357,6 +357,15 @@ class CpuBaselineExceeded(Record, frozen=True):
         state.job(self.job).cpu_baseline = ""
 
 
+class JobDetached(Record, frozen=True):
+    """An interactive job was left by its client for the first time."""
+
+    job: str
+
+    def apply(self, state: State) -> None:
+        state.job(self.job).detachable = True
+
+
 class SavingChanged(Record, frozen=True):
     """A checkpoint or a move began or ended."""
 

@@ -1,0 +1,81 @@
+"""Serves the channels with which a job's user reaches into it: `exec`, `forward` and `signal`."""
+
+import signal
+import socket
+from contextlib import suppress
+
+from maxrm.runner.streams.ports import PortRelay
+from maxrm.runner.supervision.commands import Commands
+from maxrm.runner.supervision.job import SupervisedJob
+from maxrm.wire.messages.link import AccessService, Exec, Ports
+from maxrm.wire.messages.streams import Failed, Got
+from maxrm.wire.transport.frames import frame
+from maxrm.wire.transport.loop import Callback, Loop
+
+_FROZEN = "it is frozen, and nothing else of yours may run on its host meanwhile; see 'maxrm why'"
+
+
+class JobAccess:
+    """`review` has the attempt look at its conditions again, which may thaw the job."""
+
+    def __init__(self, loop: Loop, job: SupervisedJob, tmpdir: str, review: Callback) -> None:
+        self._loop, self._job, self._tmpdir, self._review = loop, job, tmpdir, review
+        self.commands = Commands(loop, job)
+        self._relays: dict[str, PortRelay] = {}
+        self._is_arriving = False
+
+    @property
+    def is_in_use(self) -> bool:
+        in_use = (relay.is_in_use for relay in self._relays.values())
+        return self._is_arriving or bool(self.commands) or any(in_use)
+
+    def serve(self, service: AccessService, end: socket.socket) -> None:
+        if isinstance(service, Exec):
+            if service.id not in self.commands.streams:
+                self._start(service)
+            self.commands.streams[service.id].adopt(end)
+        elif isinstance(service, Ports):
+            self._relays = {id: relay for id, relay in self._relays.items() if not relay.is_closed}
+            if service.id not in self._relays:
+                self._relays[service.id] = PortRelay(
+                    self._loop, self._tmpdir, lambda: self._job.running, self._review
+                )
+            self._relays[service.id].adopt(end)
+        else:
+            with end, suppress(OSError):
+                end.sendall(frame(self._signal(service.number)))
+
+    def catch_up(self) -> None:
+        """Call this whenever the job may have been thawed, or a process may have ended."""
+        self.commands.collect()
+        for relay in self._relays.values():
+            relay.connect_waiting()
+
+    def prepare_for_move(self, serves: str) -> None:
+        self.commands.end_all("the job had to move")
+        if serves == "jupyter":  # a cell that is run during the move then waits in the browser
+            for relay in self._relays.values():
+                relay.hang_up()
+
+    def close(self) -> None:
+        self.commands.end_all("the job has ended, or has left its host")
+        while self._relays:
+            self._relays.popitem()[1].finish()
+
+    def _start(self, request: Exec) -> None:
+        self._is_arriving = True  # a detached job is frozen only while nobody uses it
+        self._review()
+        if self._job.running and not self._job.limits.has_joined:
+            self._job.join_cgroup()
+        self.commands.start(request, "" if self._job.running else _FROZEN)
+        self._is_arriving = False
+
+    def _signal(self, number: int) -> Got | Failed:
+        job = self._job
+        if number == signal.SIGCONT and not job.running:
+            return Failed("maxrm has frozen it, and will let it go on; see 'maxrm why'")
+        if number in (signal.SIGUSR1, signal.SIGUSR2):  # these would kill a script around it
+            job.tree.signal_expecting(number)
+        else:
+            job.tree.signal_group(number)
+        return Got()
