@@ -22,6 +22,7 @@ ON_REQUEST = (
     "listings",
     "links",
     "streams",
+    "interactive",
     "runner_rate",
     "curves",
     "traces",

@@ -6,6 +6,8 @@ stdin is a JSON list of a method's name and its arguments, and is answered with 
 
 import json
 import os
+import pty
+import socket
 import subprocess
 import sys
 import threading
@@ -40,6 +42,34 @@ class System:
         began = time.monotonic()
         subprocess.run(argv, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         return (time.monotonic() - began) * 1000
+
+
+class Person:
+    def echo_ms(self, keys, *prefix):
+        """Types into `cat` in a remote terminal, and times the echo of each key."""
+        pid, terminal = pty.fork()
+        if pid == 0:
+            os.execvp(prefix[0], [*prefix, "cat", "/proc/sys/kernel/ostype", "-"])
+        while b"Linux" not in os.read(terminal, 65536):
+            pass
+        times = []
+        for _ in range(keys):
+            time.sleep(0.02)
+            began = time.monotonic()
+            os.write(terminal, b"x")
+            assert os.read(terminal, 100) == b"x"
+            times.append((time.monotonic() - began) * 1000)
+        os.write(terminal, b"\x03")
+        os.waitpid(pid, 0)
+        os.close(terminal)
+        return times
+
+    def download_mb_s(self, port):
+        began, size, buffer = time.monotonic(), 0, bytearray(2**20)
+        with socket.create_connection(("127.0.0.1", port)) as server:
+            while count := server.recv_into(buffer):
+                size += count
+        return size / 1e6 / (time.monotonic() - began)
 
 
 class Maxrm(System):

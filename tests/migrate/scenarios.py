@@ -26,7 +26,7 @@ print("end", number)
 """
 # Stands in front of CRIU, and lingers before an action for as long as a file asks it to.
 _SLOW_CRIU = """#!/bin/sh
-while [ -e /home/pool/hold-$1 ]; do : >/home/pool/held-$1; sleep 0.1; done
+while [ -e {home}/hold-$1 ]; do : >{home}/held-$1; sleep 0.1; done
 exec /usr/local/bin/criu "$@"
 """
 _numbers = itertools.count()
@@ -153,10 +153,10 @@ def await_free(pool, *names):
 
 
 @contextlib.contextmanager
-def criu_held(rig, action):
+def criu_held(rig, action, user="pool"):
     """Yields a function that returns once a `dump` or `restore` is about to begin."""
-    home = rig.home()
-    rig.write(".local/bin/criu", _SLOW_CRIU, mode=0o755)
+    home = rig.home(user)
+    rig.write(".local/bin/criu", _SLOW_CRIU.format(home=f"/home/{user}"), user=user, mode=0o755)
     (home / f"hold-{action}").touch()
     try:
         yield lambda: eventually((home / f"held-{action}").exists, f"CRIU to {action}")

@@ -10,6 +10,8 @@ from tests.rig.commands import PIPES, finish
 
 SCHEDULER = "-m maxrm.scheduler"
 UNTIL_TOLD = 'echo >>"$0.starts"; until [ -e "$0.go" ]; do sleep 0.2; done'
+WEB_SERVER = ("python", "-m", "http.server", "8123")
+FETCH = "import urllib.request as web; print(web.urlopen('http://127.0.0.1:9123').status)"
 SUBMIT = """
 from maxrm.client import Client, JobSpec
 from maxrm.model.errors import Unavailable
@@ -113,6 +115,27 @@ def test_the_power_cut_of_the_master_goes_unnoticed_by_jobs_terminals_and_watche
     eventually(lambda: pool.json("status")["spares"] == ["ws3"], "the reserve to be a spare")
     master.boot()
     assert whole(pool) == (spare, master)
+
+
+def test_a_hook_runs_once_and_a_forwarded_port_holds_through_a_take_over(pool):
+    master, spare = whole(pool)
+    server = pool.submit("--host", "ws3", "--on-end", "echo >>served", "--", *WEB_SERVER)
+    slow_hook = "echo >>hook.starts; until [ -e hook.go ]; do sleep 0.2; done; exit 9"
+    hooked = pool.submit("--array", "1-3", "--on-end", slow_hook, "--", "true")
+    pool.job_in(server, "running")
+    forward = pool.spawn("maxrm", "forward", server, "8123", "--local", "9123", **PIPES)
+    eventually(lambda: pool.python(FETCH) == "200")
+    eventually(lambda: pool.sh("cat hook.starts") == "", "the hook to begin")
+
+    master.kill(SCHEDULER, signal.SIGKILL)
+    eventually(lambda: pool.json("status")["master"] == spare.name)
+    assert pool.python(FETCH) == "200"
+    pool.rig.write("hook.go", "")
+    assert "exited with 9" in eventually(lambda: pool.job(hooked)["hook_problem"])
+    pool.maxrm("cancel", server)
+    finish(forward)
+    eventually(lambda: pool.sh("wc -l <served") == "1")
+    assert pool.sh("wc -l <hook.starts") == "1"
 
 
 def test_a_spare_that_slept_through_compaction_catches_up_by_itself(pool):
