@@ -49,11 +49,13 @@ class JournalFollower:
         self.master = status.leader.host if status.leader else ""
         if self.lease is None or self.lease.lost:
             self.lease = EtcdLease(self._journal.etcd)
-        self._register(self.lease)
+        if not self.ready:  # one that was ready may have fallen behind while it had no lease
+            self._register(self.lease)
         if not status.seeded:
             epoch = self._seed(self.lease)
         else:
             replica = self._follow(status)
+            self._register(self.lease)
             is_ours = status.leader and status.leader.lease == self.lease.id
             if not is_ours and not self._is_our_turn(status):
                 return None
