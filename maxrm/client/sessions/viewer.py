@@ -15,7 +15,10 @@ from maxrm.model.jobs import JobInfo
 from maxrm.model.programs import VNC_VIEWER
 from maxrm.wire.rpc.client import RpcClient
 
-_OPTIONS = ("-AlertOnFatalError=0", "-SecurityTypes=None", "-Shared", "-RemoteResize")
+_OPTIONS = (
+    "-AlertOnFatalError=0", "-SecurityTypes=None", "-Shared", "-RemoteResize",
+    "-AutoSelect=0", "-NoJPEG",  # which would blur text
+)  # fmt: skip
 
 
 def find_viewer() -> str:
