@@ -62,7 +62,8 @@ def test_glibc_and_numpy_see_no_more_than_the_baseline(baseline):
 
     levels = output("/lib64/ld-linux-x86-64.so.2", "--help").stdout
     assert [name for name in BASELINES if f"{name} (supported" in levels][-1] == baseline
-    listing = "import json, numpy._core._multiarray_umath as u\n"
+    listing = "import json, sys, numpy\n"  # NumPy 2 has renamed the package of this module
+    listing += "u = next(m for n, m in sys.modules.items() if 'core._multiarray_umath' in n)\n"
     listing += "print(json.dumps([f for f in u.__cpu_dispatch__ if u.__cpu_features__[f]]))"
     numpy = output(sys.executable, "-c", listing)
     beyond = ("512", "V4", "AVX", "V3", "FMA") if baseline == "x86-64-v2" else ("512", "V4")

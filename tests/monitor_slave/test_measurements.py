@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from maxrm.monitor_slave.metrics import facts, gpu
 from maxrm.monitor_slave.metrics.load import Sampler
+from maxrm.system.linux import cpu
 from tests.monitor_slave.harness import LineProcess
 from tests.rig import eventually
 
@@ -210,5 +211,5 @@ def test_the_speed_index_is_the_best_ever_measured_on_this_cpu(tmp_path):
 
 
 def test_only_flags_that_a_program_can_rely_on_are_reported():
-    assert facts.cpu_flags({"flags": "hypervisor avx2 ibrs popcnt"}) == ("avx2", "popcnt")
-    assert facts.cpu_flags({"Features": "sve asimd"}) == ("asimd", "sve")
+    assert cpu.usable_flags({"flags": "hypervisor avx2 ibrs popcnt"}) == ("avx2", "popcnt")
+    assert cpu.usable_flags({"Features": "sve asimd"}) == ("asimd", "sve")
