@@ -2,7 +2,7 @@
 
 To add the verb `maxrm NAME`:
 
-1. Write `verbs/NAME.py` with a click command called `command`. NAME has only letters, and
+1. Write `verbs/NAME.py` with a click command called `command`. A dash in NAME is _ there, and
    `verbs/hold.py` is a short one to copy. Nothing needs registering, and the file is imported
    only for that verb and for `--help`. A verb of `maxrm admin` goes in `admin_verbs/` instead.
 2. Name it in `_TOPICS` in `verb_help.py`, or `--help` lists it under "More".

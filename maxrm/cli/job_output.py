@@ -99,6 +99,11 @@ def image_age_text(job: JobInfo) -> str | None:
     return f"{format_duration(max(round(time.time() - job.last_checkpoint_at), 0))} ago"
 
 
+def host_text(job: JobInfo) -> str | None:
+    """The first host, and how many others it has."""
+    return f"{job.host}+{job.nodes - 1}" if job.host and job.nodes > 1 else job.host
+
+
 def cpu_text(job: JobInfo) -> str | None:
     return None if job.cpu_percent is None else f"{job.cpu_percent:.0f}"
 

@@ -14,7 +14,7 @@ from maxrm.cli.verb_group import VerbGroup
 from maxrm.model.errors import MaxrmError
 
 # These exit as their command did, so maxrm's own failures need a distinct status.
-_RELAYING_VERBS = ("run", "shell", "xterm", "exec", "attach")
+_RELAYING_VERBS = ("run", "shell", "xterm", "exec", "attach", "step")
 _GC_THRESHOLD = 20_000
 
 

@@ -13,12 +13,15 @@ class VerbGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         from pkgutil import iter_modules
 
-        return sorted(module.name for module in iter_modules(import_module(self.package).__path__))
+        return sorted(
+            each.name.replace("_", "-")
+            for each in iter_modules(import_module(self.package).__path__)
+        )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not cmd_name.isalpha():
+        if not cmd_name.replace("-", "").isalpha():
             return None
-        name = f"{self.package}.{cmd_name}"
+        name = f"{self.package}.{cmd_name.replace('-', '_')}"
         try:
             command: click.Command = import_module(name).command
         except ModuleNotFoundError as error:

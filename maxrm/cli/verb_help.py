@@ -6,7 +6,7 @@ from difflib import get_close_matches
 import click
 
 _TOPICS = {
-    "Run jobs": "run shell xterm jupyter submit cron reserve gui",
+    "Run jobs": "run shell xterm jupyter submit step cron reserve gui slurm-commands",
     "Follow jobs": "jobs top show why logs wait fetch usage",
     "Reach into jobs": "attach exec forward signal",
     "Change jobs": "cancel hold release edit rerun checkpoint migrate",

@@ -77,7 +77,7 @@ class Client:
     def submit(self, job: JobSpec | Sequence[str]) -> Submitted:
         """Queue a job, or a command with the defaults. It is durable when this returns."""
         spec = complete_spec(_spec_of(job))
-        if spec.stage_in or spec.stage_out:
+        if spec.stage_in or spec.stage_out or spec.renames:
             require_unix("staging files", "put the files on the pool's hosts yourself")
             from maxrm.client.jobs.staging import spool
 
@@ -161,7 +161,7 @@ class Client:
         words = complete_spec(_spec_of(command)).command
         running = once_running(self._connection, self.job(job))
         streams = console.Console(stdin, stdout, stderr, pty)
-        return session.execute(self._connection, running, words, streams)
+        return session.execute(self._connection, running.id, running.attempts[-1], words, streams)
 
     def signal(self, job: str, signal: int | str) -> None:
         """Send a signal, such as "USR1", to a running job, or to an array's running tasks."""
@@ -225,20 +225,25 @@ class Client:
         fold: bool = False,
         host: str | None = None,
         placed: bool = False,
+        ended_since: float | None = None,
     ) -> list[JobInfo]:
         """The jobs named, or else the unfinished ones, and with `ended` the history too.
 
         Arrays come task by task, or with `fold` as one row each. With `host`, only the jobs and
-        tasks that are on it now are listed, and with `placed` those on any host.
+        tasks that are on it now are listed, and with `placed` those on any host. `ended_since` adds
+        the jobs that ended at that moment or later.
         """
+        ended = ended or bool(jobs) or ended_since is not None
         found: list[JobInfo] = []
         after: tuple[int, int] | None = (0, -1)
         while after is not None:
-            request = requests.ListJobs(jobs, user, ended or bool(jobs), fold, after, host, placed)
+            request = requests.ListJobs(jobs, user, ended, fold, after, host, placed, ended_since)
             page: requests.JobPage = self._connection.call(request, requests.JobPage)
             found += page.jobs
             after = page.next
-        return found
+        if ended_since is None:
+            return found
+        return [job for job in found if job.ended_at is None or job.ended_at >= ended_since]
 
     def job(self, job: str) -> JobInfo:
         """One job or task, or an array as one row."""
@@ -274,6 +279,10 @@ class Client:
 
     def release(self, *jobs: str) -> None:
         self._connection.call(requests.ChangeJobs("release", jobs), None)
+
+    def requeue(self, *jobs: str) -> None:
+        """Stop running jobs, and have them start from the beginning under the same ids."""
+        self._connection.call(requests.ChangeJobs("requeue", jobs), None)
 
     def edit(self, job: str, **changes: Any) -> None:
         """Change JobSpec fields of a job, or of a whole array, for the attempts still to start.

@@ -17,6 +17,20 @@ from maxrm.model.spec import JobSpec
 from maxrm.system.accounts import account_name
 
 # The shell, its line and the input are arguments, so that none of them is read as code here.
+_SHELL_WORDS = (
+    "cd",
+    "source",
+    "exec",
+    "export",
+    "command",
+    "eval",
+    "if",
+    "for",
+    "while",
+    "time",
+    "umask",
+    "ulimit",
+)
 _WITH_INPUT = ("/bin/sh", "-c", 'printf %s "$3" | "$1" -c "$2"', "cron")
 
 
@@ -71,8 +85,10 @@ def read_crontab(
         if not importable:
             text = f"it is left out, as it is {line.user}'s; import it as them, or give --as-me"
             remarks.append((line.line, text))
-        elif not system and _begins_with_a_user(line.text):
-            remarks.append((line.line, "its command begins with a user; did you mean --system?"))
+        elif not system and _begins_with_a_user(line.text, line.variables.get("PATH", "")):
+            remarks.append(
+                (line.line, "its command seems to begin with a user; did you mean --system?")
+            )
     warnings = tuple(f"{name}, line {number}: {text}" for number, text in sorted(remarks))
     return CrontabFile(tuple(entries), warnings)
 
@@ -107,12 +123,11 @@ def _program(text: str) -> str:
     return os.path.basename(next(filter(None, words), "")) or "cron"
 
 
-def _begins_with_a_user(text: str) -> bool:
-    import pwd
-
-    words = text.split()
-    try:
-        pwd.getpwnam(words[0])
-    except (KeyError, ValueError):
-        return False
-    return len(words) > 1 and which(words[0]) is None
+def _begins_with_a_user(text: str, path: str) -> bool:
+    """The user may have no account here, so any plain word that is no command counts."""
+    first, *rest = text.split()
+    is_word = re.fullmatch(r"[a-z_][\w.-]*", first) and first not in _SHELL_WORDS
+    is_command_next = rest and (
+        re.match(r"[/~$(\[]|\./", rest[0]) or rest[0] in _SHELL_WORDS or which(rest[0])
+    )
+    return bool(is_word and is_command_next and not (which(first) or which(first, path=path)))

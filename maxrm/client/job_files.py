@@ -11,6 +11,7 @@ from maxrm.client.jobs.submission import absolute_job_path
 from maxrm.formats.jobs.condor import submit_file
 from maxrm.formats.jobs.reading import ParsedFile, Wish
 from maxrm.formats.jobs.scripts import read_script
+from maxrm.formats.jobs.slurm_resources import spread
 from maxrm.formats.jobs.sweeps import resolve_tasks, sweep
 from maxrm.formats.jobs.text import decode, read_start
 from maxrm.model.errors import InvalidInput
@@ -65,24 +66,49 @@ def read_job_file(
     return JobFile(tuple(specs), parsed.warnings, tuple(wishes))
 
 
+def read_sbatch(
+    name: str, script: bytes, arguments: Sequence[str], options: list[tuple[str, str]]
+) -> JobFile:
+    """Read a script as sbatch does, with its options. What cannot be honoured is refused."""
+    if len(script) > MAX_SCRIPT_BYTES:
+        raise InvalidInput(f"{name} is over the limit of {MAX_SCRIPT_BYTES >> 10} KiB", "script")
+    if not (text := decode(script, name)).startswith("#!"):
+        raise InvalidInput("This does not look like a batch script. It must start with #!")
+    parsed = ParsedFile(name)
+    check_spec(spec := read_script(parsed, text, arguments, {}, absolute_job_path(""), options))
+    return JobFile((spec,), parsed.warnings, tuple(parsed.wishes))
+
+
 def fit_to_pool(file: JobFile, client: Client) -> tuple[list[JobSpec], list[str]]:
     """Apply the partitions and features that the pool has, with a warning for each other one."""
     specs, warnings = list(file.specs), []
     available: dict[str, dict[str, str]] = {}
     for wish in file.wishes:
+        if wish.kind == "hosts":
+            if most_cpus := max((host.cpus or 0 for host in client.hosts()), default=0):
+                specs = [spread(spec, most_cpus) for spec in specs]
+            continue
         if wish.kind not in available:
             available[wish.kind] = {name.lower(): name for name in _names_in_pool(client, wish)}
         found = next(filter(None, (available[wish.kind].get(n.lower()) for n in wish.names)), None)
         if found is None:
             warnings.append(wish.warning())
+            lacking = wish.names if wish.kind == "resource" else ()
+            specs = [_without_resources(spec, lacking) for spec in specs]
         elif wish.kind == "queue":
             specs = [replace(spec, queue=found) for spec in specs]
-        else:
+        elif wish.kind == "tag":
             specs = [replace(spec, tags=(*spec.tags, found)) for spec in specs]
     return specs, warnings
 
 
+def _without_resources(spec: JobSpec, names: Sequence[str]) -> JobSpec:
+    return replace(spec, uses={name: n for name, n in spec.uses.items() if name not in names})
+
+
 def _names_in_pool(client: Client, wish: Wish) -> Sequence[str]:
+    if wish.kind == "resource":
+        return list(client.status().resources)
     if wish.kind == "queue":
         return client.status().queues
     return [tag for host in client.hosts() for tag in host.tags]

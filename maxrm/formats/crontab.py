@@ -92,7 +92,12 @@ def _add(crontab: Crontab, number: int, line: str, variables: dict[str, str], sy
         raise InvalidInput(f"it is neither NAME=value nor {wanted}")
     expression = " ".join(_without_random_ranges(words[:count], line))
     plain_expression(expression)
-    text, input = _split_input(words[-1])
+    # Options of cronie and OpenBSD: mail only on failure, do not log, and run one at a time.
+    options = re.match(r"(?:-[nqs]+\s+)*", words[-1])
+    if options and "s" in options[0]:
+        remark = "-s is not honoured; import it with --overlap skip"
+        crontab.remarks.append(CrontabWarning(number, remark))
+    text, input = _split_input(words[-1][options.end() if options else 0 :])
     if not text.strip():
         raise InvalidInput("it has no command before the %")
     if re.match(r"[*?](\s|/\d)", text):

@@ -104,6 +104,7 @@ _ELEMENTS: dict[str, _Attributes] = {
         "max-cpus": ("max_cpus", read.whole(1)),
         "max-user-cpus": ("max_user_cpus", read.whole(1)),
     },
+    "resource": {"name": ("name", read.word), "count": ("count", read.whole(0, 10**9))},
     "limits": {
         "user": ("user", read.word),
         "share": ("share", read.positive),
@@ -131,6 +132,7 @@ _REQUIRED = {
     "group": ("name",),
     "department": ("name",),
     "queue": ("name",),
+    "resource": ("name", "count"),
     "cluster": ("name", "kind", "login"),
 }
 _WEIGHTS = {"placement": "weights", "priority": "priority_weights"}  # their other attributes
@@ -282,6 +284,9 @@ class _PoolFileReader:
             self._policy_lines[name] = element.lines[name.replace("_", "-")]
         if kind == "scheduler":
             self._add_schedulers(fields["host"], line)
+        elif kind == "resource":
+            self._require_unique(kind, fields["name"], line)
+            self._settings.setdefault("resources", {})[fields["name"].lower()] = fields["count"]
         elif kind == "admin":
             self._lists["admins"] += fields["user"]
         elif kind in ("group", "department", "queue", "cluster", "limits"):

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from maxrm.model.spec import Session
 
@@ -66,6 +67,18 @@ class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
     cpus: int = 1  # the CPUs that it held; an edit changes only later attempts
     remarks: tuple[str, ...] = ()  # what its restore did, such as cut a connection; for its user
     cpu_baseline: str = ""  # to which it was started, such as "x86-64-v2"; empty if it was restored
+    other_hosts: tuple[str, ...] = ()  # of a job with several; `cpu_s` is the sum over all of them
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return self.host, *self.other_hosts
+
+    def by_host(self) -> list["Attempt"]:
+        """It as one attempt on each of its hosts, which have equal shares of its CPU time."""
+        if not self.other_hosts:
+            return [self]
+        cpu_s = self.cpu_s / len(self.hosts)
+        return [replace(self, host=host, cpu_s=cpu_s, other_hosts=()) for host in self.hosts]
 
 
 class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -109,6 +122,10 @@ class JobInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     session: Session | None = None  # which kind of interactive job it is
     detached: bool = False  # it is an interactive job that no client is attached to
     hook_problem: str = ""  # why its --on-end line or its mail failed; for its user alone
+    nodes: int = 1  # the hosts that it needs at once; an attempt names those that it got
+    uses: dict[str, int] = {}  # of counted resources
+    labels: dict[str, str] = {}  # as in JobSpec; these and `renames` are for its user alone
+    renames: dict[str, str] = {}
 
     @property
     def ended(self) -> bool:

@@ -31,6 +31,26 @@ class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.serves or ("terminal" if self.pty else "pipes")
 
 
+class Alternative(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One way in which a host can suit a job. The fields mean what those of JobSpec do."""
+
+    host: str | None = None
+    exclude: tuple[str, ...] = ()
+    os: str | None = None
+    arch: str | None = None
+    cpus: int = 1
+    memory_mib: int | None = None
+    gpus: int = 0
+
+
+class TimeNotice(Struct, frozen=True):
+    """A signal that tells a job of its time limit."""
+
+    signal: int
+    before_s: float
+    to_steps: bool = False  # it goes to the job's steps, and not to its first process
+
+
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A job. Fields left as None are taken from the submitter, or chosen by the pool.
 
@@ -106,3 +126,24 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     on_end: str | None = None  # a shell line to run once the job or the whole array has ended
     mail: tuple[str, ...] = ()  # the addresses to tell then
     mail_only_failure: bool = False  # send none if it completed
+
+    nodes: int | None = None  # hosts at once; `cpus`, `memory_mib` and `gpus` are then for each
+    exclusive: bool = False  # no other job shares its hosts
+    uses: dict[str, int] = {}  # how many it holds of each of the pool's counted resources
+    alternatives: tuple[Alternative, ...] = ()  # if there are any, a host must meet one of them
+    after_start: tuple[str, ...] = ()  # jobs that must start first
+    after_each: tuple[str, ...] = ()  # arrays whose task of the same number must complete first
+    after_namesakes: bool = False  # its user's earlier jobs of the same name must end first
+    after_either: bool = False  # one of its dependencies is enough
+    time_notice: TimeNotice | None = None
+    log_mode: int | None = None  # the permissions of logs that it makes, if not private ones
+    renames: dict[str, str] = {}  # where staged results go when they are fetched, by their names
+    labels: dict[str, str] = {}  # notes that are only shown, such as Slurm's comment
+
+    @property
+    def host_count(self) -> int:
+        return self.nodes or 1
+
+    @property
+    def total_cpus(self) -> int:
+        return self.cpus * self.host_count

@@ -21,6 +21,7 @@ from maxrm.model.tasks.ulimits import ULIMIT_NAMES
 
 _RANGES: dict[str, tuple[float, float]] = {
     "cpus": (1, 1_000_000),
+    "nodes": (1, 10_000),
     "memory_mib": (1, 2**40),
     "gpus": (0, 1024),
     "gpu_memory_mib": (1, 2**40),
@@ -28,6 +29,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "estimate_s": (0.001, 4e9),
     "min_speed": (0, 1e6),
     "umask": (0, 0o777),
+    "log_mode": (0, 0o777),
     "max_running": (1, 2**31),
     "start_at": (0, 2.5e11),
     "deadline": (0, 2.5e11),
@@ -39,10 +41,11 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 _ADDRESS = re.compile(r"\w[\w.+='-]{0,63}(@[\w.-]{1,253})?", re.ASCII)
 _MOST_ADDRESSES = 20
+MOST_ALTERNATIVES = 256
 _LABELS = ("os", "arch", "host", "cluster", "reservation", "queue", "account", "spool")
 _NOT_INTERACTIVE = (
     "tasks", "lines", "after", "after_any", "after_failure", "start_at", "at_night", "hold",
-    "retries", "cluster",
+    "retries", "cluster", "after_start", "after_each", "after_namesakes",
 )  # fmt: skip
 
 
@@ -71,6 +74,7 @@ def check_spec(spec: JobSpec) -> None:
         check_address(address)
     if len(spec.mail) > _MOST_ADDRESSES:
         raise InvalidInput(f"mail can go to at most {_MOST_ADDRESSES} addresses", "mail")
+    _check_hosts(spec)
     _check_text(spec)
     _check_streams(spec)
     _check_array(spec)
@@ -104,6 +108,25 @@ def _range_message(field: str, value: float, least: float, most: float) -> str:
     return f"{name} is {value}, but must be from {least} to {most:.0f}"
 
 
+def _check_hosts(spec: JobSpec) -> None:
+    for name, count in spec.uses.items():
+        if not 1 <= count <= 10**9:
+            raise InvalidInput(f"it must use at least 1 of {name[:50]}, not {count}", "uses")
+    if len(spec.alternatives) > MOST_ALTERNATIVES:
+        raise InvalidInput(f"a job may have {MOST_ALTERNATIVES} alternatives", "alternatives")
+    if (notice := spec.time_notice) and not (1 <= notice.signal <= 64 and notice.before_s >= 0):
+        raise InvalidInput("a notice needs a signal from 1 to 64, and a time", "time_notice")
+    conflicts = {
+        "host": "--host names one host; choose several with --tag or --exclude",
+        "movable": "it cannot be --movable; it can save itself with --checkpoint-signal",
+        "stage_in": "it cannot stage files, so its hosts must share its folder",
+        "stage_out": "it cannot stage files, so its hosts must share its folder",
+    }
+    for field, advice in conflicts.items() if spec.host_count > 1 else ():
+        if getattr(spec, field):
+            raise InvalidInput(f"the job needs {spec.nodes} hosts at once, and {advice}", field)
+
+
 def _check_ulimits(ulimits: dict[str, int]) -> None:
     for name, value in ulimits.items():
         if name not in ULIMIT_NAMES:
@@ -129,6 +152,10 @@ def _check_text(spec: JobSpec) -> None:
         "on_end": (spec.on_end or "",),
         "lines": spec.lines,
         "tags": spec.tags,
+        "uses": tuple(spec.uses),
+        "labels": (*spec.labels, *spec.labels.values()),
+        "renames": (*spec.renames, *spec.renames.values()),
+        "alternatives": tuple(map(repr, spec.alternatives)),
         **{field: (getattr(spec, field) or "",) for field in _LABELS},
     }
     for field, words in texts.items():

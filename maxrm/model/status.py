@@ -38,6 +38,8 @@ class PoolStatus(Struct, frozen=True, kw_only=True):
     generation: int  # of the settings in force; each `up` raises it
     schedulers: dict[str, str]  # each one's host, with the name or IP to connect to
     clusters: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()  # those that the user may charge
+    resources: dict[str, tuple[int, int]] = {}  # how many of each are in use, and its count
     alarms: tuple[str, ...] = ()  # that etcd has raised, each as a sentence with its remedy
     journal_lost_at: float | None = None  # until a backup is restored, or for 30 days
 

@@ -21,19 +21,20 @@ class ProcessTree:
         self._descendants = proc.Descendants()
         # The first process of each command of `exec`, and its status once it has ended.
         self.commands: dict[int, int | None] = {}
+        self.steps: set[int] = set()  # those of them whose processes count as the job's own
 
     def members(self) -> list[Process]:
         """The job's own processes, with parents before their children."""
         found = self._descendants()
         if not self.commands:
             return found
-        others = _families(found, self.commands)
+        others = _families(found, self.commands.keys() - self.steps)
         return [process for process in found if process.pid not in others]
 
     def command_members(self, firsts: Collection[int] | None = None) -> list[Process]:
-        """The processes of these commands of `exec`, or of all."""
+        """The processes of these commands of `exec`, or of all that are no steps."""
         found = self._descendants() if self.commands else []
-        wanted = _families(found, self.commands if firsts is None else firsts)
+        wanted = _families(found, self.commands.keys() - self.steps if firsts is None else firsts)
         return [process for process in found if process.pid in wanted]
 
     def stop(self) -> None:

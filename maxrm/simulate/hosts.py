@@ -32,6 +32,7 @@ class SimulatedAttempt:
     since: float  # when `done_s` was last brought up to date
     paused: bool
     frozen: bool = False
+    has_command: bool = True  # of a job with several hosts, only the first does
     ends_at: float | None = None
 
 
@@ -49,7 +50,7 @@ class SimulatedHosts:
     def __init__(self, job_of: Callable[[str], LoggedJob]) -> None:
         self.now = 0.0
         self.messages: deque[FromLauncher] = deque()
-        self.guests: dict[orders.AttemptKey, SimulatedAttempt] = {}
+        self.guests: dict[tuple[orders.AttemptKey, str], SimulatedAttempt] = {}  # with the host
         self.totals = WorkTotals()
         self._job_of = job_of
         self._ends: list[tuple[float, int, SimulatedAttempt]] = []
@@ -78,7 +79,9 @@ class SimulatedHosts:
             self.messages.append(ImageCopied(message.image, message.source, message.target))
         elif isinstance(order := message.order, orders.StartAttempt):
             self._start(message, order)
-        elif isinstance(order, _Change) and (guest := self.guests.get((order.job, order.attempt))):
+        elif isinstance(order, _Change) and (
+            guest := self.guests.get(((order.job, order.attempt), message.host))
+        ):
             self._change(guest, order)
 
     def _start(self, message: Deliver, order: orders.StartAttempt) -> None:
@@ -86,7 +89,8 @@ class SimulatedHosts:
         guest = SimulatedAttempt(
             key, message.user, message.host, job, done_s, done_s, self.now, order.paused
         )
-        self.guests[key] = guest
+        self.guests[key, message.host] = guest
+        guest.has_command = message.host == next(iter(order.launch.hosts), message.host)
         self.totals.restores += order.image is not None
         if order.launch.movable:  # it is examined at once, and nothing ever keeps it from moving
             self._report(guest, orders.AttemptChanged(*key, mobility=orders.Mobility()))
@@ -118,7 +122,7 @@ class SimulatedHosts:
 
     def end(self, guest: SimulatedAttempt, outcome: Outcome) -> None:
         self._account(guest)
-        del self.guests[guest.key]
+        del self.guests[guest.key, guest.host]
         guest.ends_at, ran_s = None, guest.done_s - guest.began_with_s
         if outcome == "evicted":
             self.totals.lost += ran_s * guest.job.cpus
@@ -133,7 +137,7 @@ class SimulatedHosts:
 
     def _plan_end(self, guest: SimulatedAttempt) -> None:
         guest.ends_at = None
-        if not (guest.paused or guest.frozen):
+        if guest.has_command and not (guest.paused or guest.frozen):
             guest.ends_at = self.now + max(guest.job.run_s - guest.done_s, 0)
             heapq.heappush(self._ends, (guest.ends_at, next(self._numbers), guest))
 

@@ -39,6 +39,7 @@ class Workstations:
     idle_s: float
     grace_s: float
     prediction: bool
+    nodes: int = 1  # how many of them each job takes
 
 
 class Simulation:
@@ -55,6 +56,7 @@ class Simulation:
         self._start = self._hosts.now = workstations.trace.times[0] if workstations else 0.0
         self._offset_s = self._start - self._jobs[0].submitted_s
         self._kills = workstations is not None and workstations.guests == "killed"
+        self._nodes = workstations.nodes if workstations else 1
         self._owners: SimulatedOwners | None = None
         if workstations:
             self._owners = SimulatedOwners(
@@ -110,6 +112,7 @@ class Simulation:
             command=job.command,
             folder="/",
             cpus=job.cpus,
+            nodes=self._nodes if self._nodes > 1 else None,
             gpus=int(self._kills),  # the kind of job that a host stops for its owner
             time_limit_s=job.time_limit_s,
             movable=self._workstations is not None and self._workstations.guests == "movable",
@@ -150,7 +153,7 @@ class Simulation:
             max((wait_s + job.run_s) / max(job.run_s, _SHORTEST_S), 1)
             for wait_s, (job, _) in zip(waits_s, done, strict=True)
         ]
-        useful = sum(job.run_s * job.cpus for job, _ in done)
+        useful = self._nodes * sum(job.run_s * job.cpus for job, _ in done)
         capacity = self._cpus * len(self._names) * (self._hosts.now - self._start)
         return SimulationResult(
             policy=self._policy,

@@ -122,7 +122,8 @@ class ScratchFolder:
 
     def _patterns(self) -> list[str]:
         launch = self._launch
-        return [job_paths.scratch_name(path, launch.folder, None) for path in launch.stage_out]
+        named = (path for path in launch.stage_out if path != os.devnull)  # which asks for nothing
+        return [job_paths.scratch_name(path, launch.folder, None) for path in named]
 
     def _read(self, store: StagingStore, wanted: dict[str, str], *, unchanged: bool) -> Tree:
         """`wanted` maps paths in the folder to their names in the tree."""

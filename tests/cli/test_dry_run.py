@@ -40,7 +40,7 @@ def test_a_script_can_come_on_stdin_and_is_shown_to_people(embedded):
 
 
 def test_a_wrong_file_fails_and_wrong_flags_are_wrong_usage(embedded):
-    (embedded.folder / "mpi").write_text("#!/bin/sh\n#SBATCH --nodes=4\nsrun a\n")
+    (embedded.folder / "mpi").write_text("#!/bin/sh\n#SBATCH --bb=4\nsrun a\n")
     cases = [(["mpi"], 1, "line 2"), (["jbo.sh"], 1, "jbo.sh"), (["--time", "5", "mpi"], 2, "5m")]
     for words, status, cause in cases:
         done = embedded.maxrm("submit", *words, check=False)

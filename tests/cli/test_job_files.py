@@ -123,3 +123,10 @@ def test_a_python_script_with_own_directives_imports_its_neighbour(pool):
     save(pool, "code/main.py", "#MAXRM --output py/out\nimport neighbour\nprint(neighbour.WORD)\n")
     pool.maxrm("wait", pool.submit("code/main.py"))
     assert (pool.folder / "py/out").read_text() == "near\n"
+
+
+def test_a_licence_that_the_pool_does_not_count_gets_a_warning_and_the_job_runs(pool):
+    save(pool, "licensed.sbatch", "#!/bin/sh\n#SBATCH -L matlab:2\ntrue\n")
+    done = pool.maxrm("submit", "licensed.sbatch")
+    assert "line 2: ignored, for the pool has no resource matlab" in done.stderr
+    pool.maxrm("wait", done.stdout.strip())

@@ -105,6 +105,8 @@ def test_every_module_loads_but_those_of_interactive_jobs(windows):
     assert windows.python(IMPORT_EVERYTHING).stdout.split() == [
         *(f"maxrm.client.interactive.{name}" for name in ("console", "session", "streams")),
         "maxrm.client.sessions.attaching",
+        *(f"maxrm.client.steps.{name}" for name in ("allocation", "ranks")),
+        *(f"maxrm.cli.{name}" for name in ("remote_shell", "slurm.salloc", "slurm.srun")),
     ]
     assert "submit" in windows.maxrm("--help").stdout
 

@@ -9,6 +9,7 @@ from maxrm.cli.job_output import (
     cpu_text,
     elapsed_text,
     ending_text,
+    host_text,
     image_age_text,
     jobs_json,
     memory_text,
@@ -71,7 +72,16 @@ def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:
 def _row(job: JobInfo) -> tuple[object, ...]:
     use = cpu_text(job), memory_text(job), elapsed_text(job)
     moving = can_move_text(job), image_age_text(job)
-    return job.id, job.name, job.user, state_text(job), job.host, job.cpus, *use, *moving
+    return (
+        job.id,
+        job.name,
+        job.user,
+        state_text(job),
+        host_text(job),
+        job.cpus * job.nodes,
+        *use,
+        *moving,
+    )
 
 
 def _reason(job: JobInfo) -> str:

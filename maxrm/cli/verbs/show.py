@@ -74,8 +74,9 @@ def _facts(job: JobInfo) -> dict[str, object]:
         "Folder": job.folder,
         "Output": job.output,
         "Errors": job.error,
-        "Host": job.host,
-        "CPUs": job.cpus,
+        "Host": ", ".join(job.attempts[-1].hosts) if job.host and job.nodes > 1 else job.host,
+        "CPUs": f"{job.cpus} on each of {job.nodes} hosts" if job.nodes > 1 else job.cpus,
+        "Uses": ", ".join(f"{count} of {name}" for name, count in job.uses.items()),
         "GPUs": job.gpus or None,
         "Memory": job.memory_mib and format_size(job.memory_mib),
         "Time limit": job.time_limit_s and format_duration(job.time_limit_s),
@@ -108,7 +109,7 @@ def _use(job: JobInfo, tasks: list[JobInfo]) -> Iterator[str]:
     def of(used: float, asked: float | None, show: Callable[[Any], str], flag: str) -> str:
         return f"{used / asked:.0%} of the {show(asked)} asked for" if asked else f"no {flag} given"
 
-    yield f"{cpus:.1f} CPUs on average, {of(cpus, job.cpus, str, '--cpus')}"
+    yield f"{cpus:.1f} CPUs on average, {of(cpus, job.cpus * job.nodes, str, '--cpus')}"
     memory = of(peak_mib, job.memory_mib, format_size, "--memory")
     yield f"{format_size(peak_mib)} of memory{most}, {memory}"
     time = of(max(ran_s), job.time_limit_s, format_duration, "--time")
@@ -125,7 +126,7 @@ def _row(attempt: Attempt) -> tuple[object, ...]:
     known = attempt.started_at and attempt.ended_at
     return (
         attempt.number,
-        attempt.host,
+        ",".join(attempt.hosts),
         moment_text(attempt.started_at),
         *(value if known else None for value in measured),
         attempt.outcome,

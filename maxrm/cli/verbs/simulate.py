@@ -25,6 +25,7 @@ from maxrm.system.threads import keep_to_one_thread
 )
 @click.option("--idle", "idle_s", type=DURATION, help="Lend a desk after this long.")
 @click.option("--grace", "grace_s", type=DURATION, help="Move or kill a guest after this long.")
+@click.option("--nodes", type=click.IntRange(1, 10_000), help="Give each job this many desks.")
 @click.option("--no-prediction", is_flag=True, help="Schedule without the owners' curves.")
 @json_option
 def command(
@@ -36,7 +37,9 @@ def command(
         raise click.UsageError("give either a LOG or --history")
     given = {name: value for name, value in options.items() if value is not None}
     if "presence" not in given and (no_prediction or given.keys() - {"cpus", "policy"}):
-        raise click.UsageError("--guests, --idle, --grace and --no-prediction need --presence")
+        raise click.UsageError(
+            "--nodes, --guests, --idle, --grace and --no-prediction need --presence"
+        )
     with click.progressbar(length=1000, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
 
         def progress(share: float) -> None:

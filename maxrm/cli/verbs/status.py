@@ -33,6 +33,8 @@ def command(pool: str | None, as_json: bool) -> None:
         "You": status.user + (" (admin)" if status.admin else ""),
     }.items():
         print(f"{name + ':':10}{printable(value) or 'none'}")
+    for name, (used, count) in status.resources.items():
+        print(f"Resource: {printable(name)}, {used} of {count} in use")
     print()
     print_table(
         ["HOST", "STATE", "UPTIME", "FAILURES", "REASON"],

@@ -68,7 +68,7 @@ def _submit_file(words: tuple[str, ...], fields: Fields, dry_run: bool, as_json:
     for warning in read.warnings:
         warn(warning)
     if dry_run:
-        for wish in read.wishes:
+        for wish in (each for each in read.wishes if each.kind != "hosts"):
             warn(wish.warning(known=False))
         _print_plan(list(read.specs), as_json)
         return

@@ -4,7 +4,14 @@ import time
 
 import click
 
-from maxrm.cli.job_output import cpu_text, elapsed_text, jobs_json, memory_text, values_text
+from maxrm.cli.job_output import (
+    cpu_text,
+    elapsed_text,
+    host_text,
+    jobs_json,
+    memory_text,
+    values_text,
+)
 from maxrm.cli.output import json_option, print_plain_json, print_table, table_lines
 from maxrm.cli.quit_key import quit_key
 from maxrm.client import Client, JobInfo
@@ -63,4 +70,13 @@ def _screen(client: Client, user: str | None) -> list[str]:
 
 def _row(job: JobInfo) -> tuple[object, ...]:
     use = cpu_text(job), memory_text(job), elapsed_text(job)
-    return job.id, job.name, job.user, job.state, job.host, job.cpus, *use, values_text(job)
+    return (
+        job.id,
+        job.name,
+        job.user,
+        job.state,
+        host_text(job),
+        job.cpus * job.nodes,
+        *use,
+        values_text(job),
+    )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from maxrm.client.interactive.follower import JobFollower, Left, call_briefly, l
 from maxrm.client.interactive.interrupted import Interrupted
 from maxrm.client.interactive.streams import ClientStreams, Role
 from maxrm.model.errors import MaxrmError, Refused
-from maxrm.model.jobs import JobInfo, Submitted
+from maxrm.model.jobs import Attempt, JobInfo, Submitted
 from maxrm.model.spec import JobSpec
 from maxrm.wire.messages.link import Exec, Terminal
 from maxrm.wire.rpc.client import RpcClient
@@ -87,17 +87,24 @@ def attach(
             return None
 
 
-def execute(connection: RpcClient, job: JobInfo, command: Sequence[str], console: Console) -> int:
-    """Run a command inside the job's present attempt, and return its exit status."""
+def execute(
+    connection: RpcClient,
+    job: str,
+    attempt: Attempt,
+    command: Sequence[str],
+    console: Console,
+    **more: Any,
+) -> int:
+    """Run a command inside an attempt, and return its exit status. `more` are fields of Exec."""
     wiring, term, id = console.wiring(x11=False), os.environ.get("TERM", ""), os.urandom(8).hex()
 
     def service(job: str, attempt: int) -> Exec:
-        return Exec(job, attempt, id, tuple(command), wiring, term)
+        return Exec(job, attempt, id, tuple(command), wiring, term, **more)
 
     with ExitStack() as stack:
         streams = _open_streams(stack, console, None, Role.COMMAND)
         follower = stack.enter_context(closing(JobFollower(connection, streams, service)))
-        follower.relay_attempt(job.id, job.attempts[-1])
+        follower.relay_attempt(job, attempt)
     if failure := streams.failure:
         raise MaxrmError(f"cannot write the command's output: {failure.strerror}")
     if streams.ending and streams.ending.status is not None:
@@ -105,7 +112,7 @@ def execute(connection: RpcClient, job: JobInfo, command: Sequence[str], console
     problem = (
         streams.ending.problem if streams.ending else "the job has ended, or has left its host"
     )
-    raise Refused(f"the command in job {job.id} did not run to its end: {problem}")
+    raise Refused(f"the command in job {job} did not run to its end: {problem}")
 
 
 def _open_streams(

@@ -76,7 +76,7 @@ def _sources(spec: JobSpec, rewritten: set[str]) -> Iterator[str]:
         who = expansion.TaskIdentity(0, task, line, os.environ.get("USER", ""))
         folder = expansion.folder_of(spec, who)
         inward, outward = expansion.staging_of(spec, who)
-        for path in outward:
+        for path in (each for each in outward if each != os.devnull):
             rewritten.add(target := job_paths.source_of(path, folder))
             if not trees.is_within(target, folder):
                 raise InvalidInput(
@@ -190,6 +190,17 @@ def _drop(connection: RpcClient, hosts: list[str], trees: tuple[str, ...]) -> No
                 spools.channel_to(host).receive(Stored)
 
 
+def _renamed(path: str, renames: dict[str, str]) -> str | None:
+    """Where a result goes, if it or a folder above it has another name."""
+    for name, place in renames.items():
+        if (name := os.path.normpath(name)) == path and not place.endswith("/"):
+            return place
+        if name == path or path.startswith(f"{name}/"):
+            rest = os.path.basename(path) if name == path else path[len(name) + 1 :]
+            return os.path.join(place, rest)
+    return None
+
+
 def _write_results(
     messages: BlockingChannel, tree: Tree, job: JobInfo, to: str | None
 ) -> list[str]:
@@ -199,6 +210,9 @@ def _write_results(
     written = []
 
     def write(entry: TreeEntry, path: str) -> None:
+        if job.renames and (place := _renamed(entry.path, job.renames)):
+            path = os.path.join(root, place)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
         fill = partial(contents.write_next, entry.content, entry.size)
         trees.replace_file(path, entry.mode, entry.mtime_ns, fill)
         written.append(path)

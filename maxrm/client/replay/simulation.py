@@ -21,6 +21,7 @@ def simulate(
     idle_s: float | None = None,
     grace_s: float | None = None,
     prediction: bool = True,
+    nodes: int = 1,
     progress: Callable[[float], None] = lambda share: None,
 ) -> SimulationResult:
     """Replay a Standard Workload Format log, or a pool's history, on one host of `cpus` CPUs.
@@ -42,6 +43,7 @@ def simulate(
             idle_s=usual.idle_s if idle_s is None else idle_s,
             grace_s=usual_grace_s if grace_s is None else grace_s,
             prediction=prediction,
+            nodes=nodes,
         )
     return Simulation(workload, cpus, policy, desks).run(progress)
 

@@ -148,7 +148,7 @@ class PbsScript:
             elif name == "umask":
                 if not re.fullmatch("[0-7]{1,4}", value):
                     raise InvalidInput(f"{value!r} is not a umask; write it like 022")
-                self.parsed.set(umask=int(value, 8))
+                self.parsed.set(umask=int(value, 8), log_mode=0o666 & ~int(value, 8))
             elif name == "max_run_subjobs":
                 self.parsed.set(max_running=parse_integer(value))
             elif name in ("stagein", "stageout"):

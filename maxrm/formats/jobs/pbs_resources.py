@@ -8,6 +8,7 @@ from maxrm.formats.jobs.slurm_values import parse_count
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flag_values import parse_word
 
+_UNLIKE_HOSTS = "a pool gives a job the same on each host, so no +; ask for N of the largest part"
 _SYSTEMS = ("linux", "darwin", "freebsd", "solaris")
 _KNOWN = ("walltime", "nodes", "select", "ncpus", "ngpus", "mem", "pmem", "vmem", "arch", "host")
 
@@ -56,14 +57,17 @@ class PbsResources:
     def finish(self) -> None:
         parsed = self.parsed
         if self._spread and not self._packed:
-            with parsed.at(self._spread[1]):
-                raise _several_hosts(self._spread[0])
+            chunks, line = self._spread
+            each = {name: parsed.fields.get(name, 0) // chunks for name in ("cpus", "gpus")}
+            with parsed.at(line):
+                parsed.set(nodes=chunks, **each)
         cpus = parsed.fields.get("cpus", 1)
         for name in ("mem", "pmem", "vmem", "pvmem"):
             if name in self._sizes:
                 mib, line = self._sizes[name]
+                mib = mib * cpus if name[0] == "p" else -(-mib // parsed.fields.get("nodes", 1))
                 with parsed.at(line):
-                    parsed.set(memory_mib=mib * (cpus if name[0] == "p" else 1) or None)
+                    parsed.set(memory_mib=mib or None)
                 return
 
     def _resource(self, name: str, value: str, chunks: int = 1) -> None:
@@ -105,12 +109,12 @@ class PbsResources:
 
     def _nodes(self, value: str) -> None:
         if "+" in value:
-            raise _several_hosts(value.count("+") + 1)
+            raise InvalidInput(_UNLIKE_HOSTS)
         first, *properties = parse_word(value).split(":")
         if not first[:1].isdecimal():
             self.parsed.set(host=parse_word(first))
         elif parse_count(first) > 1:
-            raise _several_hosts(int(first))
+            self.parsed.set(nodes=int(first))
         for item in filter(None, properties):
             name, equals, amount = item.partition("=")
             if equals:
@@ -120,7 +124,7 @@ class PbsResources:
 
     def _select(self, value: str) -> None:
         if "+" in value:
-            raise _several_hosts(value.count("+") + 1)
+            raise InvalidInput(_UNLIKE_HOSTS)
         items = parse_word(value).split(":")
         chunks = parse_count(items.pop(0)) if "=" not in items[0] else 1
         self._spread = (chunks, self.parsed.line) if chunks > 1 else None
@@ -128,10 +132,3 @@ class PbsResources:
         for item in filter(None, items):
             name, _, amount = item.partition("=")
             self._resource(name.lower(), amount, chunks)
-
-
-def _several_hosts(count: int) -> InvalidInput:
-    return InvalidInput(
-        f"the job needs {count} hosts at once, and a pool gives a job one; "
-        "ask for one node with more CPUs, or run it on a cluster"
-    )

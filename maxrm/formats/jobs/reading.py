@@ -9,6 +9,8 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields, merge
 from maxrm.model.spec_checks import check_range
 
+WishKind = Literal["queue", "tag", "resource", "hosts"]  # "hosts": its tasks may be spread
+
 
 class Wish(NamedTuple):
     """A partition or feature that a file asks for. It applies only if the pool has one so named.
@@ -16,11 +18,13 @@ class Wish(NamedTuple):
     The name stays because `JobFile.wishes` is public.
     """
 
-    kind: Literal["queue", "tag"]
+    kind: WishKind
     names: tuple[str, ...]  # any one will do
     place: str
 
     def warning(self, known: bool = True) -> str:
+        if self.kind == "hosts":
+            return f"{self.place}: its tasks go to several hosts if none has room for them all"
         wanted = f"{self.kind} {' or '.join(self.names)}"
         if known:
             return f"{self.place}: ignored, for the pool has no {wanted}"
@@ -33,7 +37,9 @@ class ParsedFile:
     def __init__(self, name: str, for_cluster: bool = False) -> None:
         self.name = name
         self.for_cluster = for_cluster  # a Slurm will get the script, and read it for itself
+        self.is_strict = False  # as for sbatch, what cannot be honoured is refused
         self.line = 0
+        self.other_places: list[str] = []  # of what is not in the file; these are the lines below 0
         self.fields: Fields = {}
         self.wishes: list[Wish] = []
         self._warnings: dict[int, dict[str, None]] = {}
@@ -42,7 +48,13 @@ class ParsedFile:
     def place(self) -> str:
         return self._place(self.line)
 
+    def line_for(self, place: str) -> int:
+        self.other_places.append(place)
+        return -len(self.other_places)
+
     def _place(self, line: int) -> str:
+        if line < 0:
+            return self.other_places[-1 - line]
         return f"{self.name}, line {line}" if line else f"the words after {self.name}"
 
     @property
@@ -60,7 +72,8 @@ class ParsedFile:
         try:
             yield
         except InvalidInput as error:
-            raise InvalidInput(f"{self.place}: {error}", error.field) from None
+            cause = str(error).removeprefix(f"{self.place}: ")  # an included line has that already
+            raise InvalidInput(f"{self.place}: {cause}", error.field) from None
 
     def set(self, **fields: Any) -> None:
         for field, value in fields.items():
@@ -71,14 +84,21 @@ class ParsedFile:
         self._warnings.setdefault(self.line, {})[message] = None
 
     def ignore(self, what: str, why: str = "it does not apply to a pool of workstations") -> None:
+        if self.is_strict:
+            raise InvalidInput(f"{what} cannot be honoured, for {why}")
         if not self.for_cluster:
             self.warn(f"{what} is ignored, for {why}")
 
-    def wish(self, kind: Literal["queue", "tag"], names: Iterable[str]) -> None:
+    def wish(self, kind: WishKind, names: Iterable[str]) -> None:
         if kind == "queue":
             self.wishes = [wish for wish in self.wishes if wish.kind != "queue"]
         if not self.for_cluster:
             self.wishes.append(Wish(kind, tuple(names), self.place))
+
+    def use(self, uses: dict[str, int]) -> None:
+        self.set(uses=uses)
+        for name in uses:
+            self.wish("resource", [name])
 
     def set_priority(self, priority: int) -> None:
         within = max(-1000, min(priority, 1000))

@@ -8,7 +8,7 @@ from maxrm.formats.jobs import mail
 from maxrm.formats.jobs.directives import Directive, find_directives, options_of, split_words
 from maxrm.formats.jobs.pbs import PbsScript
 from maxrm.formats.jobs.reading import ParsedFile
-from maxrm.formats.jobs.slurm import read_slurm, submission_variables
+from maxrm.formats.jobs.slurm import Options, read_slurm, submission_variables
 from maxrm.formats.jobs.sweeps import resolve_tasks
 from maxrm.formats.jobs.text import encode
 from maxrm.model.errors import InvalidInput
@@ -36,17 +36,24 @@ _OWN_PATH = re.compile(
 
 
 def read_script(
-    parsed: ParsedFile, text: str, arguments: Sequence[str], flags: Fields, folder: str
+    parsed: ParsedFile,
+    text: str,
+    arguments: Sequence[str],
+    flags: Fields,
+    folder: str,
+    sbatch_options: Options | None = None,
 ) -> JobSpec:
     """The script's job. #MAXRM lines override other directives, and `flags` override all."""
     lines = text.split("\n")
-    mark, directives = _select_directives(parsed, find_directives(lines))
+    mark, directives = _select_directives(
+        parsed, find_directives(lines), sbatch_options is not None
+    )
     own = read_own_directives(parsed, directives["MAXRM"])
     merge(own, flags)
     parsed.for_cluster = bool(own.get("cluster")) and mark == "SBATCH"
     pbs = PbsScript(parsed, directives["PBS"], folder) if mark == "PBS" else None
     if mark == "SBATCH":
-        read_slurm(parsed, directives["SBATCH"], lines)
+        read_slurm(parsed, directives["SBATCH"], sbatch_options)
     if mark and not own.get("cluster"):
         _warn_of_modules(parsed, lines)
     fields = dict(parsed.fields)
@@ -88,13 +95,14 @@ def read_own_directives(parsed: ParsedFile, directives: list[Directive]) -> Fiel
 
 
 def _select_directives(
-    parsed: ParsedFile, found: list[Directive]
+    parsed: ParsedFile, found: list[Directive], for_sbatch: bool
 ) -> tuple[str | None, dict[str, list[Directive]]]:
     """Decide which system the script is for, and group the directives to read by their mark.
 
     Each other directive gets a warning.
     """
     marks = [
+        "SBATCH" if for_sbatch else None,
         *(mark for mark in _DIALECTS if any(d.mark == mark and not d.unread for d in found)),
         _ENDINGS.get(os.path.splitext(parsed.name)[1].lower()),
         *(directive.mark for directive in found if directive.mark in _DIALECTS),

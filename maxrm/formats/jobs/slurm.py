@@ -1,5 +1,6 @@
 """The #SBATCH lines of a script. The rules are those of sbatch(1)."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -8,13 +9,29 @@ from maxrm.formats.jobs import mail
 from maxrm.formats.jobs import slurm_values as values
 from maxrm.formats.jobs.directives import Directive, options_of, split_words
 from maxrm.formats.jobs.reading import ParsedFile
-from maxrm.formats.jobs.slurm_resources import RESOURCE_OPTIONS, TO_A_CLUSTER, read_resources
+from maxrm.formats.jobs.slurm_resources import (
+    MEMORY_OPTIONS,
+    RESOURCE_OPTIONS,
+    TO_A_CLUSTER,
+    read_resources,
+)
 from maxrm.model.errors import InvalidInput
-from maxrm.model.options.flag_values import parse_array, parse_hosts, parse_integer, parse_word
+from maxrm.model.options.flag_values import (
+    parse_array,
+    parse_hosts,
+    parse_integer,
+    parse_signal,
+    parse_uses,
+    parse_word,
+)
 from maxrm.model.options.flags import Fields
-from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS
+from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS, SBATCH_VARIABLES
 from maxrm.model.platforms import DEV_NULL, machine_name
+from maxrm.model.spec import Alternative, TimeNotice
+from maxrm.model.spec_checks import check_range
 from maxrm.model.tasks.ulimits import ULIMIT_NAMES, soft_limits
+
+Options = list[tuple[str, str]]  # long names, with their values
 
 _UNSUPPORTED = {
     "bb": "burst buffers", "bbf": "burst buffers", "container": "containers",
@@ -24,38 +41,59 @@ _UNSUPPORTED = {
     "tres-per-task": "trackable resources",
 }  # fmt: skip
 _WHY_IGNORED = {
-    "exclusive": "the job gets the CPUs that it asks for, or with --all-cpus may use all",
-    "signal": "maxrm gives no notice of the time limit",
     "wait": "submit returns at once; use 'maxrm wait'",
     "clusters": "a job goes to a cluster only with --cluster",
-    "reservation": "it names one of a cluster; use --reservation for one of the pool",
 }
-_ALREADY_THE_DEFAULT = ("parsable", "quiet", "ignore-pbs", "comment", "use-min-nodes")
+_ALREADY_THE_DEFAULT = (
+    "parsable", "quiet", "ignore-pbs", "use-min-nodes", "verbose", "wait-all-nodes", "time-min",
+    "get-user-env", "oversubscribe",
+)  # fmt: skip
+_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG")
 _SYNONYMS = {"workdir": "chdir", "tasks-per-node": "ntasks-per-node"}
 # What maxrm itself must know of a script that a real Slurm is going to read.
 _READ_FOR_CLUSTER = ("job-name", "array", "chdir", "input", "output", "error", "time", "hold")
 
 
-def read_slurm(parsed: ParsedFile, directives: list[Directive], lines: list[str]) -> None:
-    """Read the directives, and check the script's `srun` lines against them."""
-    resource_options: dict[str, tuple[int, str]] = {}
+def read_slurm(
+    parsed: ParsedFile, directives: list[Directive], command_line: Options | None = None
+) -> None:
+    """SBATCH_ variables override the directives, and the options of sbatch override both.
+
+    With a `command_line`, whatever cannot be honoured is refused.
+    """
+    given: list[tuple[int, Options]] = []
     for directive in directives:
         with parsed.at(directive.line):
-            for given, value in _options(parsed, directive.text):
-                name = _SYNONYMS.get(given, given)
+            given.append((directive.line, _options(parsed, directive.text)))
+    for variable, name in SBATCH_VARIABLES.items():
+        if (value := os.environ.get(variable)) is not None and not parsed.for_cluster:
+            given.append((parsed.line_for(f"the variable {variable}"), [(name, value)]))
+    given.append((parsed.line_for("the command line"), command_line or []))
+    parsed.is_strict = command_line is not None
+    resource_options: dict[str, tuple[int, str]] = {}
+    for line, options in given:
+        with parsed.at(line):
+            for option, value in options:
+                name = _SYNONYMS.get(option, option)
+                if name in MEMORY_OPTIONS and line < 0:
+                    for other in MEMORY_OPTIONS:
+                        resource_options.pop(other, None)
                 if name in RESOURCE_OPTIONS:
-                    resource_options[name] = (directive.line, value)
+                    resource_options[name] = (line, value)
                 else:
                     _read_option(parsed, name, value)
     if not parsed.for_cluster:
-        read_resources(parsed, resource_options, lines)
+        read_resources(parsed, resource_options)
+    parsed.is_strict = False
 
 
 def _options(parsed: ParsedFile, text: str) -> list[tuple[str, str]]:
     words = split_words(text, comment_anywhere=True)
     if not parsed.for_cluster:
         if words[:1] in (["hetjob"], ["packjob"]):
-            raise InvalidInput(f"a heterogeneous job needs several hosts at once; {TO_A_CLUSTER}")
+            raise InvalidInput(
+                f"a pool gives a job's hosts all the same, so no hetjob; {TO_A_CLUSTER}"
+            )
         return options_of(words, SBATCH, SBATCH_LETTERS)
     try:
         options = options_of(words, SBATCH, SBATCH_LETTERS)
@@ -97,10 +135,40 @@ def _propagate(value: str) -> Fields:
 
 
 def _nodelist(parsed: ParsedFile, value: str) -> None:
-    hosts = parse_hosts(value)
-    if len(set(hosts)) != 1 or "/" in value:
-        raise InvalidInput(f"--nodelist={value} needs several hosts at once; {TO_A_CLUSTER}")
-    parsed.set(host=hosts[0])
+    if "/" in value:
+        raise InvalidInput(f"maxrm reads no file of hosts such as {value}; list their names")
+    first, *others = hosts = dict.fromkeys(parse_hosts(value))
+    for field in ("host", "alternatives"):
+        parsed.fields.pop(field, None)
+    if others:
+        parsed.set(alternatives=tuple(Alternative(host=host) for host in hosts))
+    else:
+        parsed.set(host=first)
+
+
+def _signal(value: str) -> Fields:
+    form = re.fullmatch(r"(?:([RB]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", value, re.IGNORECASE)
+    if not form:
+        raise InvalidInput(f"{value!r} is not a notice; write it like USR1@60, or B:USR1@60")
+    check_range("checkpoint_signal", parse_signal(form[2]))
+    to_steps = "b" not in (form[1] or "").lower()
+    return {"time_notice": TimeNotice(parse_signal(form[2]), float(form[3] or 60), to_steps)}
+
+
+def _exclusive(parsed: ParsedFile, value: str) -> None:
+    if value:
+        parsed.ignore(f"--exclusive={value}", "a job has its hosts alone, or shares them with any")
+    else:
+        parsed.set(exclusive=True)
+
+
+def _reservation(parsed: ParsedFile, value: str) -> None:
+    if parsed.is_strict:
+        parsed.set(reservation=parse_word(value))
+    else:
+        parsed.ignore(
+            "--reservation", "it names one of a cluster; use --reservation for one of the pool"
+        )
 
 
 def _constraint(parsed: ParsedFile, value: str) -> None:
@@ -114,18 +182,27 @@ def _constraint(parsed: ParsedFile, value: str) -> None:
 
 
 def _export(parsed: ParsedFile, value: str) -> None:
-    """Sets what is listed. The rest of the environment comes too, as a login would give one."""
-    variables = {}
+    """Sets what is listed. Except under sbatch, the rest comes too, as a login would give one."""
+    variables, names = {}, [*_OF_A_LOGIN]
     for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", value):
         key, equals, text = item.partition("=")
         if equals:
             variables[parse_word(key)] = re.sub(r"""^(["'])(.*)\1$""", r"\2", text)
+        names.append(key)
     parsed.set(env=variables)
-    if not re.search(r"(^|,)ALL(,|$)", value, re.IGNORECASE):
+    if re.search(r"(^|,)ALL(,|$)", value, re.IGNORECASE):
+        parsed.fields.pop("environment", None)
+    elif parsed.is_strict:
+        parsed.fields["environment"] = {
+            name: os.environ[name] for name in names if name in os.environ
+        }
+    else:
         parsed.warn("the job gets all of your environment, not only what --export lists")
 
 
 def _dependency(parsed: ParsedFile, value: str) -> None:
+    for field in values.DEPENDENCY_FIELDS:
+        parsed.fields.pop(field, None)
     parsed.fields |= values.parse_dependencies(value)
 
 
@@ -150,12 +227,18 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "no-requeue": lambda value: {"restart": False},
     "open-mode": _open_mode,
     "propagate": _propagate,
+    "signal": _signal,
+    "comment": lambda value: {"labels": {"comment": value}},
+    "wckey": lambda value: {"labels": {"wckey": value}},
 }
 _READERS: dict[str, Callable[[ParsedFile, str], None]] = {
     "partition": lambda parsed, value: parsed.wish("queue", parse_word(value).split(",")),
     "constraint": _constraint,
     "dependency": _dependency,
     "exclude": _exclude,
+    "exclusive": _exclusive,
+    "reservation": _reservation,
+    "licenses": lambda parsed, value: parsed.use(parse_uses(re.sub(r"@[^:,]*", "", value), ":")),
     "export": _export,
     "nice": _nice,
     "nodelist": _nodelist,

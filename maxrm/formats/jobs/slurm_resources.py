@@ -1,25 +1,25 @@
-"""Turns Slurm's nodes, tasks and amounts per task into the CPUs, memory and GPUs of one host."""
+"""Turns Slurm's nodes, tasks and amounts per task into hosts, and the resources of each."""
 
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from maxrm.formats.jobs import slurm_values as values
-from maxrm.formats.jobs.directives import split_words, take_options
 from maxrm.formats.jobs.reading import ParsedFile
 from maxrm.model.errors import InvalidInput
-from maxrm.model.options.slurm_options import SRUN, SRUN_LETTERS
+from maxrm.model.spec import JobSpec
+from maxrm.model.tasks.dialects import cpus_per_task
 
 T = TypeVar("T")
 
 TO_A_CLUSTER = "send the script to a cluster with --cluster NAME"
 _GPU_OPTIONS = ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task")
-_MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 RESOURCE_OPTIONS = (
     "nodes", "ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu",
-    "mincpus", "gres", *_GPU_OPTIONS, *_MEMORY_OPTIONS,
+    "mincpus", "gres", *_GPU_OPTIONS, *MEMORY_OPTIONS,
 )  # fmt: skip
-_SRUN = re.compile(r"\s*(?:(?:time|exec|\w+=\S*)\s+)*srun\s+(.*)")
 
 
 class _SlurmResources:
@@ -43,43 +43,56 @@ class _SlurmResources:
         return max((self.given[name][0] for name in names if name in self.given), default=1)
 
 
-def read_resources(parsed: ParsedFile, given: dict[str, tuple[int, str]], lines: list[str]) -> None:
-    """Set the job's resources, or refuse the line that needs several hosts or tasks."""
+def read_resources(parsed: ParsedFile, given: dict[str, tuple[int, str]]) -> None:
+    """Set the job's number of hosts, and its resources on each."""
     options = _SlurmResources(parsed, given)
-    options.get("nodes", _one_node)
+    least_nodes = options.get("nodes", values.parse_least_nodes)
     tasks, per_node = options.count("ntasks"), options.count("ntasks-per-node")
-    if tasks and per_node and tasks > per_node:
-        with parsed.at(options.last_line("ntasks", "ntasks-per-node")):
-            _one_node(str(-(-tasks // per_node)))
-    tasks = tasks or per_node
-    gpus = _gpus(options, tasks or 1)
+    listed = len(parsed.fields.get("alternatives", ()))  # by --nodelist
+    nodes = max(least_nodes or 1, listed, _divided(tasks, per_node) if tasks and per_node else 1)
+    with parsed.at(options.last_line("nodes", "ntasks")):
+        if nodes > max(listed, 1) and (listed or "host" in parsed.fields):
+            raise InvalidInput(f"--nodelist must name all {nodes} of the job's hosts, or none")
+        if tasks and tasks < nodes:
+            parsed.warn(f"{tasks} tasks cannot use {nodes} hosts, so the job gets {tasks}")
+            nodes = tasks
+    each = _divided(tasks, nodes) if tasks else per_node  # the tasks on one host
+    gpus = _gpus(options, each or 1, nodes)
     if per_gpu := options.count("ntasks-per-gpu"):
-        gpus = gpus or -(-(tasks or 1) // per_gpu)
-        tasks = tasks or gpus * per_gpu
+        gpus = gpus or _divided(each or 1, per_gpu)
+        each = each or gpus * per_gpu
     cpus = max(
-        (tasks or 1) * (options.count("cpus-per-task") or 1),
+        (each or 1) * (options.count("cpus-per-task") or 1),
         gpus * (options.count("cpus-per-gpu") or 0),
         options.count("mincpus") or 0,
     )
+    tasks = tasks or (each or 1) * nodes
     with parsed.at(options.last_line(*RESOURCE_OPTIONS)):
-        parsed.set(cpus=cpus, gpus=gpus)
+        parsed.set(cpus=cpus, gpus=gpus, **{"nodes": nodes} if nodes > 1 else {})
+        if tasks > 1 and not (least_nodes or per_node or gpus or listed or "host" in parsed.fields):
+            parsed.wish("hosts", ())
     _set_memory(options, {"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus})
-    names = ["NTASKS", "NPROCS", "TASKS_PER_NODE", *["NTASKS_PER_NODE"] * bool(per_node)]
-    parsed.set(env={f"SLURM_{name}": str(tasks or 1) for name in names})
-    for number, line in enumerate(lines, 1):
-        if step := _SRUN.match(line):
-            with parsed.at(number):
-                _check_step(step[1], tasks or 1)
+    parsed.set(env={"SLURM_NTASKS": str(tasks), "SLURM_NPROCS": str(tasks)})
+    if per_node:
+        parsed.set(env={"SLURM_NTASKS_PER_NODE": str(each)})
 
 
-def _one_node(value: str) -> None:
-    if (nodes := values.parse_least_nodes(value)) > 1:
-        raise InvalidInput(
-            f"the job needs {nodes} hosts at once, and a pool gives a job one; {TO_A_CLUSTER}"
-        )
+def spread(spec: JobSpec, most_cpus: int) -> JobSpec:
+    """The job on as few hosts as its tasks need, if no host has more than `most_cpus`."""
+    tasks, per_task = int(spec.env.get("SLURM_NTASKS", 1)), cpus_per_task(spec)
+    if spec.nodes or spec.cpus <= most_cpus or per_task > most_cpus:
+        return spec
+    nodes = _divided(tasks, most_cpus // per_task)
+    cpus, per_cpu = _divided(tasks, nodes) * per_task, spec.env.get("SLURM_MEM_PER_CPU")
+    memory_mib = cpus * int(per_cpu) if per_cpu else spec.memory_mib
+    return replace(spec, nodes=nodes, cpus=cpus, memory_mib=memory_mib)
 
 
-def _gpus(options: _SlurmResources, tasks: int) -> int:
+def _divided(count: int, by: int) -> int:
+    return -(-count // by)
+
+
+def _gpus(options: _SlurmResources, tasks: int, nodes: int) -> int:
     def typed(text: str) -> int:
         count, kind = values.parse_gpus(text)
         if kind:
@@ -101,12 +114,13 @@ def _gpus(options: _SlurmResources, tasks: int) -> int:
 
     counts = {name: options.get(name, listed) or 0 for name in _GPU_OPTIONS}
     counts["gpus-per-task"] *= tasks
+    counts["gpus"] = _divided(counts["gpus"], nodes)
     return max(options.get("gres", resources) or 0, *counts.values())
 
 
 def _set_memory(options: _SlurmResources, factors: dict[str, int]) -> None:
     parsed = options.parsed
-    names = [name for name in _MEMORY_OPTIONS if name in options.given]
+    names = [name for name in MEMORY_OPTIONS if name in options.given]
     if not names:
         return
     mib = options.get(names[0], values.parse_memory) or 0
@@ -119,25 +133,3 @@ def _set_memory(options: _SlurmResources, factors: dict[str, int]) -> None:
         parsed.set(memory_mib=mib * factors[names[0]])
     if names[0] != "mem":
         parsed.set(env={"SLURM_" + names[0].upper().replace("-", "_"): str(mib)})
-
-
-def _check_step(text: str, tasks: int) -> None:
-    """Refuse an `srun` line that needs several tasks or hosts.
-
-    A line that depends on the shell's variables is checked only when the step starts.
-    """
-    try:
-        words = split_words(text)
-        options = dict(take_options(words, SRUN, SRUN_LETTERS))
-    except InvalidInput:
-        return
-    if options.get("nodes", "").isdecimal():
-        _one_node(options["nodes"])
-    count = options.get("ntasks") or options.get("ntasks-per-node")
-    if count is None and words and words[0] and not words[0].startswith("$"):
-        count = str(tasks)
-    if count and re.fullmatch("[0-9]{1,9}", count) and int(count) > 1:
-        raise InvalidInput(
-            f"this srun starts {count} tasks, and in a pool it can start one; "
-            f"add -n 1, use mpirun, or {TO_A_CLUSTER}"
-        )

@@ -3,12 +3,22 @@
 import math
 import re
 from datetime import date, datetime, time, timedelta
+from typing import Any
 
 from maxrm.model.errors import InvalidInput
 
 _NAMED_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
-_DEPENDENCIES = {"afterok": "after", "afterany": "after_any", "afternotok": "after_failure"}
+_DEPENDENCIES = {
+    "afterok": "after",
+    "afterany": "after_any",
+    "afternotok": "after_failure",
+    "after": "after_start",
+    "afterstart": "after_start",
+    "aftercorr": "after_each",
+    "afterburstbuffer": "after_any",
+}
+DEPENDENCY_FIELDS = (*_DEPENDENCIES.values(), "after_either", "after_namesakes")
 
 
 def parse_time_limit(text: str) -> float | None:
@@ -96,23 +106,31 @@ def _clock(word: str) -> time:
     return time(hour, int(clock[2] or 0), int(clock[3] or 0))
 
 
-def parse_dependencies(text: str) -> dict[str, tuple[str, ...]]:
+def parse_dependencies(text: str) -> dict[str, Any]:
     """JobSpec fields for `afterok:1:2,afterany:3_4`. Ids may also be as PBS writes them."""
-    if "?" in text:
-        raise InvalidInput("maxrm waits for all of a job's dependencies, so it cannot honour '?'")
-    fields: dict[str, tuple[str, ...]] = dict.fromkeys(_DEPENDENCIES.values(), ())
+    if "?" in text and "," in text:
+        raise InvalidInput("dependencies are joined by ',' for all or by '?' for any, not by both")
+    fields: dict[str, Any] = {"after_either": True} if "?" in text else {}
     field = "after_any"
-    for part in text.split(","):
+    for part in re.split("[,?]", text):
         ids = part.split(":")
+        if part.lower() == "singleton":
+            fields["after_namesakes"] = True
+            continue
         if not ids[0][:1].isdecimal():
             kind = ids.pop(0).lower().removesuffix("array")
             if kind not in _DEPENDENCIES:
                 raise InvalidInput(
                     f"maxrm cannot honour the dependency {kind!r}; "
-                    "it has afterok, afterany and afternotok"
+                    f"it has {', '.join(_DEPENDENCIES)} and singleton"
                 )
             field = _DEPENDENCIES[kind]
-        fields[field] += tuple(_job_id(id) for id in ids or [""])
+        if re.search(r"\+0*[1-9]", part):
+            raise InvalidInput(f"maxrm cannot honour the delay in {part!r}; use --begin")
+        fields[field] = (
+            *fields.get(field, ()),
+            *(_job_id(id.partition("+")[0]) for id in ids or [""]),
+        )
     return fields
 
 

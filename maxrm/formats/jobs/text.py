@@ -60,6 +60,26 @@ def read_text(path: str) -> str:
     return decode(data, path)
 
 
+def output_of(command: str) -> str:
+    """What a command prints. As in HTCondor, it is split into words, and no shell reads it."""
+    import shlex
+    import subprocess
+
+    try:
+        with subprocess.Popen(
+            shlex.split(command), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+        ) as process:
+            assert process.stdout
+            if len(data := process.stdout.read(MAX_LINES_BYTES + 1)) > MAX_LINES_BYTES:
+                process.kill()
+                raise InvalidInput(f"{command.strip()!r} prints over {MAX_LINES_BYTES >> 20} MiB")
+    except (OSError, ValueError, IndexError) as error:
+        raise InvalidInput(f"cannot run {command.strip()!r}: {error}") from None
+    if process.returncode:
+        raise InvalidInput(f"{command.strip()!r} exited with {process.returncode}")
+    return decode(data, command)
+
+
 def read_lines(path: str) -> tuple[str, ...]:
     """The lines of a file that are not blank, each as it stands."""
     lines = tuple(line for line in read_text(path).split("\n") if line.strip())

@@ -23,6 +23,7 @@ _RULED_OUT = {
     "min_speed": "too slow",
     "gpus": "with too few GPUs",
     "gpu_memory": "with too little GPU memory",
+    "alternatives": "meeting none of its alternatives",
     "passed_over": "failed to run it before",
     "can_restore": "cannot restore its checkpoint",
     "can_checkpoint": "cannot checkpoint it",

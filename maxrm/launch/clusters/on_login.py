@@ -77,6 +77,8 @@ class RecordFolders:
         # A user's own defaults for these commands could hide jobs.
         hidden = (b"SQUEUE_", b"SCANCEL_", b"SSH_")
         variables = {key: value for key, _, value in pairs if key and not key.startswith(hidden)}
+        folders = variables.get(b"PATH", b"/usr/bin:/bin").split(b":")
+        variables[b"PATH"] = b":".join(f for f in folders if b"/maxrm/slurm-commands" not in f)
         try:
             done = subprocess.run(  # noqa: UP022 - Python 3.6 has no capture_output
                 [_raw(word) for word in words],

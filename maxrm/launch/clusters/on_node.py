@@ -43,7 +43,8 @@ def _environment(job: "dict[str, Any]") -> "dict[bytes, bytes]":
     )
     usual = here.get(b"PATH", b"/usr/bin:/bin").split(b":")
     own = [each for each in inherited.get(b"PATH", b"").split(b":") if each and each not in usual]
-    return {**inherited, **here, b"PATH": b":".join(own + usual), **given}
+    path = b":".join(each for each in own + usual if b"/maxrm/slurm-commands" not in each)
+    return {**inherited, **here, b"PATH": path, **given}
 
 
 def _output(path: "str | None", append: bool) -> int:

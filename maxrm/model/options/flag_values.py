@@ -77,6 +77,17 @@ def parse_variable(text: str) -> dict[str, str]:
     return {key: value}
 
 
+def parse_uses(text: str, separator: str = "=") -> dict[str, int]:
+    """The counted resources in `matlab` or `matlab=2,comsol`."""
+    uses = {}
+    for item in parse_list(text):
+        name, has_count, count = item.partition(separator)
+        if not name or (has_count and not (re.fullmatch("[0-9]{1,9}", count) and int(count))):
+            raise InvalidInput(f"{item!r} is not a resource; write it like matlab{separator}2")
+        uses[name.lower()] = int(count or 1)
+    return uses
+
+
 def parse_addresses(text: str) -> tuple[str, ...]:
     for address in (addresses := parse_list(text)):
         check_address(address)

@@ -89,6 +89,9 @@ _PATHS = ValueType("PATH", lambda text: (values.parse_word(text),), list, repeat
 _VARIABLES = ValueType(
     "K=V", values.parse_variable, lambda env: list(map("=".join, env.items())), repeated=True
 )
+_USES = ValueType(
+    "NAME[=N]", values.parse_uses, lambda uses: [f"{k}={n}" for k, n in uses.items()], repeated=True
+)
 _FILE = _word("FILE")
 _GRID = ValueType("NAME=A,B", sweeps.parse_grid, values.format_grid, repeated=True)
 _ADDRESSES = _words("ADDRESS", values.parse_addresses)
@@ -98,6 +101,8 @@ FLAGS = (
     Flag("name", "name", _word("NAME"), "The job's name; by default its program's."),
     Flag("shell", "shell", _word("LINE"), "Run this line with /bin/sh, instead of a command."),
     Flag("cpus", "cpus", _N, "CPUs, all on one host; 1 by default."),
+    Flag("nodes", "nodes", _N, "Hosts at once, each with its --cpus, --memory and --gpus."),
+    Flag("use", "uses", _USES, "Hold this counted resource, such as a licence. May be repeated."),
     Flag("all-cpus", "all_cpus", True, "Let it use all of its host's CPUs, not only --cpus."),
     Flag("memory", "memory_mib", _SIZE, "Memory to set aside, and the limit, such as 4G."),
     Flag("gpus", "gpus", _N, "GPUs, named to the job in CUDA_VISIBLE_DEVICES."),

@@ -37,6 +37,15 @@ SBATCH = _table(
 )
 SBATCH_LETTERS = _letters(f"{_BOTH_LETTERS} a:array W:wait")
 
+# The variables that stand for options of sbatch. Most have the option's name.
+SBATCH_VARIABLES = {
+    f"SBATCH_{name.upper().replace('-', '_')}": name
+    for name in """
+        account constraint cpus-per-gpu error exclusive export gpus gpus-per-node gpus-per-task gres
+        input job-name mem-per-cpu mem-per-gpu no-requeue open-mode output partition qos requeue
+        reservation signal wckey
+    """.split()  # noqa: SIM905
+} | {"SBATCH_ARRAY_INX": "array", "SBATCH_MEM_PER_NODE": "mem", "SBATCH_TIMELIMIT": "time"}
 SRUN = _table(
     f"""{_BOTH} accel-bind= bcast? bcast-exclude= compress? cpu-bind= cpu_bind= disable-status
     epilog= exact het-group= immediate? jobid= kill-on-bad-exit? label mpi= msg-timeout= multi-prog

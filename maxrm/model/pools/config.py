@@ -110,9 +110,8 @@ class PoolConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     confine_cpus: bool = True  # if not, every job may use all the CPUs of its host
     etcd_quota_mib: int = 2048  # of each member's file, in an etcd that the pool runs
     cpu_baseline: str = "native"  # of the movable jobs that name none
-    detached_idle_s: float = (
-        86_400.0  # how long a detached job may stay idle on a host; 0 is for ever
-    )
+    detached_idle_s: float = 86_400.0  # how long a detached job may stay idle; 0 is for ever
+    resources: dict[str, int] = {}  # the count of each counted resource, by its name in lower case
 
     def limits_of(self, user: str) -> UserLimits:
         if not self.limits:

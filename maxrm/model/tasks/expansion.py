@@ -56,6 +56,14 @@ def staging_of(spec: JobSpec, who: TaskIdentity) -> tuple[tuple[str, ...], tuple
     )
 
 
+def renames_of(spec: JobSpec, who: TaskIdentity) -> dict[str, str]:
+    if not (spec.renames or (spec.dialect == "condor" and '"renames"' in (who.line or ""))):
+        return {}
+    given = _task_spec(spec, who).renames
+    names, places = (_expand(list(part), spec, who, "renames") for part in (given, given.values()))
+    return dict(zip(names, places, strict=True))
+
+
 def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
     own, folder = _task_spec(spec, who), folder_of(spec, who)
 
@@ -125,19 +133,25 @@ def given_variables(spec: JobSpec, who: TaskIdentity) -> dict[str, str]:
     return dict(zip(given, _expand(list(given.values()), spec, who, "env"), strict=True))
 
 
-def variables_of(spec: JobSpec, who: TaskIdentity, host: str, restarts: int = 0) -> dict[str, str]:
-    """Variables that are set on top of the job's environment."""
+def variables_of(
+    spec: JobSpec, who: TaskIdentity, host: str, restarts: int = 0, hosts: Sequence[str] = ()
+) -> dict[str, str]:
+    """Variables that are set on top of the job's environment on `host`, which is one of `hosts`."""
+    hosts = hosts or [host]
     own = {
         "MAXRM_JOB_ID": job_id(who.number, who.task),
         "MAXRM_CPUS": str(spec.cpus),
         "MAXRM_HOST": host,
     }
+    if spec.nodes:
+        own["MAXRM_HOSTS"] = ",".join(hosts)
     if who.task is not None:
         own["MAXRM_TASK_ID"] = str(who.task)
     for name, value in sweeps.values_of(spec, who.line).items():
         own[sweeps.variable_of(name)] = value
     if spec.dialect == "slurm":
-        own |= dialects.slurm_variables(spec, who.number, who.task, who.user, host, restarts)
+        own |= dialects.slurm_variables(spec, who.number, who.task, who.user, hosts, restarts)
+        own |= {"SLURMD_NODENAME": host, "SLURM_NODEID": str(hosts.index(host))}
     elif spec.dialect == "pbs":
         own |= dialects.pbs_variables(spec, who.number, who.task)
     return {"PWD": folder_of(spec, who), **given_variables(spec, who), **own}

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 DEFAULTS = "MAXRM_DEFAULTS"  # lists the variables that the pool chose for the job, with values
 
 _OF_A_JOB = re.compile(
-    r"""MAXRM_(JOB_ID|TASK_ID|LINE|VALUE_\w+|CPUS|HOST|DEFAULTS)
+    r"""MAXRM_(JOB_ID|TASK_ID|LINE|VALUE_\w+|CPUS|HOSTS?|DEFAULTS|ATTEMPT|RANK|SIZE|STEPS)
+    | PET_(NNODES|NODE_RANK|MASTER_ADDR|MASTER_PORT)
     | NCPUS | SLURMD_\w+ | _CONDOR_SCRATCH_DIR
     | SLURM_(JOB|ARRAY|STEP|SUBMIT|MEM|CPUS?|GPUS|NTASKS|TASKS?|THREADS)(_\w+)?
     | SLURM_(JOBID|STEPID|NODELIST|NNODES|NODEID|NPROCS|PROCID|LOCALID|GTIDS|CLUSTER_NAME)
@@ -23,7 +24,7 @@ def without_enclosing_job(environment: Mapping[str, str]) -> Mapping[str, str]:
     if not any(name in environment for name in ("MAXRM_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID")):
         return environment
     defaults = environment.get(DEFAULTS, "").split()
-    # The job's scratch folder and its stand-ins for srun and module are removed at its end.
+    # The job's scratch folder and its own commands, such as srun, are removed at its end.
     job = re.escape(environment.get("MAXRM_JOB_ID", ""))
     private = re.compile(rf"/[^:]*/runner/(tmp|scripts)/{job}(/[^:]*)?")
     kept = {

@@ -12,6 +12,7 @@ from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.runner.job_setup import script_copy, servers, tmpdir
 from maxrm.runner.job_setup.dialects import add_dialect_files
+from maxrm.runner.job_setup.host_lists import add_host_lists
 from maxrm.wire.messages.orders import Launch
 from maxrm.wire.stored import write_atomically
 
@@ -42,7 +43,7 @@ class Program:
         self._environment = _environment_of(launch)
         _check_folder(launch.folder)
         self._words = list(launch.command)
-        if launch.script is not None or launch.dialect:
+        if launch.script is not None or launch.dialect or launch.hosts:
             self._write_job_files(script_folder)
         if launch.script is not None:
             self._words[:1] = _interpreter_of(launch.script)
@@ -107,8 +108,9 @@ class Program:
             if launch.script is not None:
                 write_atomically(f"{folder}/script", launch.script, sync=False)
                 os.chmod(f"{folder}/script", 0o700)
-            if launch.dialect:
-                add_dialect_files(launch.dialect, folder, self._environment, launch.cpus)
+            add_dialect_files(launch, folder, self._environment)
+            if launch.hosts:
+                add_host_lists(launch, folder, self._environment)
         except OSError as error:
             raise CannotStart(f"cannot write the script in {folder}: {error.strerror}") from None
 

@@ -1,6 +1,7 @@
 """The supervisor's end of the streams of an interactive attempt, or of a command of `exec`."""
 
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -42,8 +43,13 @@ class InteractiveStreams(ClientLink):
         signal_job: Callable[[int], object],
         on_abandoned: Callback,
         on_change: Callback = bool,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """It listens in `folder`, if given one. `on_change` hears of clients that come and go."""
+        """It listens in `folder`, if given one. `on_change` hears of clients that come and go.
+
+        The time for which it waits for a client is counted on `clock`.
+        """
+        self._clock, self._give_up_at = clock, 0.0
         super().__init__(loop, None if interactive.detached else "")
         self.detachable = interactive.detached
         self.output_bytes = 0
@@ -239,7 +245,14 @@ class InteractiveStreams(ClientLink):
             return
         if self._timer:
             self._timer.cancel()
-        self._timer = None if delay_s is None else self._loop.call_later(delay_s, self._give_up)
+        self._timer = None if delay_s is None else self._loop.call_later(delay_s, self._on_timer)
+        self._give_up_at = self._clock() + (delay_s or 0)
+
+    def _on_timer(self) -> None:
+        if (left_s := self._give_up_at - self._clock()) > 1 and not self._is_wait_short:
+            self._give_up_in(left_s)
+        else:
+            self._give_up()
 
     def _give_up(self) -> None:
         if self._on_done:

@@ -22,6 +22,7 @@ class JobAccess:
         self._loop, self._job, self._tmpdir, self._review = loop, job, tmpdir, review
         self.commands = Commands(loop, job)
         self._relays: dict[str, PortRelay] = {}
+        self._until_thawed: list[tuple[Exec, socket.socket]] = []
         self._is_arriving = False
 
     @property
@@ -31,7 +32,11 @@ class JobAccess:
 
     def serve(self, service: AccessService, end: socket.socket) -> None:
         if isinstance(service, Exec):
-            if service.id not in self.commands.streams:
+            is_new = service.id not in self.commands.streams
+            if is_new and service.is_step and not self._job.running:
+                self._until_thawed.append((service, end))
+                return
+            if is_new:
                 self._start(service)
             self.commands.streams[service.id].adopt(end)
         elif isinstance(service, Ports):
@@ -48,6 +53,8 @@ class JobAccess:
     def catch_up(self) -> None:
         """Call this whenever the job may have been thawed, or a process may have ended."""
         self.commands.collect()
+        while self._until_thawed and self._job.running:
+            self.serve(*self._until_thawed.pop(0))
         for relay in self._relays.values():
             relay.connect_waiting()
 
@@ -58,7 +65,10 @@ class JobAccess:
                 relay.hang_up()
 
     def close(self) -> None:
+        self.commands.collect()
         self.commands.end_all("the job has ended, or has left its host")
+        while self._until_thawed:
+            self._until_thawed.pop()[1].close()
         while self._relays:
             self._relays.popitem()[1].finish()
 

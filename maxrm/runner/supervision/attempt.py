@@ -73,6 +73,8 @@ class SupervisedAttempt:
         self._sampled_at = boot_clock()
         self._active_at_ran_s, self._output_bytes = 0.0, 0
         self._has_idled = False
+        has_had_notice = order.image and attempt_policy.notice_in_s(self._conditions) <= 0
+        self._notice = None if has_had_notice else order.launch.time_notice
         self._saved_at_ran_s = attempt_policy.first_signal_delay_s(order.launch, order.attempt)
         self._was_signalled = self._runs_on_after_signal = False  # see _save_if_due
         self._signalled_until = 0.0  # an exit before this time answers the checkpoint signal
@@ -218,6 +220,9 @@ class SupervisedAttempt:
                 if not job.limits.has_joined and job.ran_s >= job.limits.join_after_s:
                     job.join_cgroup()
                 job.limits.throttle(attempt_policy.throttle(conditions))
+                if self._notice and attempt_policy.notice_in_s(conditions) <= 0:
+                    job.give_notice(self._notice)
+                    self._notice = None
 
     def _may_start(self) -> bool:
         """A restored job stays frozen while it is paused, but a fresh one would run at once."""
@@ -369,6 +374,7 @@ class SupervisedAttempt:
             if self._result:
                 return
         self._end_request, self._kill_at = request, conditions.now
+        conditions.leaving = request.save
         if request.warning_s and job.started and attempt_policy.may_execute(conditions):
             if request.save and self._ask_to_save(request.saving_s):
                 self._kill_at += request.saving_s
@@ -464,6 +470,8 @@ class SupervisedAttempt:
             return max(min(kill_s, lease_s), _KILL_AGAIN_S)
         sample_s = self._sampled_at + self._sample_s() - conditions.now
         deadline_s = attempt_policy.next_deadline_s(conditions, self._job.running)
+        if self._job.running and self._notice:
+            deadline_s = min(deadline_s, attempt_policy.notice_in_s(conditions))
         if self._job.running and not self._job.limits.has_joined:
             deadline_s = min(deadline_s, self._job.limits.join_after_s - self._job.ran_s)
         return min(sample_s if self._job.started else _SAMPLE_S, deadline_s)

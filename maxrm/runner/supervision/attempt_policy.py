@@ -23,6 +23,7 @@ HUNG_START_S = 15.0  # the same for a start, which may have to wait for a mount
 _SILENT_SLAVE_RESTORE_S = 2.0
 _DUMP_S, _DUMP_MIB_PER_S = 10.0, 25.0  # what a checkpoint may take on a slow disk
 _MARGIN_S = 2.0
+_NOTICE_AFTER_S = 2.0
 _IDLE_S = 60.0  # after this, the pool gives the CPUs of a detached job to others
 LEASE_EXPIRED = "its lease lapsed while it waited for its files"
 
@@ -49,12 +50,13 @@ class AttemptConditions(Struct, kw_only=True):
     memory_mib: float = 0.0
     detachable: bool = False  # it is interactive, but can do without a client
     unattended: bool = False  # it is detachable, and no client uses it now
+    leaving: bool = False  # its eviction has begun
     idle_s: float = 0.0  # how long it has run unattended, with no output and next to no CPU use
 
     @property
     def is_watched(self) -> bool:
         """Whether somebody waits for its answers, so that it must not be frozen for an owner."""
-        return bool(self.launch.interactive) and not self.unattended
+        return bool(self.launch.interactive) and not (self.unattended or self.launch.hosts[1:])
 
     @property
     def may_be_saved(self) -> bool:
@@ -129,6 +131,18 @@ def presence(conditions: AttemptConditions) -> Presence:
     if not conditions.unattended:
         return "attached" if conditions.detachable else ""
     return "idle" if conditions.idle_s >= _IDLE_S else "detached"
+
+
+def notice_in_s(conditions: AttemptConditions) -> float:
+    """The time until the job is to be told of its time limit."""
+    notice = conditions.launch.time_notice
+    if notice is None:
+        return math.inf
+    # If the limit is shorter than the notice, the job still gets a moment to set up its handler.
+    return max(
+        _time_left_s(conditions) - notice.before_s,
+        _NOTICE_AFTER_S - conditions.launch.ran_s - conditions.ran_s,
+    )
 
 
 def throttle(conditions: AttemptConditions) -> float | None:

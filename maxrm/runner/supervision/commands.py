@@ -1,7 +1,8 @@
 """The commands of `maxrm exec`, which run beside a job with its surroundings and its limits.
 
-They are no part of the job: no image holds them, and they are ended before it moves. Each has a
-first process that only waits for it, adopts its orphans, and kills them at its end.
+They are no part of the job: no image holds them, and they are ended before it moves. The ranks of
+a step are the exception, in a job that cannot move. Each command has a first process that only
+waits for it, adopts its orphans, and kills them at its end.
 """
 
 import gc
@@ -45,6 +46,8 @@ class Commands:
             None,
             lambda number: self._signal(pid, number),
             lambda: self._end([pid], "its client is gone"),
+            # The client of a step is in the job, and is frozen with it.
+            clock=(lambda: self._job.ran_s) if request.is_step else time.monotonic,
         )
         if id in self._used_ids:
             refusal = "its end was lost while the pool was out of reach"
@@ -58,18 +61,22 @@ class Commands:
             self._finish(id, None, refusal)
         else:
             self._running[pid], self._job.tree.commands[pid] = id, None
+            if request.is_step and not self._job.is_movable:
+                self._job.tree.steps.add(pid)
 
     def collect(self) -> None:
         """Report the commands that have ended. Call it after the tree has reaped."""
         for pid, status in list(self._job.tree.commands.items()):
             if status is not None:
                 del self._job.tree.commands[pid]
+                self._job.tree.steps.discard(pid)
                 code = os.waitstatus_to_exitcode(status)
                 if id := self._running.pop(pid, None):
                     self._finish(id, code if code >= 0 else 128 - code, "")
 
     def end_all(self, problem: str) -> None:
-        self._end(list(self._running), problem)
+        """Steps are left, since they end with the job's other processes."""
+        self._end(list(self._running.keys() - self._job.tree.steps), problem)
 
     def _end(self, firsts: list[int], problem: str) -> None:
         """Hang up on them, and kill what is left after a short wait."""
@@ -105,7 +112,9 @@ class Commands:
             close_all_but({*streams.fds, streams.tty or 0})
             libc.adopt_orphans()
             variables = {"TERM": request.term} if request.term and request.interactive.pty else {}
-            tree.leader = self._job.spawn_beside(request.command, streams, variables)
+            tree.leader = self._job.spawn_beside(
+                request.command, request.folder, streams, request.variables | variables
+            )
             while (ended := os.wait())[0] != tree.leader:
                 pass
             code = os.waitstatus_to_exitcode(ended[1])

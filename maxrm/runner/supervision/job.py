@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from maxrm.model.jobs import Outcome
+from maxrm.model.spec import TimeNotice
 from maxrm.model.tasks.expansion import default_log
 from maxrm.runner.job_setup import priority
 from maxrm.runner.job_setup.affinity import Affinity
@@ -26,6 +27,7 @@ from maxrm.runner.supervision.logs import Logs
 from maxrm.runner.supervision.spawner import Spawner
 from maxrm.runner.supervision.watchdog import Watchdog
 from maxrm.sandbox.freezer import Freezer
+from maxrm.system import step_records
 from maxrm.system.linux import proc, process_control
 from maxrm.system.linux.cgroups import Cgroup
 from maxrm.system.linux.memory_use import (
@@ -106,6 +108,10 @@ class SupervisedJob:
     @property
     def started(self) -> bool:
         return bool(self.tree.leader)
+
+    @property
+    def is_movable(self) -> bool:
+        return self._checkpoints is not None
 
     @property
     def ran_s(self) -> float:
@@ -211,7 +217,11 @@ class SupervisedJob:
             self._logs.follow()
 
     def spawn_beside(
-        self, command: Sequence[str], streams: "InteractiveStreams", variables: dict[str, str]
+        self,
+        command: Sequence[str],
+        folder: str,
+        streams: "InteractiveStreams",
+        variables: dict[str, str],
     ) -> int:
         """Start a command of `exec`, from a child of the supervisor. Raises CannotStart."""
         self._context.cgroup.add_process(os.getpid())
@@ -219,7 +229,20 @@ class SupervisedJob:
             self._checkpoints.share_clocks(self.tree.leader)
         variables = (self._streams.variables if self._streams else {}) | variables
         scripts = self._context.layout.script_folder(self._order.job)
-        return self._spawner().start_command(command, scripts, streams, variables, idle=self._idle)
+        return self._spawner().start_command(
+            command, folder, scripts, streams, variables, idle=self._idle
+        )
+
+    def give_notice(self, notice: TimeNotice) -> None:
+        """Signal its first process, or else the steps that are running, which pass that on."""
+        pids = {self.tree.leader}
+        if notice.to_steps:
+            steps = step_records.running(
+                f"{self._context.layout.tmpdir(self._order.job)}/{step_records.FOLDER}"
+            )
+            pids = {process.pid for process in self.tree.members()} & steps.keys()
+        for pid in pids:
+            send_signal(pid, notice.signal)
 
     def join_cgroup(self) -> None:
         self.limits.join(idle=self._idle)

@@ -36,7 +36,7 @@ class _LogFile:
         self.path = path
         self.shared = path in launch.shared_logs
         self._unfinished = b""  # the start of a shared log's next line
-        self.file = _create(path, launch.umask)
+        self.file = _create(path, launch.umask, launch.log_mode)
         try:
             # The file is not emptied as it is opened, since that call may return much too late.
             status = os.fstat(self.file)
@@ -290,7 +290,8 @@ def _locked(file: int) -> Iterator[None]:
             fcntl.lockf(file, fcntl.LOCK_UN)
 
 
-def _create(path: str, umask: int) -> int:
+def _create(path: str, umask: int, mode: int | None) -> int:
+    is_new = mode is not None and not os.path.exists(path)
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
     try:
         fd = os.open(path, flags, 0o600)
@@ -302,6 +303,8 @@ def _create(path: str, umask: int) -> int:
         finally:
             os.umask(own_umask)
         fd = os.open(path, flags, 0o600)
+    if mode is not None and is_new:
+        os.fchmod(fd, mode)
     os.set_blocking(fd, True)
     return fd
 

@@ -50,6 +50,7 @@ class AttemptReports:
             remarks=job.remarks,
             load=job.meter.load,
             presence=attempt_policy.presence(conditions),
+            leaving=conditions.leaving and len(conditions.launch.hosts) > 1,
         )
 
     def send_start(self) -> None:

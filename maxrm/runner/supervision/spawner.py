@@ -15,6 +15,7 @@ from maxrm.runner.job_setup.affinity import Affinity
 from maxrm.runner.job_setup.program import Program
 from maxrm.runner.job_setup.ulimits import Ulimits
 from maxrm.sandbox.environment import MOVABLE_DEFAULTS
+from maxrm.system import step_records
 from maxrm.system.linux import libc
 from maxrm.wire.messages.orders import Launch
 
@@ -46,6 +47,7 @@ class Spawner:
     def start_command(
         self,
         command: Sequence[str],
+        folder: str,
         script_folder: str,
         streams: "InteractiveStreams",
         variables: dict[str, str],
@@ -53,7 +55,10 @@ class Spawner:
         idle: bool,
     ) -> int:
         """The same for a command of `exec`. Call it in a child of the supervisor."""
-        program = Program(replace(self._launch, command=tuple(command), script=None), script_folder)
+        own = self._launch
+        path = {"PATH": variables["PATH"]} if "PATH" in variables else {}  # it is looked up there
+        launch = replace(own, command=tuple(command), script=None, folder=folder or own.folder)
+        program = Program(replace(launch, variables=own.variables | path), script_folder)
         self._set_variables(program, has_started=True)
         if self._movable and os.geteuid():
             # Yama lets a debugger trace only its own descendants, unless it has this capability.
@@ -63,6 +68,10 @@ class Spawner:
 
     def _set_variables(self, program: Program, *, has_started: bool) -> None:
         program.use_tmpdir(self._tmpdir, self._movable)
+        if self._launch.hosts or self._launch.dialect == "slurm":
+            program.add_defaults(
+                {b"MAXRM_STEPS": os.fsencode(f"{self._tmpdir}/{step_records.FOLDER}")}
+            )
         if self._movable:
             program.add_defaults(MOVABLE_DEFAULTS)
         if self._serves:

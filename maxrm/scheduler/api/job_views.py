@@ -30,6 +30,13 @@ def _last_saved_at(job: Job) -> float | None:
     return next((k.image.made_at for k in job.images[::-1] if k.state != "expected"), None)
 
 
+def _load_of(run: Run) -> Load | None:
+    if not (run.members and run.load):
+        return run.load
+    loads = [member.load for member in run.members if member.load]
+    return Load(sum(each.cpu_percent for each in loads), sum(each.memory_mib for each in loads))
+
+
 class ArrayTasks:
     """Summarises the placed tasks of arrays, without going through those that wait.
 
@@ -48,7 +55,7 @@ class ArrayTasks:
         return by_number
 
     def loads(self, array: Submission) -> list[Load]:
-        return [run.load for run in self._runs[array.number] if run.load] if array.placed() else []
+        return list(filter(None, map(_load_of, self._runs[array.number]))) if array.placed() else []
 
     def summary(self, array: Submission, private: bool) -> tuple[Movability, float | None]:
         """Whether they can move, and when the oldest of their last images was made."""
@@ -82,7 +89,7 @@ class JobViews:
         run = self._core.runs[job.id] if job.phase in PLACED else None
         moving = movability(self._core, run, private=own) if run else _UNKNOWN
         checkpoint_at = _last_saved_at(job)
-        load = run.load if run and not run.link.problem else None
+        load = _load_of(run) if run and not run.link.problem else None
         output = expansion.default_log(folder, job.id) if job.detachable else paths.output
         problem = job.checkpoint_problem
         if problem and not (own or self._core.is_admin(self._reader)):
@@ -127,6 +134,10 @@ class JobViews:
             and job.phase not in OVER
             and not (run and run.presence == "attached"),
             hook_problem=self._hook_problem(submission),
+            nodes=spec.host_count,
+            uses=spec.uses,
+            labels=spec.labels if own else {},
+            renames=expansion.renames_of(spec, who) if own and spec.spool else {},
         )
 
     def of_array(self, submission: Submission) -> JobInfo:
@@ -170,6 +181,9 @@ class JobViews:
             move_caveats=moving.caveats,
             cpu_percent=round(sum(load.cpu_percent for load in loads), 1) if loads else None,
             memory_used_mib=sum(load.memory_mib for load in loads) if loads else None,
+            nodes=spec.host_count,
+            uses=spec.uses,
+            labels=spec.labels if own else {},
             hook_problem=self._hook_problem(submission),
         )
 
@@ -185,7 +199,9 @@ class JobViews:
             return state, job.reason or self._queue_reason(submission, job)
         if job.phase not in PLACED:
             return state, job.reason
-        link, move = self._core.runs[job.id].link, self._core.migration.moves.get(job.id)
+        links = [each.link for each in self._core.runs[job.id].on_each_host]
+        link = next((each for each in links if each.problem), links[0])
+        move = self._core.migration.moves.get(job.id)
         if link.problem:
             return state, f"{link.host} is out of reach, and it may still be running there"
         if move and move.goal != "keep":

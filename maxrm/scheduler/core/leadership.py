@@ -25,9 +25,10 @@ def become_leader(core: LeaderState, event: Elected) -> None:
     _build_host_table(core)
     for job in list(state.placed.values()):
         run = runs.track(core, job, demand_of(core, state.submissions[job.number], job))
-        run.sent = True
-        extend_lease(core, run.link, state.ledger.longest_lease_s)
-        connect(core, run.link)
+        for each in run.on_each_host:
+            each.sent, each.paused = True, bool(run.members) and job.phase == "suspended"
+            extend_lease(core, each.link, state.ledger.longest_lease_s)
+            connect(core, each.link)
         if job.preempted:
             core.memory(Suspended).jobs.add(job.id)
     state.to_recheck.update(number for number, each in state.submissions.items() if each.gated)

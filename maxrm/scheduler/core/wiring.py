@@ -15,7 +15,7 @@ from maxrm.scheduler.core.admin.audit import RequestHandler, audited
 from maxrm.scheduler.core.cron import entries as cron
 from maxrm.scheduler.core.cron import table as cron_table
 from maxrm.scheduler.core.execution import hooks, host_health
-from maxrm.scheduler.core.migration import migration_policy
+from maxrm.scheduler.core.migration import migration_policy, wide_jobs
 from maxrm.scheduler.core.queue import changes, dispatch, spools, submissions, wake_on_lan
 from maxrm.scheduler.core.reconciliation import image_copies, lost_journal, outages, reports
 from maxrm.scheduler.core.reservations import book as reservation_book
@@ -41,6 +41,7 @@ EVENT_HANDLERS: dict[type, tuple[Handler, ...]] = {
         host_health.reinstate_due_hosts,
         outages.check_links_and_timeouts,
         migration_policy.review_running_jobs,
+        wide_jobs.review_wide_jobs,
         dispatch.request_periodic_pass,
         spools.sweep_spools,
         hooks.run_due_hooks,
@@ -122,6 +123,7 @@ RECORDS: tuple[type[records.Record], ...] = (
     records.SubmissionChanged,
     records.WaitingJobsChanged,
     records.CancelAsked,
+    records.RequeueAsked,
     records.AttemptPlaced,
     records.AttemptBegan,
     records.SuspensionChanged,

@@ -79,7 +79,8 @@ class _Summary:
         self._ended_at = max(self._ended_at, job.ended_at or 0.0)
         spans = [
             (each, each.started_at, max(each.started_at, each.ended_at or 0.0))
-            for each in job.attempts
+            for attempt in job.attempts
+            for each in attempt.by_host()
             if each.started_at is not None
         ]
         if not spans:

@@ -156,6 +156,12 @@ class History:
         found.update(number for number in self._unwritten(user) if first <= number <= last)
         return sorted(found)[:most]
 
+    def first_ended_since(self, moment: float) -> int | None:
+        """The lowest number that may have a job which ended then or later."""
+        query = "SELECT min(number) FROM jobs INDEXED BY jobs_by_end WHERE ended_at >= ?"
+        (stored,) = self.database.execute(query, (moment,)).fetchone()
+        return min(filter(None, (stored, *self._jobs)), default=None)
+
     def was_dropped(self, number: int) -> bool:
         """Whether the job has ended, and is no longer kept."""
         is_stored = drops.drop_id_of(self.database, number, number) is not None

@@ -28,8 +28,11 @@ class LeaseRenewal:
         self._attempts: dict[_LinkKey, dict[_Lease, float | None]] = defaultdict(dict)
         for job in committed.placed.values():
             submission, attempt = committed.submissions[job.number], job.attempts[-1]
-            time_limits_s = self._attempts[submission.user, attempt.host]
-            time_limits_s[job.id, attempt.number, job.preempted] = submission.spec.time_limit_s
+            # Nobody can thaw the members of a job meanwhile, so those of a frozen one stay paused.
+            paused = job.preempted or (bool(attempt.other_hosts) and job.phase == "suspended")
+            for host in attempt.hosts:
+                limit_s = submission.spec.time_limit_s if host == attempt.host else None
+                self._attempts[submission.user, host][job.id, attempt.number, paused] = limit_s
         self._failures: dict[_LinkKey, int] = {}
         self._connect_at = dict.fromkeys(self._attempts, 0.0)
 

@@ -64,6 +64,9 @@ class Exec(_LinkMessage, frozen=True):
     command: tuple[str, ...]
     interactive: Interactive
     term: str = ""  # the caller's kind of terminal
+    variables: dict[str, str] = {}  # over those of the job
+    folder: str = ""  # in place of the job's
+    is_step: bool = False  # it is part of the job: counted and ended with it, and waits for a thaw
 
 
 class Ports(_LinkMessage, frozen=True):

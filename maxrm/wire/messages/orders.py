@@ -13,7 +13,7 @@ from msgspec import Struct
 from maxrm.model.cpus import CpuNeeds
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
-from maxrm.model.spec import Interactive
+from maxrm.model.spec import Interactive, TimeNotice
 
 AttemptKey = tuple[str, int]  # job id, attempt number
 Presence = Literal["", "attached", "detached", "idle"]
@@ -98,6 +98,10 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     old_logs: dict[str, tuple[int, int]] = {}  # as in JobSpec
     cpu_baseline: str = ""  # the job is trusted to keep to this; its variables are in `defaults`
     idle_limit_s: float | None = None  # how long it may stay while it is detached and idle
+    hosts: tuple[str, ...] = ()  # all of the job's, if it asked for a number of them
+    slots: tuple[int, ...] = ()  # how many ranks MPI is to start on each of those
+    time_notice: TimeNotice | None = None
+    log_mode: int | None = None
 
 
 class _AttemptMessage(Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
@@ -213,11 +217,12 @@ class AttemptChanged(_AttemptMessage, frozen=True):
     # Of an interactive job that can do without a client: "attached", "detached", or "idle" if it
     # is detached and has done nothing for a while.
     presence: Presence = ""
+    leaving: bool = False  # its host has begun to evict it
 
     def news(self) -> tuple[object, ...]:
         """The fields whose change is passed on at once. The others can wait for a Roster."""
         reasons = self.started, self.frozen, self.wanted_away, self.note
-        return *reasons, self.mobility, self.load, self.presence
+        return *reasons, self.mobility, self.load, self.presence, self.leaving
 
 
 class Checkpointed(_AttemptMessage, frozen=True):

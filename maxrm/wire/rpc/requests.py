@@ -44,7 +44,7 @@ class PreviewJob(Request, frozen=True):
 
 
 class ChangeJobs(Request, frozen=True):
-    action: Literal["cancel", "hold", "release"]
+    action: Literal["cancel", "hold", "release", "requeue"]
     jobs: tuple[str, ...]
 
 
@@ -82,6 +82,7 @@ class ListJobs(Request, frozen=True):
     after: tuple[int, int] = (0, -1)  # from the page before
     host: str | None = None  # only the jobs and tasks that are there now
     placed: bool = False  # only those that are on some host now
+    ended_since: float | None = None  # with `ended`, older jobs may be left out
 
 
 class JobPage(Struct, frozen=True):

@@ -54,11 +54,10 @@ def test_a_command_means_what_the_manual_says(read, line, fields):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("universe = parallel", "parallel"),
         ("docker_image = debian", "containers"),
-        ('transfer_output_remaps = "a = b"', "renaming"),
+        ('transfer_output_remaps = "a"', "OLD = NEW"),
         ("transfer_input_files = https://example.org/a", "URL"),
-        ('requirements = OpSys == "LINUX" || OpSys == "OSX"', "cannot honour"),
+        ('requirements = OpSys > "LINUX" || OpSys == "OSX"', "cannot honour"),
         ("request_memory = ifThenElse(MemoryUsage > 2, 4, 2)", "not a number"),
         ("request_cpus = 0", "must be from 1"),
         ('arguments = "a', "closing"),
@@ -69,9 +68,9 @@ def test_a_command_means_what_the_manual_says(read, line, fields):
         ("just words", "neither"),
         ("queue 300000", "limit"),
         ("queue x from missing.txt", "cannot read missing.txt"),
-        ("queue x from ls |", "runs no command"),
         ("queue x in (a", "never closed"),
-        ("include : other", "no other submit file"),
+        ("include : other", "cannot read other"),
+        ("queue x from false |", "exited with 1"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_line(read, line, cause):
@@ -138,9 +137,9 @@ def test_macros_are_filled_in(arguments, lines, words):
         ("queue a,b from (\n x, y z\n # no\n w\n)", ["0 x y z", "1 w"]),
         ("queue a, b from list.txt", ["0 x 1", "1 y 2"]),
         ("queue from list.txt", ["0 x 1", "1 y,2"]),
-        ("queue a matching *.dat", ["0 1.dat", "1 2.dat"]),
+        ("queue a matching *.dat", ["0 1.dat", "1 2.dat/"]),
         ("queue a matching files *.dat", ["0 1.dat"]),
-        ("queue a matching dirs *.dat", ["0 2.dat"]),
+        ("queue a matching dirs *.dat", ["0 2.dat/"]),
         ("queue 2\na = again\nqueue", ["0", "1", "2 again"]),
         ("queue arguments in (p q)", ["p", "q"]),
     ],
@@ -209,3 +208,20 @@ def test_any_statement_is_read_or_refused_with_its_place(read, start, pieces):
         assert read(description(start + "".join(pieces))).specs[0].dialect == "condor"
     except InvalidInput as error:
         assert str(error).startswith(("job, line ", "job has "))
+
+
+def test_includes_commands_and_the_macros_of_names_are_read(read):
+    with open("common", "w") as file:
+        file.write("executable = /bin/echo\n")
+    text = """include : common
+arguments = $BASENAME(f,.tar.gz) $(JobId)
+requirements = Memory >= 100 && (Machine == "a" || Machine == "b")
+transfer_output_files = ""
+transfer_output_remaps = "out = results/$(f); a\\;b = c"
+queue f from echo in/x.tar.gz |
+"""
+    (spec,) = read(text).specs
+    assert spec.command == ("/bin/echo", "x", "$(Cluster).0")
+    assert [(each.host, each.memory_mib) for each in spec.alternatives] == [("a", 100), ("b", 100)]
+    assert spec.stage_out == ("/dev/null",)
+    assert spec.renames == {"out": "results/in/x.tar.gz", "a;b": "c"}

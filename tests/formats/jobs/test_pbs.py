@@ -52,9 +52,7 @@ def test_a_directive_means_what_the_manual_says(read, directives, fields):
 @pytest.mark.parametrize(
     ("directive", "cause"),
     [
-        ("-l nodes=2:ppn=4", "2 hosts at once"),
-        ("-l nodes=a+b", "2 hosts at once"),
-        ("-l select=3:ncpus=4", "3 hosts at once"),
+        ("-l nodes=a+b", "the same on each host"),
         ("-l walltime=1h", "not a PBS time"),
         ("-l mem=4000", "4000 bytes"),
         ("-I", "maxrm shell"),
@@ -143,3 +141,9 @@ def test_any_directive_is_read_or_refused_by_line(read, option, value):
         assert read(script(option + value)).specs[0].dialect == "pbs"
     except InvalidInput as error:
         assert str(error).startswith("job, line 1: ")
+
+
+@pytest.mark.parametrize("request_", ["nodes=2:ppn=4,mem=8gb", "select=2:ncpus=4:mem=4gb"])
+def test_several_nodes_become_hosts_with_their_share_each(read, request_):
+    (spec,) = read(f"#!/bin/sh\n#PBS -l {request_}\n#PBS -W umask=027\ntrue\n").specs
+    assert (spec.nodes, spec.cpus, spec.memory_mib, spec.log_mode) == (2, 4, 4096, 0o640)

@@ -72,11 +72,8 @@ def test_a_directive_means_what_the_manual_says(read, directives, field, value):
 @pytest.mark.parametrize(
     ("directives", "line", "cause"),
     [
-        (["-J a", "--nodes=2"], 3, "2 hosts at once"),
-        (["-N 2-4"], 2, "--cluster"),
-        (["-n 8", "--ntasks-per-node=4"], 3, "2 hosts at once"),
-        (["-w a,b"], 2, "several hosts"),
-        (["-c 1", "hetjob"], 3, "several hosts"),
+        (["-w a,b", "-N 3"], 3, "name all 3"),
+        (["-c 1", "hetjob"], 3, "no hetjob"),
         (["--tiem=3"], 2, "did you mean --time"),
         (["--cpus=3"], 2, "could be --cpus-per-gpu or --cpus-per-task"),
         (["--time = 30"], 2, "not a Slurm time|not an option"),
@@ -88,8 +85,8 @@ def test_a_directive_means_what_the_manual_says(read, directives, field, value):
         (["-J"], 2, "needs a value"),
         (["-J 'a"], 2, "never closed"),
         (["\N{EN DASH}-time=3"], 2, "typographic dash"),
-        (["-d singleton"], 2, "singleton"),
-        (["-d afterok:1?afterok:2"], 2, "cannot honour"),
+        (["-d after:1+5"], 2, "delay"),
+        (["-d afterok:1?afterok:2,afterany:3"], 2, "not by both"),
         (["-d afterok:$ID"], 2, "--after"),
         (["-a 1-999999999999"], 2, "limit"),
         (["--container=/x"], 2, "containers"),
@@ -160,10 +157,24 @@ def test_flags_and_own_directives_override_slurms(read, tasks):
     assert tasks(file)[0]["env"]["SLURM_CPUS_PER_TASK"] == "8"
 
 
-def test_a_step_of_several_tasks_is_refused_by_line(read):
-    assert read(script("-n 4", body="srun -n1 a &\nsrun --ntasks 1 b\nmpirun c")).specs[0].cpus == 4
-    with pytest.raises(InvalidInput, match="line 4: this srun starts 4 tasks"):
-        read(script("-n 4", body="cd x\nsrun --mpi=pmix ./a -n 1"))
+@pytest.mark.parametrize(
+    ("directives", "nodes", "cpus", "tasks"),
+    [
+        (["-N 2-4"], 2, 1, "2"),
+        (["-n 8", "--ntasks-per-node=4", "-c 2"], 2, 8, "8"),
+        (["-N 2", "-n 5"], 2, 3, "5"),
+        (["-w a,b"], 2, 1, "2"),
+    ],
+)
+def test_nodes_and_tasks_become_hosts_and_the_cpus_of_each(read, directives, nodes, cpus, tasks):
+    (spec,) = read(script(*directives)).specs
+    assert (spec.nodes, spec.cpus, spec.env["SLURM_NTASKS"]) == (nodes, cpus, tasks)
+
+
+def test_a_variable_of_sbatch_overrides_the_script(read, monkeypatch):
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "2:00:00")
+    (spec,) = read(script("-t 10", "-L matlab@db:2,comsol")).specs
+    assert (spec.time_limit_s, spec.uses) == (7200, {"matlab": 2, "comsol": 1})
 
 
 def test_a_script_for_a_cluster_is_left_for_its_slurm_to_read(read):

@@ -4,14 +4,16 @@ import subprocess
 import pytest
 
 from maxrm.runner.job_setup.dialects import add_dialect_files
+from maxrm.wire.messages.orders import Launch
 
 
 @pytest.fixture
 def shell(tmp_path):
     def run(line, dialect="slurm", **variables):
         environment = {b"PATH": b"/usr/bin:/bin", b"SLURM_JOB_ID": b"17"}
+        environment |= {b"MAXRM_JOB_ID": b"17", b"MAXRM_HOST": b"here", b"MAXRM_CPUS": b"2"}
         environment |= {key.encode(): value.encode() for key, value in variables.items()}
-        add_dialect_files(dialect, str(tmp_path), environment, cpus=2)
+        add_dialect_files(Launch(command=(), dialect=dialect, cpus=2), str(tmp_path), environment)
         return subprocess.run(
             ["/bin/sh", "-c", line], env=environment, cwd=tmp_path, capture_output=True, text=True
         )
@@ -21,18 +23,18 @@ def shell(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    ["", "-n1", "-n 1 -N 1", "--ntasks=1 --mpi pmix -c 2", "-lu -K1 --exclusive --cpu-bind=no --"],
+    ["", "-n1", "-n 1 -N 1", "--ntasks=1 --mpi pmix -c 2", "-u -K1 --exclusive --cpu-bind=no --"],
 )
 def test_srun_runs_its_command_with_its_arguments_and_status(shell, options):
     done = shell(f"""srun {options} sh -c 'printf "<%s>" "$@"; exit 3' - -n 'a b' ''""")
     assert (done.stdout, done.stderr, done.returncode) == ("<-n><a b><>", "", 3)
 
 
-@pytest.mark.parametrize(("options", "tasks"), [("-n 2", "1"), ("-N2", "1"), ("", "4")])
-def test_srun_refuses_a_step_that_it_would_run_wrongly(shell, options, tasks):
+@pytest.mark.parametrize(("options", "tasks"), [("-n 3", "1"), ("-N2", "1"), ("", "4")])
+def test_srun_refuses_a_step_for_which_the_job_has_no_room(shell, options, tasks):
     done = shell(f"srun {options} echo ran", SLURM_NTASKS=tasks)
     assert (done.stdout, done.returncode) == ("", 1)
-    assert "--cluster" in done.stderr
+    assert "more hosts or CPUs than the job has" in done.stderr
 
 
 def test_srun_honours_its_own_files_and_variables(shell, tmp_path):

@@ -8,8 +8,9 @@ from maxrm.formats.jobs.condor import values
 from maxrm.formats.jobs.condor.macros import evaluate
 from maxrm.formats.jobs.reading import ParsedFile
 from maxrm.model.errors import InvalidInput
-from maxrm.model.options.flag_values import parse_signal
+from maxrm.model.options.flag_values import parse_signal, parse_uses
 from maxrm.model.options.flags import Fields
+from maxrm.model.platforms import DEV_NULL
 
 _FLAVOURS_S = {
     "espresso": 1200, "microcentury": 3600, "longlunch": 7200, "workday": 28_800,
@@ -28,7 +29,7 @@ SYNONYMS = {
 }  # fmt: skip
 _UNSUPPORTED = {
     "docker_image": "containers", "container_image": "containers",
-    "+singularityimage": "containers", "transfer_output_remaps": "renaming of results",
+    "+singularityimage": "containers",
     "output_destination": "other destinations for results", "grid_resource": "grids",
     "+precmd": "commands before the job", "+postcmd": "commands after the job",
     "retry_until": "conditions on retries", "cron_minute": "repeats; use 'maxrm cron'",
@@ -36,9 +37,9 @@ _UNSUPPORTED = {
 }  # fmt: skip
 # These commands are accepted only with a value that asks for nothing.
 _SUPPORTED_VALUES = {
-    "success_exit_code": ("0",), "machine_count": ("1",), "on_exit_remove": ("true",),
+    "success_exit_code": ("0",), "on_exit_remove": ("true",),
     "noop_job": ("false",), "preserve_relative_paths": ("false",),
-    "universe": ("vanilla", "standard", "local", "scheduler"),
+    "universe": ("vanilla", "standard", "local", "scheduler", "parallel"),
 }  # fmt: skip
 _ALREADY_THE_DEFAULT = (
     "getenv", "when_to_transfer_output", "transfer_executable", "stream_output", "stream_error",
@@ -51,7 +52,7 @@ _WHY_IGNORED = {
     "transfer_checkpoint_files": "the job's whole folder is kept",
 }
 _IGNORED = (
-    "accounting_group_user", "concurrency_limits", "coresize", "image_size", "job_lease_duration",
+    "accounting_group_user", "coresize", "image_size", "job_lease_duration",
     "job_max_vacate_time", "kill_sig_timeout", "leave_in_queue", "log_xml", "nice_user",
     "max_idle", "on_exit_hold", "on_exit_hold_reason", "on_exit_hold_subcode",
     "periodic_hold", "periodic_hold_reason", "periodic_hold_subcode", "periodic_release",
@@ -109,7 +110,9 @@ _FIELDS: dict[str, Callable[[str], Fields]] = {
     "+checkpointsig": lambda text: {"checkpoint_signal": parse_signal(text.strip('"'))},
     "should_transfer_files": _transfer,
     "transfer_input_files": lambda text: {"stage_in": values.parse_files(text)},
-    "transfer_output_files": lambda text: {"stage_out": values.parse_files(text)},
+    "transfer_output_files": lambda text: {"stage_out": values.parse_files(text) or (DEV_NULL,)},
+    "transfer_output_remaps": lambda text: {"renames": values.parse_remaps(text)},
+    "machine_count": _whole("nodes"),
 }
 READ = frozenset(
     {
@@ -117,6 +120,7 @@ READ = frozenset(
         *_UNSUPPORTED,
         *_SUPPORTED_VALUES,
         "priority",
+        "concurrency_limits",
         "requirements",
         "notification",
         "notify_user",
@@ -131,6 +135,8 @@ def read_command(parsed: ParsedFile, name: str, text: str) -> None:
         parsed.set(**_FIELDS[name](text))
     elif name == "priority":
         parsed.set_priority(int(evaluate(text)))
+    elif name == "concurrency_limits":
+        parsed.use(parse_uses(text, ":"))
     elif name == "notify_user":
         mail.read_addresses(parsed, text)
     elif name == "notification":
@@ -171,4 +177,5 @@ def job_fields(fields: Fields, folder: str) -> Fields:
     if not fields.pop("transfer", True):
         fields.pop("stage_in", None)
         fields.pop("stage_out", None)
+        fields.pop("renames", None)
     return fields

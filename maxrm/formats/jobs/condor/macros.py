@@ -91,10 +91,11 @@ class Macros:
             if not 0 <= index < len(items):
                 raise InvalidInput(f"$CHOICE has no item number {index}")
             return items[index].strip()
-        function = {"DIRNAME": "Fp", "BASENAME": "Fnx"}.get(function, function)
+        suffix = rest[0] if function.upper() == "BASENAME" and rest else ""
+        function = {"DIRNAME": "Fp", "BASENAME": "Fnx"}.get(function.upper(), function)
         if re.fullmatch("F[fpdnxbqa]+", function):
             path = self._value(name, depth)
-            return _file_part(function[1:], name if path is None else path)
+            return _file_part(function[1:], name if path is None else path).removesuffix(suffix)
         raise InvalidInput(f"maxrm does not have the macro function ${function}()")
 
     def _macro(self, inside: str, depth: int) -> str:

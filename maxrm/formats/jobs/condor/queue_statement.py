@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from maxrm.formats.jobs.condor.macros import evaluate
-from maxrm.formats.jobs.text import read_text
+from maxrm.formats.jobs.text import output_of, read_text
 from maxrm.model.errors import InvalidInput
 from maxrm.model.spec import MAX_TASKS
 
@@ -62,7 +62,7 @@ def _items(keyword: str, text: str, following: Iterator[tuple[int, str]]) -> lis
     elif keyword != "from":
         lines = [text]
     elif text.endswith("|"):
-        raise InvalidInput("maxrm runs no command to make the list; write its output to a file")
+        lines = output_of(text[:-1]).split("\n")
     else:
         lines = read_text(text).split("\n")
     items = [line.strip() for line in lines if line.strip()]
@@ -88,4 +88,4 @@ def _bracketed(first: str, following: Iterator[tuple[int, str]]) -> list[str]:
 def _matches(patterns: list[str], kind: str) -> list[str]:
     test = {"f": os.path.isfile, "d": os.path.isdir, "a": os.path.exists}[kind]
     paths = (path for pattern in patterns for path in sorted(glob.glob(pattern)) if test(path))
-    return list(dict.fromkeys(path.rstrip("/") or path for path in paths))
+    return list(dict.fromkeys(os.path.join(p, "") if os.path.isdir(p) else p for p in paths))

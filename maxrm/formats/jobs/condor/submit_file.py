@@ -13,7 +13,7 @@ from maxrm.formats.jobs.condor.values import parse_bool
 from maxrm.formats.jobs.directives import find_directives
 from maxrm.formats.jobs.reading import ParsedFile, suggestion
 from maxrm.formats.jobs.scripts import path_to_run_from, read_own_directives
-from maxrm.formats.jobs.text import decode, encode, read_start
+from maxrm.formats.jobs.text import decode, encode, output_of, read_start, read_text
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields, merge
 from maxrm.model.spec import MAX_SCRIPT_BYTES, JobSpec
@@ -22,6 +22,8 @@ from maxrm.model.tasks.dialects import CONDOR_TASK_FIELDS
 _ASSIGNMENT = re.compile(r"(\+?[\w.]+)\s*(@?)=\s*(.*)", re.DOTALL)
 _QUEUE = re.compile(r"queue\b(?!\s*=)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"(if|elif|else|endif)\b(?!\s*=)\s*(.*)", re.IGNORECASE)
+_INCLUDE = re.compile(r"include(?:\s+(ifexist|command))?\s*:(.*)", re.IGNORECASE)
+_MOST_INCLUDES = 50
 _SUBMIT_ENDINGS = (".sub", ".submit", ".condor", ".jdl")
 
 
@@ -39,7 +41,7 @@ def is_submit_file(name: str, text: str) -> bool:
         return queues and spaced
     if name.lower().endswith(_SUBMIT_ENDINGS):
         return queues or spaced or has("executable=")
-    return spaced or (queues and has(r"(executable|shell)[ \t]*="))
+    return spaced or (queues and has(r"(executable|shell)[ \t]*=|include[ \t]*:"))
 
 
 def read_submit_file(
@@ -78,10 +80,28 @@ class _SubmitFile:
         self._lines: dict[str, int] = {}  # where each name was last defined
         self._branches: list[tuple[bool, bool]] = []  # of each open if: taken now, ever taken
         self._parsed_commands: dict[str, tuple[str, Fields]] = {}  # of each command's last value
-        self._queue_line = 0
+        self._queue_line = self._includes = 0
         self.macros.values["submit_file"] = parsed.name
 
     def read(self, lines: Iterator[tuple[int, str]]) -> None:
+        self._read_lines(lines)
+        self._finish()
+
+    def _include(self, kind: str, source: str) -> None:
+        """What is included counts as part of the line that includes it."""
+        if kind == "ifexist" and not os.path.exists(source):
+            return
+        self._includes += 1
+        if self._includes > _MOST_INCLUDES:
+            raise InvalidInput(
+                f"there are over {_MOST_INCLUDES} includes; does one include itself?"
+            )
+        is_command = kind == "command" or source.endswith("|")
+        text = output_of(source.removesuffix("|")) if is_command else read_text(source)
+        line = self.parsed.line
+        self._read_lines((line, each) for each in text.split("\n"))
+
+    def _read_lines(self, lines: Iterator[tuple[int, str]]) -> None:
         for number, line in lines:
             line = line.strip()
             if not line or line.startswith("#"):
@@ -91,7 +111,6 @@ class _SubmitFile:
                 line = line[:-1] + following.strip()
             with self.parsed.at(number):
                 self._statement(line.strip(), lines)
-        self._finish()
 
     def define(self, name: str, value: str) -> None:
         name = re.sub(r"^my\.", "+", name.lower())
@@ -112,8 +131,10 @@ class _SubmitFile:
             if assignment[2]:
                 raise InvalidInput("maxrm does not read @= values; join the lines with \\")
             self.define(assignment[1], assignment[3])
+        elif include := _INCLUDE.fullmatch(line):
+            self._include((include[1] or "").lower(), self.macros.expand(include[2]).strip())
         elif re.match(r"(include|use)\b.*:", line, re.IGNORECASE):
-            raise InvalidInput("maxrm reads no other submit file; put its lines here")
+            raise InvalidInput("maxrm has no templates or caches; write 'include : FILE'")
         else:
             raise InvalidInput(f"{line[:60]!r} is neither NAME = value nor a queue statement")
 
@@ -150,6 +171,7 @@ class _SubmitFile:
         for variables in jobs:
             process = str(len(self.jobs))
             self.macros.automatic = {"process": process, "procid": process, **variables}
+            self.macros.automatic["jobid"] = f"$(Cluster).{process}"
             fields: Fields = {}
             for command, name, line in to_read:
                 self.parsed.line = line
@@ -204,6 +226,10 @@ def _spec(group: dict[int, Fields], as_array: bool, folder: str) -> JobSpec:
         for fields in group.values():
             if fields.get("stage_in"):
                 merge(fields, {"stage_in": (program,)})
+    if first.get("nodes", 1) > 1:  # the parallel universe runs the executable on each host
+        script = None
+        for fields in group.values():
+            fields["command"] = ("maxrm", "step", "--", *fields["command"])
     common = dict(first)
     if script and (path := path_to_run_from(os.fsdecode(script), program, folder)):
         common.setdefault("script_path", path)

@@ -2,10 +2,13 @@
 
 import math
 import re
+from itertools import islice, product
 
 from maxrm.formats.jobs.condor.macros import evaluate
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields, merge
+from maxrm.model.spec import Alternative
+from maxrm.model.spec_checks import MOST_ALTERNATIVES
 
 _ARCHITECTURES = {"intel": "i686"}
 _SYSTEMS = {"osx": "darwin", "macos": "darwin"}
@@ -73,23 +76,58 @@ def parse_files(text: str) -> tuple[str, ...]:
     return files
 
 
+def parse_remaps(text: str) -> dict[str, str]:
+    """The new places in `"a = b; c = d/e"`. A backslash keeps a ; or = within a name."""
+    remaps = {}
+    for item in filter(str.strip, re.split(r"(?<!\\);", text.strip('"'))):
+        name, *place = (re.sub(r"\\([;=])", r"\1", x.strip()) for x in re.split(r"(?<!\\)=", item))
+        if not (name and len(place) == 1 and place[0]):
+            raise InvalidInput(f"{item.strip()!r} does not rename a file; write it as OLD = NEW")
+        if re.match(r"[\w+]+://", place[0]):
+            raise InvalidInput(f"maxrm cannot send a result to the URL {place[0]}")
+        remaps[name] = place[0]
+    return remaps
+
+
 def parse_requirements(text: str) -> tuple[Fields, list[str]]:
-    """The fields of simple tests joined by &&, and the tests on things that a pool lacks."""
-    fields: Fields = {}
-    ignored = []
-    for clause in _split(text, "&&"):
-        test = _CLAUSE.fullmatch(clause)
-        if not test:
-            raise InvalidInput(
-                f"maxrm cannot honour the requirement {clause!r}; it reads tests of OpSys, Arch, "
-                "Machine, Memory, Cpus and GPUs, joined by &&"
-            )
-        found = _requirement(test[1].lower(), (test[2] or "").lower(), (test[3] or "").strip('"'))
-        if found is None:
-            ignored.append(clause)
-        else:
-            merge(fields, found)
-    return fields, ignored
+    """The fields of simple tests joined by && and ||, and the tests on things that a pool lacks."""
+    ignored: list[str] = []
+    choices = _choices(text, ignored)
+    if len(choices) == 1 or not all(choices):
+        return choices[0] if len(choices) == 1 else {}, ignored
+    # The submitter's own system would otherwise be required as well.
+    open_fields = {name: "any" for name in ("os", "arch") if any(name in each for each in choices)}
+    return open_fields | {"alternatives": tuple(Alternative(**each) for each in choices)}, ignored
+
+
+def _choices(text: str, ignored: list[str]) -> list[Fields]:
+    """The sets of fields of which a host must meet one."""
+    if len(either := _split(text, "||")) > 1:
+        return [choice for part in either for choice in _choices(part, ignored)]
+    if len(both := _split(text, "&&")) == 1:
+        return [_clause(both[0], ignored)]
+    choices: list[Fields] = [{}]
+    for part in both:
+        pairs = list(islice(product(choices, _choices(part, ignored)), MOST_ALTERNATIVES + 1))
+        if len(pairs) > MOST_ALTERNATIVES:
+            raise InvalidInput(f"the requirements have over {MOST_ALTERNATIVES} alternatives")
+        choices = [dict(before) for before, _ in pairs]
+        for choice, (_, more) in zip(choices, pairs, strict=True):
+            merge(choice, more)
+    return choices
+
+
+def _clause(clause: str, ignored: list[str]) -> Fields:
+    test = _CLAUSE.fullmatch(clause)
+    if not test:
+        raise InvalidInput(
+            f"maxrm cannot honour the requirement {clause!r}; it reads tests of OpSys, Arch, "
+            "Machine, Memory, Cpus and GPUs, joined by && and ||"
+        )
+    found = _requirement(test[1].lower(), (test[2] or "").lower(), (test[3] or "").strip('"'))
+    if found is None:
+        ignored.append(clause)
+    return found or {}
 
 
 def _requirement(name: str, relation: str, value: str) -> Fields | None:
@@ -114,7 +152,7 @@ def _requirement(name: str, relation: str, value: str) -> Fields | None:
 def _split(text: str, operator: str, depth: int = 0) -> list[str]:
     """The operands of the operator, at any depth of brackets, without their own brackets."""
     parts, level = [""], 0
-    for token in re.findall(r'"[^"]*"|&&|.', text.strip(), re.DOTALL):
+    for token in re.findall(r'"[^"]*"|&&|\|\||.', text.strip(), re.DOTALL):
         level += {"(": 1, ")": -1}.get(token, 0)
         if token == operator and not level:
             parts.append("")

@@ -24,6 +24,7 @@ from maxrm.scheduler.core.state.quota import text_bytes
 from maxrm.wire.rpc.requests import ChangeJobs, EditJob, MoveJob, RerunJob, SubmitJob
 
 _USUAL_NIGHT = ("22:00", "06:00")
+_DEPENDENCIES = ("after", "after_any", "after_failure", "after_start", "after_each")
 
 
 def night_begins_at(context: RequestContext) -> float:
@@ -47,13 +48,20 @@ def resolve_spec(
         raise Busy
     if spec.at_night:
         spec = replace(spec, start_at=max(spec.start_at or 0, night_begins_at(context)))
-    if not (spec.after or spec.after_any or spec.after_failure):
+    if not any(getattr(spec, field) for field in _DEPENDENCIES):
         return spec, {}
-    fields = ("after", "after_any", "after_failure")
-    ids = {field: job_lookup.resolve(context, user, getattr(spec, field)) for field in fields}
-    return replace(spec, **ids), job_lookup.endings(
-        context, [id for some in ids.values() for id in some]
-    )
+    ids = {
+        field: job_lookup.resolve(context, user, getattr(spec, field)) for field in _DEPENDENCIES
+    }
+    # A single job corresponds to the whole of an array, on either side.
+    arrays = [
+        id for id in ids["after_each"] if spec.tasks and not job_lookup.look_up(context, id)[1]
+    ]
+    ids["after"] += tuple(id for id in ids["after_each"] if id not in arrays)
+    ids["after_each"] = tuple(arrays)
+    tasks = job_lookup.resolve(context, user, (f"{id}.{n}" for id in arrays for n in spec.tasks))
+    named = [id for some in ids.values() for id in some]
+    return replace(spec, **ids), job_lookup.endings(context, [*named, *tasks])
 
 
 def prepare_submit(context: RequestContext, asked: Asked[SubmitJob]) -> Asked[Any]:
@@ -130,9 +138,7 @@ def prepare_rerun(context: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]
         script=history.blob(submission.script) if submission.script else None,
         tasks=tuple(job.task for job in jobs if job.task is not None),
         lines=tuple(job.line for job in jobs if job.line is not None),
-        after=(),
-        after_any=(),
-        after_failure=(),
+        **dict.fromkeys(_DEPENDENCIES, ()),
         start_at=None,
         at_night=False,
         deadline=None,

@@ -92,7 +92,11 @@ def _chosen(
     )
     numbers = set(islice(own, most))
     if request.ended:
-        numbers.update(context.replica.history.numbers(first, 2**62, request.user, most))
+        history = context.replica.history
+        if request.ended_since is not None:
+            history.collect(context.core.state)
+            first = max(first, history.first_ended_since(request.ended_since) or 2**62)
+        numbers.update(history.numbers(first, 2**62, request.user, most))
     return [(number, None) for number in sorted(numbers)[:most]]
 
 
@@ -126,7 +130,7 @@ def _summary(job: JobInfo) -> str:
     else:
         left = attempt.placement.hosts - sum(attempt.placement.removed.values())
         among = f"the best score of {left} hosts" if left > 1 else "been the only host"
-        choice = f"{attempt.host} had {among} that could take it"
+        choice = f"{', '.join(attempt.hosts)} had {among} that could take it"
     return f"{choice}; {job.reason}" if job.reason else choice
 
 

@@ -45,6 +45,10 @@ def get_status(context: RequestContext, asked: Asked[GetStatus]) -> PoolStatus:
         jobs=dict(jobs),
         queues=tuple(queue.name for queue in core.config.queues),
         clusters=tuple(cluster.name for cluster in core.config.clusters),
+        accounts=tuple(group.name for group in core.config.groups_of(asked.user)),
+        resources={
+            name: (core.use.resources[name], n) for name, n in core.config.resources.items()
+        },
         embedded=context.deployment.address.embedded,
         version=__version__,
         user=asked.user,

@@ -95,7 +95,7 @@ def _unfinished(core: LeaderState) -> Iterator[tuple[Submission, tuple[Attempt, 
                 present = replace(
                     attempts[-1],
                     ran_s=run.ran_s,
-                    cpu_s=run.cpu_s,
+                    cpu_s=sum(each.cpu_s for each in run.on_each_host),
                     peak_memory_mib=run.peak_memory_mib,
                 )
                 attempts = (*attempts[:-1], present)

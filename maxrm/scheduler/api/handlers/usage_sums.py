@@ -33,7 +33,7 @@ class UsageSums:
     ) -> None:
         """The attempts may be the sums of those of `count` jobs."""
         touched: set[_Labels] = set()
-        for attempt in attempts:
+        for attempt in (part for whole in attempts for part in whole.by_host()):
             parties = (user, account, attempt.host, self._prices.department(attempt.host))
             if attempt.started_at is None or any(parties[i] != name for i, name in self._only):
                 continue

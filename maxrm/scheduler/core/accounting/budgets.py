@@ -45,7 +45,8 @@ class MonthlyUse(StatePart):
             return
         month, cpu_s = _in_last_month(attempt, attempt.ended_at, more_cpu_s)
         hosts = self.used.setdefault(month, {}).setdefault(account, {})
-        hosts[attempt.host] = hosts.get(attempt.host, 0.0) + cpu_s
+        for host in attempt.hosts:
+            hosts[host] = hosts.get(host, 0.0) + cpu_s / len(attempt.hosts)
         if len(self.used) > _MONTHS_KEPT:
             del self.used[next(iter(self.used))]
 
@@ -59,10 +60,10 @@ def budgets(core: LeaderState) -> dict[str, Budget]:
         name: sum((prices.cost(name, *each) for each in used.get(name, {}).items()), 0.0)
         for name in allowed
     }
-    for run in core.runs.values() if allowed else ():
+    for run in (each for first in core.runs.values() if allowed for each in first.on_each_host):
         if run.cpu_s and (account := run.submission.spec.account) in spent:
             cpu_s = _in_last_month(run.attempt, core.now.wall, run.cpu_s)[1]
-            spent[account] += prices.cost(account, run.attempt.host, cpu_s)
+            spent[account] += prices.cost(account, run.link.host, cpu_s)
     return {
         name: Budget(account=name, month=month, budget=budget, spent=spent[name])
         for name, budget in allowed.items()

@@ -22,7 +22,10 @@ class PastUse(StatePart):
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         at = attempt.ended_at or 0.0
         for payer in payers(submission):
-            self.used[payer] = (self.of(payer, at) + attempt.ran_s * attempt.cpus, at)
+            self.used[payer] = (
+                self.of(payer, at) + attempt.ran_s * attempt.cpus * len(attempt.hosts),
+                at,
+            )
 
     def of(self, payer: str, now: float) -> float:
         cpu_s, at = self.used.get(payer, (0.0, now))

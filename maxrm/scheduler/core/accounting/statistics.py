@@ -133,8 +133,8 @@ def sample_pool(core: LeaderState, _: Ticked) -> None:
 
 def _sample(core: LeaderState, span_s: float) -> Tally:
     hosts, busy, harvested = core.hosts, 0, 0
-    for run in core.runs.values():
-        host = hosts.by_name.get(run.attempt.host)
+    for run in (each for first in core.runs.values() for each in first.on_each_host):
+        host = hosts.by_name.get(run.link.host)
         if host and host.up and run.job.phase == "running":
             busy += run.cpus
             harvested += 0 if host.config.dedicated else run.cpus

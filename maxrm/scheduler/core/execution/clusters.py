@@ -43,6 +43,8 @@ def _takes(cluster: ClusterConfig, job: Job, demand: Demand) -> bool:
         return spec.cluster == cluster.name
     staged = spec.spool or spec.stage_in or spec.stage_out
     needs_the_pool = spec.reservation or spec.host or spec.tags or spec.interactive or staged
+    if spec.alternatives or spec.host_count > 1:
+        return False
     if not spec.overflow or needs_the_pool or job.images or job.saved_s:
         return False
     return after_s is not None and demand.waited_s >= after_s

@@ -6,6 +6,7 @@ import numpy as np
 
 from maxrm.model.jobs import Placement
 from maxrm.model.spec import JobSpec
+from maxrm.scheduler.core.execution import members
 from maxrm.scheduler.core.execution.links import send
 from maxrm.scheduler.core.hosts import BoolArray, Host, HostTable
 from maxrm.scheduler.core.placement import constraints
@@ -48,7 +49,7 @@ def plan_preemption(
     """Find the host where the fewest jobs must be preempted."""
     hosts, own = core.hosts, rank(core, demand.spec)
     weaker = [cpus for name, cpus in hosts.batch_cpus.items() if _queue_rank(core, name) < own]
-    if not weaker:
+    if not weaker or demand.spec.host_count > 1 or demand.spec.exclusive:
         return None
     yielding = np.sum(weaker, axis=0)
     promising = (yielding > 0) & (yielding + hosts.free_cpus >= demand.spec.cpus)
@@ -89,6 +90,7 @@ def _plan_on(core: LeaderState, demand: Demand, own: int, host: Host) -> Preempt
         and run.link.clock is not None
         and run.job.id not in core.migration.moves
         and run.job.id != spared
+        and not run.members
     ]
     weaker.sort(key=lambda run: (not run.evicting, rank(core, run.submission.spec), -run.since))
     cpus = _idle_cpus(core, host)
@@ -130,10 +132,15 @@ def _idle_cpus(core: LeaderState, host: Host) -> float:
 
 
 def evict(core: LeaderState, run: Run, why: str) -> None:
-    if not run.evicting:
-        run.evicting = True
-        send(core, run.link, StopAttempt(*run.key, "evicted"))
-        core.log(f"job {run.job.id} must leave {run.link.host}: {why}")
+    if run.evicting:
+        return
+    for each in run.on_each_host:
+        each.evicting = True
+    members.pause_or_resume(core, run)  # a paused member could not save its state
+    for each in run.on_each_host:
+        if each.sent or not each.members:
+            send(core, each.link, StopAttempt(*each.key, "evicted"))
+    core.log(f"job {run.job.id} must leave {run.link.host}: {why}")
 
 
 def preempt(core: LeaderState, room: PreemptionPlan, for_job: str) -> None:

@@ -38,7 +38,7 @@ def review_running_jobs(core: LeaderState, _: Ticked) -> None:
     must_move: list[Run] = []
     others: list[Run] = []
     for run in core.runs.values():
-        if now < run.next_review_at or (host := hosts.get(run.link.host)) is None:
+        if run.members or now < run.next_review_at or (host := hosts.get(run.link.host)) is None:
             continue
         unwelcome = run.frozen in _YIELDING or run.wanted_away or host.drained is not None
         if (unwelcome or balancing) and _could_leave(core, run):

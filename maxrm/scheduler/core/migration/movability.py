@@ -57,6 +57,9 @@ def _distinct(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
 def why_not_started_movable(core: LeaderState, run: Run) -> tuple[str, ...]:
     """The reasons for which the scheduler started an attempt so that it cannot have an image."""
     spec, host = run.submission.spec, core.hosts.by_name.get(run.link.host)
+    if run.members:
+        remedy = "if it can save its own state, submit it with --checkpoint-signal"
+        return (f"it runs on several hosts, which cannot be saved together; {remedy}",)
     if run.gpus:
         remedy = "if it can save its own state, submit it with --checkpoint-signal"
         return (f"it uses a GPU, which cannot be saved; {remedy}",)

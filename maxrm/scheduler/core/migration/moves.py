@@ -116,7 +116,7 @@ def is_paused(core: LeaderState, run: Run) -> bool:
     move = core.migration.moves.get(run.job.id)
     if move and move.goal != "keep" and (run is move.target or move.stage not in _BEFORE_THE_PAUSE):
         return True
-    return run.job.preempted
+    return run.job.preempted or run.paused
 
 
 def find_target(

@@ -55,7 +55,7 @@ def has_other_hosts(core: LeaderState, run: Run, rules: tuple[Constraint, ...]) 
         core.runners.unreachable.get(run.link.user, ()) if constraints.down in rules else ()
     )
     demand.avoid = (*run.job.avoid, run.link.host, *unreachable)
-    return bool(filter_hosts(demand, core.hosts, rules).any())
+    return bool(filter_hosts(demand, core.hosts, rules).sum() >= demand.spec.host_count)
 
 
 def restore_failed(core: LeaderState, run: Run, ended: AttemptEnded) -> Disposition:

@@ -27,14 +27,12 @@ class BackfillHold:
     trusts_estimates: bool
 
     def ends_in_time(self, job: Demand) -> bool:
-        limit_s = job.spec.time_limit_s or np.inf
-        if self.trusts_estimates and job.run_time_known:
-            return min(job.expected_run_s / self.host.facts.speed, limit_s) <= self.in_s
-        return limit_s <= self.in_s
+        return _run_s(job, self.trusts_estimates, self.host.facts.speed) <= self.in_s
 
     def allows(self, job: Demand) -> bool:
         return self.ends_in_time(job) or (
             job.spec.cpus <= self.spare_cpus
+            and not job.spec.exclusive
             and job.expected_memory_mib <= self.spare_memory_mib
             and job.spec.gpus <= self.spare_gpus
         )
@@ -46,6 +44,26 @@ class BackfillHold:
             self.spare_gpus -= job.spec.gpus
 
 
+@dataclass(slots=True)
+class ResourceHold:
+    """The same for a counted resource."""
+
+    in_s: float
+    spare: int
+    trusts_estimates: bool
+
+    def taken_by(self, job: Demand, count: int) -> int:
+        """How many the job would still hold when they are needed."""
+        return 0 if _run_s(job, self.trusts_estimates, 1.0) <= self.in_s else count
+
+
+def _run_s(job: Demand, trusts_estimates: bool, speed: float) -> float:
+    limit_s = job.spec.time_limit_s or np.inf
+    if trusts_estimates and job.run_time_known:
+        return min(job.expected_run_s / speed, limit_s)
+    return limit_s
+
+
 def time_left_s(core: LeaderState, run: Run) -> float:
     """How much longer an attempt is expected to hold its room."""
     limit_s = run.submission.spec.time_limit_s
@@ -53,20 +71,40 @@ def time_left_s(core: LeaderState, run: Run) -> float:
     return remaining_s(run.expected_run_s, ran_s, limit_s and limit_s - run.job.saved_s)
 
 
-def earliest_room(core: LeaderState, job: Demand, eligible: BoolArray) -> BackfillHold | None:
-    """Hold the host that will have room first, among the eligible ones with most free CPUs."""
-    rows = eligible.nonzero()[0]
-    if len(rows) > _HOSTS_LOOKED_AT:
-        rows = rows[np.argsort(-core.hosts.free_cpus[rows], kind="stable")[:_HOSTS_LOOKED_AT]]
-    holds = (_room_on(core, job, core.hosts.rows[row]) for row in rows)
-    return min(filter(None, holds), key=lambda hold: hold.in_s, default=None)
+def earliest_resource(
+    core: LeaderState, job: Demand, name: str, not_before_s: float = 0.0
+) -> ResourceHold:
+    spare = core.config.resources.get(name, 0) - core.use.resources[name] - job.spec.uses[name]
+    hold = ResourceHold(not_before_s, spare, job.waited_s < _TRUST_ESTIMATES_S)
+    holders = (run for run in core.runs.values() if name in run.submission.spec.uses)
+    for in_s, count in sorted(
+        (time_left_s(core, r), r.submission.spec.uses[name]) for r in holders
+    ):
+        if in_s > hold.in_s and hold.spare >= 0:
+            break
+        hold.in_s, hold.spare = max(in_s, hold.in_s), hold.spare + count
+    return hold
+
+
+def earliest_room(core: LeaderState, job: Demand, eligible: BoolArray) -> list[BackfillHold]:
+    """Hold the hosts that will have room first, among the eligible ones with most free CPUs."""
+    rows, wanted = eligible.nonzero()[0], job.spec.host_count
+    if len(rows) > (most := _HOSTS_LOOKED_AT - 1 + wanted):
+        rows = rows[np.argsort(-core.hosts.free_cpus[rows], kind="stable")[:most]]
+    found = filter(None, (_room_on(core, job, core.hosts.rows[row]) for row in rows))
+    holds = sorted(found, key=lambda hold: hold.in_s)[:wanted]
+    for hold in holds:  # the job starts only when the last of them has room
+        hold.in_s = holds[-1].in_s
+    return holds if len(holds) == wanted else []
 
 
 def _room_on(core: LeaderState, job: Demand, host: Host) -> BackfillHold | None:
+    cpus = float(core.hosts.free_cpus[host.row])
+    wanted_cpus = max(cpus + host.cpus_in_use if job.spec.exclusive else 0, job.spec.cpus)
     hold = BackfillHold(
         host,
         in_s=0.0,
-        spare_cpus=float(core.hosts.free_cpus[host.row]) - job.spec.cpus,
+        spare_cpus=cpus - wanted_cpus,
         spare_memory_mib=float(core.hosts.free_memory_mib[host.row]) - (job.spec.memory_mib or 0),
         spare_gpus=len(host.facts.gpus) - len(host.gpus_in_use) - job.spec.gpus,
         trusts_estimates=job.waited_s < _TRUST_ESTIMATES_S,

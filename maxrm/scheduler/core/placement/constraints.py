@@ -16,9 +16,13 @@ To add one:
    other places for a new field.
 """
 
+from copy import copy
+
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from maxrm.model.hosts import HostFacts
+from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.hosts import BoolArray, Host, HostTable
 from maxrm.scheduler.core.placement.reservation_filter import reserved
 from maxrm.scheduler.core.policy import Constraint, Demand
@@ -101,6 +105,20 @@ def gpu_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
     )
 
 
+def alternatives(job: Demand, hosts: HostTable) -> BoolArray | None:
+    if not job.spec.alternatives:
+        return None
+    masks = []
+    for each in job.spec.alternatives:
+        named = hosts.by_lower_name.get((each.host or "").lower())
+        needs = asdict(replace(each, host=named.name) if named else each)
+        part = copy(job)
+        part.spec, part.queue_hosts = JobSpec(command=(), **needs), ()
+        masks.append(_lasting(part, hosts))
+    either: BoolArray = np.logical_or.reduce(masks)
+    return either
+
+
 def passed_over(job: Demand, hosts: HostTable) -> BoolArray | None:
     """Leave out the hosts that the job avoids, such as those that failed to start it."""
     return ~hosts.named(job.avoid) if job.avoid else None
@@ -156,11 +174,13 @@ def owner_expected(job: Demand, hosts: HostTable) -> BoolArray | None:
     The risk that it accepts grows as it waits, so it does not wait for ever.
     """
     spec = job.spec
-    at_stake = spec.gpus and not spec.checkpoint_signal and job.run_time_known
+    is_ended = spec.gpus or (spec.host_count > 1 and spec.restart)
+    at_stake = is_ended and not spec.checkpoint_signal and job.run_time_known
     in_a_hurry = spec.interactive or spec.host or spec.deadline
     if not at_stake or in_a_hurry or not hosts.knows_rhythm:
         return None
-    bearable = _BEARABLE_RISK + job.queued_s / _ANY_RISK_AFTER_S
+    in_all = min(_BEARABLE_RISK + job.queued_s / _ANY_RISK_AFTER_S, 1.0)
+    bearable: float = 1 - (1 - in_all) ** (1 / spec.host_count)  # any one owner ends the whole job
     return hosts.return_probability(within_s=job.expected_run_s / hosts.speed) <= bearable
 
 
@@ -173,7 +193,10 @@ def claimed(job: Demand, hosts: HostTable) -> BoolArray:
 
 
 def free_cpus(job: Demand, hosts: HostTable) -> BoolArray:
-    return hosts.free_cpus >= job.spec.cpus
+    enough: BoolArray = hosts.free_cpus >= job.spec.cpus
+    if job.spec.exclusive:
+        enough[hosts.jobs > 0] = False
+    return enough
 
 
 def free_memory(job: Demand, hosts: HostTable) -> BoolArray | None:
@@ -199,7 +222,7 @@ DECLARED: tuple[Constraint, ...] = (host, exclude, tag, queue)
 # What can be checked before a host has been measured.
 NAMED = (*DECLARED, os, arch)
 # What does not change with time. A job that no host passes these for is refused when submitted.
-LASTING = (*NAMED, cpus, memory, min_speed, gpus, gpu_memory)
+LASTING = (*NAMED, cpus, memory, min_speed, gpus, gpu_memory, alternatives)
 # The hosts that are up, and that could start or restore the job.
 USABLE = (*LASTING, passed_over, down, can_restore, can_checkpoint)
 # Those of them that no admin, reservation or owner keeps from it now.

@@ -19,7 +19,7 @@ _START_FAILURES_TO_AVOID = 3
 
 def should_be_movable(core: LeaderState, spec: JobSpec) -> bool:
     """Whether the job is to be movable on a host that can checkpoint."""
-    if spec.gpus or (spec.interactive and spec.interactive.x11):
+    if spec.gpus or spec.host_count > 1 or (spec.interactive and spec.interactive.x11):
         return False
     if spec.movable is not None:
         return spec.movable

@@ -36,6 +36,9 @@ def obstacles(core: LeaderState, demand: Demand, placement: Placement) -> str:
             words += _unfit_cpu(core, demand)
         parts.append(f"{count} host{'s' * (count != 1)} {words}")
     text = ", ".join(reversed(parts))
+    if (wanted := demand.spec.host_count) > 1:
+        ready = placement.hosts - sum(placement.removed.values())
+        text = f"it needs {wanted} at once, with {ready} ready; {text}"
     if "passed_over" in placement.removed:
         for host in sorted(core.runners.unreachable.get(demand.user, ()))[:1]:
             text += f" ({host}: {core.runners.links[demand.user, host].problem})"

@@ -24,11 +24,18 @@ def find_host(hosts: HostTable, name: str) -> Host:
 def refuse_impossible(job: Demand, hosts: HostTable) -> None:
     removed: dict[str, int] = {}
     filter_hosts(job, hosts, LASTING, removed)
-    if sum(removed.values()) < len(hosts):
+    fitting, wanted = len(hosts) - sum(removed.values()), job.spec.host_count
+    if fitting >= wanted:
         return
     named = filter_hosts(job, hosts, NAMED)
-    if named.any() and not hosts.cpus[named].any():
-        return  # none of those that it may use has been measured yet
+    unmeasured = int((hosts.cpus[named] == 0).sum())
+    if fitting + unmeasured >= wanted and (wanted > 1 or unmeasured == named.sum()):
+        return  # they may prove to fit
+    if fitting:
+        have = (
+            f"{fitting} of the pool's meet its other needs" if removed else f"there are {fitting}"
+        )
+        raise Refused(f"the job could never run: it needs {wanted} hosts (--nodes), and {have}")
     culprit = next(reversed(removed))
     names = [constraint.__name__ for constraint in LASTING]
     before = filter_hosts(job, hosts, LASTING[: names.index(culprit)])
@@ -74,6 +81,8 @@ def _shortfall(constraint: str, job: Demand, hosts: list[Host]) -> str:
         case "tag":
             tags = {tag for host in hosts for tag in host.config.tags}
             return f"has the tag {' and '.join(spec.tags)} (--tag); on offer: {_some(tags)}"
+        case "alternatives":
+            return "meets one of the alternatives in its requirements"
         case "queue":
             return f"belongs to queue {spec.queue} (--queue)"
         case "host":

@@ -40,10 +40,17 @@ def predicted_load(job: Demand, hosts: HostTable) -> FloatArray | None:
 
 
 def eviction_risk(job: Demand, hosts: HostTable) -> FloatArray | None:
-    """The chance that the owner returns before the job ends. It counts less for a movable job."""
+    """The chance that the owner returns before the job ends. It counts less for a movable job.
+
+    For a job with several hosts, these add up to the least where it is likeliest that no owner
+    returns. Any one return stops the work on all of them, so each counts that many times.
+    """
     if hosts.all_dedicated:
         return None
     chance = hosts.return_probability(within_s=job.expected_run_s / hosts.speed)
+    if (count := job.spec.host_count) > 1:
+        risk: FloatArray = -count * np.log1p(-np.minimum(chance, 0.999))
+        return risk
     if not job.movable or job.likely_unmovable:
         return chance
     return chance * np.where(hosts.can_checkpoint, 0.25, 1.0)

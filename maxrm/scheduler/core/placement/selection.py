@@ -35,10 +35,10 @@ def filter_hosts(
 def place(
     job: Demand, hosts: HostTable, constraints: Iterable[Constraint], terms: Mapping[Term, float]
 ) -> Placement:
-    """Choose a host. The first of the result's `best` wins, and `best` is empty if no host fits."""
+    """Choose the job's hosts: the first of the result's `best`, which is empty if too few fit."""
     removed: dict[str, int] = {}
     rows = filter_hosts(job, hosts, constraints, removed).nonzero()[0]
-    if not len(rows):
+    if len(rows) < job.spec.host_count:
         return Placement(len(hosts), removed, (), job.likely_unmovable)
     names, weights, columns = [], [], []
     for term, weight in terms.items():
@@ -51,7 +51,7 @@ def place(
         totals = np.zeros(len(hosts))
         for column, weight in zip(columns, weights, strict=True):
             totals += weight * column
-        chosen = rows[_smallest(totals[rows])]
+        chosen = rows[_smallest(totals[rows], max(_SCORES_KEPT, job.spec.host_count))]
     best = []
     for row in chosen.tolist():
         costs = [weight * column.item(row) for column, weight in zip(columns, weights, strict=True)]
@@ -60,10 +60,10 @@ def place(
     return Placement(len(hosts), removed, tuple(best), job.likely_unmovable)
 
 
-def _smallest(totals: FloatArray) -> list[int]:
+def _smallest(totals: FloatArray, count: int) -> list[int]:
     """The indexes of the few smallest values, in order. This overwrites them in `totals`."""
     places = []
-    for _ in range(min(_SCORES_KEPT, len(totals))):
+    for _ in range(min(count, len(totals))):
         places.append(int(totals.argmin()))
         totals[places[-1]] = np.inf
     return places

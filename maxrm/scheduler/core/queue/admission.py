@@ -27,16 +27,18 @@ def admit(core: LeaderState, user: str, spec: JobSpec) -> tuple[Submission, Dema
         gpus=spec.gpus or int(bool(spec.gpu_memory_mib)),
         account=_account(core, user, spec.account),
     )
-    spec = _in_queue(core, user, spec)
+    spec = _in_queue(core, user, _with_known_resources(core, spec))
     hard = core.config.limits_of(user).hard_cpus
-    if hard is not None and spec.cpus > hard:
+    if hard is not None and spec.total_cpus > hard:
         raise Refused(f"the job could never run: {user} may use {hard} CPUs at once")
     number = core.state.ledger.next_number
     draft = Submission(number, user, spec, "", None, core.now.wall, bool(spec.tasks), {}, {})
     demand = demand_of(core, draft, Job(number, None, None, "queued"))
+    if spec.cluster and spec.host_count > 1:
+        raise InvalidInput("ask a cluster for its nodes in the script, with #SBATCH -N", "nodes")
     if spec.cluster:
         _check_known("cluster", spec.cluster, [cluster.name for cluster in core.config.clusters])
-    elif not (spec.overflow and core.config.clusters):
+    elif not (spec.overflow and core.config.clusters and spec.host_count == 1):
         refuse_impossible(demand, core.hosts)
     check_may_use(core, demand)
     return draft, demand
@@ -56,6 +58,17 @@ def without_removed_names(core: LeaderState, spec: JobSpec) -> JobSpec:
 def _check_known(what: str, name: str, names: list[str]) -> None:
     if name not in names:
         raise NotFound(f"the pool has no {what} {name!r}; it has {', '.join(names) or 'none'}")
+
+
+def _with_known_resources(core: LeaderState, spec: JobSpec) -> JobSpec:
+    if not spec.uses:
+        return spec
+    uses, counts = {name.lower(): n for name, n in spec.uses.items()}, core.config.resources
+    for name, wanted in uses.items():
+        _check_known("counted resource", name, list(counts))
+        if wanted > counts[name]:
+            raise Refused(f"the job could never run: the pool has {counts[name]} of {name} (--use)")
+    return replace(spec, uses=uses)
 
 
 def _account(core: LeaderState, user: str, wanted: str | None) -> str | None:
@@ -85,6 +98,6 @@ def _in_queue(core: LeaderState, user: str, spec: JobSpec) -> JobSpec:
     if queue.max_time_s and (spec.time_limit_s or 0) > queue.max_time_s:
         raise Refused(f"queue {queue.name} allows {format_duration(queue.max_time_s)} (--time)")
     for most in (queue.max_cpus, queue.max_user_cpus):
-        if most is not None and spec.cpus > most:
+        if most is not None and spec.total_cpus > most:
             raise Refused(f"the job could never run: queue {queue.name} allows {most} CPUs")
     return replace(spec, queue=queue.name, time_limit_s=spec.time_limit_s or queue.max_time_s)

@@ -8,7 +8,7 @@ from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.core.events import Asked, MembershipChanged
-from maxrm.scheduler.core.execution import images
+from maxrm.scheduler.core.execution import images, members
 from maxrm.scheduler.core.execution.links import connect, renew_soon, send
 from maxrm.scheduler.core.migration import moves
 from maxrm.scheduler.core.permissions import (
@@ -23,6 +23,7 @@ from maxrm.scheduler.core.state.jobs import PLACED, WAITING, Job, Phase, Submiss
 from maxrm.scheduler.core.state.leader import LeaderState, Run
 from maxrm.scheduler.core.state.records import (
     CancelAsked,
+    RequeueAsked,
     SubmissionChanged,
     UserJoined,
     UserLeft,
@@ -39,11 +40,11 @@ _EDITABLE = _EDITABLE_WHILE_RUNNING | {
     "cpus", "memory_mib", "gpus", "gpu_memory_mib", "os", "arch", "tags",
     "min_speed", "host", "exclude", "cluster", "overflow", "reservation", "start_at", "queue",
     "account", "movable", "restart", "checkpoint_every_s", "checkpoint_signal", "output", "error",
-    "env", "input", "folder", "cpu_baseline",
+    "env", "input", "folder", "cpu_baseline", "nodes", "uses",
 }  # fmt: skip
 _FIXED_ONCE_STARTED = {
     "queue", "account", "restart", "movable", "cluster", "output", "error", "input", "env",
-    "folder", "cpu_baseline",
+    "folder", "cpu_baseline", "nodes", "uses",
 }  # fmt: skip
 
 
@@ -56,6 +57,9 @@ def change_jobs(core: LeaderState, asked: Asked[ChangeJobs]) -> None:
         for id in live:
             cancel(core, id, f"cancelled by {asked.user}")
         return
+    if action == "requeue":
+        _requeue(core, [job for id in live for job in _jobs(core, id)], ids[0])
+        return
     chosen = [id for id in live if any(job.phase in WAITING for job in _jobs(core, id))]
     if not chosen and (action == "hold" or not live):
         state = "has started, and only a waiting job can be held" if live else "has ended"
@@ -66,6 +70,18 @@ def change_jobs(core: LeaderState, asked: Asked[ChangeJobs]) -> None:
         else:
             _change(core, id, ("held",), "queued", "")
     core.dirty = True
+
+
+def _requeue(core: LeaderState, jobs: list[Job], named: str) -> None:
+    """Stop running jobs, so that they start afresh under the same ids."""
+    placed = [core.runs[job.id] for job in jobs if job.phase in PLACED]
+    if not placed:
+        raise Refused(f"job {named} is not running" + "; 'maxrm rerun' runs it anew" * (not jobs))
+    if any(run.submission.spec.interactive or not run.submission.spec.restart for run in placed):
+        raise Refused(f"job {named} is interactive, or may not restart")
+    for run in placed:
+        core.record(RequeueAsked(run.job.id))
+        _stop(core, run)
 
 
 def _jobs(core: LeaderState, id: str) -> list[Job]:
@@ -89,6 +105,8 @@ def cancel(core: LeaderState, id: str, reason: str) -> None:
     if len(placed) < len(jobs):
         _change(core, id, WAITING, "cancelled", reason)
     for run in placed:
+        if not run.job.cancelling:
+            core.record(CancelAsked(run.job.id))
         _stop(core, run)
     if jobs and jobs[0].number not in core.state.submissions:
         core.backoff.start_failures.pop(jobs[0].number, None)
@@ -96,8 +114,7 @@ def cancel(core: LeaderState, id: str, reason: str) -> None:
 
 
 def _stop(core: LeaderState, run: Run) -> None:
-    if not run.job.cancelling:
-        core.record(CancelAsked(run.job.id))
+    members.pause_or_resume(core, run)
     if move := core.migration.moves.get(run.job.id):
         moves.abandon(core, move)
     if run.sent:

@@ -36,6 +36,6 @@ def _recheck(core: LeaderState, submission: Submission) -> None:
         cancel(core, str(number), submission.doomed)
     elif start_at is not None and start_at > now:
         heapq.heappush(core.memory(_StartTimes).heap, (start_at, number))
-    elif not submission.waits_for:
+    elif not submission.awaited():
         core.record(SubmissionChanged(number, gated=False))
         core.dirty = True

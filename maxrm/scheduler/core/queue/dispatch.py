@@ -1,5 +1,8 @@
 """The scheduling pass, which goes through the waiting jobs and starts those that can start."""
 
+import math
+from itertools import chain
+
 from numpy import count_nonzero
 
 from maxrm.model.jobs import Placement
@@ -11,7 +14,12 @@ from maxrm.scheduler.core.execution import preemption, runs
 from maxrm.scheduler.core.execution.clusters import send_to_cluster
 from maxrm.scheduler.core.hosts import BoolArray, HostTable, greatest
 from maxrm.scheduler.core.placement import constraints, image_choice
-from maxrm.scheduler.core.placement.backfill import BackfillHold, earliest_room
+from maxrm.scheduler.core.placement.backfill import (
+    BackfillHold,
+    ResourceHold,
+    earliest_resource,
+    earliest_room,
+)
 from maxrm.scheduler.core.placement.selection import filter_hosts, place
 from maxrm.scheduler.core.policy import Demand, Policy
 from maxrm.scheduler.core.queue.deferred_jobs import release_due_submissions
@@ -52,7 +60,8 @@ class SchedulingPass:
     def __init__(self, core: LeaderState) -> None:
         self._core = core
         self._most_cpus = greatest(core.hosts.usable_cpus)
-        self._holds: dict[str | None, BackfillHold] = {}  # by queue
+        self._holds: dict[str | None, list[BackfillHold]] = {}  # by queue
+        self._resource_holds: dict[str, ResourceHold] = {}  # by name
         self._closed: BoolArray | None = None  # hosts that no later job of this pass may take
         self._full_queues: set[str | None] = set()  # the rest of their limit is held for a job
         config = core.config
@@ -99,6 +108,8 @@ class SchedulingPass:
         if limit_reached(core, core.state.submissions[job.number]):
             self._keep_turn(job, demand)
             return False
+        if spec.uses and not self._may_take_resources(demand):
+            return False
         if job.images and not image_choice.holders(core, job, image_choice.best_image(core, job)):
             return False
         policy = core.policy(core.queue(spec.queue))
@@ -116,14 +127,30 @@ class SchedulingPass:
         return False
 
     def _keep_turn(self, job: Job, demand: Demand) -> None:
-        """Keep a wide job's turn at its queue's CPU limit, so that narrow jobs cannot starve it."""
+        """Keep a large job's turn at a shared limit, so that small ones cannot starve it."""
         core, spec = self._core, demand.spec
         most = core.queue(spec.queue).max_cpus
-        if most is None or not 1 < spec.cpus <= most:
+        room = math.inf if most is None else most - core.use.queue_cpus[spec.queue, None]
+        fills_queue = most is not None and max(room, 1) < spec.total_cpus <= most
+        if not fills_queue and sum(spec.uses.values()) <= 1:
             return
-        only_that = not limit_reached(core, core.state.submissions[job.number], shared=False)
-        if only_that and filter_hosts(demand, core.hosts, constraints.ELIGIBLE).any():
-            self._full_queues.add(spec.queue)
+        if limit_reached(core, core.state.submissions[job.number], shared=False):
+            return
+        if filter_hosts(demand, core.hosts, constraints.ELIGIBLE).sum() >= spec.host_count:
+            self._hold_resources(demand, 0.0)
+            if fills_queue:
+                self._full_queues.add(spec.queue)
+
+    def _hold_resources(self, demand: Demand, in_s: float) -> None:
+        for name, count in demand.spec.uses.items():
+            if name not in self._resource_holds and count <= self._core.config.resources.get(
+                name, 0
+            ):
+                self._resource_holds[name] = earliest_resource(self._core, demand, name, in_s)
+
+    def _may_take_resources(self, demand: Demand) -> bool:
+        wanted = ((self._resource_holds.get(name), n) for name, n in demand.spec.uses.items())
+        return all(hold.taken_by(demand, count) <= hold.spare for hold, count in wanted if hold)
 
     def _place(self, demand: Demand, policy: Policy) -> Placement | None:
         """Place a job, or return None if a quick check shows that there is no room."""
@@ -143,13 +170,18 @@ class SchedulingPass:
     def _start(self, job: Job, demand: Demand, placement: Placement) -> None:
         core = self._core
         host = core.hosts.by_name[placement.best[0].host]
-        for hold in self._holds.values():
-            if hold.host is host:
+        chosen = [score.host for score in placement.best[: demand.spec.host_count]]
+        for hold in chain.from_iterable(self._holds.values()):
+            if hold.host.name in chosen:
                 hold.admit(demand)
+        for name, count in demand.spec.uses.items():
+            if held := self._resource_holds.get(name):
+                held.spare -= held.taken_by(demand, count)
         runs.start(core, job, demand, host, placement)
 
     def held_for_others(self, job: Demand, hosts: HostTable) -> BoolArray | None:
-        held = [hold.host.name for hold in self._holds.values() if not hold.allows(job)]
+        holds = chain.from_iterable(self._holds.values())
+        held = [hold.host.name for hold in holds if not hold.allows(job)]
         if self._closed is None:
             return ~hosts.named(held) if held else None
         return ~(self._closed | hosts.named(held))
@@ -173,14 +205,15 @@ class SchedulingPass:
 
     def _hold_room(self, demand: Demand, policy: Policy) -> None:
         core, spec = self._core, demand.spec
-        fits_any_gap = spec.cpus == 1 and not spec.memory_mib and not spec.gpus
+        fits_any_gap = spec.total_cpus == 1 and not (spec.memory_mib or spec.gpus or spec.exclusive)
         if policy.backfill and (fits_any_gap or spec.queue in self._holds):
             return
         eligible = filter_hosts(demand, core.hosts, (*constraints.ELIGIBLE, *policy.constraints))
         if not policy.backfill:
             self._close(eligible)
-        elif hold := earliest_room(core, demand, eligible):
-            self._holds[spec.queue] = hold
+        elif holds := earliest_room(core, demand, eligible):
+            self._holds[spec.queue] = holds
+            self._hold_resources(demand, holds[0].in_s)
 
     def _close(self, hosts: BoolArray) -> None:
         self._closed = hosts if self._closed is None else self._closed | hosts

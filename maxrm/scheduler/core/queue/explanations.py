@@ -9,7 +9,7 @@ from maxrm.scheduler.core.execution.clusters import cluster_reason
 from maxrm.scheduler.core.migration.migration_cost import expected_stay_s
 from maxrm.scheduler.core.migration.restore_failures import how_to_start_afresh
 from maxrm.scheduler.core.placement import constraints
-from maxrm.scheduler.core.placement.backfill import earliest_room
+from maxrm.scheduler.core.placement.backfill import earliest_resource, earliest_room
 from maxrm.scheduler.core.placement.demands import demand_of
 from maxrm.scheduler.core.placement.reasons import obstacles
 from maxrm.scheduler.core.placement.refusals import refuse_impossible
@@ -21,7 +21,7 @@ from maxrm.scheduler.core.state.leader import LeaderState
 
 
 def deferral_reason(submission: Submission, now: float) -> str:
-    start_at, ids = submission.spec.start_at, list(submission.waits_for)
+    start_at, ids = submission.spec.start_at, submission.awaited()
     if start_at and start_at > now:
         return f"starts at {format_moment(start_at)}"
     more = f" and {len(ids) - 3} more" if len(ids) > 3 else ""
@@ -51,7 +51,8 @@ def queue_reason(
         except Refused as refusal:  # the pool has changed since it was submitted
             if not submission.spec.overflow:
                 return f"{refusal}; edit or cancel it"
-        reason = f"waits for a host: {obstacles(core, demand, placement)}"
+        wanted = "hosts" if demand.spec.host_count > 1 else "a host"
+        reason = f"waits for {wanted}: {obstacles(core, demand, placement)}"
         if job.images and not placement.removed.keys().isdisjoint({"passed_over", "can_restore"}):
             reason += f"; its image is kept, and {how_to_start_afresh(job)}"
         return reason
@@ -70,7 +71,7 @@ def explain_waiting(core: LeaderState, submission: Submission, job: Job, id: str
         summary = f"{job.reason or 'it was submitted on hold'}; 'maxrm release {id}' lets it go"
     elif submission.gated:
         summary = deferral_reason(submission, core.now.wall)
-        start_at = None if submission.waits_for else submission.spec.start_at
+        start_at = None if submission.awaited() else submission.spec.start_at
     else:
         summary = queue_reason(core, submission, job, placement)
         summary += f" (before: {job.reason})" if job.reason else ""
@@ -96,15 +97,17 @@ def _cpu_s_ahead(core: LeaderState, submission: Submission, job: Job) -> float:
         if lane.user == submission.user and first.number <= job.number:
             demand = demand_of(core, core.state.submissions[first.number], first, lane)
             older = sum((j.number, j.task or 0) < place for j in lane.jobs.values())
-            cpu_s += older * demand.spec.cpus * demand.expected_run_s
+            cpu_s += older * demand.spec.total_cpus * demand.expected_run_s
     return cpu_s
 
 
 def expected_start_at(core: LeaderState, demand: Demand, cpu_s_ahead: float = 0.0) -> float | None:
     """Estimate when a vacant host will have room, or else when an owner will leave."""
     eligible = filter_hosts(demand, core.hosts, constraints.ELIGIBLE)
-    if hold := earliest_room(core, demand, eligible):
-        return demand.now + hold.in_s + cpu_s_ahead / float(core.hosts.cpus[eligible].sum())
+    if holds := earliest_room(core, demand, eligible):
+        resources = (earliest_resource(core, demand, name) for name in demand.spec.uses)
+        in_s = max([holds[0].in_s, *(hold.in_s for hold in resources)])
+        return demand.now + in_s + cpu_s_ahead / float(core.hosts.cpus[eligible].sum())
     occupied = filter_hosts(demand, core.hosts, constraints.INTERACTIVE_FALLBACK).nonzero()[0][:200]
     hosts = [core.hosts.rows[row] for row in occupied]
     stays_s = [expected_stay_s(host) for host in hosts if host.sample.owner == "present"]

@@ -1,6 +1,6 @@
 """Handles the submission of new jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
@@ -18,7 +18,7 @@ from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.core.placement.selection import filter_hosts
 from maxrm.scheduler.core.policy import Demand
 from maxrm.scheduler.core.queue.admission import admit
-from maxrm.scheduler.core.state.jobs import WAITING, Need, Submission
+from maxrm.scheduler.core.state.jobs import WAITING, Need, Submission, not_completed
 from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.quota import text_bytes
 from maxrm.scheduler.core.state.records import (
@@ -47,7 +47,7 @@ def submit(core: LeaderState, user: str, spec: JobSpec, ended: Mapping[str, bool
     draft, demand = admit(core, user, spec)
     spec = draft.spec
     _check_room(core, user, len(spec.tasks) or 1)
-    _await_dependencies(draft, ended)
+    failed_tasks = _await_dependencies(core, draft, ended)
     if spec.interactive and (reason := limit_reached(core, draft)):
         raise Refused(f"it cannot start now: {reason}")
     start = plan_start(core, demand) if spec.interactive else None
@@ -69,7 +69,7 @@ def submit(core: LeaderState, user: str, spec: JobSpec, ended: Mapping[str, bool
             _store(core, environment),
             None if spec.script is None else _store(core, spec.script),
             core.now.wall,
-            gated=bool(draft.waits_for) or (spec.start_at or 0) > core.now.wall,
+            gated=bool(draft.awaited()) or (spec.start_at or 0) > core.now.wall,
             waits_for=draft.waits_for,
         )
     )
@@ -79,6 +79,12 @@ def submit(core: LeaderState, user: str, spec: JobSpec, ended: Mapping[str, bool
             WaitingJobsChanged(draft.number, WAITING, "cancelled", draft.doomed, core.now.wall)
         )
         return Submitted(str(draft.number), (f"it is cancelled at once: {draft.doomed}",))
+    for task, id in failed_tasks.items():
+        core.record(
+            WaitingJobsChanged(
+                draft.number, WAITING, "cancelled", not_completed(id), core.now.wall, task
+            )
+        )
     core.dirty = True
     if spec.interactive and spec.interactive.detached:
         core.record(JobDetached(str(draft.number)))
@@ -120,18 +126,42 @@ def _check_room(core: LeaderState, user: str, more: int) -> None:
         raise Refused(f"the pool holds at most {MOST_UNFINISHED} unfinished jobs; try again later")
 
 
-def _await_dependencies(draft: Submission, ended: Mapping[str, bool]) -> None:
+def _await_dependencies(
+    core: LeaderState, draft: Submission, ended: Mapping[str, bool]
+) -> dict[int | None, str]:
+    """Returns the tasks whose corresponding task has failed already, each with the id of that."""
     spec = draft.spec
     if both := set(spec.after) & set(spec.after_failure):
         raise InvalidInput(f"job {min(both)} cannot both complete and fail", "after")
-    needs: tuple[tuple[Need, tuple[str, ...]], ...] = (
+    if spec.after_either and spec.after_each:
+        raise InvalidInput("a dependency of each task cannot be one of several choices", "after")
+    needs: tuple[tuple[Need, Iterable[str]], ...] = (
+        ("started", spec.after_start),
+        ("ended", _namesakes(core, draft) if spec.after_namesakes else ()),
         ("ended", spec.after_any),
         ("completed", spec.after),
         ("failed", spec.after_failure),
     )
     draft.waits_for = {id: need for need, ids in needs for id in ids}
-    for id in draft.waits_for.keys() & ended.keys():
-        draft.resolve_dependency(id, ended[id])
+    for id, need in list(draft.waits_for.items()):
+        if id in ended or (need == "started" and _has_started(core, id)):
+            draft.resolve_dependency(id, ended.get(id, False))
+    pairs = [(task, f"{array}.{task}") for array in spec.after_each for task in spec.tasks]
+    draft.waits_for |= {id: "corresponds" for _, id in pairs if id not in ended}
+    return {task: id for task, id in pairs if ended.get(id) is False}
+
+
+def _namesakes(core: LeaderState, draft: Submission) -> list[str]:
+    own = draft.user, draft.spec.name
+    return [
+        str(n) for n, each in core.state.submissions.items() if (each.user, each.spec.name) == own
+    ]
+
+
+def _has_started(core: LeaderState, id: str) -> bool:
+    if job := core.state.find(id):
+        return any(attempt.started_at for attempt in job.attempts)
+    return core.state.submissions[int(id)].has_started()
 
 
 def _warnings(core: LeaderState, demand: Demand) -> tuple[str, ...]:

@@ -58,7 +58,8 @@ def _assign_cpus(core: LeaderState, lane: Lane, room: dict[Host, int]) -> None:
     fitting, jobs = filter_hosts(demand, core.hosts, _RULES), len(lane.jobs)
     if spec.max_running:
         jobs = min(jobs, spec.max_running - submission.placed())
+    jobs *= spec.host_count
     for host, cpus in room.items():
         if jobs and fitting[host.row]:
-            taken = min(cpus // spec.cpus, jobs)
+            taken = min(cpus // spec.cpus, jobs, 1 if spec.host_count > 1 else jobs)
             room[host], jobs = cpus - taken * spec.cpus, jobs - taken

@@ -5,8 +5,10 @@ import signal
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration, format_size
-from maxrm.scheduler.core.execution import host_health, images, runs
+from maxrm.scheduler.core.execution import host_health, images, members, runs
 from maxrm.scheduler.core.execution.interactive import start_now_or_fail
+from maxrm.scheduler.core.execution.links import send
+from maxrm.scheduler.core.execution.preemption import evict
 from maxrm.scheduler.core.migration import moves, restore_failures
 from maxrm.scheduler.core.migration.restore_failures import Disposition
 from maxrm.scheduler.core.placement import constraints
@@ -19,7 +21,7 @@ from maxrm.scheduler.core.state.records import (
     WaitingJobsChanged,
     WorkLost,
 )
-from maxrm.wire.messages.orders import AttemptEnded
+from maxrm.wire.messages.orders import AttemptEnded, ForgetAttempt
 
 _NEVER_RAN: tuple[Outcome, ...] = ("not_started", "bad_output", "output_full", "restore_failed")
 MOST_HOSTS_TRIED = 100  # or a mistyped command would log in to every host of a large pool
@@ -46,6 +48,32 @@ def withdraw(
 
 
 def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
+    if run.members:
+        _end_member(core, run, ended)
+    else:
+        _close(core, run, ended, run)
+
+
+def _end_member(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
+    """Stop the other members, and close the attempt once the last has ended."""
+    if run.ended:
+        return
+    runs.count(core, run, -1)  # its room is free, though a lost member may keep the job waiting
+    run.ended, run.cpus, run.memory_mib, run.gpus, core.dirty = ended, 0, 0, (), True
+    runs.count(core, run, +1)
+    if not members.is_released(run):
+        evict(core, run, ended.detail)
+    for member in run.members:
+        if not member.ended and (members.is_released(run) or not member.sent):
+            members.release(core, member)
+    if joint := members.joint_end(run):
+        for member in run.members:
+            send(core, member.link, ForgetAttempt(*member.key))
+        _close(core, run.first, joint[1], joint[0])
+
+
+def _close(core: LeaderState, run: Run, ended: AttemptEnded, cause: Run) -> None:
+    """`cause` is the run itself, or that member of it whose end this is."""
     job, now = run.job, core.now.wall
     outcome: Outcome = "checkpointed" if ended.outcome == "migrated" else ended.outcome
     at = now if ended.ended_at is None else min(max(ended.ended_at, run.since), now)
@@ -59,12 +87,13 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
         moves.abandon(core, move)
     is_synced = ended.outcome == "checkpointed"
     made = images.adopt(core, run, ended.image, "durable" if is_synced else "unproven")
-    runs.vacate(core, run)
+    for each in run.on_each_host:
+        runs.vacate(core, each)
     del core.runs[job.id]
 
     if outcome == "evicted" and ended.kind == "host_unfit":
         core.record(CpuBaselineExceeded(job.id))
-    fate = _disposition(core, run, ended, outcome)
+    fate = _disposition(core, cause, ended, outcome)
     saved_itself = outcome == "checkpointed" and ended.exit_code is not None  # after any image
     if not fate.keep_images or fate.phase in OVER or saved_itself:
         images.fire(core, job, "job is done with it", job.images)
@@ -89,6 +118,7 @@ def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
             job.saved_s if outcome == "completed" else saved_s,
             fate.retry,
             fate.avoid_host,
+            "" if cause is run else cause.link.host,
         )
     )
     if not run.submission.jobs:
@@ -141,6 +171,8 @@ def _ran(ended: AttemptEnded) -> bool:
 
 def _disposition(core: LeaderState, run: Run, ended: AttemptEnded, outcome: Outcome) -> Disposition:
     job, spec, host = run.job, run.submission.spec, run.link.host
+    if job.requeuing and not job.cancelling:
+        return Disposition("queued", "it was requeued")
     if outcome == "completed":
         return Disposition("completed", ended.detail)
     if job.cancelling or outcome == "cancelled":

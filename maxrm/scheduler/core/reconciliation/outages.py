@@ -123,7 +123,7 @@ def _expire_leases(core: LeaderState, link: Link) -> None:
     """Give up the link's leased attempts. Their leases have expired, so they are frozen or dead."""
     for run in list(link.runs.values()):
         move = core.migration.moves.get(run.job.id)
-        if not run.sent:
+        if not run.sent or run.ended:
             continue
         if move and move.target is run:
             moves.target_failed(core, move, "it stopped answering")

@@ -1,7 +1,7 @@
 """Acts on what runners report, and brings each host in line with the journal."""
 
 from maxrm.model.failures import AGAINST_THE_COPY
-from maxrm.scheduler.core.execution import hooks, host_health, images, interactive, runs
+from maxrm.scheduler.core.execution import hooks, host_health, images, interactive, members, runs
 from maxrm.scheduler.core.execution.links import (
     closed_times,
     extend_lease,
@@ -9,6 +9,7 @@ from maxrm.scheduler.core.execution.links import (
     link_to,
     send,
 )
+from maxrm.scheduler.core.execution.preemption import evict
 from maxrm.scheduler.core.migration import mobility_reports, moves
 from maxrm.scheduler.core.reconciliation import absent_images, endings
 from maxrm.scheduler.core.reconciliation.lost_journal import may_be_restored
@@ -54,12 +55,21 @@ def handle_report(core: LeaderState, event: Reported) -> None:
 
 
 def _is_target(core: LeaderState, run: Run) -> bool:
-    return core.runs[run.job.id] is not run
+    return core.runs[run.job.id] is not run.first
+
+
+def _is_stopping(run: Run) -> bool:
+    job = run.job
+    return job.cancelling or job.requeuing or run.evicting or any(m.ended for m in run.members)
 
 
 def _started(core: LeaderState, run: Run, remarks: tuple[str, ...]) -> None:
     if _is_target(core, run):
         moves.fire(core, core.migration.moves[run.job.id], "target restored")
+    elif run.first is not run:
+        was_awaited, run.has_begun = not run.has_begun, True
+        if was_awaited and run.job.phase == "starting" and not _is_stopping(run.first):
+            runs.advance(core, run.first)
     elif run.job.phase == "starting":
         endings.began(core, run, core.now.wall)
     mobility_reports.note_remarks(core, run, remarks)
@@ -83,8 +93,13 @@ def _changed(core: LeaderState, run: Run, report: AttemptChanged) -> None:
     if report.presence != run.presence:
         interactive.note_presence(core, run, report.presence)
     run.peak_memory_mib = max(run.peak_memory_mib, report.memory_mib)
-    if not job.preempted and not job.cancelling and run.frozen_because() != job.reason:
-        core.record(SuspensionChanged(job.id, run.frozen_because()))
+    if run.members:
+        if report.leaving:
+            evict(core, run, run.frozen_because() or "its host has evicted it")
+        members.pause_or_resume(core, run)
+    is_steady = not (job.preempted or job.cancelling or job.phase == "starting")
+    if is_steady and (reason := members.frozen_because(run)) != job.reason:
+        core.record(SuspensionChanged(job.id, reason))
     is_news = report.image is not None and report.image.id != run.newest_image
     if (
         (kept := images.adopt(core, run, report.image))
@@ -127,6 +142,8 @@ def _ended(core: LeaderState, link: Link, report: AttemptEnded) -> None:
         if report.outcome == "completed":
             mobility_reports.note_completion(core, run, report.ran_s)
         endings.end(core, run, report)
+        if run.key in link.runs and run.members:
+            return  # it is acknowledged when the other members have ended
     else:
         _correct_usage(core, link, report)
         absent_images.adopt_late_image(core, link, report)
@@ -157,7 +174,7 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     absent_images.reconcile_roster(core, link, roster)
     present = {(live.job, live.attempt): live for live in roster.live}
     for run in expected:
-        if run.key in link.runs:
+        if run.key in link.runs and not run.ended:
             _reconcile(core, run, present.get(run.key))
     unlisted = [(job, id) for job, id in roster.images if not _is_listed(core, link, job, id)]
     # An attempt that runs here may have made an image that it is yet to report.
@@ -176,7 +193,7 @@ def _roster(core: LeaderState, link: Link, roster: Roster) -> None:
     extend_lease(core, link, lease_s)
     sent = [run for run in link.runs.values() if run.sent]
     leases = tuple((*run.key, moves.is_paused(core, run)) for run in sent)
-    limits_s = tuple(run.submission.spec.time_limit_s for run in sent)
+    limits_s = tuple(run.time_limit_s for run in sent)
     core.runners.renewals += 1
     closed = closed_times(core, link.host)
     send(core, link, Renew(roster.clock, lease_s, leases, closed, limits_s, last_renewal(core)))
@@ -207,15 +224,18 @@ def _opened(core: LeaderState, link: Link, clock: float) -> None:
 
 def _reconcile(core: LeaderState, run: Run, live: AttemptChanged | None) -> None:
     job = run.job
-    if live and run.sent:
+    is_called_off = job.cancelling or job.requeuing
+    if run.members and run.sent and members.is_released(run):
+        members.release(core, run)
+    elif live and run.sent:
         _changed(core, run, live)
-        if job.cancelling or run.evicting:
-            send(
-                core, run.link, StopAttempt(*run.key, "cancelled" if job.cancelling else "evicted")
-            )
+        if is_called_off or run.evicting:
+            send(core, run.link, StopAttempt(*run.key, "cancelled" if is_called_off else "evicted"))
+    elif run.members and not run.sent and _is_stopping(run):
+        endings.withdraw(core, run, "cancelled" if is_called_off else "evicted", "")
     elif _is_target(core, run):
         moves.fire(core, core.migration.moves[job.id], "target answered")
-    elif job.cancelling:
+    elif is_called_off:
         # Its order to start may still be on the way; the host answers this one either way.
         send(core, run.link, StopAttempt(*run.key, "cancelled"))
     elif job.phase == "starting" and run.attempt.restored and not run.image:

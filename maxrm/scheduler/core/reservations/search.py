@@ -131,7 +131,7 @@ def _jobs_that_cannot_leave(core: LeaderState, new: Booked) -> list[_Conflict]:
         left = spec.time_limit_s - (core.now.wall - run.since) if spec.time_limit_s else 0.0
         until = core.now.wall + max(left, time_left_s(core, run))
         what = f"runs job {run.job.id} of {run.link.user}, which can neither move nor run again"
-        clashes.append(_Conflict(core.hosts.named([run.link.host]), until, what))
+        clashes.append(_Conflict(core.hosts.named(run.attempt.hosts), until, what))
     return clashes
 
 

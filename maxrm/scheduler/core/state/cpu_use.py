@@ -1,4 +1,4 @@
-"""The CPUs that placed jobs hold right now, by user, account and queue."""
+"""What placed jobs hold right now: CPUs by user, account and queue, and counted resources."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,7 +21,17 @@ class PresentUse:
     cpus: Counter[str] = field(default_factory=Counter)  # by payer
     queue_cpus: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
     last_start: dict[str, float] = field(default_factory=dict)  # by user, in Unix time
+    resources: Counter[str] = field(default_factory=Counter)  # counted ones, by name
     _cpu_starts: dict[str, float] = field(default_factory=dict)
+    _runs_of_holders: Counter[str] = field(default_factory=Counter)  # by job id
+
+    def change_resources(self, job: str, uses: dict[str, int], sign: int) -> None:
+        """A job holds its share once, however many hosts it is on or is moving between."""
+        self._runs_of_holders[job] += sign
+        if self._runs_of_holders[job] == (sign > 0):
+            self.resources.update({name: sign * count for name, count in uses.items()})
+        if not self._runs_of_holders[job]:
+            del self._runs_of_holders[job]
 
     def change(self, submission: Submission, since: float, cpus: int) -> None:
         for payer in payers(submission):

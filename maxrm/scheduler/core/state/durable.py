@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from maxrm.model.hosts import HostFacts
 from maxrm.model.jobs import Attempt, split_id
-from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
+from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission, not_completed
 from maxrm.scheduler.core.state.lanes import WaitingJobs
 from maxrm.scheduler.core.state.quota import StoredBytes
 
@@ -191,7 +191,7 @@ class State:
             del self.unfinished[submission.user]
         self.finished.append((submission, jobs))
         for job in jobs if submission.is_array and self._dependants else ():
-            self._notify_dependants(job.id, job.phase == "completed")
+            self._notify_dependants(job.id, job.phase == "completed", at)
         if not submission.jobs:
             if submission.spec.on_end or submission.spec.mail:
                 environment = self.ledger.blobs[submission.environment]
@@ -207,7 +207,7 @@ class State:
         self.to_recheck.discard(submission.number)
         for dependency in submission.waits_for:
             self._dependants.get(dependency, set()).discard(submission.number)
-        self._notify_dependants(str(submission.number), submission.all_completed())
+        self._notify_dependants(str(submission.number), submission.all_completed(), at)
         self.stored_bytes.remove(submission, self.ledger.blobs)
         for blob in filter(None, (submission.environment, submission.script)):
             self._blob_users[blob] -= 1
@@ -216,12 +216,40 @@ class State:
         for part in self.parts.values():
             part.submission_ended(submission)
 
-    def _notify_dependants(self, id: str, completed: bool) -> None:
+    def note_start(self, job: Job) -> None:
+        """Tell the jobs that wait for this one, or for all of its array, to start."""
+        if not self._dependants:
+            return
+        submission = self.submissions[job.number]
+        whole = [str(job.number)] * (submission.is_array and submission.has_started())
+        for id in (job.id, *whole):
+            for number in self._dependants.get(id, ()):
+                dependant = self.submissions.get(number)
+                if dependant and dependant.waits_for.get(id) == "started":
+                    self._resolve(dependant, id, False)
+
+    def _notify_dependants(self, id: str, completed: bool, at: float) -> None:
         for number in self._dependants.pop(id, ()):
             if dependant := self.submissions.get(number):
-                dependant.resolve_dependency(id, completed)
-                self.touched[number] = dependant
-                self.to_recheck.add(number)
+                if dependant.waits_for.get(id) == "corresponds":
+                    self._resolve_task(dependant, id, completed, at)
+                else:
+                    self._resolve(dependant, id, completed)
+
+    def _resolve(self, dependant: Submission, id: str, completed: bool) -> None:
+        dependant.resolve_dependency(id, completed)
+        self.touched[dependant.number] = dependant
+        self.to_recheck.add(dependant.number)
+
+    def _resolve_task(self, dependant: Submission, id: str, completed: bool, at: float) -> None:
+        del dependant.waits_for[id]
+        job = dependant.jobs.get(split_id(id)[1])
+        if job is None or job.phase != "held":
+            return
+        if not completed:
+            self.set_phase(job, "cancelled", not_completed(id), at)
+        elif not (dependant.awaited_by(job.task) or dependant.spec.hold):
+            self.set_phase(job, "queued")
 
 
 def _in_phase(jobs: Iterable[Job], phase: Phase) -> list[Job]:

@@ -18,7 +18,8 @@ Phase = Literal[
 WAITING: tuple[Phase, ...] = ("held", "queued")
 PLACED: frozenset[Phase] = frozenset({"starting", "running", "suspended"})
 OVER: frozenset[Phase] = frozenset({"completed", "failed", "cancelled"})
-Need = Literal["completed", "ended", "failed"]
+# "corresponds" is for one task alone: that of the same number must have completed.
+Need = Literal["completed", "ended", "failed", "started", "corresponds"]
 _NUMBER = re.compile(r"\d+")
 
 
@@ -59,6 +60,8 @@ class Job(Struct, array_like=True, gc=False):
     discarded_attempt: int = 0  # its user gave up the work of the attempts up to this one
     cpu_baseline: str = ""  # of its last fresh start, unless it has been found to go beyond that
     detachable: bool = False  # it is interactive, but goes on without a client, and may queue
+    other_gpus: tuple[tuple[int, ...], ...] = ()  # on each of its attempt's other hosts
+    requeuing: bool = False  # its attempt is being stopped, so that it starts afresh
 
     @property
     def id(self) -> str:
@@ -93,16 +96,37 @@ class Submission(Struct, array_like=True):
     def placed(self) -> int:
         return sum(self.counts.get(phase, 0) for phase in PLACED)
 
+    def has_started(self) -> bool:
+        """Whether none of its jobs is waiting to start."""
+        return self.counts.keys().isdisjoint((*WAITING, "starting"))
+
     def all_completed(self) -> bool:
         return self.counts.keys() == {"completed"}
 
     def resolve_dependency(self, dependency: str, completed: bool) -> None:
-        """Note that a job which this one depends on has ended."""
-        need = self.waits_for.pop(dependency)
+        """Note that a job which this one depends on has ended, or has started as it needed."""
+        need, failure = self.waits_for.pop(dependency, None), ""
         if need == "completed" and not completed:
-            self.doomed = f"job {dependency}, which it waited for, did not complete"
+            failure = not_completed(dependency)
         elif need == "failed" and completed:
-            self.doomed = f"it was to run only if job {dependency} failed"
+            failure = f"it was to run only if job {dependency} failed"
+        if need and self.spec.after_either and not failure:
+            self.waits_for.clear()
+        elif failure and not (self.spec.after_either and self.waits_for):
+            self.doomed = failure
+
+    def awaited(self) -> list[str]:
+        """The jobs that the whole submission waits for."""
+        return [id for id, need in self.waits_for.items() if need != "corresponds"]
+
+    def awaited_by(self, task: int | None) -> list[str]:
+        """The corresponding tasks that one task waits for."""
+        ids = (f"{array}.{task}" for array in self.spec.after_each)
+        return [id for id in ids if id in self.waits_for]
+
+
+def not_completed(dependency: str) -> str:
+    return f"job {dependency}, which it waited for, did not complete"
 
 
 def kind_of(spec: JobSpec) -> str:

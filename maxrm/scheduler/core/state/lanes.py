@@ -135,5 +135,6 @@ def _shape(submission: Submission) -> tuple[str, Hashable]:
     return kind, (
         kind, s.cpus, s.memory_mib, s.gpus, s.gpu_memory_mib, s.time_limit_s, s.estimate_s, s.os,
         s.arch, s.tags, s.min_speed, s.host, s.exclude, s.cluster, s.overflow, s.reservation,
-        s.deadline, s.queue, s.account, s.movable, s.restart, s.checkpoint_signal,
+        s.deadline, s.queue, s.account, s.movable, s.restart, s.checkpoint_signal, s.nodes,
+        s.exclusive, s.alternatives, *s.uses.items(),
     )  # fmt: skip

@@ -15,7 +15,7 @@ from maxrm.scheduler.core.state.jobs import Job, KeptImage, Submission
 from maxrm.scheduler.core.state.records import Record
 from maxrm.scheduler.core.state.transitions import MoveEvent, Stage
 from maxrm.wire.messages.launcher import ToLauncher
-from maxrm.wire.messages.orders import AttemptKey, Load, Mobility, Presence
+from maxrm.wire.messages.orders import AttemptEnded, AttemptKey, Load, Mobility, Presence
 
 M = TypeVar("M")
 
@@ -86,10 +86,29 @@ class Run:
     next_speed_move_at: float = 0.0
     load: Load | None = None
     presence: Presence = ""
+    # A job with several hosts has a Run on each, and these are all of them. The first is the one in
+    # `core.runs`, and has the job's command. See `execution/members.py`.
+    members: Sequence["Run"] = ()
+    has_begun: bool = False
+    paused: bool = False  # for another member's sake, as it was last told
+    ended: AttemptEnded | None = None  # kept until all members have ended
 
     @property
     def key(self) -> AttemptKey:
         return self.job.id, self.attempt.number
+
+    @property
+    def first(self) -> "Run":
+        return self.members[0] if self.members else self
+
+    @property
+    def on_each_host(self) -> Sequence["Run"]:
+        return self.members or (self,)
+
+    @property
+    def time_limit_s(self) -> float | None:
+        """The first member alone keeps the time."""
+        return self.submission.spec.time_limit_s if self.first is self else None
 
     @property
     def is_blocked(self) -> bool:

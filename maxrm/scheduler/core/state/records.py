@@ -142,6 +142,10 @@ class JobSubmitted(Record, frozen=True):
                 waits_for=dict(self.waits_for),
             )
         )
+        submission = state.submissions[number]
+        for job in jobs.values() if spec.after_each else ():
+            if awaited := submission.awaited_by(job.task):
+                state.set_phase(job, "held", f"it waits for job {awaited[0]}")
 
 
 class SubmissionChanged(Record, frozen=True):
@@ -192,16 +196,25 @@ class CancelAsked(Record, frozen=True):
         state.set_phase(job, job.phase, "being cancelled")
 
 
+class RequeueAsked(Record, frozen=True):
+    job: str
+
+    def apply(self, state: State) -> None:
+        state.job(self.job).requeuing = True
+
+
 class AttemptPlaced(Record, frozen=True):
     job: str
     attempt: Attempt
     leased: bool
     gpus: tuple[int, ...] = ()
     saved_s: float = 0.0
+    other_gpus: tuple[tuple[int, ...], ...] = ()
 
     def apply(self, state: State) -> None:
         job = state.job(self.job)
         state.leave_phase(job)
+        job.other_gpus = self.other_gpus
         job.attempts += (replace(self.attempt),)
         job.last_attempt = self.attempt.number
         if not self.attempt.restored:
@@ -221,6 +234,7 @@ class AttemptBegan(Record, frozen=True):
         job.attempts[-1].started_at, job.avoid = self.at, ()
         submission.started_at = submission.started_at or self.at
         state.set_phase(job, "running")
+        state.note_start(job)
 
 
 class SuspensionChanged(Record, frozen=True):
@@ -251,6 +265,7 @@ class AttemptClosed(Record, frozen=True):
     saved_s: float = 0.0
     retry: bool = False
     avoid_host: bool = False
+    host_at_fault: str = ""  # the one to avoid, if it is one of the attempt's other hosts
 
     def apply(self, state: State) -> None:
         job = state.job(self.job)
@@ -261,9 +276,9 @@ class AttemptClosed(Record, frozen=True):
         attempt.peak_memory_mib = self.peak_memory_mib
         job.exit_code, job.signal, job.saved_s = self.exit_code, self.signal, self.saved_s
         job.failures += self.retry
-        job.gpus, job.preempted, job.saving = (), False, False
+        job.gpus, job.preempted, job.saving, job.requeuing = (), False, False, False
         if self.avoid_host:
-            job.avoid += (attempt.host,)
+            job.avoid += (self.host_at_fault or attempt.host,)
         for part in state.parts.values():
             part.attempt_closed(submission, job, attempt)
         state.enter_phase(job, self.phase, self.reason, self.at)

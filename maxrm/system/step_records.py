@@ -1,0 +1,37 @@
+"""The steps that are running in a job, and the CPUs that each holds on each host.
+
+A step has a file that is named after its process, and that counts while the process lives. So a
+step that is killed, or that has become its only rank, leaves nothing to clean up.
+"""
+
+import json
+import os
+from contextlib import suppress
+
+FOLDER = ".maxrm-steps"  # in the job's scratch folder, so it moves with the job
+
+
+def running(folder: str) -> dict[int, dict[str, int]]:
+    """The CPUs by host, for each step's process id."""
+    found = {}
+    for name in filter(str.isdecimal, os.listdir(folder) if os.path.isdir(folder) else ()):
+        with suppress(OSError, ValueError):
+            if not _is_alive(name):
+                os.unlink(f"{folder}/{name}")
+                continue
+            with open(f"{folder}/{name}") as file:
+                found[int(name)] = json.load(file)
+    return found
+
+
+def add(folder: str, cpus: dict[str, int]) -> None:
+    with open(f"{folder}/{os.getpid()}", "w") as file:
+        json.dump(cpus, file)
+
+
+def _is_alive(pid: str) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()[0] != b"Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
