@@ -137,4 +137,6 @@ class SignalForwarder:
         elif number == signal.SIGTSTP:
             os.kill(os.getpid(), signal.SIGSTOP)
         else:
+            # Python drops an exception that lands in a finaliser, and `take` then has the signal.
+            self._pending.append(signal.Signals(number))
             raise Interrupted(number)
