@@ -25,6 +25,8 @@ int main(int argc, char **argv) {
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     gethostname(host, sizeof host);
     printf("%s %d\n", host, sum);
+    fflush(stdout);
+    if (argc > 1) pause();
     return MPI_Finalize();
 }
 """
@@ -58,13 +60,25 @@ def test_srun_spreads_the_tasks_of_a_slurm_file(pool):
     assert output(pool, "a.sbatch") == ["0: 0 0 in", "1: 0 1 in", "2: 1 0 in"]
 
 
-@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
-def test_plain_mpirun_finds_the_hosts(pool, mpi, require):
+def compiled(pool, mpi, require):
     require(shutil.which(f"mpicc.{mpi}"), f"needs {mpi}; run scripts/test")
     pool.rig.write("sum.c", SUM_OF_RANKS)
-    pool.run(f"mpicc.{mpi}", "-o", mpi, "sum.c")
-    lines = output(pool, "--nodes", "3", "--", f"mpirun.{mpi}", f"./{mpi}")
-    assert lines == [f"{host} 3" for host in HOSTS]
+    pool.run(f"mpicc.{mpi}", "-o", f"sum-{mpi}", "sum.c")
+    return "--nodes", "3", "--", f"mpirun.{mpi}", f"./sum-{mpi}"
+
+
+def test_open_mpi_finds_the_hosts(pool, require):
+    assert output(pool, *compiled(pool, "openmpi", require)) == [f"{host} 3" for host in HOSTS]
+
+
+def test_mpich_finds_the_hosts_and_a_cancel_leaves_no_rank(pool, require):
+    """The ranks stay, because MPICH 4.0 can deadlock by itself in MPI_Finalize over TCP."""
+    job = pool.submit(*compiled(pool, "mpich", require), "stay")
+    sums = [f"{host} 3" for host in HOSTS]
+    eventually(lambda: sorted(pool.maxrm("logs", job).stdout.splitlines()) == sums, "the sums")
+    pool.maxrm("cancel", job)
+    pool.job_in(job, "cancelled")
+    assert [host for host in HOSTS if pool.rig[host].processes("sum-mpich")] == []
 
 
 def test_members_freeze_and_thaw_together_and_a_claim_saves_and_requeues_them(pool):
