@@ -119,9 +119,11 @@ class ClientStreams:
 
     def while_away(self, is_long: bool) -> None:
         if is_long:
-            self._signals.forwarding = False
+            self._signals.forwarding = self._role == Role.VISITOR
             self._console.restore_mode()
         if self._role == Role.VISITOR:
+            # A signal is taken here, and not raised in the middle of a call to the scheduler.
+            self._signals.forwarding = True
             self._loop.run_once(0)
             if self._detach_by < math.inf:
                 raise Left
