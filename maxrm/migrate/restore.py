@@ -38,7 +38,12 @@ _SLOWEST_DISK_MIB_PER_S = 5
 
 
 def restore(
-    job: MovableJob, store: ImageStore, image: str, *, roll_back_logs: bool = True
+    job: MovableJob,
+    store: ImageStore,
+    image: str,
+    *,
+    roll_back_logs: bool = True,
+    source_lives: bool = False,
 ) -> list[str]:
     """Restore a job as the caller's child, with every process stopped until its freezer thaws it.
 
@@ -46,6 +51,9 @@ def restore(
     its autogroup, I/O priority and CPU affinity are not restored. The caller must be a fresh child
     of `fork_init`. If this raises CheckpointError, no process is left, and nothing that the job
     wrote has been lost.
+
+    With `source_lives`, no file is rolled back. The source of a move is stopped, so a file can
+    only have grown if the move has been given up, and the source is the one that goes on.
     """
     if os.getpid() != 1:
         raise CheckpointError(
@@ -68,9 +76,8 @@ def restore(
         if resources.has_opened_terminals and not frozen.terminal_modes:
             namespaces.use_private_terminals()
         _unpack_folders(job, resources, store.path(image))
-        own, shared = appends.sort_grown(
-            resources.appended, read_evidence(job.folders.evidence, job.id)
-        )
+        evidence = {} if source_lives else read_evidence(job.folders.evidence, job.id)
+        own, shared = appends.sort_grown(resources.appended, evidence)
         grown = {file.path for file in (*own, *shared)}
         others = (file for file in frozen.files if file.path not in grown)
         moved = files.provide(others, store, image, job.copies_folder)
@@ -96,7 +103,7 @@ def restore(
                 if not tcp.is_local(host)
             )
             remarks += _roll_back(own, shared)
-            if roll_back_logs:
+            if roll_back_logs and not source_lives:
                 job.stdio.roll_back_logs(frozen.log_sizes)
         except BaseException:
             _kill_and_reap_all()

@@ -153,7 +153,11 @@ class Checkpoints:
             if self._streams:
                 self._streams.restore_output(notes)
             remarks = restore(
-                self._job, self._store, image.id, roll_back_logs=not self._shared_logs
+                self._job,
+                self._store,
+                image.id,
+                roll_back_logs=not self._shared_logs,
+                source_lives=self._order.paused,
             )
         except (MaxrmError, OSError) as error:
             raise CannotStart(str(error), outcome="restore_failed", kind=_kind(error)) from None

@@ -116,7 +116,8 @@ class StartAttempt(_AttemptMessage, frozen=True):
     lease_s: float
     closed: tuple[tuple[float, float], ...] = ()  # as in Renew
     image: Image | None = None  # restore this, which is on the host, instead of starting afresh
-    paused: bool = False  # stay stopped once restored, until a Renew or SetPaused says otherwise
+    # The target of a move: it stays stopped once restored, until a Renew or SetPaused thaws it.
+    paused: bool = False
 
 
 class StopAttempt(_AttemptMessage, frozen=True):

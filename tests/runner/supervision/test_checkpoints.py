@@ -98,6 +98,17 @@ def test_in_a_move_the_source_stays_stopped_and_the_restored_job_waits_for_its_w
     assert ("move", image.id) not in alice.roster().images
 
 
+def test_the_target_of_a_move_that_was_given_up_cuts_nothing_off_the_sources_log(alice):
+    job = Counter(alice, "stays")
+    image = job.checkpoint(pause=True)
+    alice.order(orders.SetPaused("stays", 1, False))
+    job.advance()
+    job.restore(image, paused=True)
+    job.finish(attempt=1)
+    assert job.counted_once()
+    assert alice.stop("stays", "lost", attempt=2).outcome == "lost"
+
+
 def test_a_periodic_image_survives_the_job_and_its_log_is_rolled_back(alice):
     job = Counter(alice, "periodic", checkpoint_every_s=0.5)
     saved = alice.expect(orders.Checkpointed, "periodic", paused=False)
