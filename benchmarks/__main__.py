@@ -23,6 +23,7 @@ ON_REQUEST = (
     "links",
     "streams",
     "interactive",
+    "steps",
     "runner_rate",
     "curves",
     "traces",

@@ -15,7 +15,7 @@ from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
 from maxrm.model.jobs import Explanation, JobInfo, Submitted
 from maxrm.model.platforms import require_linux, require_unix
-from maxrm.model.spec import Interactive, JobSpec, Session
+from maxrm.model.spec import Interactive, JobSpec, Session, SignalTarget
 from maxrm.model.staging import Fetched
 from maxrm.model.status import Changes, PoolStatus
 from maxrm.wire.rpc import requests
@@ -163,15 +163,20 @@ class Client:
         streams = console.Console(stdin, stdout, stderr, pty)
         return session.execute(self._connection, running.id, running.attempts[-1], words, streams)
 
-    def signal(self, job: str, signal: int | str) -> None:
-        """Send a signal, such as "USR1", to a running job, or to an array's running tasks."""
+    def signal(self, job: str, signal: int | str, *, to: SignalTarget = "job") -> None:
+        """Send a signal, such as "USR1", to a running job, or to an array's running tasks.
+
+        With `to`, only its first process ("script") or its running "steps" get it.
+        """
         from maxrm.client.jobs import access
 
+        if to not in get_args(SignalTarget):
+            raise InvalidInput(f"a signal goes to one of {', '.join(get_args(SignalTarget))}", "to")
         number, found = access.signal_number(signal), self.jobs(job)
         running = [each for each in found if each.host and not each.ended]
         for each in running or found[:1]:
             access.send_signal(
-                self._connection, access.once_running(self._connection, each), number
+                self._connection, access.once_running(self._connection, each), number, to
             )
 
     def forward(self, job: str, port: int | None = None, *, local: int = 0) -> "Forward":
@@ -251,6 +256,10 @@ class Client:
         if len(found) != 1:
             raise InvalidInput(f"{job} names {len(found)} jobs; name one")
         return found[0]
+
+    def spec(self, job: str) -> JobSpec:
+        """What one of your jobs, tasks or arrays asked for, with any later edits."""
+        return self._connection.call(requests.ReadSpec(job), JobSpec)
 
     def wait(self, *jobs: str, timeout_s: float | None = None) -> list[JobInfo]:
         """Block until the jobs have ended, and return them, an array as one row."""

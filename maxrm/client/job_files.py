@@ -73,7 +73,9 @@ def read_sbatch(
     if len(script) > MAX_SCRIPT_BYTES:
         raise InvalidInput(f"{name} is over the limit of {MAX_SCRIPT_BYTES >> 10} KiB", "script")
     if not (text := decode(script, name)).startswith("#!"):
-        raise InvalidInput("This does not look like a batch script. It must start with #!")
+        raise InvalidInput(
+            "This does not look like a batch script. It must start with #!", "script"
+        )
     parsed = ParsedFile(name)
     check_spec(spec := read_script(parsed, text, arguments, {}, absolute_job_path(""), options))
     return JobFile((spec,), parsed.warnings, tuple(parsed.wishes))

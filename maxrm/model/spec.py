@@ -10,6 +10,7 @@ MAX_TEXT_BYTES = 1024 * 1024
 MAX_LINES_BYTES = 24 * 1024 * 1024
 
 Session = Literal["terminal", "pipes", "desktop", "jupyter"]  # the kinds of interactive job
+SignalTarget = Literal["job", "script", "steps"]
 
 
 class Interactive(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -42,6 +42,8 @@ class PoolStatus(Struct, frozen=True, kw_only=True):
     resources: dict[str, tuple[int, int]] = {}  # how many of each are in use, and its count
     alarms: tuple[str, ...] = ()  # that etcd has raised, each as a sentence with its remedy
     journal_lost_at: float | None = None  # until a backup is restored, or for 30 days
+    queue_hosts: dict[str, tuple[str, ...]] = {}  # for the queues that may not use every host
+    queue_time_limits_s: dict[str, float] = {}  # for those that have one
 
 
 class Changes(Struct, frozen=True, kw_only=True):

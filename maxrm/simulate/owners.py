@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from itertools import count
 
+from msgspec.structs import replace
+
 from maxrm.formats.trace import Trace
 from maxrm.model.forecast import HORIZONS_S, Outlook
 from maxrm.model.hosts import HostReport, HostSample
@@ -60,7 +62,7 @@ class SimulatedOwners:
         stale = jobs_wait and self._curves is not None and now >= self._forecast_at + 300
         self._forecast_at = now if stale else self._forecast_at
         reports = [
-            HostReport(host, _THERE if host in self._occupied else AWAY, None, self._outlook(host))
+            HostReport(host, self._sample(host, now), None, self._outlook(host))
             for host in self._trace.hosts
             if stale or host in self._changed
         ]
@@ -110,6 +112,11 @@ class SimulatedOwners:
                     self._hosts.freeze(guest, False)
 
         self._after(self._idle_s, lend)
+
+    def _sample(self, host: str, now: float) -> HostSample:
+        if host in self._occupied:
+            return _THERE
+        return replace(AWAY, idle_s=now - self._changed_at[host])
 
     def _outlook(self, host: str) -> Outlook | None:
         if self._curves is None:

@@ -2,6 +2,7 @@
 
 import os
 from functools import lru_cache
+from typing import NamedTuple
 
 
 def find_user_name(uid: int) -> str | None:
@@ -36,3 +37,22 @@ def account_home() -> str:
     import pwd
 
     return pwd.getpwuid(os.geteuid()).pw_dir
+
+
+class Identity(NamedTuple):
+    uid: int
+    gid: int
+    group: str
+
+
+@lru_cache(maxsize=1024)
+def identity(user: str) -> Identity:
+    """The user's numbers on this machine, which are -1 if it has no such account."""
+    import grp
+    import pwd
+
+    try:
+        entry = pwd.getpwnam(user)
+        return Identity(entry.pw_uid, entry.pw_gid, grp.getgrgid(entry.pw_gid).gr_name)
+    except KeyError:
+        return Identity(-1, -1, "")

@@ -31,15 +31,15 @@ def test_an_array_is_listed_cancelled_and_accounted_for(here):
 
 
 def test_what_cannot_be_honoured_is_refused_by_name(here):
-    for line, named in {
-        "sbatch --qos=long --wrap true": "--qos",
-        "sbatch -p gpu --wrap true": "no queue gpu",
-        "squeue -j 999": "Invalid job id",
-        "sacct -o Flavour": "Flavour",
-        "srun --ntasks-per-core=1 true": "--ntasks-per-core",
-    }.items():
+    for line, status, named in [
+        ("sbatch --qos=long --wrap true", 255, "--qos"),
+        ("sbatch -p gpu --wrap true", 1, "no queue gpu"),
+        ("sbatch -d afterok:999 --wrap true", 1, "no job 999"),
+        ("sacct -o Flavour", 1, "Flavour"),
+        ("srun --ntasks-per-core=1 true", 255, "--ntasks-per-core"),
+    ]:
         done = here.run("sh", "-c", line, check=False)
-        assert (done.returncode, done.stdout, named in done.stderr) == (1, "", True), done
+        assert (done.returncode, done.stdout, named in done.stderr) == (status, "", True), done
 
 
 def test_a_notice_reaches_a_step_which_requeues_its_job(here):

@@ -30,11 +30,14 @@ ReturnToService=2
 KillWait=5
 MinJobAge=3600
 NodeName={nodes} CPUs=8 RealMemory=4000 Features=fast
+"""
+_PARTITIONS = """\
 PartitionName=main Nodes={name} Default=YES
 PartitionName=short Nodes={name} MaxTime=30
 PartitionName=closed Nodes={name} State=DOWN
 PartitionName=wide Nodes=ALL
 """
+ONE_PARTITION = "PartitionName=main Nodes=ALL Default=YES\n"
 _ACCOUNTING = """\
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost={name}
@@ -60,17 +63,20 @@ def why_no_slurm():
 
 class Slurm:
     """`host` is the controller, and the only node of the partitions `main`, `short` (30 minutes)
-    and `closed`, where jobs wait for ever. `wide` has the `others` as well.
+    and `closed`, where jobs wait for ever. `wide` has the `others` as well. `partitions` can name
+    other ones.
 
     `accounting` is the host of a database that several clusters can share. The cluster whose
     controller is on that host starts it, and so must be made first. Only `pool` may then submit.
     """
 
-    def __init__(self, host, *others, cluster="test", accounting=None):
+    def __init__(self, host, *others, cluster="test", accounting=None, partitions=_PARTITIONS):
         self.host = host
         nodes = (host, *others)
         names = ",".join(node.name for node in nodes)
-        config = _CONFIG.format(cluster=cluster, name=host.name, nodes=names, folder=_FOLDER)
+        config = (_CONFIG + partitions).format(
+            cluster=cluster, name=host.name, nodes=names, folder=_FOLDER
+        )
         config += _ACCOUNTING.format(name=accounting.name) if accounting else ""
         for node in nodes:
             self._prepare(node, config)

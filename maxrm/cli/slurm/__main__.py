@@ -5,9 +5,11 @@ import warnings
 from importlib import import_module
 
 from maxrm.cli import stdio
-from maxrm.model.errors import MaxrmError, Unavailable
+from maxrm.cli.slurm.arguments import BadOption
+from maxrm.model.errors import InvalidInput, MaxrmError, Unavailable
 
 _NO_CONTROLLER = "Unable to contact slurm controller (connect failure)"
+# Callers look for these when the scheduler refuses, or cannot be reached.
 _PREFIXES = {
     "sbatch": "sbatch: error: Batch job submission failed: ",
     "squeue": "slurm_load_jobs error: ",
@@ -29,8 +31,9 @@ def main(name: str, words: list[str]) -> int:
         sys.stdout.flush()
     except (MaxrmError, OSError) as error:
         cause = f"{_NO_CONTROLLER}: {error}" if isinstance(error, Unavailable) else error
-        print(f"{_PREFIXES.get(name, f'{name}: error: ')}{cause}", file=sys.stderr)
-        return 1
+        prefix = None if isinstance(error, InvalidInput) else _PREFIXES.get(name)
+        print(f"{prefix or f'{name}: error: '}{cause}", file=sys.stderr)
+        return 255 if isinstance(error, BadOption) else 1
     except KeyboardInterrupt:
         return 130
     except stdio.StdoutClosed:

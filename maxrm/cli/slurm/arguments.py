@@ -1,7 +1,24 @@
-"""Reads the options of the commands that list and change jobs."""
+"""Reads the commands' options."""
 
 from maxrm.formats.jobs.directives import take_options
 from maxrm.model.errors import InvalidInput
+from maxrm.system.accounts import user_name
+
+
+class BadOption(InvalidInput):
+    """sbatch, srun and salloc exit with 255 for a mistake in an option."""
+
+
+def job_options(
+    words: list[str], names: dict[str, str], letters: dict[str, str]
+) -> list[tuple[str, str]]:
+    """Take the options of sbatch, srun or salloc from the front of `words`, and a `--` too."""
+    try:
+        options = list(take_options(words, names, letters))
+    except InvalidInput as error:
+        raise BadOption(str(error)) from None
+    del words[: words[:1] == ["--"]]
+    return options
 
 
 class Arguments:
@@ -39,6 +56,11 @@ class Arguments:
         """The items between commas, of every use of these options."""
         values = (value for name in names for value in self._given.get(name, ()))
         return [item for value in values for item in value.split(",") if item]
+
+    def users(self) -> list[str]:
+        """The names of the users that were given by name or by number."""
+        given = self.listed("user", "uid")
+        return [user_name(int(user)) if user.isdecimal() else user for user in given]
 
     def refuse_words(self) -> None:
         if self.words:

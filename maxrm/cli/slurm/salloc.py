@@ -11,15 +11,17 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from maxrm.cli.slurm.arguments import job_options
 from maxrm.cli.slurm.sbatch import job_of
 from maxrm.client import Client, JobInfo, JobSpec
-from maxrm.client.steps.allocation import Allocation
-from maxrm.formats.jobs.directives import take_options
-from maxrm.model.errors import MaxrmError, Refused
+from maxrm.client.steps import allocation
+from maxrm.formats.jobs.slurm_values import parse_count
+from maxrm.model.errors import MaxrmError, Refused, TimedOut
 from maxrm.model.jobs import split_id
 from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS
 from maxrm.model.platforms import DEV_NULL
 from maxrm.model.tasks.dialects import slurm_variables
+from maxrm.system.signals import shell_status
 
 # The job only waits for the command's exit status. It ends too if salloc is killed, whose hold on
 # the pipe then goes, or if salloc has not taken hold within a minute.
@@ -38,8 +40,8 @@ _HOLD = (
 
 
 def main(words: list[str]) -> int:
-    options = list(take_options(words, SBATCH, SBATCH_LETTERS))
-    command = words[words[:1] == ["--"] :] or [os.environ.get("SHELL") or "/bin/sh"]
+    options = job_options(words, SBATCH | {"immediate": "?"}, SBATCH_LETTERS | {"I": "immediate"})
+    command = words or [os.environ.get("SHELL") or "/bin/sh"]
     return run_in_new_job(
         options, command, os.path.basename(command[0]), "quiet" not in dict(options)
     )
@@ -49,12 +51,14 @@ def run_in_new_job(
     options: list[tuple[str, str]], command: Sequence[str], name: str, tells: bool
 ) -> int:
     with Client() as client:
-        spec = job_of(client, name, _JOB, [], options)
+        patience = dict(options).get("immediate")
+        timeout_s = None if patience is None else parse_count(patience or "1")
+        spec = job_of(client, name, _JOB, [], [x for x in options if x[0] != "immediate"])
         spec = replace(spec, output=DEV_NULL, error=DEV_NULL, movable=False, restart=False)
         id = client.submit(spec).id
         try:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            job = client.wait_started(id)
+            job = _await_start(client, id, timeout_s)
             if job.ended:
                 raise Refused(f"job {id} {job.state}: {job.reason}")
             if tells:
@@ -68,6 +72,14 @@ def run_in_new_job(
     return status
 
 
+def _await_start(client: Client, id: str, timeout_s: float | None) -> JobInfo:
+    with suppress(TimedOut):
+        return client.wait_started(id, timeout_s=timeout_s)
+    if not client.job(id).host:
+        raise Refused("Unable to allocate resources: Requested nodes are busy")
+    return client.wait_started(id)
+
+
 def _run(client: Client, job: JobInfo, spec: JobSpec, command: Sequence[str]) -> int:
     attempt, (held, holding) = job.attempts[-1], os.pipe()
 
@@ -78,14 +90,14 @@ def _run(client: Client, job: JobInfo, spec: JobSpec, command: Sequence[str]) ->
     holder = threading.Thread(target=hold, daemon=True)
     holder.start()
     with tempfile.TemporaryDirectory(prefix="maxrm-") as records:
-        own = Allocation(job.id, attempt.number, attempt.hosts, job.cpus, None, records)
+        own = allocation.of_job(job, records)
+        spec = replace(spec, queue=job.queue, cpus=own.cpus)
         variables = slurm_variables(spec, split_id(job.id)[0], None, job.user, attempt.hosts, 0)
         inherited = {k: v for k, v in os.environ.items() if k not in ("MAXRM_HOST", "MAXRM_RANK")}
         process = subprocess.Popen(command, env=inherited | spec.env | variables | own.variables())
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
         signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
-        code = process.wait()
-    status = code if code >= 0 else 128 - code
+        status = shell_status(process.wait())
     os.write(holding, b"%d\n" % status)
     os.close(holding)
     holder.join(5)

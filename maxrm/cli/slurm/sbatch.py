@@ -1,15 +1,17 @@
 """Submits a script."""
 
+import sys
 import time
 
 from msgspec.structs import replace
 
-from maxrm.cli.slurm.jobs import PARTITION, moment
+from maxrm.cli.slurm.arguments import BadOption, job_options
+from maxrm.cli.slurm.jobs import PARTITION
+from maxrm.cli.slurm.layouts import moment
 from maxrm.client import Client, JobSpec
 from maxrm.client.job_files import fit_to_pool, read_sbatch
-from maxrm.formats.jobs.directives import take_options
 from maxrm.formats.jobs.text import read_start
-from maxrm.model.errors import InvalidInput
+from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS
 from maxrm.model.spec import MAX_SCRIPT_BYTES
 
@@ -17,8 +19,8 @@ _OF_THE_COMMAND = ("wrap", "wait", "test-only")
 
 
 def main(words: list[str]) -> int:
-    options = list(take_options(words, SBATCH, SBATCH_LETTERS))
-    given, words = dict(options), words[words[:1] == ["--"] :]
+    options = job_options(words, SBATCH, SBATCH_LETTERS)
+    given = dict(options)
     if "wrap" in given and words:
         raise InvalidInput("Script arguments not permitted with --wrap option")
     if "wrap" in given:
@@ -33,7 +35,7 @@ def main(words: list[str]) -> int:
         spec = job_of(client, name, script, words[1:], options)
         if "test-only" in given:
             start_at = client.preview(spec).expected_start_at or time.time()
-            print(f"sbatch: Job to start at {moment(start_at, '')}")
+            print(f"sbatch: Job to start at {moment(start_at)}", file=sys.stderr)
             return 0
         id = client.submit(spec).id
         if "quiet" not in given:
@@ -47,14 +49,17 @@ def main(words: list[str]) -> int:
 def job_of(
     client: Client, name: str, script: bytes, arguments: list[str], options: list[tuple[str, str]]
 ) -> JobSpec:
-    """Raises InvalidInput for a partition or a feature that the pool lacks."""
+    """Raises Refused for a partition or a feature that the pool lacks."""
     options = [each for each in options if each != ("clusters", "maxrm")]
-    file = read_sbatch(name, script, arguments, options)
+    try:
+        file = read_sbatch(name, script, arguments, options)
+    except InvalidInput as error:
+        raise error if error.field == "script" else BadOption(str(error)) from None
     is_usual = not client.status().queues
     wishes = (
         w for w in file.wishes if not (is_usual and w.kind == "queue" and PARTITION in w.names)
     )
     (spec,), lacking = fit_to_pool(file._replace(wishes=tuple(wishes)), client)
     if lacking:
-        raise InvalidInput(lacking[0].replace("ignored, for ", ""))
+        raise Refused(lacking[0].replace("ignored, for ", ""))
     return replace(spec, name=spec.name or name.rpartition("/")[2])

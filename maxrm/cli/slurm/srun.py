@@ -6,12 +6,13 @@ import shutil
 import sys
 from functools import partial
 
+from maxrm.cli.slurm.arguments import job_options
+from maxrm.client import Client
 from maxrm.client.steps import allocation
 from maxrm.client.steps.allocation import Allocation, Layout
 from maxrm.client.steps.ranks import Rank, Step, rank_variables, run_ranks
-from maxrm.formats.jobs.directives import take_options
 from maxrm.formats.jobs.slurm_values import parse_count, parse_least_nodes
-from maxrm.model.errors import InvalidInput
+from maxrm.model.errors import InvalidInput, Refused
 from maxrm.model.options.flag_values import parse_hosts
 from maxrm.model.options.slurm_options import SRUN, SRUN_LETTERS
 from maxrm.model.tasks.dialects import fill_slurm_pattern, slurm_counts
@@ -30,7 +31,7 @@ _SHAPE = (
 _OF_THE_STEP = (
     "input", "output", "error", "open-mode", "chdir", "export", "label", "unbuffered", "pty", "mpi",
     "kill-on-bad-exit", "overlap", "overcommit", "relative", "exact", "quiet", "verbose",
-    "cpu-bind", "cpu_bind", "preserve-env",
+    "cpu-bind", "cpu_bind", "preserve-env", "distribution", "jobid",
 )  # fmt: skip
 # A step has these of its job, so it cannot get more and is not held to less.
 _OF_THE_JOB = (
@@ -42,11 +43,13 @@ _HEAD_BYTES = 1 << 20  # of a program, in which it names its libraries
 
 
 def main(words: list[str]) -> int:
-    options = list(take_options(words, SRUN, SRUN_LETTERS))
-    command = words[words[:1] == ["--"] :]
+    options, command = job_options(words, SRUN, SRUN_LETTERS), words
     if not command:
         raise InvalidInput("No command given to execute.")
-    if (own := allocation.of_this_process()) is None:
+    own, named = allocation.of_this_process(), dict(options).get("jobid")
+    if named and not (own and named == os.environ.get("SLURM_JOB_ID")):
+        own = _allocation_of(named)
+    if own is None:
         from maxrm.cli.slurm.salloc import run_in_new_job
 
         again = [
@@ -56,6 +59,16 @@ def main(words: list[str]) -> int:
         of_job = [option for option in options if option[0] not in _OF_THE_STEP]
         return run_in_new_job(of_job, step, os.path.basename(command[0]), tells=False)
     return _run_step(own, dict(options), command)
+
+
+def _allocation_of(id: str) -> Allocation:
+    from maxrm.cli.slurm import jobs
+
+    with Client() as client:
+        job = jobs.require(client, [id])[0].info
+    if not job.host or job.ended:
+        raise Refused(f"job {id} is not running")
+    return allocation.of_job(job, None)
 
 
 def _run_step(own: Allocation, given: Options, command: list[str]) -> int:
@@ -93,12 +106,14 @@ def _refuse_others(given: Options) -> None:
         is_binding = name in ("cpu-bind", "cpu_bind") and not re.fullmatch("q.*|v.*|no.*", value)
         if is_binding or name in _FOR_SPEED:
             print(f"srun: warning: --{name} is ignored, as maxrm binds no task", file=sys.stderr)
+        elif name == "distribution" and not value.startswith(("block", "cyclic", "*")):
+            raise InvalidInput(f"maxrm cannot honour --distribution={value}, only block and cyclic")
         elif name not in (*_SHAPE, *_OF_THE_STEP, *_OF_THE_JOB):
             raise InvalidInput(f"maxrm cannot honour --{name} for a step")
 
 
 def _lay_out(given: Options, per_task: int, free: dict[str, int]) -> Layout | None:
-    """Spread the tasks evenly, in blocks, over the hosts that have most room."""
+    """Spread the tasks evenly over the hosts that have most room."""
     hosts = list(free)[parse_count(given.get("relative", "0"), least=0) :]
     if "nodelist" in given:
         hosts = list(dict.fromkeys(parse_hosts(given["nodelist"])))
@@ -120,9 +135,12 @@ def _lay_out(given: Options, per_task: int, free: dict[str, int]) -> Layout | No
     counts = {host: 0 for host in hosts if host in roomiest and room[host] > 0}
     if (nodes and len(counts) < wanted) or sum(room[host] for host in counts) < tasks:
         return None
+    cyclic = []
     for _ in range(tasks):
-        counts[min((h for h in counts if counts[h] < room[h]), key=counts.__getitem__)] += 1
-    return [host for host, count in counts.items() for _ in range(count)]
+        cyclic.append(min((h for h in counts if counts[h] < room[h]), key=counts.__getitem__))
+        counts[cyclic[-1]] += 1
+    is_cyclic = given.get("distribution", "").startswith("cyclic")
+    return cyclic if is_cyclic else sorted(cyclic, key=hosts.index)
 
 
 def _environment(given: Options) -> dict[str, str]:
@@ -149,7 +167,9 @@ def _step_variables(number: int, layout: Layout, per_task: int) -> dict[str, str
 def _rank(own: Allocation, given: Options, layout: Layout, number: int, step: int) -> Rank:
     host = layout[number]
     node = list(dict.fromkeys(layout)).index(host)
-    ids = {"PROCID": number, "LOCALID": number - layout.index(host), "NODEID": node}
+    beside = [rank for rank, other in enumerate(layout) if other == host]
+    ids: dict[str, object] = {"PROCID": number, "LOCALID": beside.index(number), "NODEID": node}
+    ids |= {"GTIDS": ",".join(map(str, beside))}
     variables = {f"SLURM_{name}": str(value) for name, value in ids.items()}
     variables |= {"SLURMD_NODENAME": host} | rank_variables(own, layout, number)
 

@@ -1,9 +1,6 @@
-import os
-
 import click
 
 from maxrm.model.platforms import require_linux
-from maxrm.system.wrappers import SLURM_COMMANDS, write_wrappers
 
 
 @click.command("slurm-commands")
@@ -13,6 +10,6 @@ def command() -> None:
     To use them: export PATH="$(maxrm slurm-commands):$PATH"
     """
     require_linux("Slurm's commands", "use maxrm's own")
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    write_wrappers(folder := f"{data}/maxrm/slurm-commands", "maxrm.cli.slurm", SLURM_COMMANDS)
-    print(folder)
+    from maxrm.client.management import slurm_commands
+
+    print(slurm_commands.install())

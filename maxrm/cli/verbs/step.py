@@ -5,7 +5,7 @@ import click
 from maxrm.cli.options.job_flags import COMMAND_SETTINGS
 from maxrm.model.errors import Refused
 from maxrm.model.platforms import require_linux
-from maxrm.model.tasks.inheritance import DEFAULTS
+from maxrm.model.tasks.inheritance import chosen_by_pool
 
 
 @click.command("step", context_settings=COMMAND_SETTINGS)
@@ -38,7 +38,5 @@ def command(per_host: int, words: tuple[str, ...]) -> int:
 
 def _thread_counts(threads: int) -> dict[str, str]:
     """The ranks of a host share its CPUs, unless the user has chosen the counts."""
-    names = (each.partition("=")[0] for each in os.environ.get(DEFAULTS, "").split())
-    chosen = os.environ.get(DEFAULTS, "").split()
-    ours = (name for name in names if f"{name}={os.environ.get(name)}" in chosen)
+    ours = chosen_by_pool(os.environ)
     return {name: str(threads) for name in ours if name.endswith("_NUM_THREADS")}

@@ -11,12 +11,10 @@ from typing import Any
 
 from maxrm.client.interactive.interrupted import Interrupted
 from maxrm.model.spec import Interactive
+from maxrm.system.signals import FORWARDED
 from maxrm.wire.channels.terminal_modes import read_modes
 from maxrm.wire.messages.terminal import STDERR
 
-_FORWARDED = (
-    signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2,
-)  # fmt: skip
 # Back to the main screen with the cursor where it is, a visible cursor, plain keys, and no mouse.
 _RESET = b"\x1b[?1047l\x1b[?1;1000;1002;1003;1004;1006;2004l\x1b[?25h\x1b>\x1b[0m\r\n"
 
@@ -117,7 +115,7 @@ class SignalForwarder:
                 stack.callback(os.close, fd)
             if threading.current_thread() is threading.main_thread():
                 stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wake))
-                for number in (*_FORWARDED, signal.SIGWINCH, signal.SIGTSTP):
+                for number in (*FORWARDED, signal.SIGWINCH, signal.SIGTSTP):
                     if signal.getsignal(number) not in (signal.SIG_IGN, None):  # as under nohup
                         stack.callback(signal.signal, number, signal.signal(number, self._note))
                 # In the background, a read must then fail instead of stopping this process.

@@ -7,6 +7,7 @@ from maxrm.client.jobs.launcher_channel import LauncherChannel
 from maxrm.model.errors import InvalidInput, NotAllowed, Refused, TimedOut
 from maxrm.model.jobs import JobInfo
 from maxrm.model.options.flag_values import parse_signal
+from maxrm.model.spec import SignalTarget
 from maxrm.wire.channels.blocking import ChannelBroken, Declined
 from maxrm.wire.folders import tmpdir_of
 from maxrm.wire.messages.link import Files, SendSignal
@@ -50,10 +51,10 @@ def signal_number(signal: int | str) -> int:
     return number
 
 
-def send_signal(connection: RpcClient, job: JobInfo, number: int) -> None:
+def send_signal(connection: RpcClient, job: JobInfo, number: int, to: SignalTarget) -> None:
     attempt = job.attempts[-1]
     with closing(LauncherChannel(connection)) as channel:
-        channel.dial(attempt.host, SendSignal(job.id, attempt.number, number))
+        channel.dial(attempt.host, SendSignal(job.id, attempt.number, number, to))
         try:
             channel.conversation().receive(Got)
         except (ChannelBroken, Declined) as error:

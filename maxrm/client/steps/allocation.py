@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from maxrm.model.errors import InvalidInput
-from maxrm.system import step_records
+from maxrm.model.jobs import JobInfo
+from maxrm.system.linux import step_records
 
 _POLL_S = 0.05
 Layout = list[str]  # the host of each rank
@@ -27,6 +28,12 @@ class Allocation(NamedTuple):
         own = {"JOB_ID": self.job, "ATTEMPT": self.attempt, "HOSTS": ",".join(self.hosts)}
         own |= {"CPUS": self.cpus, "STEPS": self.records or ""}
         return {f"MAXRM_{name}": str(value) for name, value in own.items()}
+
+
+def of_job(job: JobInfo, records: str | None) -> Allocation:
+    """That of a running job, for a process outside it."""
+    attempt = job.attempts[-1]
+    return Allocation(job.id, attempt.number, attempt.hosts, attempt.cpus, None, records)
 
 
 def of_this_process() -> Allocation | None:

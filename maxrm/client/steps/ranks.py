@@ -4,6 +4,7 @@ A rank on this host is the command itself. For one on another host, the child is
 host's runner, which passes on the rank's streams, signals and exit status.
 """
 
+import gc
 import io
 import os
 import queue
@@ -18,10 +19,8 @@ from typing import NoReturn
 
 from maxrm.client.steps.allocation import Allocation
 from maxrm.model.errors import MaxrmError
+from maxrm.system.signals import FORWARDED, shell_status
 
-_FORWARDED = {
-    signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2,
-}  # fmt: skip
 _OF_THIS_HOST = ("MAXRM_HOST", "CUDA_VISIBLE_DEVICES", "TMPDIR", "SLURM_TMPDIR", "HOSTNAME")
 _NOT_STARTED = 125
 _LONGEST_LINE = 65_536
@@ -69,7 +68,8 @@ def run_ranks(step: Step, ranks: Sequence[Rank]) -> list[int]:
     if any(rank.host != step.allocation.here for rank in ranks):
         import maxrm.client.interactive.session  # noqa: F401 - once, and not in every child
 
-    signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
+    gc.freeze()  # or a collection would make each child copy all of the memory
+    signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
     streams, pids = _Streams(step, ranks), {}
     for number, rank in enumerate(ranks):
         wired = streams.wire(rank)
@@ -84,11 +84,11 @@ def run_ranks(step: Step, ranks: Sequence[Rank]) -> list[int]:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 
-    for number in _FORWARDED:
+    for number in FORWARDED:
         signal.signal(number, send_all)
     signal.signal(signal.SIGALRM, lambda *_: send_all(signal.SIGKILL))
     streams.start()
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED)
     statuses = [0] * len(ranks)
     while pids:
         pid, status = os.wait()
@@ -97,7 +97,7 @@ def run_ranks(step: Step, ranks: Sequence[Rank]) -> list[int]:
             send_all(signal.SIGTERM)
             signal.setitimer(signal.ITIMER_REAL, _KILL_AFTER_S)
         if pid in pids:
-            statuses[pids.pop(pid)] = code if code >= 0 else 128 - code
+            statuses[pids.pop(pid)] = shell_status(code)
     streams.finish()
     return statuses
 
@@ -110,7 +110,7 @@ def _become(step: Step, rank: Rank) -> NoReturn:
             os.dup2(fd, target)
         for number in (signal.SIGINT, signal.SIGXFSZ):  # Python has changed these
             signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED)
         if rank.host == step.allocation.here:
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             os.execvpe(step.command[0], list(step.command), environment)

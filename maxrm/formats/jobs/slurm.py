@@ -26,7 +26,7 @@ from maxrm.model.options.flag_values import (
 )
 from maxrm.model.options.flags import Fields
 from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS, SBATCH_VARIABLES
-from maxrm.model.platforms import DEV_NULL, machine_name
+from maxrm.model.platforms import DEV_NULL, is_unix, machine_name
 from maxrm.model.spec import Alternative, TimeNotice
 from maxrm.model.spec_checks import check_range
 from maxrm.model.tasks.ulimits import ULIMIT_NAMES, soft_limits
@@ -255,6 +255,8 @@ def _array(value: str) -> Fields:
 def submission_variables(tasks: tuple[int, ...], folder: str) -> dict[str, str]:
     """The variables that tell a script of its submission."""
     variables = {"SLURM_SUBMIT_DIR": folder, "SLURM_SUBMIT_HOST": machine_name()}
+    if is_unix():
+        variables |= {"SLURM_JOB_UID": str(os.getuid()), "SLURM_JOB_GID": str(os.getgid())}
     if tasks:
         steps = {tasks[index] - tasks[index - 1] for index in range(1, len(tasks))}
         step = steps.pop() if len(steps) == 1 else 1

@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from maxrm.model.errors import InvalidInput
+from maxrm.model.spec import JobSpec
 
 _NAMED_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
@@ -140,3 +141,15 @@ def _job_id(text: str) -> str:
         hint = "; variables are not filled in here, so use --after" if "$" in text else ""
         raise InvalidInput(f"{text!r} is not a job id{hint}")
     return ".".join(filter(None, id.groups()))
+
+
+def format_dependencies(spec: JobSpec) -> str:
+    """As squeue shows those of a job that waits for them."""
+    kinds = {field: kind for kind, field in reversed(_DEPENDENCIES.items())}
+    each = (
+        f"{kind}:{id.replace('.', '_')}(unfulfilled)"
+        for field, kind in kinds.items()
+        for id in getattr(spec, field)
+    )
+    singleton = ["singleton(unfulfilled)"] * spec.after_namesakes
+    return ("?" if spec.after_either else ",").join([*each, *singleton])

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from maxrm.model.errors import InvalidInput
@@ -55,6 +56,26 @@ def parse_hosts(text: str) -> tuple[str, ...]:
             names = [name + ending for name in names for ending in endings]
         found += names
     return tuple(found)
+
+
+def format_hosts(hosts: Sequence[str]) -> str:
+    """The inverse of `parse_hosts`. It keeps the order, so only neighbours are joined."""
+    patterns = []
+    split = (re.findall(r"(.*?)([0-9]{0,9})$", host)[0] for host in hosts)
+    for (stem, has_number), alike in groupby(split, lambda parts: (parts[0], bool(parts[1]))):
+        numbers = [number for _, number in alike]
+        if not has_number or len(numbers) == 1:
+            patterns += [stem + number for number in numbers]
+            continue
+        ranges = [[numbers[0]]]
+        for number in numbers[1:]:
+            last = ranges[-1]
+            if number == str(int(last[-1]) + 1).zfill(len(last[0])):
+                last[1:] = [number]
+            else:
+                ranges.append([number])
+        patterns.append(f"{stem}[{','.join(map('-'.join, ranges))}]")
+    return ",".join(patterns)
 
 
 def _numbers(ranges: str) -> list[str]:

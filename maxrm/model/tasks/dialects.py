@@ -97,7 +97,7 @@ def slurm_variables(
         "JOB_ID": own, "JOBID": own, "JOB_NAME": spec.name, "JOB_USER": user,
         "JOB_NODELIST": listed, "NODELIST": listed, "JOB_NUM_NODES": nodes, "NNODES": nodes,
         "TASKS_PER_NODE": slurm_counts(tasks_by_host(spec)),
-        "NODEID": 0, "PROCID": 0, "LOCALID": 0, "CLUSTER_NAME": "maxrm",
+        "NODEID": 0, "PROCID": 0, "LOCALID": 0, "GTIDS": 0, "CLUSTER_NAME": "maxrm",
         "CPUS_ON_NODE": spec.cpus, "JOB_CPUS_PER_NODE": slurm_counts([spec.cpus] * nodes),
         "CPUS_PER_TASK": cpus_per_task(spec), "MEM_PER_NODE": spec.memory_mib,
         "GPUS_ON_NODE": spec.gpus or None, "GPUS": spec.gpus * nodes or None,

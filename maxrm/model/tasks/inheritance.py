@@ -1,5 +1,6 @@
 """Removes the variables that describe an enclosing job, so that they do not reach another job."""
 
+import os
 import re
 from collections.abc import Mapping
 
@@ -23,14 +24,14 @@ def without_enclosing_job(environment: Mapping[str, str]) -> Mapping[str, str]:
     """The environment without the variables that maxrm, Slurm or PBS set for one job alone."""
     if not any(name in environment for name in ("MAXRM_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID")):
         return environment
-    defaults = environment.get(DEFAULTS, "").split()
+    defaults = chosen_by_pool(environment)
     # The job's scratch folder and its own commands, such as srun, are removed at its end.
     job = re.escape(environment.get("MAXRM_JOB_ID", ""))
     private = re.compile(rf"/[^:]*/runner/(tmp|scripts)/{job}(/[^:]*)?")
     kept = {
         key: value
         for key, value in environment.items()
-        if not (_OF_A_JOB.fullmatch(key) or f"{key}={value}" in defaults)
+        if not (_OF_A_JOB.fullmatch(key) or key in defaults)
         if not private.fullmatch(value)
     }
     if "PATH" in kept:
@@ -43,3 +44,18 @@ def with_defaults_variable(defaults: Mapping[str, str], environment: bytes) -> d
     entries = b"\0" + environment
     chosen = (f"{k}={v}" for k, v in defaults.items() if b"\0%b=" % k.encode() not in entries)
     return {**defaults, DEFAULTS: " ".join(chosen)}
+
+
+def add_defaults(environment: dict[bytes, bytes], defaults: Mapping[str, str]) -> None:
+    """Set those of the variables that are unset, and list them as the pool's choice."""
+    entries = [
+        os.fsencode(f"{k}={v}") for k, v in defaults.items() if k.encode() not in environment
+    ]
+    environment.update(entry.partition(b"=")[::2] for entry in entries)
+    environment[DEFAULTS.encode()] = b" ".join([*entries, environment.get(DEFAULTS.encode(), b"")])
+
+
+def chosen_by_pool(environment: Mapping[str, str]) -> set[str]:
+    """The variables that still have the values which the pool gave them."""
+    listed = set(environment.get(DEFAULTS, "").split())
+    return {name for name, value in environment.items() if f"{name}={value}" in listed}

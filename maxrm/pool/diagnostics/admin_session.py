@@ -16,6 +16,7 @@ from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import SshRoutes
 from maxrm.pool.state import memberships, record_files
 from maxrm.system.accounts import account_name
+from maxrm.system.signals import shell_status
 
 _BEGUN = "maxrm-reboot-begins"
 
@@ -55,7 +56,7 @@ class AdminSession:
         else:
             words = [*command] or [os.environ.get("SHELL") or "/bin/sh", "-l"]
         status = subprocess.run(words).returncode
-        return status if status >= 0 else 128 - status
+        return shell_status(status)
 
     def processes(self, jobs: dict[str, str]) -> list[HostProcess]:
         """`jobs` gives the user of each job that the scheduler has there."""

@@ -2,9 +2,9 @@
 
 import os
 
-from maxrm.system.wrappers import SLURM_COMMANDS, write_program, write_wrappers
 from maxrm.wire.messages.orders import Launch
 from maxrm.wire.stored import write_atomically
+from maxrm.wire.wrappers import write_program, write_slurm_commands
 
 _MODULE = """#!/bin/sh
 echo "maxrm: this host has no environment modules, so 'module $*' did nothing" >&2
@@ -19,7 +19,7 @@ def add_dialect_files(launch: Launch, folder: str, environment: dict[bytes, byte
     write_program(f"{folder}/last", "module", _MODULE)
     path = [environment.get(b"PATH", os.fsencode(os.defpath)), os.fsencode(f"{folder}/last")]
     if launch.dialect == "slurm":
-        write_wrappers(f"{folder}/first", "maxrm.cli.slurm", SLURM_COMMANDS)
+        write_slurm_commands(f"{folder}/first")
         path.insert(0, os.fsencode(f"{folder}/first"))
     else:
         environment[b"PBS_NODEFILE"] = os.fsencode(f"{folder}/nodes")

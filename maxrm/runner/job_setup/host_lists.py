@@ -4,9 +4,10 @@ import os
 import shlex
 import sys
 
-from maxrm.system.wrappers import write_program, write_wrappers
+from maxrm.model.tasks.inheritance import add_defaults
 from maxrm.wire.messages.orders import Launch
 from maxrm.wire.stored import write_atomically
+from maxrm.wire.wrappers import write_program, write_wrappers
 
 _AGENT = "maxrm-rsh"  # what mpirun calls in place of ssh
 # torchrun starts only its own host's workers, so it must itself be started on each.
@@ -46,13 +47,7 @@ def add_host_lists(launch: Launch, folder: str, environment: dict[bytes, bytes])
         "HYDRA_LAUNCHER_EXEC": f"{programs}/{_AGENT}",
         "HYDRA_HOST_FILE": listed("hosts-mpich", "{}:{}\n"),
     }
-    own = [
-        f"{name}={value}" for name, value in defaults.items() if name.encode() not in environment
-    ]
-    environment.update(os.fsencode(each).partition(b"=")[::2] for each in own)
-    environment[b"MAXRM_DEFAULTS"] = (
-        os.fsencode(" ".join(own)) + b" " + environment.get(b"MAXRM_DEFAULTS", b"")
-    )
+    add_defaults(environment, defaults)
     environment[b"PATH"] = (
         os.fsencode(programs) + b":" + environment.get(b"PATH", os.fsencode(os.defpath))
     )

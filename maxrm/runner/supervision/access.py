@@ -4,6 +4,7 @@ import signal
 import socket
 from contextlib import suppress
 
+from maxrm.model.spec import SignalTarget
 from maxrm.runner.streams.ports import PortRelay
 from maxrm.runner.supervision.commands import Commands
 from maxrm.runner.supervision.job import SupervisedJob
@@ -48,7 +49,7 @@ class JobAccess:
             self._relays[service.id].adopt(end)
         else:
             with end, suppress(OSError):
-                end.sendall(frame(self._signal(service.number)))
+                end.sendall(frame(self._signal(service.number, service.to)))
 
     def catch_up(self) -> None:
         """Call this whenever the job may have been thawed, or a process may have ended."""
@@ -80,11 +81,13 @@ class JobAccess:
         self.commands.start(request, "" if self._job.running else _FROZEN)
         self._is_arriving = False
 
-    def _signal(self, number: int) -> Got | Failed:
+    def _signal(self, number: int, to: SignalTarget) -> Got | Failed:
         job = self._job
         if number == signal.SIGCONT and not job.running:
             return Failed("maxrm has frozen it, and will let it go on; see 'maxrm why'")
-        if number in (signal.SIGUSR1, signal.SIGUSR2):  # these would kill a script around it
+        if to != "job":
+            job.signal_script_or_steps(number, to_steps=to == "steps")
+        elif number in (signal.SIGUSR1, signal.SIGUSR2):  # these would kill a script around it
             job.tree.signal_expecting(number)
         else:
             job.tree.signal_group(number)

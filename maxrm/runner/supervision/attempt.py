@@ -221,7 +221,7 @@ class SupervisedAttempt:
                     job.join_cgroup()
                 job.limits.throttle(attempt_policy.throttle(conditions))
                 if self._notice and attempt_policy.notice_in_s(conditions) <= 0:
-                    job.give_notice(self._notice)
+                    job.signal_script_or_steps(self._notice.signal, to_steps=self._notice.to_steps)
                     self._notice = None
 
     def _may_start(self) -> bool:

@@ -20,6 +20,7 @@ from maxrm.runner.streams.interactive import InteractiveStreams
 from maxrm.runner.supervision.job import SupervisedJob
 from maxrm.system.linux import libc
 from maxrm.system.linux.process_control import close_all_but, ends_within, send_signal
+from maxrm.system.signals import shell_status
 from maxrm.wire.messages.link import Exec
 from maxrm.wire.transport.loop import Loop
 
@@ -70,9 +71,8 @@ class Commands:
             if status is not None:
                 del self._job.tree.commands[pid]
                 self._job.tree.steps.discard(pid)
-                code = os.waitstatus_to_exitcode(status)
                 if id := self._running.pop(pid, None):
-                    self._finish(id, code if code >= 0 else 128 - code, "")
+                    self._finish(id, shell_status(os.waitstatus_to_exitcode(status)), "")
 
     def end_all(self, problem: str) -> None:
         """Steps are left, since they end with the job's other processes."""
@@ -117,8 +117,7 @@ class Commands:
             )
             while (ended := os.wait())[0] != tree.leader:
                 pass
-            code = os.waitstatus_to_exitcode(ended[1])
-            status = code if code >= 0 else 128 - code
+            status = shell_status(os.waitstatus_to_exitcode(ended[1]))
             while not tree.reap():
                 tree.kill()
                 time.sleep(0.005)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from maxrm.model.jobs import Outcome
-from maxrm.model.spec import TimeNotice
 from maxrm.model.tasks.expansion import default_log
 from maxrm.runner.job_setup import priority
 from maxrm.runner.job_setup.affinity import Affinity
@@ -27,8 +26,7 @@ from maxrm.runner.supervision.logs import Logs
 from maxrm.runner.supervision.spawner import Spawner
 from maxrm.runner.supervision.watchdog import Watchdog
 from maxrm.sandbox.freezer import Freezer
-from maxrm.system import step_records
-from maxrm.system.linux import proc, process_control
+from maxrm.system.linux import proc, process_control, step_records
 from maxrm.system.linux.cgroups import Cgroup
 from maxrm.system.linux.memory_use import (
     memory_files_mib,
@@ -233,16 +231,16 @@ class SupervisedJob:
             command, folder, scripts, streams, variables, idle=self._idle
         )
 
-    def give_notice(self, notice: TimeNotice) -> None:
+    def signal_script_or_steps(self, number: int, *, to_steps: bool) -> None:
         """Signal its first process, or else the steps that are running, which pass that on."""
         pids = {self.tree.leader}
-        if notice.to_steps:
+        if to_steps:
             steps = step_records.running(
                 f"{self._context.layout.tmpdir(self._order.job)}/{step_records.FOLDER}"
             )
             pids = {process.pid for process in self.tree.members()} & steps.keys()
         for pid in pids:
-            send_signal(pid, notice.signal)
+            send_signal(pid, number)
 
     def join_cgroup(self) -> None:
         self.limits.join(idle=self._idle)

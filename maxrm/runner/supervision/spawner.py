@@ -15,8 +15,7 @@ from maxrm.runner.job_setup.affinity import Affinity
 from maxrm.runner.job_setup.program import Program
 from maxrm.runner.job_setup.ulimits import Ulimits
 from maxrm.sandbox.environment import MOVABLE_DEFAULTS
-from maxrm.system import step_records
-from maxrm.system.linux import libc
+from maxrm.system.linux import libc, step_records
 from maxrm.wire.messages.orders import Launch
 
 if TYPE_CHECKING:

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from maxrm.model.errors import InvalidInput, NotFound
+from msgspec.structs import replace
+
+from maxrm.model.errors import InvalidInput, NotAllowed, NotFound
 from maxrm.model.jobs import job_id, split_id
+from maxrm.model.spec import JobSpec
 from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.core.state.jobs import Job, Submission
 
@@ -38,6 +41,30 @@ def look_up(context: RequestContext, id: str) -> tuple[Submission, Job | None]:
     if not submission or not job:
         raise NotFound(f"there is no job {id}; 'maxrm jobs --all' lists them")
     return submission, job
+
+
+def look_up_own(context: RequestContext, user: str, id: str) -> tuple[Submission, Job | None]:
+    submission, job = look_up(context, id)
+    if submission.user != user:
+        raise NotAllowed(f"job {id} belongs to {submission.user}")
+    return submission, job
+
+
+def whole_spec(context: RequestContext, submission: Submission, jobs: list[Job]) -> JobSpec:
+    """The submission's spec for these of its jobs, with the parts that are stored apart from it."""
+
+    def blob(hash: str) -> bytes:
+        live = context.core.state.ledger.blobs
+        return (live[hash] if hash in live else context.replica.history.blob(hash)) or b""
+
+    variables = str(blob(submission.environment), "utf-8", "surrogateescape")
+    return replace(
+        submission.spec,
+        environment=dict(variable.split("=", 1) for variable in variables.split("\0") if variable),
+        script=blob(submission.script) if submission.script else None,
+        tasks=tuple(job.task for job in jobs if job.task is not None),
+        lines=tuple(job.line for job in jobs if job.line is not None),
+    )
 
 
 def resolve(context: RequestContext, user: str, selectors: Iterable[str]) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ from maxrm.wire.rpc import accounting, admin, calendar, replication, requests
 QUERY_HANDLERS: dict[type, Callable[[RequestContext, Asked[Any]], object]] = {
     requests.ListJobs: job_queries.list_jobs,
     requests.ExplainJob: job_queries.explain_job,
+    requests.ReadSpec: job_queries.read_spec,
     requests.PreviewJob: job_queries.preview_job,
     requests.ListHosts: pool_status.list_hosts,
     requests.GetStatus: pool_status.get_status,

@@ -10,7 +10,7 @@ import re
 
 from msgspec import Struct
 
-from maxrm.model.spec import Interactive
+from maxrm.model.spec import Interactive, SignalTarget
 from maxrm.wire.messages.orders import Image, Order, Report
 
 VERSION = 1
@@ -83,6 +83,7 @@ class SendSignal(_LinkMessage, frozen=True):
     job: str
     attempt: int
     number: int
+    to: SignalTarget = "job"
 
 
 class Files(_LinkMessage, frozen=True):

@@ -94,6 +94,10 @@ class ExplainJob(Request, frozen=True):
     job: str
 
 
+class ReadSpec(Request, frozen=True):
+    job: str
+
+
 class ListHosts(Request, frozen=True):
     pass
 

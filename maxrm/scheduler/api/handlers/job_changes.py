@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from maxrm.model.errors import NotAllowed, Refused
+from maxrm.model.errors import Refused
 from maxrm.model.jobs import split_id
 from maxrm.model.spec import JobSpec
 from maxrm.model.tasks.expansion import check_largest_task
@@ -115,29 +115,21 @@ def prepare_move(context: RequestContext, asked: Asked[MoveJob]) -> Asked[Any]:
 def prepare_rerun(context: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]:
     """A job whose end is recorded never runs again; a copy of it is submitted."""
     id = job_lookup.resolve_one(context, asked.user, asked.request.job)
-    submission, named = job_lookup.look_up(context, id)
-    if submission.user != asked.user:
-        raise NotAllowed(f"job {id} belongs to {submission.user}")
+    submission, named = job_lookup.look_up_own(context, asked.user, id)
     if submission.spec.interactive:
         raise Refused(f"job {id} was interactive; start it again with 'maxrm run'")
     if not job_lookup.has_ended(context, id) and (named or not asked.request.failed_only):
         raise Refused(f"job {id} has not ended; wait for it, or cancel it first")
-    history = context.replica.history
-    jobs = [named] if named else history.jobs(submission.number)
+    jobs = [named] if named else context.replica.history.jobs(submission.number)
     if asked.request.failed_only:
         jobs = [job for job in jobs if job.phase != "completed"]
     if not jobs:
         raise Refused(f"nothing of job {id} failed")
-    variables = str(history.blob(submission.environment) or b"", "utf-8", "surrogateescape")
     reservation = submission.spec.reservation
     booked = context.core.state.part(ReservationBook).booked
     spec = replace(
-        without_removed_names(context.core, submission.spec),
+        without_removed_names(context.core, job_lookup.whole_spec(context, submission, jobs)),
         reservation=reservation if reservation in booked else None,
-        environment=dict(variable.split("=", 1) for variable in variables.split("\0") if variable),
-        script=history.blob(submission.script) if submission.script else None,
-        tasks=tuple(job.task for job in jobs if job.task is not None),
-        lines=tuple(job.line for job in jobs if job.line is not None),
         **dict.fromkeys(_DEPENDENCIES, ()),
         start_at=None,
         at_night=False,

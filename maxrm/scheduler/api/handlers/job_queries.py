@@ -9,6 +9,7 @@ from itertools import islice
 from typing import cast
 
 from maxrm.model.jobs import Explanation, JobInfo, split_id
+from maxrm.model.spec import JobSpec
 from maxrm.scheduler.api import job_lookup
 from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.api.handlers.job_changes import resolve_spec
@@ -23,7 +24,7 @@ from maxrm.scheduler.core.queue.explanations import (
 )
 from maxrm.scheduler.core.state.jobs import WAITING, Job, Submission
 from maxrm.scheduler.store.history import NO_TASK, task_key
-from maxrm.wire.rpc.requests import ExplainJob, JobPage, ListJobs, PreviewJob
+from maxrm.wire.rpc.requests import ExplainJob, JobPage, ListJobs, PreviewJob, ReadSpec
 from maxrm.wire.transport.codec import encode
 
 PAGE = 2_000
@@ -98,6 +99,15 @@ def _chosen(
             first = max(first, history.first_ended_since(request.ended_since) or 2**62)
         numbers.update(history.numbers(first, 2**62, request.user, most))
     return [(number, None) for number in sorted(numbers)[:most]]
+
+
+def read_spec(context: RequestContext, asked: Asked[ReadSpec]) -> JobSpec:
+    id = job_lookup.resolve_one(context, asked.user, asked.request.job)
+    submission, job = job_lookup.look_up_own(context, asked.user, id)
+    if job:
+        return job_lookup.whole_spec(context, submission, [job])
+    jobs = [*submission.jobs.values(), *context.replica.history.jobs(submission.number)]
+    return job_lookup.whole_spec(context, submission, sorted(jobs, key=task_key))
 
 
 def explain_job(context: RequestContext, asked: Asked[ExplainJob]) -> Explanation:

@@ -8,15 +8,18 @@ from maxrm.model.errors import Unavailable
 from maxrm.model.forecast import HostForecast
 from maxrm.model.hosts import HostInfo
 from maxrm.model.jobs import JobState
+from maxrm.model.pools.config import QueueConfig
 from maxrm.model.status import HostHealth, PoolStatus
 from maxrm.scheduler.api.busy import await_hosts
 from maxrm.scheduler.api.context import DeferredAnswer, RequestContext
 from maxrm.scheduler.api.host_views import host_info, host_state, uptime_s
 from maxrm.scheduler.api.job_views import state_of
 from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.core.placement.refusals import find_host
 from maxrm.scheduler.core.reconciliation.lost_journal import LostJournal
 from maxrm.scheduler.core.state.jobs import OVER
+from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.wire.rpc.requests import ForecastHost, GetStatus, ListHosts
 
 
@@ -44,6 +47,8 @@ def get_status(context: RequestContext, asked: Asked[GetStatus]) -> PoolStatus:
         ),
         jobs=dict(jobs),
         queues=tuple(queue.name for queue in core.config.queues),
+        queue_hosts={q.name: _hosts_of(core, q) for q in core.config.queues if q.hosts},
+        queue_time_limits_s={q.name: q.max_time_s for q in core.config.queues if q.max_time_s},
         clusters=tuple(cluster.name for cluster in core.config.clusters),
         accounts=tuple(group.name for group in core.config.groups_of(asked.user)),
         resources={
@@ -59,6 +64,11 @@ def get_status(context: RequestContext, asked: Asked[GetStatus]) -> PoolStatus:
         generation=context.deployment.generation,
         journal_lost_at=lost.lost_at if lost.awaits_restore(core.now.wall) else None,
     )
+
+
+def _hosts_of(core: LeaderState, queue: QueueConfig) -> tuple[str, ...]:
+    allowed = constraints.named_or_tagged(core.hosts, queue.hosts)
+    return tuple(core.hosts.rows[row].name for row in allowed.nonzero()[0])
 
 
 def forecast_host(context: RequestContext, asked: Asked[ForecastHost]) -> DeferredAnswer:

@@ -53,6 +53,9 @@ def _of_first_host(core: LeaderState, run: Run) -> Launch:
     if spec.exclusive:
         whole = (name for name in ("MAXRM_CPUS", "SLURM_CPUS_ON_NODE") if name in variables)
         variables |= dict.fromkeys(whole, str(run.cpus))
+        if spec.dialect == "slurm":
+            counts = (each.cpus for each in run.on_each_host)
+            variables["SLURM_JOB_CPUS_PER_NODE"] = dialects.slurm_counts(counts)
     slots = [spec.cpus] * spec.host_count
     if spec.dialect == "slurm":
         slots = dialects.tasks_by_host(spec)

@@ -21,7 +21,7 @@ from maxrm.wire.rpc.requests import MoveJob
 
 _REVIEW_AGAIN_S = 2.0
 _MOST_REVIEWS = 100  # in one tick
-_STARTING_S = 5.0  # how long a job waits for a host that has not let it start
+STARTING_S = 5.0  # how long a job waits for a host that has not let it start
 _YIELDING = ("owner", "slave_silent")
 _SETTLED_S = 600.0
 _WORTHWHILE_SPEED_UP = 1.5
@@ -89,7 +89,7 @@ def _move_off_host(core: LeaderState, run: Run, host: Host) -> None:
     spec, frozen = run.submission.spec, run.frozen == "owner"
     why = f"the owner of {host.name} is back" if host.drained is None else f"{host.name} is drained"
     if run.job.phase == "starting":
-        waited = core.now.steady >= run.unwelcome_since + _STARTING_S
+        waited = core.now.steady >= run.unwelcome_since + STARTING_S
         if waited and not core.hosts.vacant[host.row] and not spec.host:
             evict(core, run, run.frozen_because())
         return

@@ -3,9 +3,8 @@
 from maxrm.scheduler.core.events import Ticked
 from maxrm.scheduler.core.execution import members
 from maxrm.scheduler.core.execution.preemption import evict
+from maxrm.scheduler.core.migration.migration_policy import STARTING_S
 from maxrm.scheduler.core.state.leader import LeaderState, Run
-
-_STARTING_S = 5.0  # how long the others wait for a host that has not let its member start
 
 
 def review_wide_jobs(core: LeaderState, _: Ticked) -> None:
@@ -23,7 +22,7 @@ def _reason_to_leave(core: LeaderState, run: Run) -> str:
     spec, host = run.submission.spec, core.hosts.by_name.get(run.link.host)
     frozen_s = core.now.steady - run.unwelcome_since if run.frozen else -1.0
     if run.job.phase == "starting":
-        return run.frozen_because() if frozen_s >= _STARTING_S else ""
+        return run.frozen_because() if frozen_s >= STARTING_S else ""
     if host is None or not spec.restart or spec.interactive:
         return ""
     if host.drained is not None and run.saves_itself:

@@ -46,11 +46,13 @@ def tag(job: Demand, hosts: HostTable) -> BoolArray | None:
 
 
 def queue(job: Demand, hosts: HostTable) -> BoolArray | None:
-    if not job.queue_hosts:
-        return None
-    words = {word.lower() for word in job.queue_hosts}
+    return named_or_tagged(hosts, job.queue_hosts) if job.queue_hosts else None
+
+
+def named_or_tagged(hosts: HostTable, listed: tuple[str, ...]) -> BoolArray:
+    words = {word.lower() for word in listed}
     return hosts.where(
-        ("queue", job.queue_hosts),
+        ("queue", listed),
         lambda host: not words.isdisjoint((host.name.lower(), *host.config.tags)),
     )
 

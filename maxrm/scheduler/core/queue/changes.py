@@ -34,7 +34,7 @@ from maxrm.wire.rpc.requests import ChangeJobs, EditJob
 
 _EDITABLE_WHILE_RUNNING = {
     "name", "priority", "retries", "max_running", "deadline", "estimate_s", "time_limit_s",
-    "on_end", "mail", "mail_only_failure",
+    "on_end", "mail", "mail_only_failure", "labels",
 }  # fmt: skip
 _EDITABLE = _EDITABLE_WHILE_RUNNING | {
     "cpus", "memory_mib", "gpus", "gpu_memory_mib", "os", "arch", "tags",

@@ -8,6 +8,8 @@ import json
 import os
 from contextlib import suppress
 
+from maxrm.system.linux.proc import read_process
+
 FOLDER = ".maxrm-steps"  # in the job's scratch folder, so it moves with the job
 
 
@@ -16,7 +18,7 @@ def running(folder: str) -> dict[int, dict[str, int]]:
     found = {}
     for name in filter(str.isdecimal, os.listdir(folder) if os.path.isdir(folder) else ()):
         with suppress(OSError, ValueError):
-            if not _is_alive(name):
+            if not (process := read_process(int(name))) or process.state == b"Z":
                 os.unlink(f"{folder}/{name}")
                 continue
             with open(f"{folder}/{name}") as file:
@@ -27,11 +29,3 @@ def running(folder: str) -> dict[int, dict[str, int]]:
 def add(folder: str, cpus: dict[str, int]) -> None:
     with open(f"{folder}/{os.getpid()}", "w") as file:
         json.dump(cpus, file)
-
-
-def _is_alive(pid: str) -> bool:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split()[0] != b"Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False

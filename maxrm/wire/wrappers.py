@@ -5,7 +5,9 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-SLURM_COMMANDS = (
+from maxrm.wire.stored import atomic_writer
+
+_SLURM_COMMANDS = (
     "sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun",
     "sshare",
 )  # fmt: skip
@@ -14,10 +16,9 @@ SLURM_COMMANDS = (
 def write_program(folder: str, name: str, text: str) -> None:
     """An earlier one of that name is replaced in one step, since it may be running."""
     os.makedirs(folder, 0o700, exist_ok=True)
-    draft = f"{folder}/.{name}.{os.getpid()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700), "w") as program:
-        program.write(text)
-    os.replace(draft, f"{folder}/{name}")
+    with atomic_writer(f"{folder}/{name}", sync=False) as program:
+        program.write(os.fsencode(text))
+        os.fchmod(program.fileno(), 0o700)
 
 
 def write_wrappers(folder: str, module: str, names: Iterable[str]) -> None:
@@ -25,3 +26,7 @@ def write_wrappers(folder: str, module: str, names: Iterable[str]) -> None:
     for name in names:
         command = shlex.join([sys.executable, "-EP", "-m", module, name])
         write_program(folder, name, f'#!/bin/sh\nexec {command} "$@"\n')
+
+
+def write_slurm_commands(folder: str) -> None:
+    write_wrappers(folder, "maxrm.cli.slurm", _SLURM_COMMANDS)
