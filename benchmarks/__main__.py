@@ -27,6 +27,7 @@ ON_REQUEST = (
     "runner_rate",
     "curves",
     "traces",
+    "wide_jobs",
     "cpu_baselines",
 )
 

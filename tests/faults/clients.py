@@ -1,8 +1,8 @@
 """A user's program, on a host that no fault touches: `python clients.py SEED MOST_TICKS`.
 
-Until the file `stop` appears, two clients submit unmovable jobs, and two each keep saving and
-moving a movable one. A fifth marks each job's file as soon as the pool shows the job completed.
-All that they learn goes to marks/NAME, where the job writes too.
+Until the file `stop` appears, two clients submit unmovable jobs, one submits jobs for two hosts,
+and two each keep saving and moving a movable one. The last marks each job's file as soon as the
+pool shows the job completed. All that they learn goes to marks/NAME, where the job writes too.
 """
 
 import itertools
@@ -34,6 +34,17 @@ def names(prefix):
 
 def submit(client, name, ticks, **fields):
     command = ("perl", f"{HOME}/job.pl", f"{HOME}/marks/{name}", str(ticks))
+    if "nodes" in fields:  # the second host does the work, so that its fencing is what is checked
+        command = (
+            "maxrm",
+            "step",
+            "--",
+            "sh",
+            "-c",
+            '[ $MAXRM_RANK = 0 ] || exec "$@"',
+            "sh",
+            *command,
+        )
     spec = JobSpec(command=command, name=name, folder=LOGS, output=name, **fields)
     try:
         id = client.submit(spec).id
@@ -50,6 +61,13 @@ def submit_unmovable(prefix, chance, most_ticks):
             ticks = most_ticks if number % 8 == 0 else chance.randrange(1, 6)
             submit(client, name, ticks, movable=False)
             time.sleep(chance.uniform(0.2, 2.5))
+
+
+def submit_wide(prefix, chance, most_ticks):
+    with Client(timeout_s=40) as client:
+        for name in names(prefix):
+            submit(client, name, chance.choice([3, 15, most_ticks]), nodes=2)
+            time.sleep(chance.uniform(5, 15))
 
 
 def save_and_move(prefix, chance, most_ticks):
@@ -87,6 +105,7 @@ def main(seed, most_ticks):
     threading.excepthook = lambda crash: (sys.excepthook(*crash[:3]), os._exit(1))
     threading.Thread(target=watch, daemon=True).start()
     clients = dict.fromkeys("ab", submit_unmovable) | dict.fromkeys("mn", save_and_move)
+    clients["w"] = submit_wide
     for prefix, client in clients.items():
         chance = random.Random(f"{seed}{prefix}")
         threading.Thread(target=client, args=(prefix, chance, int(most_ticks))).start()

@@ -77,6 +77,16 @@ def test_an_owners_return_costs_each_kind_of_guest_what_it_should(
     assert (result.mean_wait_s, owners.disturbed_owners, owners.owner_returns) == (wait_s, 1, 1)
 
 
+def test_one_owners_return_costs_a_wide_job_the_work_of_all_its_hosts(tmp_path):
+    (tmp_path / "log").write_text(swf((0, 3 * HOUR, 1, -1)))
+    rows = [f"{10**9 + hour * HOUR},{int(hour == 1)},0" for hour in range(9)]
+    (tmp_path / "desks").write_text("\n".join(["time,a,b", *rows]))
+    options = {"nodes": 2, "idle_s": 1800, "grace_s": 900, "prediction": False}
+    result = simulate(tmp_path / "log", presence=tmp_path / "desks", **options)
+    assert (result.owners.useful_work_h, result.owners.lost_work_h) == (6, 2)
+    assert result.mean_wait_s == 2.5 * HOUR
+
+
 def test_a_pools_own_history_is_replayed(embedded):
     array = embedded.submit("--array", "1-4", "--", "sleep", "0.2")
     embedded.maxrm("wait", array)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.rig import Pool, eventually
+from tests.rig.commands import PATH
 from tests.rig.slurm import Slurm, why_no_slurm
 
 CLUSTER = '<cluster name="hpc" kind="slurm" login="login" overflow-after="1s" rate="3600"/>'
@@ -39,6 +40,13 @@ def send(pool, name, *words, **options):
 
 def reason_with(pool, job, words, **options):
     eventually(lambda: words in pool.job(job, **options)["reason"], f"{words!r} in its reason")
+
+
+def test_a_users_own_look_alikes_of_slurms_commands_are_never_called(pool):
+    path = {"PATH": f"{pool.maxrm('slurm-commands').stdout.strip()}:{PATH}"}
+    id = send(pool, "real", "--shell", "command -v srun; srun hostname", env=path)
+    assert pool.job_in(id, *ENDED)["state"] == "completed"
+    assert pool.maxrm("logs", id).stdout.split() == ["/usr/bin/srun", "login"]
 
 
 def test_a_command_gets_its_words_as_text_and_its_status_usage_and_log_come_back(pool):

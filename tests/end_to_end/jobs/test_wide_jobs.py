@@ -60,6 +60,20 @@ def test_srun_spreads_the_tasks_of_a_slurm_file(pool):
     assert output(pool, "a.sbatch") == ["0: 0 0 in", "1: 0 1 in", "2: 1 0 in"]
 
 
+def test_a_pbs_file_gets_its_node_file_and_logs_under_its_umask(pool):
+    pool.rig.write("b.pbs", "#PBS -l nodes=2:ppn=2 -W umask=0027 -o b.log\nuniq -c $PBS_NODEFILE\n")
+    lines = output(pool, "b.pbs")
+    (attempt,) = pool.job("last")["attempts"]
+    hosts = sorted([attempt["host"], *attempt["other_hosts"]])
+    assert [line.split() for line in lines] == [["2", host] for host in hosts]
+    assert (pool.rig.home() / "b.log").stat().st_mode & 0o777 == 0o640
+
+
+def test_condors_parallel_universe_runs_the_program_on_each_host(pool):
+    pool.rig.write("c.sub", "universe=parallel\nexecutable=/bin/hostname\nmachine_count=3\nqueue\n")
+    assert output(pool, "c.sub") == list(HOSTS)
+
+
 def compiled(pool, mpi, require):
     require(shutil.which(f"mpicc.{mpi}"), f"needs {mpi}; run scripts/test")
     pool.rig.write("sum.c", SUM_OF_RANKS)
@@ -69,6 +83,12 @@ def compiled(pool, mpi, require):
 
 def test_open_mpi_finds_the_hosts(pool, require):
     assert output(pool, *compiled(pool, "openmpi", require)) == [f"{host} 3" for host in HOSTS]
+
+
+def test_srun_starts_an_mpi_program_as_one_world(pool, require):
+    compiled(pool, "openmpi", require)
+    script = "#!/bin/sh\n#SBATCH -N 3\nsrun ./sum-openmpi\n"
+    assert output(pool, pool.rig.write("mpi.sbatch", script)) == [f"{host} 3" for host in HOSTS]
 
 
 def test_mpich_finds_the_hosts_and_a_cancel_leaves_no_rank(pool, require):
@@ -102,3 +122,38 @@ def test_members_freeze_and_thaw_together_and_a_claim_saves_and_requeues_them(po
     assert second.name not in (attempts[1]["host"], *attempts[1]["other_hosts"])
     assert states() == set()
     await_free(pool, *HOSTS)
+
+
+def waiting_ranks(pool, name):
+    """A job on ws2 and ws3 whose ranks wait for a file, and then print their numbers."""
+    rank = f"touch {name}-$MAXRM_RANK; until [ -e {name} ]; do sleep 0.11; done; echo $MAXRM_RANK"
+    job = pool.submit(
+        "--nodes", "2", "--exclude", "ws1", "--", "maxrm", "step", "--", "sh", "-c", rank
+    )
+    eventually(lambda: pool.sh(f"ls {name}-0 {name}-1"), "both ranks")
+    return job
+
+
+def test_a_step_outlasts_the_loss_of_the_scheduler_and_its_launcher(pool):
+    job = waiting_ranks(pool, "outlasts")
+    for service in ("maxrm.launch", "maxrm.scheduler"):
+        pool.rig["ws1"].kill(service)
+    pool.rig.write("outlasts", "")
+    assert len(pool.job_in(job, "completed")["attempts"]) == 1
+    assert sorted(pool.maxrm("logs", job).stdout.split()) == ["0", "1"]
+
+
+def test_a_lost_member_ends_the_attempt_everywhere_and_the_job_starts_again(make_rig):
+    pool = Pool(make_rig(*HOSTS), xml='<jobs lease="8s"/>').up()
+    job = waiting_ranks(pool, "lost")
+    attempt = pool.job(job)["attempts"][0]
+    first, second = pool.rig[attempt["host"]], pool.rig[attempt["other_hosts"][0]]
+    second.power_cut()
+    pool.job_in(job, "queued")
+    eventually(lambda: not first.processes("MAXRM_RANK"), "the first host's rank to go")
+    second.boot()
+    pool.rig.write("lost", "")
+    pool.up()
+    outcomes = [each["outcome"] for each in pool.job_in(job, "completed")["attempts"]]
+    assert (outcomes[0], outcomes[-1]) == ("lost", "completed")
+    assert sorted(pool.maxrm("logs", job).stdout.split()) == ["0", "1"]
