@@ -10,7 +10,7 @@ import click
 from msgspec.structs import asdict
 
 from maxrm.cli.output import printable
-from maxrm.model.jobs import Attempt, JobInfo
+from maxrm.model.jobs import Attempt, JobInfo, run_time_s, values_text
 from maxrm.model.units import format_duration, format_moment, format_size
 
 _MAX_FAILURES = 5
@@ -84,9 +84,8 @@ def failures_text(tasks: list[JobInfo]) -> list[str]:
 
 
 def elapsed_text(job: JobInfo) -> str | None:
-    if job.started_at is None:
-        return None
-    return format_duration((job.ended_at or time.time()) - job.started_at)
+    seconds = run_time_s(job, time.time())
+    return None if seconds is None else format_duration(seconds)
 
 
 def can_move_text(job: JobInfo) -> str | None:
@@ -110,13 +109,6 @@ def cpu_text(job: JobInfo) -> str | None:
 
 def memory_text(job: JobInfo) -> str | None:
     return None if job.memory_used_mib is None else format_size(job.memory_used_mib)
-
-
-def values_text(job: JobInfo) -> str:
-    """What tells a task from the others of its array."""
-    if "line" in job.values:
-        return job.values["line"]
-    return " ".join(f"{name}={value}" for name, value in job.values.items() if name != "stem")
 
 
 def moment_text(at: float | None) -> str | None:

@@ -300,9 +300,9 @@ class Client:
         """
         self._connection.call(requests.EditJob(job, changes), None)
 
-    def rerun(self, job: str, *, failed_only: bool = False) -> Submitted:
-        """Submit a job again, under a new id; of an array, all tasks or those that failed."""
-        return self._connection.call(requests.RerunJob(job, failed_only), Submitted)
+    def rerun(self, job: str, *, failed_only: bool = False, tasks: Sequence[int] = ()) -> Submitted:
+        """Submit a job again, under a new id; of an array, all tasks or the chosen ones."""
+        return self._connection.call(requests.RerunJob(job, failed_only, tuple(tasks)), Submitted)
 
     def checkpoint(self, job: str) -> JobInfo:
         """Save an image of a running job. Raises Refused, with the reason, if that fails."""

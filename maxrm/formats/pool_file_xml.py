@@ -55,13 +55,13 @@ def parse_xml(data: bytes) -> Element:
     """Return the root element. Raises PoolFileError."""
     if len(data) > MAX_BYTES:
         raise PoolFileError(1, 'the file is over the limit of 4 MiB; use ranges like "ws[001-500]"')
-    text = _tidied(_decoded(data))
+    text = _tidied(decode_xml(data))
     if not text.strip():
         raise PoolFileError(1, 'the file is empty; start with <pool><host hostname="ws01"/></pool>')
     return _Builder(text).build()
 
 
-def _decoded(data: bytes) -> str:
+def decode_xml(data: bytes) -> str:
     """Trust the byte order mark and the bytes first, since editors leave the declaration stale."""
     encodings = [encoding for mark, encoding in _BOMS if data.startswith(mark)][:1]
     if not encodings and b"\0" in data[:2]:

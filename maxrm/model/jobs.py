@@ -1,5 +1,6 @@
 """A job and its attempts, as the pool reports them. Moments are Unix times."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -46,6 +47,17 @@ class Placement(Struct, frozen=True, array_like=True):
     removed: dict[str, int]  # by constraint, in the order applied
     best: tuple[Score, ...]  # smallest first; empty if no host was left
     likely_unmovable: bool = False  # its risk counted in full, as a similar job could not move
+
+    def without_presence(self, is_open: Callable[[str], bool]) -> "Placement":
+        """Leave out the chance of an owner's return, except for the hosts that `is_open` allows."""
+
+        def hidden(score: Score) -> Score:
+            if "eviction_risk" not in score.terms or is_open(score.host):
+                return score
+            terms = {name: cost for name, cost in score.terms.items() if name != "eviction_risk"}
+            return Score(score.host, sum(terms.values()), terms)
+
+        return replace(self, best=tuple(map(hidden, self.best)))
 
 
 class Attempt(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -149,6 +161,23 @@ class Submitted(Struct, frozen=True):
 
     id: str
     warnings: tuple[str, ...] = ()
+
+
+def run_time_s(job: JobInfo, now: float) -> float | None:
+    """How long a job has had a host. For an array, it is the time since its first task started."""
+    if job.started_at is None:
+        return None
+    if job.tasks is not None:
+        is_waiting = job.state in ("queued", "held", "deferred")
+        return None if is_waiting else max((job.ended_at or now) - job.started_at, 0)
+    return sum(max((a.ended_at or now) - a.started_at, 0) for a in job.attempts if a.started_at)
+
+
+def values_text(job: JobInfo) -> str:
+    """What tells a task from the others of its array."""
+    if "line" in job.values:
+        return job.values["line"]
+    return " ".join(f"{name}={value}" for name, value in job.values.items() if name != "stem")
 
 
 def job_id(number: int, task: int | None) -> str:

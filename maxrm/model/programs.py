@@ -4,6 +4,8 @@ import os
 import shutil
 from typing import NamedTuple
 
+from maxrm.model.errors import Unavailable
+
 
 class OptionalProgram(NamedTuple):
     names: tuple[str, ...]  # distributions differ
@@ -14,6 +16,12 @@ class OptionalProgram(NamedTuple):
         """Look in `path`, or else in this process's own, and in the folders of system programs."""
         folders = f"{path or os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/lib"
         return next(filter(None, (shutil.which(name, path=folders) for name in self.names)), None)
+
+    def require(self, path: str | None = None) -> str:
+        """As `find`, but raises Unavailable with how to get the program."""
+        if found := self.find(path):
+            return found
+        raise Unavailable(f"your PATH {self.absence}")
 
     @property
     def absence(self) -> str:

@@ -53,3 +53,4 @@ class Changes(Struct, frozen=True, kw_only=True):
     problem: str = ""  # the pool cannot be reached, and why; it is being tried again
     hosts: tuple[HostInfo, ...] = ()
     jobs: tuple[JobInfo, ...] = ()
+    removed_hosts: tuple[str, ...] = ()  # the names of those that have left the pool

@@ -6,8 +6,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from maxrm.model.pools.lending import Guest, Lending
+from maxrm.model.pools.lending import Guest, Lending, PastGuest
 from maxrm.model.units import format_size
+from maxrm.monitor_slave.guest_history import GuestHistory
 from maxrm.monitor_slave.local_server import LocalConnection
 from maxrm.monitor_slave.metrics.load import ResourceShare
 from maxrm.monitor_slave.owner.presence import OwnerFinding
@@ -30,6 +31,8 @@ class _RegisteredGuest:
     ready: bool = False
     excess: Verdict | None = None  # set for good once it is over the owner's limits
     throttle: float | None = None  # the CPUs' worth of time that other work leaves it
+    asked_to_stop_at: float | None = None  # until it has frozen
+    freeze_s: float | None = None
 
     def verdict(self, common: Verdict) -> Verdict:
         verdict = self.excess if self.excess and common.action != "leave" else common
@@ -46,7 +49,8 @@ def verdict_for(finding: OwnerFinding, own: bool, deadline_s: float | None) -> V
 
 
 class GuestTable:
-    def __init__(self) -> None:
+    def __init__(self, history: GuestHistory) -> None:
+        self.history = history
         self._guests: dict[LocalConnection, _RegisteredGuest] = {}  # the oldest first
         self._runners: set[LocalConnection] = set()
         self._heartbeat_at = 0.0
@@ -89,8 +93,24 @@ class GuestTable:
         if guest := self._guests.get(link):
             guest.ready = True
 
-    def remove(self, link: LocalConnection) -> None:
-        self._guests.pop(link, None)
+    def mark_frozen(self, link: LocalConnection, now: float) -> None:
+        if (guest := self._guests.get(link)) and guest.asked_to_stop_at is not None:
+            guest.freeze_s = max(guest.freeze_s or 0.0, now - guest.asked_to_stop_at)
+            guest.asked_to_stop_at = None
+
+    def remove(self, link: LocalConnection, unix_time: float) -> None:
+        if guest := self._guests.pop(link, None):
+            self.history.add(
+                PastGuest(
+                    job=guest.registration.job[:_LONGEST_TEXT],
+                    name=guest.registration.name[:_LONGEST_TEXT],
+                    user=guest.user,
+                    started_at=guest.started_at,
+                    ended_at=unix_time,
+                    present_s=max(unix_time - guest.started_at, 0.0),
+                    freeze_s=guest.freeze_s,
+                )
+            )
         self._runners.discard(link)
 
     def limit(self, lending: Lending, owner: str | None, shares: dict[int, ResourceShare]) -> None:
@@ -144,6 +164,9 @@ class GuestTable:
                 link.send(verdict)
                 guest.sent = verdict
                 guest.ready &= not changed
+            if changed:
+                was_running = sent and sent.action == "run"
+                guest.asked_to_stop_at = now if was_running and verdict.action != "run" else None
 
     def listing(
         self, finding: OwnerFinding, owner: str | None, shares: dict[int, ResourceShare]
@@ -158,6 +181,7 @@ class GuestTable:
                 memory_mib=shares.get(guest.pid, _NOTHING).memory_mib,
                 started_at=guest.started_at,
                 pid=guest.pid,
+                freeze_s=guest.freeze_s,
             )
             for guest in self._guests.values()
         )

@@ -42,13 +42,15 @@ class LocalRequestHandler:
     def _dispatch(self, link: LocalConnection, message: owner.ToSlave | None) -> None:
         match message:
             case None:
-                self._guests.remove(link)
+                self._guests.remove(link, time.time())
                 self._watchers.discard(link)
                 self._detector.inputs.drop(link)
             case owner.RegisterRunner():
                 self._guests.add_runner(link)
             case owner.RegisterGuest():
                 self._guests.add(link, message, time.time())
+            case owner.Ready(frozen=True):
+                self._guests.mark_frozen(link, boot_clock())
             case owner.Ready():
                 self._guests.mark_ready(link)
             case owner.Activity():
@@ -108,6 +110,8 @@ class LocalRequestHandler:
             schedulers=()
             if self.deployment.address.embedded
             else self.deployment.config.schedulers,
+            past_guests=self._guests.history.newest_first() if caller.speaks_for_owner else (),
+            open_patterns=self.deployment.config.owner.open_patterns,
             guests=self._guests.listing(
                 view.finding, detector.config.owner, reading.load.by_root if reading else {}
             ),

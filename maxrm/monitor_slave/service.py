@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from maxrm.model.errors import MaxrmError
 from maxrm.model.pools.deployment import Deployment
+from maxrm.monitor_slave.guest_history import GuestHistory
 from maxrm.monitor_slave.guests import GuestTable
 from maxrm.monitor_slave.local_requests import LocalRequestHandler
 from maxrm.monitor_slave.local_server import LocalServer
@@ -44,7 +45,7 @@ class MonitorSlave:
         self._context, self._poller = Context(), zmq.Poller()
         self._uplink = Uplink(self._context, self._poller, deployment)
         self._mailbox = Mailbox()
-        self._guests = GuestTable()
+        self._guests = GuestTable(GuestHistory(folder))
         self._host = HostMetrics(self._mailbox, folder, deployment)
         self._other_work = OtherWork(self._mailbox)
         self._detector = OwnerDetector(self._mailbox, folder, deployment, self._host)
@@ -70,6 +71,7 @@ class MonitorSlave:
             self._uplink.handle_events(ready)
             if signals.fd in ready:
                 if not signals.only_reload():
+                    self._guests.history.save()
                     return
                 self._reload()
             now = boot_clock()
@@ -93,6 +95,7 @@ class MonitorSlave:
         power_event = detector.logind.power_event if detector.logind else None
         deadline_s = max(power_event.deadline - now, 0.0) if power_event else None
         guests.send_verdicts(view.finding, detector.config.owner, deadline_s, now)
+        guests.history.save_if_due(now)
         if self._host.gpus and self._host.gpus.value is None and now < self._gpus_due_at:
             report_at = self._gpus_due_at
         else:

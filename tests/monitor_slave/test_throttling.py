@@ -24,7 +24,7 @@ def throttles(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
 
     def throttles(other_cpus, *guests, finding=ABSENT, owner=None):
-        table, links = GuestTable(), [Link(pid=2, uid=os.getuid()) for _ in guests]
+        table, links = GuestTable(history=None), [Link(pid=2, uid=os.getuid()) for _ in guests]
         for link, fields in zip(links, guests, strict=True):
             table.add(link, RegisterGuest("1", **{"can_throttle": True} | fields), 0.0)
         table.throttle(finding, owner, other_cpus)

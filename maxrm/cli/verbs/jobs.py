@@ -14,11 +14,10 @@ from maxrm.cli.job_output import (
     jobs_json,
     memory_text,
     state_text,
-    values_text,
 )
 from maxrm.cli.output import json_option, print_message, print_plain_json, print_table
 from maxrm.client import Client, JobInfo
-from maxrm.model.jobs import ENDED, JobState
+from maxrm.model.jobs import ENDED, JobState, values_text
 
 _HEADINGS = (
     "ID", "NAME", "USER", "STATE", "HOST", "CPUS", "CPU%", "MEMORY", "TIME", "MOVABLE", "SAVED",

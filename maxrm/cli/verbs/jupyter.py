@@ -4,7 +4,6 @@ import click
 
 from maxrm.cli.interactive import NOT_OFFERED, local_option, start_detached
 from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
-from maxrm.model.errors import Unavailable
 from maxrm.model.options.flags import Fields
 from maxrm.model.programs import JUPYTER
 
@@ -20,7 +19,6 @@ def command(words: tuple[str, ...], fields: Fields, local: int, detach: bool) ->
     The URL holds for as long as this command runs, through moves too. Ctrl-C leaves JupyterLab
     running for 'maxrm attach'.
     """
-    if not (program := JUPYTER.find(fields.get("env", {}).get("PATH"))):
-        raise Unavailable(f"your PATH {JUPYTER.absence}")
+    program = JUPYTER.require(fields.get("env", {}).get("PATH"))
     spec = job_spec([os.path.basename(program), *words], {"name": "jupyter"} | fields)
     return start_detached(spec, "jupyter", attach=not detach, local=local)

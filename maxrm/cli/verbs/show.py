@@ -15,10 +15,10 @@ from maxrm.cli.job_output import (
     moment_text,
     print_facts,
     state_text,
-    values_text,
 )
 from maxrm.cli.output import json_option, print_plain_json, print_table, printable
 from maxrm.client import Attempt, Client, JobInfo
+from maxrm.model.jobs import values_text
 from maxrm.model.options.flag_values import format_signal
 from maxrm.model.units import format_duration, format_size
 

@@ -10,12 +10,12 @@ from maxrm.cli.job_output import (
     host_text,
     jobs_json,
     memory_text,
-    values_text,
 )
 from maxrm.cli.output import json_option, print_plain_json, print_table, table_lines
 from maxrm.cli.quit_key import quit_key
 from maxrm.client import Client, JobInfo
 from maxrm.model.errors import Unavailable
+from maxrm.model.jobs import values_text
 
 _HEADINGS = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "CPU%", "MEMORY", "TIME", "VALUES")
 _PERIOD_S = 2.0

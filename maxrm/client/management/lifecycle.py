@@ -23,6 +23,7 @@ __all__ = [
     "join_pool",
     "leave_clusters",
     "leave_pool",
+    "pool_file_of",
     "system_units",
 ]
 
@@ -102,5 +103,10 @@ def default_pool_file() -> str:
     """resources.xml if it is here, or else the file that the default pool was started from."""
     if os.path.exists(DEFAULT_POOL_FILE) or not is_unix():
         return DEFAULT_POOL_FILE
-    record = find_record(memberships.chosen_name(None))
-    return record.source if record and record.source else DEFAULT_POOL_FILE
+    return pool_file_of(memberships.chosen_name(None)) or DEFAULT_POOL_FILE
+
+
+def pool_file_of(pool: str) -> str:
+    """The file that the caller last started the pool from. It is empty if there is none."""
+    record = find_record(pool)
+    return (record and record.source) or ""

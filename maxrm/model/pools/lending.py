@@ -5,6 +5,7 @@ import time
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from maxrm.model.errors import InvalidInput
 
@@ -91,6 +92,31 @@ class Guest(Struct, frozen=True, kw_only=True):
     memory_mib: int
     started_at: float
     pid: int = 0  # of its supervisor
+    freeze_s: float | None = None  # the longest that it took to freeze for the owner, if it has
+
+
+class PastGuest(Struct, frozen=True, kw_only=True):
+    """A job or an array that has been on this host."""
+
+    job: str
+    name: str
+    user: str
+    started_at: float
+    ended_at: float
+    runs: int = 1  # its tasks and attempts
+    present_s: float  # their time here, frozen or not
+    freeze_s: float | None = None  # as in Guest
+
+    def after(self, earlier: "PastGuest") -> "PastGuest":
+        """One entry for this and for an earlier one of the same job."""
+        freezes_s = [each.freeze_s for each in (self, earlier) if each.freeze_s is not None]
+        return replace(
+            self,
+            started_at=min(self.started_at, earlier.started_at),
+            runs=self.runs + earlier.runs,
+            present_s=self.present_s + earlier.present_s,
+            freeze_s=max(freezes_s, default=None),
+        )
 
 
 class OwnerStatus(Struct, frozen=True, kw_only=True):
@@ -110,3 +136,17 @@ class OwnerStatus(Struct, frozen=True, kw_only=True):
     lending: Lending
     guests: tuple[Guest, ...]
     schedulers: tuple[str, ...] = ()  # the hosts to join it at; none for a pool of one account
+    past_guests: tuple[PastGuest, ...] = ()  # the newest first; for the owner alone
+    open_patterns: bool = False  # every user may see when the owner is usually there
+
+
+def what_is_recorded(open_patterns: bool) -> list[str]:
+    """What a pool learns of an owner, and who can see that, in sentences for the owner."""
+    viewers = "Every user of the pool" if open_patterns else "Its admins"
+    return [
+        "maxrm learns that there was input, never what it was.",
+        "Every user of the pool can see whether the computer is in use, how long it has been "
+        "idle, who is logged in, and its load, now and in the past.",
+        f"The pool also learns at which times of the week you are usually there. {viewers} can "
+        "see that pattern.",
+    ]

@@ -5,19 +5,18 @@ import textwrap
 from collections.abc import Iterable
 
 from maxrm.model.pools.config import PoolConfig
-from maxrm.model.pools.lending import OPT_OUT_FILE
+from maxrm.model.pools.lending import OPT_OUT_FILE, what_is_recorded
 from maxrm.model.units import format_duration
 
 
 def notice_to_owners(config: PoolConfig, account: str, pythons: Iterable[str]) -> str:
     """`pythons` run maxrm on the desktops. The notice gives their folders, for owners to use."""
     idle, grace = format_duration(config.owner.idle_s), format_duration(config.owner.grace_s)
-    who = "Everyone in the pool" if config.owner.open_patterns else "Only you and its admins"
     text = (
         f'Your computer is part of the maxrm pool "{config.name}", run by {account}. After {idle} '
         "without use it may run colleagues' jobs, at the lowest priority. They give way when you "
-        f"come back, and after {grace} those that can move go elsewhere. maxrm learns that there "
-        f"was input, never what it was. {who} can see when the computer is in use."
+        f"come back, and after {grace} those that can move go elsewhere. "
+        + " ".join(what_is_recorded(config.owner.open_patterns))
     )
     folders = " or ".join(sorted({os.path.dirname(python) for python in pythons}))
     return (

@@ -49,6 +49,7 @@ class _CheckedPool:
     shared: bool
     record: Record | None  # if the pool is the caller's own
     account: str = ""  # the account that runs it, if the caller does not
+    is_new: bool = False  # it has never been started
 
 
 def diagnose(
@@ -60,7 +61,7 @@ def diagnose(
     """Run every check on every host of a pool, or of a pool file whose pool need not be up."""
     with suppress(Refused):  # the checks below say better why a host cannot be used
         pool = resolve_pool_name(None if file else pool, file, confirm_keys)
-    checked, routes = _pool_to_check(pool, file)
+    checked, routes = _pool_to_check(pool, file, confirm_keys)
     with routes:
         progress(f"Examining {len(checked.hosts)} host{'s' * (len(checked.hosts) != 1)}")
         results, problems = routes.each(
@@ -75,10 +76,12 @@ def diagnose(
     findings: list[Finding] = []
     for host in checked.hosts:
         if host in problems:
-            own = [_unusable_finding(problems[host])]
+            own = [_unusable_finding(problems[host], checked.is_new)]
         else:
             examined, own = results[host]
             own += [*_port_findings(checked, host, examined.closed, listening), *examined.findings]
+        if checked.is_new:
+            own = [finding for finding in own if finding.check != "services"]
         own += [cpus[host]] if host in cpus and checked.shared else []
         own += of_the_pool if host == checked.schedulers[0] else []
         findings += [replace(finding, host=host) for finding in own]
@@ -125,7 +128,9 @@ def _journal_findings(
         yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
 
 
-def _pool_to_check(pool: str | None, file: str | None) -> tuple[_CheckedPool, SshRoutes]:
+def _pool_to_check(
+    pool: str | None, file: str | None, confirm_keys: ConfirmKeys | None
+) -> tuple[_CheckedPool, SshRoutes]:
     if file:
         config = check_pool_file(file)
         record = record_files.find_record(config.name) or new_record(config, account_name())
@@ -143,6 +148,10 @@ def _pool_to_check(pool: str | None, file: str | None) -> tuple[_CheckedPool, Ss
     checked = _CheckedPool(
         record.address, config.state_dir, hosts, config.schedulers, shared, record
     )
+    if shared and not record.generation:
+        checked.is_new, routes = True, SshRoutes(memberships.accepted_keys_file())
+        routes.add({host.name: host.ip for host in config.hosts}, confirm_keys)
+        return checked, routes
     return checked, routes_of_record(record)
 
 
@@ -191,10 +200,13 @@ def _check_host(
     return examined, findings
 
 
-def _unusable_finding(error: MaxrmError) -> Finding:
+def _unusable_finding(error: MaxrmError, is_new: bool) -> Finding:
     detail, _, remedy = str(error).partition("; ")
     if isinstance(error, remote.NotInstalled):
         remedy = "run 'maxrm up --install'"
+        if is_new:
+            detail = "your key works, but maxrm is not installed yet, so nothing else was checked"
+            return Finding(check="version", verdict="warning", detail=detail, remedy=remedy)
         return Finding(check="version", verdict="problem", detail=detail, remedy=remedy)
     remedy = remedy or "switch it on, or correct its name or IP, until 'ssh HOST true' works"
     return Finding(check="ssh", verdict="problem", detail=detail, remedy=remedy)

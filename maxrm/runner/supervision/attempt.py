@@ -201,8 +201,9 @@ class SupervisedAttempt:
             elif self.order.image and (refusal := attempt_policy.refuse_restore(conditions)):
                 self._request_end(refusal)
         if job.started:
-            if not self._may_run():
+            if job.running and not self._may_run():
                 job.freeze()  # before anything slow
+                self.slave.send_ready(frozen=True)
             if attempt_policy.wanted_away(conditions):
                 job.lower_priority()
             if conditions.now - self._sampled_at >= self._sample_s():

@@ -80,9 +80,9 @@ class SlaveLink:
         while self._channel and self._channel.receive():
             pass
 
-    def send_ready(self) -> None:
+    def send_ready(self, *, frozen: bool = False) -> None:
         if self._channel:
-            self._channel.send(owner.Ready())
+            self._channel.send(owner.Ready(frozen))
 
     def close(self) -> None:
         self._closed = True

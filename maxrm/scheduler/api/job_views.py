@@ -1,15 +1,16 @@
 """Jobs as clients see them."""
 
 from collections import Counter, defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
-from maxrm.model.jobs import Attempt, JobInfo, JobState
+from maxrm.model.jobs import Attempt, JobInfo, JobState, Placement
 from maxrm.model.spec import JobSpec
 from maxrm.model.tasks import expansion, sweeps
 from maxrm.model.tasks.substitution import TooLarge
 from maxrm.scheduler.core.migration.movability import Movability, movability, movability_of_array
+from maxrm.scheduler.core.permissions import may_see_pattern
 from maxrm.scheduler.core.queue.explanations import deferral_reason, queue_reason
 from maxrm.scheduler.core.state.jobs import OVER, PLACED, Job, Phase, Submission
 from maxrm.scheduler.core.state.lanes import Lane
@@ -75,6 +76,7 @@ class JobViews:
     def __init__(self, core: LeaderState, reader: str, tasks: ArrayTasks | None = None) -> None:
         self._core, self._reader, self._tasks = core, reader, tasks or ArrayTasks(core)
         self._reasons: dict[Lane, str] = {}
+        self._sees_all_patterns = may_see_pattern(core, reader, host="")
 
     def row(self, submission: Submission, job: Job | None) -> JobInfo:
         return self.of_job(submission, job) if job else self.of_array(submission)
@@ -110,7 +112,7 @@ class JobViews:
             signal=job.signal,
             started_at=started[0].started_at if started else None,
             ended_at=job.ended_at,
-            attempts=job.attempts if own else _without_remarks(job.attempts),
+            attempts=self._attempts(job, own),
             gpus=spec.gpus,
             interactive=spec.interactive is not None,
             folder=folder if own else "",
@@ -187,6 +189,20 @@ class JobViews:
             hook_problem=self._hook_problem(submission),
         )
 
+    def placement(self, placement: Placement | None) -> Placement | None:
+        if placement is None or self._sees_all_patterns:
+            return placement
+        return placement.without_presence(partial(may_see_pattern, self._core, self._reader))
+
+    def _attempts(self, job: Job, own: bool) -> tuple[Attempt, ...]:
+        """Remarks name the user's files and peers, so other readers do not get them."""
+        if own and self._sees_all_patterns:
+            return job.attempts
+        return tuple(
+            replace(a, remarks=a.remarks if own else (), placement=self.placement(a.placement))
+            for a in job.attempts
+        )
+
     def _hook_problem(self, submission: Submission) -> str:
         problems = self._core.state.ledger.hook_problems
         return problems.get(submission.number, "") if submission.user == self._reader else ""
@@ -227,14 +243,6 @@ def _expanded(
         return expansion.command_of(spec, who), expansion.folder_of(spec, who), paths
     except TooLarge:
         return spec.command, spec.folder or "/", expansion.StreamPaths(None, None, None)
-
-
-def _without_remarks(attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
-    """Remarks name the user's files and peers, so other readers do not get them."""
-    for attempt in attempts:
-        if attempt.remarks:
-            return tuple(replace(each, remarks=()) for each in attempts)
-    return attempts
 
 
 def state_of(submission: Submission, phase: Phase) -> JobState:

@@ -152,6 +152,7 @@ class PoolWatchers:
         self._context, self._server = context, server
         self._watchers: dict[tuple[bytes, bytes], _Watcher] = {}
         self._touched: dict[int, Submission] = {}
+        self._hosts = context.core.hosts  # a new pool file replaces it
 
     def subscribe(self, call: RpcCall, request: Watch) -> None:
         core, key = self._context.core, (call.peer, call.id)
@@ -183,6 +184,11 @@ class PoolWatchers:
     def tick(self) -> None:
         core, gone_at = self._context.core, time.monotonic() - _SUBSCRIBER_TIMEOUT_S
         self._watchers = {key: w for key, w in self._watchers.items() if w.asked_at > gone_at}
+        removed: tuple[str, ...] = ()
+        if core.hosts is not self._hosts:
+            removed = tuple(self._hosts.by_name.keys() - core.hosts.by_name.keys())
+            self._hosts = core.hosts
+            core.changed_hosts.update(core.hosts.by_name)
         names = core.changed_hosts & core.hosts.by_name.keys() if self._watchers else set()
         core.changed_hosts.clear()
         hosts = tuple(host_info(core, core.hosts.by_name[name]) for name in names)
@@ -191,7 +197,9 @@ class PoolWatchers:
         for watcher in self._watchers.values() if hosts or touched else ():
             views = JobViews(core, watcher.call.user, tasks)
             jobs = tuple(views.row(*row) for row in touched)
-            self._server.answer(watcher.call, Changes(hosts=hosts, jobs=jobs))
+            self._server.answer(
+                watcher.call, Changes(hosts=hosts, jobs=jobs, removed_hosts=removed)
+            )
 
     def _next_touched(self, tasks: ArrayTasks) -> list[tuple[Submission, Job | None]]:
         """A page of the changed jobs. Each is sized as its own user sees it, which is largest."""

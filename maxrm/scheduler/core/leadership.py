@@ -1,6 +1,7 @@
 """Rebuilds the working memory when a scheduler becomes the leader, and applies a new pool file."""
 
 from maxrm.scheduler.core.accounting.fair_share import HalfLifeChanged, PastUse
+from maxrm.scheduler.core.accounting.statistics import PoolTallies
 from maxrm.scheduler.core.events import Configured, Elected
 from maxrm.scheduler.core.execution import host_health, runs
 from maxrm.scheduler.core.execution.links import connect, extend_lease, link_to
@@ -11,6 +12,7 @@ from maxrm.scheduler.core.reconciliation.reports import FORMER_MASTER_SILENT
 from maxrm.scheduler.core.state.leader import LeaderState
 from maxrm.scheduler.core.state.records import EpochBegan, LeaseChanged
 
+_UNRECORDED_S = 60.0  # the former leader recorded each minute only when it was over
 _SUSPECT_S = 20.0  # longer than the monitors take to notice a lost host
 
 
@@ -23,10 +25,14 @@ def become_leader(core: LeaderState, event: Elected) -> None:
     state, former = core.state, core.state.ledger.master
     core.record(EpochBegan(event.epoch, event.host))
     _build_host_table(core)
+    recorded_at = state.part(PoolTallies).last_recorded_at()
     for job in list(state.placed.values()):
         run = runs.track(core, job, demand_of(core, state.submissions[job.number], job))
         for each in run.on_each_host:
             each.sent, each.paused = True, bool(run.members) and job.phase == "suspended"
+            if job.phase == "running":  # its host's first report corrects this, if it still lives
+                led_until = max(recorded_at, each.since) + _UNRECORDED_S
+                each.ran_s = max(min(led_until, core.now.wall) - each.since, 0.0)
             extend_lease(core, each.link, state.ledger.longest_lease_s)
             connect(core, each.link)
         if job.preempted:

@@ -81,3 +81,10 @@ def check_same_files(submission: Submission, edited: JobSpec) -> None:
             f"that would change the names of the files of job {submission.number}, which only "
             f"{submission.user} may do"
         )
+
+
+def may_see_pattern(core: LeaderState, user: str, host: str) -> bool:
+    """Whether the user may learn when the host's owner is usually there."""
+    found = core.hosts.by_name.get(host)
+    is_theirs = found is not None and found.config.owner == user
+    return is_theirs or core.config.owner.open_patterns or core.is_admin(user)

@@ -70,7 +70,12 @@ class Verdict(_Message, frozen=True):
 
 
 class Ready(_Message, frozen=True):
-    """From a guest: it has done what it can before the host sleeps or shuts down."""
+    """From a guest: it has done what it can before the host sleeps or shuts down.
+
+    With `frozen`, it has only stopped its processes, as its verdict asked.
+    """
+
+    frozen: bool = False
 
 
 class Activity(_Message, frozen=True):

@@ -56,6 +56,7 @@ class EditJob(Request, frozen=True):
 class RerunJob(Request, frozen=True):
     job: str
     failed_only: bool = False
+    tasks: tuple[int, ...] = ()  # of an array, only these
 
 
 class MoveJob(Request, frozen=True):

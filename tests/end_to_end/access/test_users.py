@@ -293,3 +293,16 @@ def test_an_admin_cannot_redirect_the_output_of_a_job_by_renaming_it(lab):
     assert (lab.rig.home("alice") / "thesis.txt").read_text() == "ten years"
     assert (lab.rig.home("alice") / "run.txt").read_text() == "x\n"
     assert "only alice may change their job's name" in renamed.stderr
+
+
+def test_the_chance_of_an_owners_return_is_told_only_to_those_who_may_see_the_pattern(lab):
+    held, ran = lab.submit("--hold", "--", "true", **BOB), lab.submit("--", "true", **BOB)
+    lab.maxrm("wait", ran, **BOB)
+    calls = (f"why('{held}')", f"why('{ran}')", f"job('{ran}')", "preview(JobSpec(command=('a',)))")
+    source = "from maxrm.client import *\n" + "\n".join(f"print(Client().{c})" for c in calls)
+    for who, is_told in (({}, True), (BOB, False)):
+        answers = lab.python(source, **who).splitlines()
+        assert ["eviction_risk" in answer for answer in answers] == [is_told] * 4
+    for score in lab.json("why", ran, **BOB)["placement"]["best"]:
+        assert score["total"] == pytest.approx(sum(score["terms"].values()))
+    lab.maxrm("cancel", held, **BOB)

@@ -48,6 +48,15 @@ def test_doctor_passes_a_sound_pool_and_names_each_fault_with_its_remedy(make_ri
     assert all(finding["remedy"] for finding in found.values())
 
 
+def test_healthy_hosts_pass_before_the_first_start(make_rig):
+    rig = make_rig("ws1", "ws2")
+    rig.add("bare", maxrm=False)
+    rig.write(".ssh/known_hosts", "")
+    pool = Pool(rig)
+    findings = pool.json("doctor", pool.file, "--accept-host-keys")
+    assert {finding["host"] for finding in findings} == {"ws1", "ws2", "bare"}
+
+
 def test_a_file_can_be_examined_before_it_is_up(make_rig):
     rig = make_rig("ws1")
     rig.add("bare", maxrm=False)

@@ -16,6 +16,7 @@ from maxrm.scheduler.api.busy import Busy, await_hosts
 from maxrm.scheduler.api.context import RequestContext
 from maxrm.scheduler.core.events import Asked
 from maxrm.scheduler.core.permissions import check_may_change
+from maxrm.scheduler.core.placement.demands import should_be_movable
 from maxrm.scheduler.core.queue.admission import without_removed_names
 from maxrm.scheduler.core.queue.submissions import check_quota
 from maxrm.scheduler.core.reservations.book import ReservationBook
@@ -40,8 +41,9 @@ def resolve_spec(
     """The spec with ids and times resolved, and whether each ended dependency completed."""
     if spec.interactive or not context.core.state.ledger.facts:
         await_hosts(context)
+    # These would be refused while no host has yet found out whether it can checkpoint.
     if (
-        spec.movable
+        (spec.movable or (spec.interactive and should_be_movable(context.core, spec)))
         and not context.core.hosts.probed.any()
         and time.monotonic() < context.led_since + 15
     ):
@@ -115,13 +117,18 @@ def prepare_move(context: RequestContext, asked: Asked[MoveJob]) -> Asked[Any]:
 def prepare_rerun(context: RequestContext, asked: Asked[RerunJob]) -> Asked[Any]:
     """A job whose end is recorded never runs again; a copy of it is submitted."""
     id = job_lookup.resolve_one(context, asked.user, asked.request.job)
+    failed_only, tasks = asked.request.failed_only, set(asked.request.tasks)
     submission, named = job_lookup.look_up_own(context, asked.user, id)
     if submission.spec.interactive:
         raise Refused(f"job {id} was interactive; start it again with 'maxrm run'")
-    if not job_lookup.has_ended(context, id) and (named or not asked.request.failed_only):
+    if not job_lookup.has_ended(context, id) and (named or not (failed_only or tasks)):
         raise Refused(f"job {id} has not ended; wait for it, or cancel it first")
     jobs = [named] if named else context.replica.history.jobs(submission.number)
-    if asked.request.failed_only:
+    if tasks:
+        jobs = [job for job in jobs if job.task in tasks]
+        if others := tasks - {job.task for job in jobs}:
+            raise Refused(f"job {id} has no task {min(others)} that has ended")
+    if failed_only:
         jobs = [job for job in jobs if job.phase != "completed"]
     if not jobs:
         raise Refused(f"nothing of job {id} failed")

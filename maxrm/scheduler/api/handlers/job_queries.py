@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import cast
 
+from msgspec.structs import replace
+
 from maxrm.model.jobs import Explanation, JobInfo, split_id
 from maxrm.model.spec import JobSpec
 from maxrm.scheduler.api import job_lookup
@@ -118,15 +120,17 @@ def explain_job(context: RequestContext, asked: Asked[ExplainJob]) -> Explanatio
         live = submission.jobs.values()
         job = next((job for job in live if job.phase in WAITING), None) or next(iter(live), None)
         job = job or context.replica.history.jobs(submission.number, most=1)[0]
+    views = JobViews(context.core, asked.user)
     if job.phase in WAITING:
-        return explain_waiting(context.core, submission, job, id)
-    info = JobViews(context.core, asked.user).of_job(submission, job)
+        waiting = explain_waiting(context.core, submission, job, id)
+        return replace(waiting, placement=views.placement(waiting.placement))
+    info = views.of_job(submission, job)
     run = context.core.runs.get(job.id)
     return Explanation(
         job=job.id,
         state=info.state,
         summary=_summary(info),
-        placement=job.attempts[-1].placement if job.attempts else None,
+        placement=info.attempts[-1].placement if info.attempts else None,
         expected_run_s=run.expected_run_s if run else None,
     )
 
@@ -160,7 +164,7 @@ def preview_job(context: RequestContext, asked: Asked[PreviewJob]) -> Explanatio
         job="",
         state="deferred" if (spec.start_at or 0) > demand.now else "queued",
         summary=summary,
-        placement=None if spec.cluster else placement,
+        placement=None if spec.cluster else JobViews(context.core, asked.user).placement(placement),
         expected_run_s=demand.expected_run_s if demand.run_time_known else None,
         expected_start_at=start_at and max(start_at, spec.start_at or 0),
     )

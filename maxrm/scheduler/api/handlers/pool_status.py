@@ -15,6 +15,7 @@ from maxrm.scheduler.api.context import DeferredAnswer, RequestContext
 from maxrm.scheduler.api.host_views import host_info, host_state, uptime_s
 from maxrm.scheduler.api.job_views import state_of
 from maxrm.scheduler.core.events import Asked
+from maxrm.scheduler.core.permissions import may_see_pattern
 from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.core.placement.refusals import find_host
 from maxrm.scheduler.core.reconciliation.lost_journal import LostJournal
@@ -75,15 +76,14 @@ def forecast_host(context: RequestContext, asked: Asked[ForecastHost]) -> Deferr
     core = context.core
     host = find_host(core.hosts, asked.request.host)
     await_hosts(context)
-    is_theirs = asked.user == host.config.owner
-    may_see_pattern = is_theirs or core.config.owner.open_patterns or core.is_admin(asked.user)
+    is_open = may_see_pattern(core, asked.user, host.name)
 
     def begin(answer: Callable[[object], None]) -> None:
         def reply(forecast: HostForecast | None) -> None:
             if forecast is None:
                 answer(Unavailable(f"no monitor master has heard from {host.name}"))
             else:
-                answer(forecast if may_see_pattern else forecast.without_presence())
+                answer(forecast if is_open else forecast.without_presence())
 
         context.feed.ask_forecast(host.name, reply)
 

@@ -74,6 +74,10 @@ class PoolTallies(StatePart):
                         del bins[oldest]
             found.add(tally)
 
+    def last_recorded_at(self) -> float:
+        """When the last minute ended that a scheduler has recorded."""
+        return (max(self.bins.get(_FINEST_S, ()), default=-1) + 1) * _FINEST_S
+
     def attempt_closed(self, submission: Submission, job: Job, attempt: Attempt) -> None:
         if started := first_start(submission, job, attempt):
             self.add(*started)

@@ -2,6 +2,8 @@
 
 import signal
 
+from msgspec.structs import replace
+
 from maxrm.model.failures import FailureKind
 from maxrm.model.jobs import Outcome
 from maxrm.model.units import format_duration, format_size
@@ -35,19 +37,17 @@ def withdraw(
     core: LeaderState, run: Run, outcome: Outcome, detail: str, kind: FailureKind = "unknown"
 ) -> None:
     """End an attempt without a report from its host, using the last figures that the host gave."""
-    ended = AttemptEnded(
-        *run.key,
-        outcome,
-        detail=detail,
-        ran_s=run.ran_s,
-        cpu_s=run.cpu_s,
-        peak_memory_mib=run.peak_memory_mib,
-        kind=kind,
-    )
-    end(core, run, ended)
+    ended = AttemptEnded(*run.key, outcome, detail=detail, kind=kind)
+    end(core, run, _with_last_figures(run, ended))
+
+
+def _with_last_figures(run: Run, ended: AttemptEnded) -> AttemptEnded:
+    return replace(ended, ran_s=run.ran_s, cpu_s=run.cpu_s, peak_memory_mib=run.peak_memory_mib)
 
 
 def end(core: LeaderState, run: Run, ended: AttemptEnded) -> None:
+    if ended.outcome == "lost" and not ended.ran_s:  # its figures died with its supervisor
+        ended = _with_last_figures(run, ended)
     if run.members:
         _end_member(core, run, ended)
     else:

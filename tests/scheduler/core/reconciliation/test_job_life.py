@@ -94,6 +94,18 @@ def test_a_new_leader_counts_the_lease_from_the_start(world):
     assert world.outcomes(job) == [None]
 
 
+@pytest.mark.parametrize("without_leader_s", [0, 86_400])
+def test_work_that_dies_with_the_leaders_host_counts_as_lost(world, without_leader_s):
+    job = world.submit()
+    world.wait(300)
+    world.power_cut("a")
+    world.now += without_leader_s
+    world.take_over()
+    world.wait(100)
+    lost = world.job(job).attempts[0]
+    assert lost.outcome == "lost" and 300 <= lost.ran_s <= 420
+
+
 def test_a_job_frozen_by_its_lease_thaws_if_it_is_still_current(world):
     job = world.submit()
     world.now += 100
