@@ -140,7 +140,14 @@ class FakePool:
             schedulers={name: name for name in self.names[:3]},
         )  # fmt: skip
 
-    def jobs(self, *ids, host=None):
+    def job(self, id):
+        job = self.job_rows[int(id.partition(".")[0]) - 1]
+        use = {"cpu_percent": job.cpus * self.chance.uniform(80, 100), "memory_used_mib": 2400}
+        return replace(job, id=id, can_move=True, checkpoint_at=self.now - 700, **use)
+
+    def jobs(self, *ids, host=None, fold=False, ended_since=None):
+        if ended_since:
+            return [job for job in self.job_rows if (job.ended_at or self.now) >= ended_since]
         if host:
             return [job for job in self.job_rows if job.state == "running" and job.host][:3]
         plain = [job for job in self.job_rows[::-1] if job.tasks is None]

@@ -47,6 +47,9 @@ def submit_scenes(window, pool):
     yield "submit", window
     form.fill(draft | {"memory": "24", "when": "recurring"})
     yield "submit-recurring", window
+    sweep = {"command": "python3 train.py --rate {rate} --seed {seed}"}
+    form.fill(draft | sweep | {"grid": "rate=0.1,0.01,0.001 seed=1,2,3,4"})
+    yield "submit-sweep", window
 
 
 def job_scenes(window, pool):
@@ -54,11 +57,13 @@ def job_scenes(window, pool):
     window.show_view("Jobs")
     view.whose.choose("all")
     view.show_job(next(job.id for job in newest if job.state == "running" and job.host))
-    for name, tab in (("log", detail.LOG), ("why", detail.WHY), ("timeline", detail.TIMELINE)):
-        view.detail.tabs.setCurrentIndex(tab)
+    for name in ("log", "why", "timeline", "activity"):
+        view.detail.tabs.setCurrentIndex(getattr(detail, name.upper()))
         yield f"jobs-{name}", window
     view.show_job(next(job.id for job in newest if job.state == "running" and job.tasks))
     yield "jobs-array", window
+    window.show_view("Sessions")
+    yield "sessions", window
 
 
 def host_scenes(window, pool):

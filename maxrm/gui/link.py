@@ -27,6 +27,7 @@ class PoolLink(QObject):
 
     reset = Signal()  # `hosts` and `jobs` were emptied, and are filled again
     hosts_changed = Signal(object)  # a tuple of HostInfo
+    hosts_removed = Signal(object)  # a tuple of names
     jobs_changed = Signal(object)  # a tuple of JobInfo, an array as one
     job_ended = Signal(object)  # a JobInfo of this user
     status_changed = Signal()
@@ -58,6 +59,11 @@ class PoolLink(QObject):
     @property
     def is_admin(self) -> bool:
         return bool(self.status and self.status.admin)
+
+    @property
+    def stale_s(self) -> float | None:
+        """The age of `hosts` and `jobs`, if the pool was heard and now is not."""
+        return time.monotonic() - self._heard_at if self.problem and self._heard_at else None
 
     def client(self) -> Client:
         """The pool's Client. Only workers may call this, since it waits for the pool to open."""
@@ -125,6 +131,10 @@ class PoolLink(QObject):
         if changes.reset:
             self.hosts, self.jobs = {}, {}
             self.reset.emit()
+            self.refresh_status()
+        if changes.removed_hosts:
+            self.hosts = {n: h for n, h in self.hosts.items() if n not in changes.removed_hosts}
+            self.hosts_removed.emit(changes.removed_hosts)
             self.refresh_status()
         if changes.hosts:
             self.hosts.update((host.name, host) for host in changes.hosts)

@@ -5,7 +5,7 @@ import html
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from maxrm.client import JobInfo
-from maxrm.gui.jobs.table import reason_of
+from maxrm.gui.job_wording import reason_of
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.theme import PICTURES
 from maxrm.gui.link import PoolLink

@@ -10,6 +10,8 @@ from maxrm.gui.kit.settings import Settings
 from maxrm.gui.link import PoolLink
 from maxrm.gui.notifications import Notifications
 from maxrm.gui.schedule.view import ScheduleView
+from maxrm.gui.sessions.view import SessionsView
+from maxrm.gui.submit.draft import Draft
 from maxrm.gui.submit.form import SubmitForm
 
 
@@ -26,16 +28,19 @@ class PoolViews(QObject):
             HostsView(link),
         )
         self.schedule, self.admin = ScheduleView(link), AdminView(link)
+        self.sessions = SessionsView(link)
         self.views: dict[str, QWidget] = {
             "Submit": self.submit,
             "Jobs": self.jobs,
+            "Sessions": self.sessions,
             "Hosts": self.hosts,
             "Schedule": self.schedule,
             "Admin": self.admin,
         }
-        for source in (self.submit, self.hosts, self.schedule.entries):
+        for source in (self.submit, self.hosts, self.schedule.entries, self.admin.overview):
             source.job_wanted.connect(self._show_job)
         self.submit.submitted.connect(self.jobs.table.select)
+        self.jobs.edit_wanted.connect(self._edit)
         self.hosts.pin_wanted.connect(self._pin)
 
     def first_stop(self, view: str) -> QWidget | None:
@@ -43,14 +48,19 @@ class PoolViews(QObject):
         stops: dict[str, QWidget] = {
             "Submit": self.submit.editors.command,
             "Jobs": self.jobs.table,
+            "Sessions": self.sessions.starters["jupyter"],
             "Hosts": self.hosts.tiles if self.hosts.tiles.isVisible() else self.hosts.table,
             "Schedule": self.schedule.tabs,
             "Admin": self.admin.tabs,
         }
         return stops.get(view)
 
-    def close(self) -> None:
+    def disconnect_pool(self) -> None:
+        self.sessions.close_forwards()
         self.link.close()
+
+    def close(self) -> None:
+        self.disconnect_pool()
         for view in self.views.values():
             view.setParent(None)
             view.deleteLater()
@@ -59,6 +69,10 @@ class PoolViews(QObject):
     def _show_job(self, id: str) -> None:
         self.view_wanted.emit("Jobs")
         self.jobs.show_job(id)
+
+    def _edit(self, draft: Draft) -> None:
+        self.submit.fill(draft)
+        self.view_wanted.emit("Submit")
 
     def _pin(self, host: str) -> None:
         self.submit.editors.pin(host)

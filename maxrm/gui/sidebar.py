@@ -9,6 +9,7 @@ from maxrm.gui.kit.controls import Text, column, row
 VIEWS = {
     "Submit": "play",
     "Jobs": "list",
+    "Sessions": "prompt",
     "Hosts": "screen",
     "Schedule": "calendar",
     "Admin": "chart",

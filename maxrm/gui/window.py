@@ -11,7 +11,8 @@ from maxrm.client import Client
 from maxrm.client.pools import pool_names
 from maxrm.gui.first_start.view import FirstStart
 from maxrm.gui.kit import wording
-from maxrm.gui.kit.controls import Notice, Text, column, holder, row
+from maxrm.gui.kit.controls import Text, column, every, holder, row
+from maxrm.gui.kit.overlays import Dimmer, FloatingNotice
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.kit.theme import Theme
 from maxrm.gui.kit.workers import Workers
@@ -19,6 +20,7 @@ from maxrm.gui.link import PoolLink
 from maxrm.gui.pool_views import PoolViews
 from maxrm.gui.sidebar import VIEWS, Sidebar
 from maxrm.model.pools.config import EMBEDDED_NAME
+from maxrm.model.units import format_duration
 
 _THEMES = {"desktop": "As the desktop", "light": "Light", "dark": "Dark"}
 _NOTICE_MS = 15_000
@@ -28,10 +30,11 @@ class MainWindow(QMainWindow):
     def __init__(self, theme: Theme, settings: Settings, pool: str | Client | None = None) -> None:
         super().__init__()
         self._theme, self._settings, self._workers = theme, settings, Workers(self)
-        self.sidebar, self.banner, self._pages = Sidebar(), Notice(), QStackedWidget()
+        self.sidebar, self._pages = Sidebar(), QStackedWidget()
+        self.banner, self.dimmer = FloatingNotice(self, margin=2), Dimmer(self._pages)
         self.first_start, self.summary = FirstStart(self._workers), Text(tone="muted")
         self._pages.addWidget(self.first_start)
-        content = column(self.banner, (self._pages, 1), gap=10, margin=12)
+        content = column((self._pages, 1), margin=12)
         self.setCentralWidget(holder(row(self.sidebar, (content, 1), gap=0)))
         self.statusBar().addPermanentWidget(self.summary)
         self.statusBar().setSizeGripEnabled(False)
@@ -48,6 +51,7 @@ class MainWindow(QMainWindow):
         self._list_pools(pools)
         is_new = pool is None and pools == [EMBEDDED_NAME]
         self.show_view(settings.now.choices.get("view", "Set up" if is_new else "Submit"))
+        every(1, self.banner, self._show_problem)
         self._show_problem()
 
     @property
@@ -65,12 +69,11 @@ class MainWindow(QMainWindow):
             self.space = self._open(name)
             self._settings.restore_layout(self)
             self._turn_page()
-            self._show_problem()
         self._workers.call(self, pool_names, self._list_pools, self.banner.display)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._remember()
-        self.space.link.close()
+        self.space.disconnect_pool()
         self._workers.stop()
 
     def _remember(self) -> None:
@@ -136,6 +139,7 @@ class MainWindow(QMainWindow):
 
     def _turn_page(self) -> None:
         self._pages.setCurrentWidget(self.space.views.get(self.view, self.first_start))
+        self._show_problem()
 
     def _announce(self, text: str) -> None:
         self.statusBar().showMessage(text, _NOTICE_MS)
@@ -143,8 +147,10 @@ class MainWindow(QMainWindow):
 
     def _show_problem(self) -> None:
         link = self.space.link
+        age = wording.maybe(lambda seconds: format_duration(round(seconds)), link.stale_s)
+        self.dimmer.dim(bool(age) and self.view not in ("Submit", "Set up"))
         if link.problem:
-            stale = " What you see is as it last was." if link.hosts else ""
+            stale = age and f" What you see is {age} old."
             self.banner.display(f"Reconnecting: {link.problem}.{stale}", "warn")
         else:
             self.banner.display((link.status and link.status.problem) or self._settings.problem)

@@ -1,5 +1,9 @@
+import shlex
+from types import SimpleNamespace
+
 import pytest
 from PySide6.QtCore import QEvent
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication
 
 from maxrm.gui.kit.settings import Settings
@@ -74,3 +78,24 @@ def ui(account, open_window):
     driver.until(lambda: all(host.cpus for host in driver.link.hosts.values()))
     driver.go("Submit")
     return driver
+
+
+@pytest.fixture
+def urls(monkeypatch):
+    """What the desktop is asked to open."""
+    opened = []
+    monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: not opened.append(url.toString()))
+    return opened
+
+
+@pytest.fixture
+def terminal(tmp_path, monkeypatch):
+    """Stands in for a terminal emulator, in which a line is typed."""
+
+    def types(line):
+        program = tmp_path / "emulator"
+        program.write_text(f'#!/bin/sh\nshift\n(echo {shlex.quote(line)}; sleep 5) | "$@"\n')
+        program.chmod(0o755)
+        monkeypatch.setenv("TERMINAL", str(program))
+
+    return SimpleNamespace(types=types)

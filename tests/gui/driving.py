@@ -134,3 +134,9 @@ def cells(table, title):
     until(lambda: not table.rows.busy)
     column = [each.title for each in table.rows.columns].index(title)
     return [table.rows.index(row, column).data() for row in range(table.rows.rowCount())]
+
+
+def place_of(widget):
+    """Where the widget lies in its window."""
+    QApplication.processEvents()
+    return widget.mapTo(widget.window(), widget.rect().topLeft()), widget.size()

@@ -45,9 +45,10 @@ def test_a_process_is_ended_after_a_question(ui, account):
 def test_reports_count_a_job_and_are_exported(ui, monkeypatch, tmp_path):
     ui.job_in(ui.submit("true"), "completed")
     view = ui.go("Admin")
+    ui.tab("Statistics")
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *a: (str(tmp_path / a[2]), ""))
     assert ui.until(lambda: view.statistics.report.answer).total.starts >= 1
-    assert view.statistics.figures["Evictions"][0].text() == "0"
+    assert view.statistics.figures["Jobs sent away"][0].text() == "0"
     ui.click("Export PNG…")
     ui.until(lambda: [p for p in tmp_path.glob("*.png") if QImage(str(p)).width() > 500])
 

@@ -18,9 +18,11 @@ from maxrm.gui.kit.theme import Theme
 from maxrm.gui.start import application
 from maxrm.gui.window import MainWindow
 app = application()
+theme = Theme(app)
+theme.choose("light")
 """
 WINDOW = f"""{START}
-ui = Driver(None, MainWindow(Theme(app), Settings()))
+ui = Driver(None, MainWindow(theme, Settings()))
 ui.window.show()
 start = ui.window.first_start
 """
@@ -29,11 +31,20 @@ OFF_SCREEN = {"QT_QPA_PLATFORM": "offscreen"}
 BUILD = """
 ui.type(start.hosts, "ws[1-3]")
 with ui.answering("Trust them") as asked:
-    ui.click("Build")
+    ui.click("Check hosts")
 assert "2 new hosts" in asked[0] and "SHA256:" in asked[0], asked
 until(lambda: start.build.isEnabled(), 150)
-assert "The pool lab is up" in start.notice.text(), start.notice.text()
-assert set(cells(start.findings, "Host")) >= {"ws1", "ws2", "ws3"}
+assert set(cells(start.findings, "Host")) == {"ws1", "ws2", "ws3"}
+assert "Problem" not in cells(start.findings, "Verdict"), start.findings.rows.items
+
+for hosts, remark in (("ws1 ws2 wsr", "wsr: unreachable"), ("ws[1-3]", "wsr: is out of the pool")):
+    ui.type(start.hosts, hosts)
+    with ui.answering("Trust them"):
+        ui.click("Build")
+    until(lambda: start.build.isEnabled(), 150)
+    assert "The pool lab is up" in start.notice.text(), start.notice.text()
+    assert remark in start.notice.text(), start.notice.text()
+assert set(cells(start.findings, "Host")) == {"ws1", "ws2", "ws3"}
 until(lambda: cells(ui.space.hosts.table, "Host") == ["ws1", "ws2", "ws3"])
 """
 JOIN = """
@@ -49,6 +60,57 @@ health = ui.go("Admin").health
 ui.tab("Health")
 ui.pick(health.hosts, "ws3")
 assert not any(verb.isEnabled() for verb in health.hosts.actions())
+ui.tab("Hosts and rules")
+until(lambda: "only whoever ran 'maxrm up'" in ui.space.admin.pool_editor.hosts.advice)
+ui.job_in(ui.submit("true", nodes="2"), "completed")
+ui.go("Jobs")
+until(lambda: len(cells(ui.space.jobs.table, "Host")[0].split(", ")) == 2)
+"""
+EDIT = """
+admin = ui.go("Admin")
+until(lambda: admin.overview.verdict.tone == "good")
+ui.tab("Hosts and rules")
+tab = admin.pool_editor
+ui.pick(tab.hosts, "ws2")
+ui.click("Edit…")
+dialog = ui.dialog()
+ui.type(dialog.editors["cpus"], "many")
+ui.click("OK", dialog)
+assert "many" in until(dialog.notice.text)
+ui.type(dialog.editors["cpus"], "1")
+ui.click("OK", dialog)
+until(lambda: tab.changes.text() == "Changed: ws2.")
+ui.pick(tab.hosts, "ws3")
+ui.click("Remove")
+until(lambda: "Removed" in tab.changes.text())
+ui.click("Rules for owners…")
+ui.type(ui.dialog().editors["grace"], "7m")
+ui.click("OK", ui.dialog())
+until(lambda: "grace" in tab.difference.toPlainText())
+ui.click("Add hosts…")
+ui.type(ui.dialog().editors["hosts"], "ws4")
+ui.click("OK", ui.dialog())
+until(lambda: "Added: ws4." in tab.changes.text())
+with ui.answering("Apply") as asked:
+    ui.click("Apply")
+assert "Removed: ws3." in asked[0] and "before guests leave becomes 7m" in asked[0], asked
+until(lambda: tab.changes.text().startswith("Nothing"), 150)
+hosts = ui.go("Hosts")
+until(lambda: cells(hosts.table, "Host") == ["ws1", "ws2", "ws4"])
+until(lambda: ui.link.hosts["ws2"].cpus == 1)
+assert hosts.tiles.model().rowCount() == 3
+
+id = ui.submit("sleep 600", host="ws4", more="--not-movable")
+ui.job_in(id, "running")
+until(lambda: time.time() > ui.link.jobs[id].started_at + 7)
+print("running", flush=True)
+ui.go("Admin")
+ui.tab("Overview")
+until(lambda: "1 host is down: ws4." in admin.overview.concerns.text())
+print("down", flush=True)
+until(lambda: "was lost with ws4" in str(cells(admin.overview.events, "What happened")), 120)
+ui.tab("Statistics")
+until(lambda: admin.statistics.figures["Work saved"][1].text() not in ("", "0s lost"))
 """
 REBOOT_AND_TAKE_OVER = """
 health = ui.go("Admin").health
@@ -77,6 +139,13 @@ until(lambda: panel.pools[0].sensor == "x11")
 ui.click("Take back for an hour")
 assert 3500 < until(lambda: panel.pools[0].claim_ends_at) - time.time() <= 3600
 until(lambda: not cells(panel.guests, "Guest"))
+ui.tab("Earlier guests")
+until(lambda: "lodger" in cells(panel.past, "Guest"))
+place = cells(panel.past, "Guest").index("lodger")
+assert cells(panel.past, "Whose")[place] == "pool"
+assert cells(panel.past, "Gave way in")[place].endswith(" ms"), panel.pools[0].past_guests
+ui.tab("What is recorded about me")
+assert "Its admins can see that pattern" in panel.recorded.text()
 ui.click("Lend it again")
 until(lambda: not panel.pools[0].claimed_by)
 ui.click("My weekly hours…")
@@ -136,6 +205,20 @@ def test_the_owner_sees_the_guests_and_takes_the_machine_back(lab):
     desktop.close()
     lab.maxrm("cancel", job)
     eventually(lambda: lab.host_states()["ws2"] == "available", "the owner to have left")
+
+
+def test_the_admin_edits_the_pool_and_sees_what_a_power_cut_cost(make_rig):
+    rig = make_rig("ws1", "ws2", "ws3", "ws4")
+    pool = Pool(rig, hosts={"ws1": {}, "ws2": {}, "ws3": {}}, xml="<!-- ask Bo -->").up()
+    window = pool.spawn(sys.executable, "-c", WINDOW + EDIT, env=OFF_SCREEN, text=True, **PIPES)
+    if window.stdout.readline():
+        rig["ws4"].power_cut()
+    if window.stdout.readline():
+        rig["ws4"].boot()
+        pool.maxrm("up", pool.file)
+    assert "Traceback" not in finish(window, timeout=150).stderr
+    assert "<!-- ask Bo -->" in pool.sh(f"cat {pool.file}")
+    assert pool.json("check", pool.file)["owner"]["grace_s"] == 420
 
 
 def test_a_host_is_rebooted_and_the_window_outlives_a_take_over(lab):

@@ -10,7 +10,7 @@ from benchmarks.fake_pool import FakePool
 from maxrm.client import InvalidInput
 from maxrm.client.management.lifecycle import check_pool_file
 from maxrm.gui.first_start.pool_file import write_pool_file
-from maxrm.gui.jobs.log import excerpt_of
+from maxrm.gui.jobs.log_reading import excerpt_of
 from maxrm.gui.jobs.timeline import spans_of
 from maxrm.gui.submit.draft import plan_of
 

@@ -15,7 +15,6 @@ from maxrm.gui.hosts.table import HostTable
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.controls import (
     Field,
-    Notice,
     Text,
     button,
     column,
@@ -26,6 +25,7 @@ from maxrm.gui.kit.controls import (
 )
 from maxrm.gui.kit.dialogs import FormDialog
 from maxrm.gui.kit.list_view import action, button_for, search_box, split
+from maxrm.gui.kit.overlays import FloatingNotice, notice_over
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.link import PoolLink
@@ -72,8 +72,8 @@ class HealthTab(QWidget):
             "Services", _SERVICES, lambda each: f"{each.role}/{each.host}", "Asking the scheduler…",
             lambda each: (each.role.startswith("Monitor"), each.role),
         )  # fmt: skip
-        self.hosts, self.notice = HostTable(link), Notice()
-        self.reboot_notice = Notice(button("Do not reboot", self._stop_waiting.set))
+        self.hosts, self.notice = HostTable(link), notice_over(self)
+        self.reboot_notice = FloatingNotice(self, button("Do not reboot", self._stop_waiting.set))
         self.hosts.setAccessibleName("Hosts to administer")
         for number, each in enumerate(self.hosts.rows.columns):
             self.hosts.setColumnHidden(number, each.title not in _SHOWN)
@@ -87,7 +87,7 @@ class HealthTab(QWidget):
         self._verbs = {title: action(self.hosts, title, act) for title, act in verbs.items()}
         search, self._hint = search_box(self, "Search hosts"), Text(tone="muted")
         bar = row(search, (self._hint, 1), *map(button_for, self._verbs.values()))
-        below = column(bar, self.reboot_notice, self.notice, (self.hosts, 1), gap=10)
+        below = column(bar, (self.hosts, 1), gap=10)
         splitter = split("health", self.services, holder(below))
         splitter.setSizes([1000, 1800])
         self.setLayout(column(splitter))

@@ -8,8 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
 from maxrm.client import HostProcess, Killed, MaxrmError
-from maxrm.gui.kit.controls import Notice, button, column, confirm, row
+from maxrm.gui.kit.controls import button, column, confirm, row
 from maxrm.gui.kit.list_view import action, button_for, search_box
+from maxrm.gui.kit.overlays import notice_over
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.kit.workers import LatestCall
@@ -32,7 +33,7 @@ class ProcessesDialog(QDialog):
 
     def __init__(self, link: PoolLink, parent: QWidget, host: str) -> None:
         super().__init__(parent)
-        self._link, self._host, self.notice = link, host, Notice()
+        self._link, self._host, self.notice = link, host, notice_over(self)
         self.setWindowTitle(f"Processes on {host}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.table: Table[HostProcess] = Table(
@@ -51,7 +52,7 @@ class ProcessesDialog(QDialog):
         self._asking = LatestCall(link.workers, self, self._take, self._failed)
         bar = row(self.search, button("Refresh", self._refresh), None, *map(button_for, ends))
         close = row(None, button("Close", self.reject))
-        self.setLayout(column(bar, self.notice, (self.table, 1), close, gap=10, margin=14))
+        self.setLayout(column(bar, (self.table, 1), close, gap=10, margin=14))
         self.resize(860, 500)
         self.search.textChanged.connect(self._filter)
         self.table.chosen.connect(self._enable)

@@ -11,7 +11,8 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDateEdit, QFileDialog, QWidget
 
 from maxrm.client import Client, MaxrmError, Statistics, Usage, as_csv
-from maxrm.gui.kit.controls import Item, Notice, Text, button, chooser, column, every, row
+from maxrm.gui.kit.controls import Item, Text, button, chooser, column, every, row
+from maxrm.gui.kit.overlays import notice_over
 from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
@@ -86,14 +87,14 @@ class ReportFrame(QWidget, Generic[R]):
         self._link, self._name, self._body = link, name, body
         self._question: Callable[[float, float | None], Callable[[Client], R]] = question
         self.answer: R | None = None
-        self.period, self.notice, self._saved = Period(), Notice(), Text(tone="muted")
+        self.period, self.notice, self._saved = Period(), notice_over(self), Text(tone="muted")
         self._exports = (
             button("Export CSV…", self._export_csv),
             button("Export PNG…", self._export_png),
         )
         self._asking = LatestCall(link.workers, self, self._take, self._failed)
         bar = row(self.period, *controls, (self._saved, 1), *self._exports)
-        self.setLayout(column(bar, self.notice, (body, 1), gap=10))
+        self.setLayout(column(bar, (body, 1), gap=10))
         body.setAutoFillBackground(True)
         self.period.changed.connect(self.refresh)
         link.problem_changed.connect(self.refresh)

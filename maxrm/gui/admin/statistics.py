@@ -22,19 +22,24 @@ def hours(seconds: float) -> str:
     return f"{seconds / 3600:,.{0 if seconds >= 360_000 else 1 if seconds >= 3600 else 2}f}"
 
 
+def _work(seconds: float) -> str:
+    """A little work must not look like none."""
+    return f"{hours(seconds)} h" if seconds >= 3600 else format_duration(round(seconds))
+
+
 # Each has a figure, and a line below it.
 _FIGURES: dict[str, Callable[[StatisticsRow], tuple[str, str]]] = {
     "Utilisation": lambda t: (
         wording.maybe("{:.0%}".format, t.utilisation),
         f"of {hours(t.lent_cpu_s)} h lent",
     ),
-    "Harvested": lambda t: (f"{hours(t.harvested_cpu_s)} h", "of desktops' CPUs"),
+    "Work on desktops": lambda t: (_work(t.harvested_cpu_s), "of CPU time"),
     "Mean wait": lambda t: (
         wording.maybe(format_duration, t.mean_wait_s),
         wording.maybe(lambda s: f"longest {format_duration(s)}", t.longest_wait_s),
     ),
-    "Evictions": lambda t: (f"{t.evictions:,}", wording.counted(t.migrations, "migration")),
-    "Work saved": lambda t: (f"{hours(t.saved_s)} h", f"{hours(t.lost_s)} h lost"),
+    "Jobs sent away": lambda t: (f"{t.evictions:,}", f"{t.migrations:,} more moved at once"),
+    "Work saved": lambda t: (_work(t.saved_s), f"{_work(t.lost_s)} lost"),
 }
 
 
@@ -50,7 +55,7 @@ class StatisticsTab(QWidget):
         self._plots = {
             self._paint_use: TimePlot("CPUs in use"),
             self._paint_waits: TimePlot("Wait to start, in minutes"),
-            self._paint_evictions: TimePlot("Evictions and migrations"),
+            self._paint_evictions: TimePlot("Jobs that left a host"),
             self._paint_saved: TimePlot("Work saved by checkpoints, in hours"),
         }
         grid, self._dates = QGridLayout(), Text(tone="muted")
@@ -91,8 +96,8 @@ class StatisticsTab(QWidget):
         )
         starts = _starts(found)
         plot.bars("Lent", starts, found.step_s, lent, "muted", "band")
-        plot.bars("Dedicated", starts, found.step_s, busy, "special")
-        plot.bars("Harvested", starts, found.step_s, harvested, "accent")
+        plot.bars("On dedicated hosts", starts, found.step_s, busy, "special")
+        plot.bars("On desktops", starts, found.step_s, harvested, "accent")
         _frame(plot, found, lent + busy)
 
     def _paint_waits(self, plot: TimePlot, found: Statistics) -> None:
@@ -105,8 +110,8 @@ class StatisticsTab(QWidget):
     def _paint_evictions(self, plot: TimePlot, found: Statistics) -> None:
         evictions = [float(each.evictions) for each in found.rows]
         moves = [float(each.migrations) for each in found.rows]
-        plot.bars("Evictions", _starts(found), found.step_s, evictions, "muted", "band")
-        plot.bars("Migrations", _starts(found), found.step_s, moves, "special")
+        plot.bars("Sent away", _starts(found), found.step_s, evictions, "muted", "band")
+        plot.bars("Moved", _starts(found), found.step_s, moves, "special")
         _frame(plot, found, evictions + moves)
 
     def _paint_saved(self, plot: TimePlot, found: Statistics) -> None:

@@ -7,6 +7,8 @@ from PySide6.QtWidgets import QWidget
 
 from maxrm.client import AdminAct, MaxrmError
 from maxrm.gui.admin.health import HealthTab
+from maxrm.gui.admin.overview import OverviewTab
+from maxrm.gui.admin.pool_editor import PoolEditorTab
 from maxrm.gui.admin.statistics import StatisticsTab
 from maxrm.gui.admin.usage import UsageTab
 from maxrm.gui.kit import wording
@@ -47,10 +49,13 @@ class AdminView(QWidget):
         super().__init__()
         self.statistics, self.usage = StatisticsTab(link), UsageTab(link)
         self.health, self.audit = HealthTab(link), AuditTable(link)
+        self.overview, self.pool_editor = OverviewTab(link), PoolEditorTab(link)
         pages = {
+            "Overview": self.overview,
             "Statistics": self.statistics,
             "Usage and cost": self.usage,
             "Health": self.health,
+            "Hosts and rules": self.pool_editor,
             "Audit log": self.audit,
         }
         self.tabs = tabs("Admin", pages)

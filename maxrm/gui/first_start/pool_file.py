@@ -36,7 +36,7 @@ def write_pool_file(folder: Path, name: str, hosts: str) -> Path:
     plain = rf'{re.escape(head)}(  <host hostname="[^"]*"/>\n)*{tail}'
     if path.exists() and not re.fullmatch(plain, path.read_text("utf-8", "replace")):
         raise InvalidInput(
-            f"{path} has been edited; apply it with 'maxrm up', or choose another name", "name"
+            f"{path} has been edited; change that pool under Admin, or choose another name", "name"
         )
     folder.mkdir(0o700, parents=True, exist_ok=True)
     path.write_text("".join([head, *lines, tail]), "utf-8")

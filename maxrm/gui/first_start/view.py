@@ -1,8 +1,10 @@
 """The view that chooses, joins or builds a pool, and shows what the doctor finds."""
 
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from typing import TypeVar
 
 from PySide6.QtCore import Signal
@@ -28,6 +30,7 @@ from maxrm.gui.kit.settings import config_folder
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.kit.workers import Workers
+from maxrm.gui.pool_reports import ask_to_trust, remarks_of
 from maxrm.model.pools.config import EMBEDDED_NAME
 from maxrm.model.pools.reports import Finding, PoolReport
 
@@ -57,6 +60,7 @@ class FirstStart(QWidget):
     def __init__(self, workers: Workers) -> None:
         super().__init__()
         self._workers = workers
+        self._trust = partial(ask_to_trust, workers, self)
         self.pool: str | None = None  # the one in use
         self.scheduler, self.name = line_edit("", "e.g. ws01"), line_edit("", text="lab")
         self.hosts = QPlainTextEdit(
@@ -125,7 +129,7 @@ class FirstStart(QWidget):
         title = Text("Where should your jobs run?", size=1.5, bold=True)
         doctor = row((heading("The doctor's findings"), 1), self.copy_note, self.examine)
         self.setLayout(
-            column(title, ways, self.notice, doctor, (self.findings, 1), self.remedy, gap=12)
+            column(title, ways, doctor, (self.findings, 1), self.remedy, self.notice, gap=12)
         )
 
     def _run(self, doing: str, work: Callable[[], T], done: Callable[[T], object]) -> None:
@@ -152,11 +156,6 @@ class FirstStart(QWidget):
 
     def _progress(self, line: str) -> None:
         self._workers.post(partial(self.notice.display, f"{line}…", "accent"))
-
-    def _trust(self, fingerprints: dict[str, str]) -> bool:
-        lines = "\n".join(f"{host}  {key}" for host, key in fingerprints.items())
-        question = f"Trust the SSH keys of {wording.counted(len(fingerprints), 'new host')}?"
-        return self._workers.ask(partial(confirm, self, question, lines, "Trust them"))
 
     def _consent(self, pool: str, account: str) -> bool:
         consequence = (
@@ -186,31 +185,35 @@ class FirstStart(QWidget):
         name, hosts = self.name.text().strip(), self.hosts.toPlainText()
 
         def work() -> PoolReport:
-            from maxrm.client.management.lifecycle import bring_up
+            from maxrm.client.management.lifecycle import bring_up, pool_file_of
 
-            if name in pool_names() and name != EMBEDDED_NAME:
-                raise InvalidInput(
-                    "you have a pool of this name; change it with 'maxrm up'", "name"
-                )
+            is_taken = name in pool_names() and name != EMBEDDED_NAME
+            if is_taken and pool_file_of(name) != str(config_folder() / f"{name}.xml"):
+                raise InvalidInput("you have another pool of this name; choose a new name", "name")
             path = str(write_pool_file(config_folder(), name, hosts))
             return bring_up(path, install=True, confirm_keys=self._trust, progress=self._progress)
 
-        done = f"is up. To change it, edit {config_folder() / name}.xml and run 'maxrm up'."
+        done = "is up. To correct a host, edit the list above and press Build again."
         self._run("Starting the pool…", work, partial(self._report, done))
 
     def _check(self) -> None:
         name, hosts = self.name.text().strip(), self.hosts.toPlainText()
-        work = partial(write_pool_file, config_folder(), name, hosts)
-        self._run("Examining…", work, lambda path: self._diagnose(file=str(path)))
+
+        def work() -> list[Finding]:
+            from maxrm.client.management.lifecycle import diagnose
+
+            with tempfile.TemporaryDirectory() as folder:
+                path = write_pool_file(Path(folder), name, hosts)
+                return diagnose(file=str(path), confirm_keys=self._trust)
+
+        self._run("Examining the hosts…", work, self.show_findings)
 
     def _report(self, outcome: str, report: PoolReport | None) -> None:
         if report is None:
             self.notice.display("Nothing was changed.", "muted")
             return
-        remarks = (*report.failures, *report.warnings, *report.facts)
-        lines = [f"{wording.few(r.hosts)}: {r.text}" if r.hosts else r.text for r in remarks]
         changes = "; ".join(change.text for change in report.changes)
-        told = [f"The pool {report.pool} {outcome}", *map(wording.sentence, lines[:4])]
+        told = [f"The pool {report.pool} {outcome}", *remarks_of(report)]
         if changes:
             told.append(f"Added to your account: {changes}")
         self.owners_note = report.notice
@@ -218,11 +221,11 @@ class FirstStart(QWidget):
         self.pool_added.emit(report.pool)
         self._diagnose(pool=report.pool, before="\n".join(told))
 
-    def _diagnose(self, pool: str | None = None, file: str | None = None, before: str = "") -> None:
+    def _diagnose(self, pool: str | None, before: str = "") -> None:
         def work() -> list[Finding]:
             from maxrm.client.management.lifecycle import diagnose
 
-            return diagnose(pool, file)
+            return diagnose(pool)
 
         self._run(
             f"{before}\nExamining the hosts…".strip(),

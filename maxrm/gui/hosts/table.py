@@ -101,6 +101,7 @@ class HostTable(Table[HostInfo]):
         )
         self.rows.put(link.hosts.values())
         link.hosts_changed.connect(self._put)
+        link.hosts_removed.connect(self._remove)
         link.reset.connect(self._clear)
         self.filter()
 
@@ -124,6 +125,9 @@ class HostTable(Table[HostInfo]):
 
     def _put(self, hosts: tuple[HostInfo, ...]) -> None:
         self.rows.put(hosts)
+
+    def _remove(self, names: tuple[str, ...]) -> None:
+        self.rows.remove(names)
 
     def _clear(self) -> None:
         self.rows.replace(())

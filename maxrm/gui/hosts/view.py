@@ -11,8 +11,9 @@ from maxrm.gui import terminals
 from maxrm.gui.hosts.detail import HostDetail
 from maxrm.gui.hosts.table import STATE_NAMES, HostTable
 from maxrm.gui.hosts.tiles import HostTiles
-from maxrm.gui.kit.controls import Notice, SegmentedButtons, Text, chooser, column, every, row
+from maxrm.gui.kit.controls import SegmentedButtons, Text, chooser, column, every, row
 from maxrm.gui.kit.list_view import action, button_for, menu_button, search_box, split
+from maxrm.gui.kit.overlays import notice_over
 from maxrm.gui.link import PoolLink
 from maxrm.gui.submit.draft import plan_of
 
@@ -24,7 +25,7 @@ class HostsView(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
         self._link = link
-        self.table, self.notice = HostTable(link), Notice()
+        self.table, self.notice = HostTable(link), notice_over(self)
         self.tiles = HostTiles(self.table)
         self.search = search_box(self, "Search hosts")
         self.state = chooser("State", {"All states": None} | {v: k for k, v in STATE_NAMES.items()})
@@ -39,9 +40,7 @@ class HostsView(QWidget):
         self.detail = HostDetail(link, button_for(pin), button_for(self.terminal))
         columns = menu_button("Columns", self.table.column_menu())
         bar = row(self.search, self.state, (self._summary, 1), self.shape, columns)
-        self.setLayout(
-            column(bar, self.notice, (split("hosts", self._lists, self.detail), 1), gap=10)
-        )
+        self.setLayout(column(bar, (split("hosts", self._lists, self.detail), 1), gap=10))
         self.detail.hide()
         self.detail.job_wanted.connect(self.job_wanted)
         self.search.textChanged.connect(self._filter)

@@ -1,55 +1,22 @@
 """Shows a job's output of any size, by reading only an excerpt of it at a time."""
 
-import re
-from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from bisect import bisect_right
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QSlider, QWidget
 
 from maxrm.client import JobInfo, MaxrmError
+from maxrm.gui.jobs import log_reading
+from maxrm.gui.jobs.log_reading import LogExcerpt
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.controls import SegmentedButtons, Text, column, every, row
+from maxrm.gui.kit.list_view import search_box
 from maxrm.gui.kit.theme import fixed_font
 from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 
-WINDOW_BYTES = 64 * 1024
-_MAX_LINES = 2500
-_LINE_LENGTH = 1000
 _STEPS = 1000
-# A line, or so much of a long one as ends between two characters.
-_LINE = re.compile(rb"[^\n]{0,%d}\n|[^\n]{1,%d}[\x80-\xbf]{0,3}" % (_LINE_LENGTH, _LINE_LENGTH))
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()].|[=>78M])")
-
-
-class LogExcerpt(NamedTuple):
-    """Whole lines of a log, as far as they fit."""
-
-    lines: list[str]
-    offsets: list[int]  # where each begins
-    end: int
-    size: int  # of the whole log
-
-
-def excerpt_of(data: bytes, start: int, size: int, focus: int) -> LogExcerpt:
-    """The lines of `data`, which lies at `start`. If they are too many, those around `focus`."""
-    if start and 0 <= (cut := data.find(b"\n", 0, _LINE_LENGTH)) < len(data) - 1:
-        data, start = data[cut + 1 :], start + cut + 1
-    starts = [0, *(found.end() for found in _LINE.finditer(data))]
-    before = sum(start + at < focus for at in starts)
-    first = max(min(before - _MAX_LINES // 2, len(starts) - 1 - _MAX_LINES), 0)
-    starts = starts[first : first + _MAX_LINES + 1]
-    lines = [_shown(data[a:b]) for a, b in pairwise(starts)]
-    return LogExcerpt(lines, [start + at for at in starts[:-1]], start + starts[-1], size)
-
-
-def _shown(line: bytes) -> str:
-    """The line as a terminal leaves it: without colours, and a progress bar in its last state."""
-    text = _ESCAPES.sub("", line.decode(errors="replace")).rstrip("\r\n").rpartition("\r")[2]
-    return wording.printable(text).replace("\u2028", " ").replace("\u2029", " ")
 
 
 class LogView(QWidget):
@@ -59,6 +26,7 @@ class LogView(QWidget):
         self._job: JobInfo | None = None
         self.window_shown = LogExcerpt([], [], 0, 0)
         self._settled = self._filling = False
+        self._may_turn = False  # to the output, if a failed job has written no errors
         self._focus = 0
         self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True, undoRedoEnabled=False)
         self.text.setAccessibleName("Output of the job")
@@ -76,7 +44,12 @@ class LogView(QWidget):
         self.position.setAccessibleName("Position in the output")
         self.position.setFixedWidth(200)
         self._reading = LatestCall(link.workers, self, self._take, self._failed)
-        bar = row(self.stream, (self.where, 1), self.position, self.follow, gap=12)
+        self._searching = LatestCall(link.workers, self, self._found, self._failed)
+        self._match: int | None = None  # the place of the text that was last found
+        self.search = search_box(self, "Find in the log")
+        self.search.returnPressed.connect(self._find)
+        self.search.textEdited.connect(self._forget_match)
+        bar = row(self.stream, self.search, (self.where, 1), self.position, self.follow, gap=12)
         self.setLayout(column(bar, (self.text, 1)))
         self.stream.changed.connect(self._open)
         self.follow.clicked.connect(lambda on: self._read(None) if on else None)
@@ -86,8 +59,12 @@ class LogView(QWidget):
 
     def update_from(self, job: JobInfo) -> None:
         before, self._job = self._job, job
-        if before is None or before.id != job.id:
+        is_other = before is None or before.id != job.id
+        if is_other or (before and before.state != job.state == "failed"):
+            with QSignalBlocker(self.stream):
+                self.stream.choose("stderr" if job.state == "failed" else "stdout")
             self._open()
+            self._may_turn = job.state == "failed"
         elif before != job:
             self._settled = False
             self._poll()
@@ -97,7 +74,8 @@ class LogView(QWidget):
 
     def _open(self) -> None:
         self._reading.forget()
-        self._settled = False
+        self._forget_match()
+        self._settled = self._may_turn = False
         self.follow.setChecked(True)
         self._show(LogExcerpt([], [], 0, 0))
         self.text.setPlaceholderText("")
@@ -114,10 +92,33 @@ class LogView(QWidget):
         if job := self._job:
             self._focus, self._settled = focus or 0, job.ended
             stderr = self.stream.value() == "stderr"
-            self._reading.ask(partial(_fetch, self._link, job.id, stderr, focus))
+            client = self._link.client
+            self._reading.ask(lambda: log_reading.read_excerpt(client(), job.id, stderr, focus))
+
+    def _forget_match(self) -> None:
+        self._searching.forget()
+        self._match = None
+
+    def _find(self) -> None:
+        if (job := self._job) and (text := self.search.text()):
+            stderr, client = self.stream.value() == "stderr", self._link.client
+            start = 0 if self._match is None else self._match + 1
+            self.where.display("Searching…")
+            self._searching.ask(lambda: log_reading.find(client(), job.id, stderr, text, start))
+
+    def _found(self, place: int | None) -> None:
+        self._match = place
+        self.follow.setChecked(False)
+        if place is None:
+            self.where.display("Not found")
+        else:
+            self._read(place)
 
     def _take(self, window: LogExcerpt) -> None:
         job = self._job
+        if self._may_turn and not window.size:
+            self.stream.choose("stdout")
+            return
         if job and not window.size:
             advice = "It wrote nothing here." if job.ended else "Nothing has been written yet."
             self.text.setPlaceholderText(advice if job.started_at else "It has not started.")
@@ -136,13 +137,18 @@ class LogView(QWidget):
         self.text.setPlainText("\n".join(window.lines))
         self.text.horizontalScrollBar().setValue(across)
         bar, following = self.text.verticalScrollBar(), self.follow.isChecked()
-        line = max(sum(at <= self._focus for at in window.offsets) - 1, 0)
+        line = max(bisect_right(window.offsets, self._focus) - 1, 0)
         cursor = self.text.textCursor()
         block = self.text.document().findBlockByNumber(len(window.lines) - 1 if following else line)
         cursor.setPosition(max(block.position(), 0))
         self.text.setTextCursor(cursor)
         self.text.horizontalScrollBar().setValue(across)
         bar.setValue(bar.maximum() if following else line)
+        if self._match == self._focus and not following:
+            cursor.movePosition(cursor.MoveOperation.EndOfBlock, cursor.MoveMode.KeepAnchor)
+            self.text.setTextCursor(cursor)
+            self.text.horizontalScrollBar().setValue(0)
+            self.text.centerCursor()
         start = window.offsets[0] if window.offsets else 0
         partial_view = window.end - start < window.size
         self.position.setVisible(partial_view)
@@ -167,13 +173,3 @@ class LogView(QWidget):
         self.follow.setChecked(at_end)
         if not at_end and (line == last or (line == 0 and window.offsets[0] > 0)):
             self._read(window.offsets[min(line, len(window.offsets) - 1)])
-
-
-def _fetch(link: PoolLink, job: str, stderr: bool, focus: int | None) -> LogExcerpt:
-    client = link.client()
-    size = client.log_size(job, stderr=stderr)
-    middle = size if focus is None else focus
-    start = max(min(middle - WINDOW_BYTES // 2, size - WINDOW_BYTES), 0)
-    wanted = min(WINDOW_BYTES, size - start)
-    data = b"".join(client.logs(job, stderr=stderr, offset=start, size=wanted)) if wanted else b""
-    return excerpt_of(data, start, size, middle)

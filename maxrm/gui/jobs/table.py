@@ -8,13 +8,13 @@ from operator import attrgetter
 from PySide6.QtCore import Qt
 
 from maxrm.client import JobInfo
+from maxrm.gui.job_wording import hosts_of, reason_of
 from maxrm.gui.kit import icons, wording
 from maxrm.gui.kit.controls import every
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column, Shares
 from maxrm.gui.link import PoolLink
-from maxrm.model.jobs import ENDED, JobState, split_id
-from maxrm.model.options.flag_values import format_signal
+from maxrm.model.jobs import ENDED, JobState, run_time_s, split_id, values_text
 from maxrm.model.units import format_duration, format_size
 
 _IN_BAR: tuple[JobState, ...] = (
@@ -32,21 +32,8 @@ def job_order(job: JobInfo) -> int:
     return (number << 32) + (task or 0)
 
 
-def run_time_s(job: JobInfo) -> float | None:
-    if job.started_at is None:
-        return None
-    return max((job.ended_at or time.time()) - job.started_at, 0)
-
-
-def reason_of(job: JobInfo) -> str:
-    """The reason for the job's state, or else how its program ended, or how its tasks stand."""
-    if job.reason:
-        return job.reason
-    if job.tasks:
-        return ", ".join(f"{count:,} {state}" for state, count in job.tasks.items() if count)
-    if job.signal is not None:
-        return f"killed by signal {format_signal(job.signal)}"
-    return f"exit status {job.exit_code}" if job.exit_code else ""
+def _run_time_s(job: JobInfo) -> float | None:
+    return run_time_s(job, time.time())
 
 
 def _ended_tasks(job: JobInfo) -> tuple[int, int]:
@@ -67,7 +54,7 @@ def _progress_bar(job: JobInfo) -> Shares:
 def _moment(title: str, field: str, hidden: bool = True) -> Column[JobInfo]:
     value = attrgetter(field)
     return Column(
-        title, lambda job: wording.maybe(wording.moment, value(job)), 12, value, hidden=hidden
+        title, lambda job: wording.maybe(wording.moment, value(job)), 11, value, hidden=hidden
     )
 
 
@@ -75,18 +62,18 @@ COLUMNS: list[Column[JobInfo]] = [
     Column("Job", attrgetter("id"), 6, job_order, right=True),
     Column("Name", attrgetter("name"), 15),
     Column("User", attrgetter("user"), 7),
-    Column("State", lambda job: job.state.capitalize(), 12, state=attrgetter("state")),
+    Column("State", lambda job: job.state.capitalize(), 11, state=attrgetter("state")),
     Column(
-        "Array progress",
+        "Tasks ended",
         lambda job: "{}/{}".format(*_ended_tasks(job)) if job.tasks else "",
-        14,
+        11,
         _progress,
         bar=_progress_bar,
     ),
-    Column("Host", lambda job: job.host or "", 8),
-    Column("CPUs", lambda job: str(job.cpus), 4, attrgetter("cpus"), right=True),
+    Column("Host", hosts_of, 9),
+    Column("CPUs", lambda j: str(j.cpus * j.nodes), 4, lambda j: j.cpus * j.nodes, right=True),
     Column(
-        "Run time", lambda j: wording.maybe(format_duration, run_time_s(j)), 7, run_time_s, True
+        "Run time", lambda j: wording.maybe(format_duration, _run_time_s(j)), 7, _run_time_s, True
     ),
     _moment("Submitted", "submitted_at", hidden=False),
     _moment("Started", "started_at"),
@@ -106,6 +93,8 @@ COLUMNS: list[Column[JobInfo]] = [
     Column("Note", reason_of, 10),
 ]
 
+VALUES: Column[JobInfo] = Column("Values", values_text, 24)
+
 
 def columns_named(*titles: str) -> list[Column[JobInfo]]:
     return [column for column in COLUMNS if column.title in titles]
@@ -121,7 +110,7 @@ class JobTable(Table[JobInfo]):
         link.reset.connect(self._clear)
         self.sortByColumn(0, Qt.SortOrder.DescendingOrder)
         self.filter()
-        every(1, self, self.viewport().update)  # for the run times
+        every(1, self, lambda: link.problem or self.viewport().update())  # for the run times
 
     def filter(self, text: str = "", states: Collection[str] = (), user: str | None = None) -> None:
         """Keep a user's jobs in these states whose id, name, host or command hold every word."""
@@ -132,7 +121,7 @@ class JobTable(Table[JobInfo]):
                 return False
             if not wanted:
                 return True
-            about = f"{job.id} {job.name} {job.user} {job.state} {job.host or ''} {job.reason} "
+            about = f"{job.id} {job.name} {job.user} {job.state} {hosts_of(job)} {job.reason} "
             about = (about + " ".join(job.command[:100])).lower()
             return all(word in about for word in wanted)
 

@@ -19,7 +19,7 @@ _OUTCOMES = {
     "cancelled": ("cancelled", "cancelled"),
     "time_limit": ("failed", "reached its time limit"),
     "memory_limit": ("failed", "reached its memory limit"),
-    "evicted": ("owner", "evicted"),
+    "evicted": ("owner", "sent away, and lost work"),
     "checkpointed": ("migrating", "stopped with its work saved"),
     "migrated": ("migrating", "moved on"),
     "lost": ("failed", "lost with its host"),
@@ -43,7 +43,8 @@ def spans_of(job: JobInfo, now: float) -> list[Span]:
         if start - free_at >= 1:
             spans.append(_wait(free_at, start))
         free_at = attempt.ended_at or last
-        spans.append(Span(attempt.host, start, free_at, *_describe(job, attempt, free_at - start)))
+        hosts = ", ".join(attempt.hosts)
+        spans.append(Span(hosts, start, free_at, *_describe(job, attempt, free_at - start)))
     if last - free_at >= 1 or not spans:
         spans.append(_wait(free_at, last))
     return spans[-_MAX_SPANS:]

@@ -1,5 +1,8 @@
 """The Jobs view."""
 
+from functools import partial
+
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
@@ -7,8 +10,9 @@ from maxrm.gui.jobs.actions import JobActions
 from maxrm.gui.jobs.detail import JobDetail
 from maxrm.gui.jobs.table import JobTable
 from maxrm.gui.kit import wording
-from maxrm.gui.kit.controls import Notice, SegmentedButtons, Text, chooser, column, row
-from maxrm.gui.kit.list_view import button_for, menu_button, search_box, split
+from maxrm.gui.kit.controls import SegmentedButtons, Text, button, chooser, column, row
+from maxrm.gui.kit.list_view import menu_button, search_box, split
+from maxrm.gui.kit.overlays import notice_over
 from maxrm.gui.link import PoolLink
 
 _STATES = {
@@ -23,29 +27,38 @@ _STATES = {
 
 
 class JobsView(QWidget):
+    """The toolbar acts on the tasks that are open or selected below, or else on the jobs above."""
+
+    edit_wanted = Signal(object)  # a draft
+
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
         self._link = link
         self._user: str | None = None
         self._wanted_task: str | None = None
-        self.table, self.notice = JobTable(link), Notice()
+        self.table, self.notice = JobTable(link), notice_over(self)
         self.verbs = JobActions(link, self.table, self.notice)
         self.detail = JobDetail(link, self.notice)
         self.search, self.state = search_box(self, "Search jobs"), chooser("State", _STATES)
         self.whose = SegmentedButtons("Whose jobs", {"mine": "Mine", "all": "Everyone's"})
         self.count = Text(tone="muted")
-        entries, more = list(self.verbs.named.values()), QMenu(self)
-        more.addActions(entries[3:])
-        more.addSeparator()
-        columns = self.table.column_menu()
-        columns.setTitle("Columns")
-        more.addMenu(columns)
-        self.buttons = {entry.text(): button_for(entry) for entry in entries[:3]}
-        buttons = (*self.buttons.values(), menu_button("More", more))
+        self.target, self._more = Text(bold=True), QMenu(self)
+        self._columns = self.table.column_menu()
+        self._columns.setTitle("Columns")
+        self.buttons = {
+            verb: button(verb.capitalize(), partial(self._press, verb))
+            for verb in ("cancel", "hold", "release")
+        }
+        buttons = (self.target, *self.buttons.values(), menu_button("More", self._more))
         bar = row(self.search, self.state, self.whose, (self.count, 1), *buttons)
-        self.setLayout(
-            column(bar, self.notice, (split("jobs", self.table, self.detail), 1), gap=10)
-        )
+        self.setLayout(column(bar, (split("jobs", self.table, self.detail), 1), gap=10))
+        self._more.aboutToShow.connect(self._fill_menu)
+        self.detail.tabs.currentChanged.connect(self._name_target)
+        for verbs in (self.verbs, self.detail.task_actions):
+            verbs.changed.connect(self._name_target)
+        for source in (self.verbs, self.detail):
+            source.edit_wanted.connect(self.edit_wanted)
+        self._name_target()
         self.detail.hide()
         self.search.textChanged.connect(self._filter)
         self.state.currentIndexChanged.connect(self._filter)
@@ -69,6 +82,30 @@ class JobsView(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self._show_chosen()
 
+    def _aimed(self) -> JobActions:
+        is_tasks = self.detail.isVisible() and self.detail.is_about_tasks
+        return self.detail.task_actions if is_tasks else self.verbs
+
+    def _press(self, verb: str) -> None:
+        self._aimed().named[verb].trigger()
+
+    def _name_target(self) -> None:
+        verbs = self._aimed()
+        self.target.display(verbs.target and f"{wording.sentence(verbs.target)}:")
+        for verb, each in self.buttons.items():
+            entry = verbs.named[verb]
+            each.setEnabled(entry.isEnabled())
+            each.setAccessibleName(entry.text())
+            each.setToolTip(f"{entry.text()} ({entry.shortcut().toString()})")
+
+    def _fill_menu(self) -> None:
+        self._more.clear()
+        self._more.addActions(
+            [e for verb, e in self._aimed().named.items() if verb not in self.buttons]
+        )
+        self._more.addSeparator()
+        self._more.addMenu(self._columns)
+
     def _learn_user(self) -> None:
         if self._link.user != self._user:
             self._user = self._link.user
@@ -83,6 +120,7 @@ class JobsView(QWidget):
         counted = f"{selected:,} of {rows.rowCount():,} selected" if selected > 1 else ""
         self.count.display(f"  {counted or wording.counted(rows.rowCount(), 'job')}")
         self.detail.setVisible(job is not None)
+        self._name_target()
         if job and self.isVisible():
             if self.detail.job is None or self.detail.job.id.partition(".")[0] != job.id:
                 self.notice.display()

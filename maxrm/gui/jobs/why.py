@@ -4,6 +4,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from maxrm.client import Explanation, JobInfo, MaxrmError
+from maxrm.gui.job_wording import reason_of
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.controls import Facts, Text, column, every, scrolling
 from maxrm.gui.kit.workers import LatestCall
@@ -11,7 +12,7 @@ from maxrm.gui.link import PoolLink
 from maxrm.gui.submit.placement import PlacementView
 from maxrm.model.units import format_duration
 
-_UNMOVABLE = "No; a similar job could not, so its eviction risk counts in full"
+_UNMOVABLE = "No; a similar job could not, so an owner's return counts as more costly"
 
 
 class WhyView(QWidget):
@@ -57,6 +58,10 @@ class WhyView(QWidget):
         self._clear(wording.sentence(f"{error}."))
 
     def _take(self, why: Explanation) -> None:
+        job = self._job
+        if job and job.state == "failed" and job.id == why.job:
+            self._clear(f"Job {job.id} failed: {reason_of(job)}. Its errors are under Log.")
+            return
         self.summary.display(f"Job {why.job} is {why.state}: {why.summary}.")
         terms = ", ".join(f"{name.replace('_', ' ')} {v:.2f}" for name, v in why.priority.items())
         likely_unmovable = why.placement and why.placement.likely_unmovable

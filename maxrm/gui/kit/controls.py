@@ -232,16 +232,22 @@ class Notice(QWidget):
 class Field(QWidget):
     """An editor with its title above it, and below it what is wrong with its value."""
 
-    def __init__(self, title: str, editor: QWidget, *beside: Item) -> None:
+    def __init__(self, title: str, editor: QWidget, *beside: Item, help: str = "") -> None:
         super().__init__()
+        self.help = help
+        self.setToolTip(wording.tip(help))
         self.editor, self.problem = editor, Text(tone="bad", wrap=True)
         self.title = Text(title, "muted")
         self.title.setBuddy(editor)
         editor.setAccessibleName(title.replace("&", ""))
         self.problem.hide()
-        self.setLayout(column(self.title, row((editor, 1), *beside), self.problem, gap=3))
+        self._row = row((editor, 1), *beside)
+        self.setLayout(column(self.title, self._row, self.problem, gap=3))
         if layout := self.layout():
             layout.setAlignment(Qt.AlignmentFlag.AlignTop)
+
+    def add_beside(self, widget: QWidget) -> None:
+        self._row.addWidget(widget)
 
     def show_error(self, message: object = "") -> None:
         text = wording.sentence(str(message))

@@ -12,6 +12,7 @@ _RING = "M8 2a6 6 0 1 0 .01 0z"
 _PATHS = {
     "play": "M4.5 2.8l8.5 5.2-8.5 5.2z",
     "screen": "M2 3h12v8H2zM5.5 14h5M8 11v3",
+    "prompt": "M2.5 4l4 4-4 4M8.5 12.5h5",
     "list": "M2.5 4h.1M2.5 8h.1M2.5 12h.1M6 4h8M6 8h8M6 12h8",
     "calendar": "M2.5 3.5h11v10h-11zM2.5 7h11M5.5 2v3M10.5 2v3",
     "chart": "M2 14h12M4 11V8M8 11V3M12 11V6",

@@ -89,6 +89,10 @@ class TableModel(QAbstractTableModel, Generic[T]):
         self._pending.update((self.key(item), item) for item in items)
         self._timer.start()
 
+    def remove(self, keys: Iterable[str]) -> None:
+        self._pending.update(dict.fromkeys(keys))
+        self._timer.start()
+
     def replace(self, items: Iterable[T]) -> None:
         self._pending = dict.fromkeys(self.items)
         self.put(items)

@@ -15,7 +15,6 @@ from maxrm.client.time_zones import zone_name
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.controls import (
     Field,
-    Notice,
     Text,
     button,
     column,
@@ -26,6 +25,7 @@ from maxrm.gui.kit.controls import (
 )
 from maxrm.gui.kit.dialogs import FormDialog
 from maxrm.gui.kit.list_view import action, button_for, split
+from maxrm.gui.kit.overlays import notice_over
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.kit.workers import LatestCall
@@ -123,7 +123,7 @@ class RecurringJobsTab(QWidget):
 
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
-        self._link, self.notice = link, Notice()
+        self._link, self.notice = link, notice_over(self)
         advice = "Nothing recurs yet. Choose 'New recurring job', or 'Recurring' under Submit."
         self.table: Table[CronEntry] = Table("Recurring jobs", _ENTRIES, attrgetter("id"), advice)
         self.runs: Table[CronRun] = Table(
@@ -139,9 +139,7 @@ class RecurringJobsTab(QWidget):
         )
         self._runs_of: str | None = None
         bar = row(self.add, button_for(self._edit), button_for(self._remove), (self._about, 1))
-        self.setLayout(
-            column(bar, self.notice, (split("entries", self.table, self.runs), 1), gap=10)
-        )
+        self.setLayout(column(bar, (split("entries", self.table, self.runs), 1), gap=10))
         self.table.chosen.connect(self._show_chosen)
         self.table.rows.refreshed.connect(self._show_chosen)
         self.table.opened.connect(self._open_times)

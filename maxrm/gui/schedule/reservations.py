@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QWidget
 from maxrm.client import Cron, Reservation
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.controls import (
-    Notice,
     SegmentedButtons,
     Text,
     button,
@@ -20,6 +19,7 @@ from maxrm.gui.kit.controls import (
     row,
 )
 from maxrm.gui.kit.list_view import action, button_for, split
+from maxrm.gui.kit.overlays import notice_over
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.kit.workers import LatestCall
@@ -66,7 +66,7 @@ def _bookings(link: PoolLink, after: float) -> list[ReservationWindow]:
 class ReservationsTab(QWidget):
     def __init__(self, link: PoolLink) -> None:
         super().__init__()
-        self._link, self.notice, self.board = link, Notice(), ReservationTimeline()
+        self._link, self.notice, self.board = link, notice_over(self), ReservationTimeline()
         advice = "No host is reserved. Drag across the timeline to reserve some."
         self.table: Table[Reservation] = Table(
             "Reservations", _COLUMNS, attrgetter("name"), advice, attrgetter("start_at")
@@ -85,7 +85,7 @@ class ReservationsTab(QWidget):
         bar = row(self.add, (hint, 1), button_for(self._remove), *steps, self.span)
         splitter = split("reservations", self.board, self.table)
         splitter.setSizes([3000, 1100])
-        self.setLayout(column(bar, self.notice, (splitter, 1), gap=10))
+        self.setLayout(column(bar, (splitter, 1), gap=10))
         self.board.dragged.connect(self._open_dialog)
         self.board.picked.connect(self.table.select)
         self.table.chosen.connect(self._show_chosen)

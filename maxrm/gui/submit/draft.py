@@ -2,9 +2,11 @@
 
 A draft maps the name of a flag to its value as typed. It also has `command`, `mode` (batch,
 terminal or x11), `when` (now, at, night or recurring), `cron`, `tz`, `missed`, `overlap`, `more`
-(further flags) and `job_file` (the command's first word, if that is a file whose directives count).
+(further flags), `job_file` (the command's first word, if that is a file whose directives count) and
+`earlier_tasks` (as JSON, the numbers and values of tasks that are submitted again).
 """
 
+import json
 import os
 import re
 import shlex
@@ -15,14 +17,23 @@ from msgspec.structs import replace
 from maxrm.client import InvalidInput, JobFile, JobSpec, MaxrmError, read_job_file
 from maxrm.client.job_files import resolve_tasks
 from maxrm.model.cron import check_recurring
-from maxrm.model.options.flags import FLAGS, Fields, command_line, merge, spec_of
+from maxrm.model.options.flags import FLAGS, SHELL, Fields, command_line, merge, spec_of
 from maxrm.model.spec import Interactive
 from maxrm.model.spec_checks import check_spec
+from maxrm.model.tasks.expansion import TaskIdentity, command_of
+from maxrm.model.tasks.sweeps import values_of, variable_of
 
 Draft = dict[str, str]
 
 BY_NAME = {flag.name: flag for flag in FLAGS}
-BATCH_ONLY = ("array", "after", "retries", "output", "queue", "cluster")
+SWEEPS = ("array", "each-file", "each-line", "grid")
+BATCH_ONLY = (*SWEEPS, "after", "retries", "output", "queue", "cluster")
+# The flags that have a field of their own in the form.
+FIELD_NAMES = (
+    *BATCH_ONLY, "chdir", "at", "cpus", "memory", "gpus", "time", "os", "host", "name", "nodes",
+    "tag", "priority", "account",
+)  # fmt: skip
+_COMMANDS_SHOWN = 3
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\n]|(^|\s)[~#]|^\s*\w+=")
 _SHELL_WORDS = frozenset(
     {".", ":", "!", "{", "cd", "eval", "exec", "exit", "export", "set", "source", "ulimit", "umask"}
@@ -31,7 +42,25 @@ _SHELL_WORDS = frozenset(
 
 class Plan(NamedTuple):
     file: JobFile  # a command is a file of one job
-    words: list[str]  # the same thing as a maxrm command
+    words: list[str]  # the same thing as a maxrm command, if there is one
+
+    @property
+    def task_count(self) -> int:
+        """0 for a single job."""
+        return sum(len(spec.tasks or spec.lines) for spec in self.file.specs)
+
+    def first_commands(self) -> list[str]:
+        """What its first few tasks run. A shell's variables are shown as their values."""
+        spec, shown = self.file.specs[0], []
+        for place in range(min(len(spec.tasks or spec.lines), _COMMANDS_SHOWN)):
+            line = spec.lines[place] if spec.lines else None
+            who = TaskIdentity(0, spec.tasks[place] if spec.tasks else place + 1, line, "")
+            words, values = command_of(spec, who), values_of(spec, line)
+            command = words[-1] if words[:-1] == tuple(SHELL) else shlex.join(words)
+            for name, value in values.items():
+                command = command.replace(f'"${variable_of(name)}"', shlex.quote(value))
+            shown.append(f"{who.task}: {command}")
+        return shown
 
 
 def plan_of(draft: Draft) -> Plan:
@@ -41,7 +70,7 @@ def plan_of(draft: Draft) -> Plan:
         if draft.get("when") == "recurring" and draft.get("mode", "batch") == "batch":
             check_recurring(plan.file.specs[0])
             plan.words[1:2] = _cron_words(draft)
-        return plan
+        return plan._replace(words=[]) if draft.get("earlier_tasks") else plan
     except InvalidInput as error:
         raise InvalidInput(str(error), field_of_error(error, draft)) from None
 
@@ -86,10 +115,13 @@ def _plan(draft: Draft) -> Plan:
         raise InvalidInput("type the command to run", "command")
     if fields.get("each_line") == "-":
         raise InvalidInput("--each-line needs a file here, not stdin", "more")
+    if "each_line" in fields:
+        lines_file = os.path.expanduser(fields["each_line"])
+        fields["each_line"] = os.path.join(fields.get("folder", ""), lines_file)
     making = (BY_NAME[name] for name in ("each-line", "each-file", "grid"))
     tasks = [word for f in making if f.field in fields for word in f.words(fields[f.field])]
-    resolve_tasks(fields)
-    words = _split(line, "command") if line else [os.environ.get("SHELL") or "/bin/sh"]
+    _resolve_tasks(fields, draft)
+    words = _split(line, "command") if line else [login_shell()]
     if mode == "batch" and words[:1] == [draft.get("job_file")]:
         shown = JobSpec(command=tuple(words), script=b"#", **fields)
         file = read_job_file(words[0], words[1:], **fields)
@@ -104,6 +136,26 @@ def _plan(draft: Draft) -> Plan:
         command = command_line(replace(spec, name=fields.get("name")), tasks)
         command[-len(spec.command) - 1 :] = ["--shell", line]
     return Plan(JobFile((spec,)), command)
+
+
+def _resolve_tasks(fields: Fields, draft: Draft) -> None:
+    try:
+        resolve_tasks(fields)
+    except InvalidInput as error:
+        raise InvalidInput(str(error), next(filter(draft.get, SWEEPS[::-1]), "more")) from None
+    if draft.get("mode", "batch") == "batch":
+        fields |= {k: tuple(v) for k, v in json.loads(draft.get("earlier_tasks", "{}")).items()}
+
+
+def login_shell() -> str:
+    return os.environ.get("SHELL") or "/bin/sh"
+
+
+def current_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return os.path.expanduser("~")
 
 
 def _cron_words(draft: Draft) -> list[str]:
@@ -134,7 +186,8 @@ def _fields(draft: Draft) -> Fields:
     fields: Fields = {}
     for name, text in texts.items():
         if text and (batch or name not in BATCH_ONLY):
-            _read(fields, name, text, name)
+            for each in re.split(r"\s+(?=\w+\s*=)", text) if name == "grid" else [text]:
+                _read(fields, name, each, name)
     words = _split(draft.get("more", ""), "more")
     while words:
         word = words.pop(0)

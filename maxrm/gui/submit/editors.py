@@ -1,6 +1,7 @@
 """The fields of the submit form."""
 
 import os
+import shlex
 from collections.abc import Iterable
 
 from PySide6.QtCore import Qt, Signal
@@ -20,8 +21,9 @@ from maxrm.gui.kit.controls import (
 from maxrm.gui.kit.settings import Settings
 from maxrm.gui.link import PoolLink
 from maxrm.gui.submit.command import CommandLine
-from maxrm.gui.submit.draft import BATCH_ONLY, BY_NAME, Draft
+from maxrm.gui.submit.draft import BATCH_ONLY, BY_NAME, Draft, current_folder
 from maxrm.gui.submit.recurrence import Recurrence
+from maxrm.gui.submit.sweep import SweepEditor, short_path
 
 _MODES = {"batch": "Batch", "terminal": "Terminal", "x11": "X11 window"}
 _TIMES = {"now": "Now", "at": "At a time", "night": "At night", "recurring": "Recurring"}
@@ -41,7 +43,7 @@ _NEEDS = (
 )
 _OPTIONS = (
     ("name", "Name", "the program's"),
-    ("array", "Array of tasks", "e.g. 1-100%8"),
+    ("nodes", "Hosts at once", "1"),
     ("after", "After job", "its id"),
     ("retries", "Retries", "0"),
     ("tag", "Host tags", "e.g. matlab"),
@@ -49,6 +51,22 @@ _OPTIONS = (
     ("queue", "Queue", "the default"),
     ("account", "Account", "your own"),
 )
+_HELP = {
+    "command": "What to run. Pipes, $VARIABLES and *.txt work as in a shell. Up recalls a command.",
+    "mode": "A batch job waits for a host and keeps its output. The others start now, with you.",
+    "when": "When a batch job may start, or whether it recurs.",
+    "output": "The file for its output, in the job's folder. It is maxrm-ID.out if you name none.",
+    "more": "Any other flags of 'maxrm submit', as you would type them there.",
+}
+
+
+def folder_field(editor: QLineEdit) -> Field:
+    def browse() -> None:
+        if folder := QFileDialog.getExistingDirectory(editor, "The job's folder", editor.text()):
+            editor.setText(folder)
+
+    about = "The job runs here, and the paths in the other fields start here."
+    return Field("Folder", editor, button("Browse…", browse), help=about)
 
 
 class EditableChoice(QComboBox):
@@ -96,16 +114,20 @@ class Editors(QWidget):
         )
         self._clusters = EditableChoice("None: this pool's own hosts")
         self._advice = Text(tone="muted", wrap=True)
-        self.recurrence = Recurrence()
+        self.recurrence, self.sweep = Recurrence(), SweepEditor(self._folder)
+        self.folded = Text(tone="accent")  # the options that are set, while they are out of sight
         self.more = button("More options")
         self.more.setCheckable(True)
         self.fields = self._make_fields()
-        self._options = holder(self._grid([name for name, *_ in _OPTIONS], "more"))
+        self._options = holder(self._grid([name for name, *_ in _OPTIONS], "output", "more"))
         self._lay_out()
         self._systems.currentTextChanged.connect(self.changed)
         self._hosts.currentTextChanged.connect(self.changed)
         self.recurrence.changed.connect(self.changed)
         self._clusters.currentTextChanged.connect(self.changed)
+        self.sweep.changed.connect(self.changed)
+        self.changed.connect(self._show_folded)
+        self.more.toggled.connect(self._show_folded)
         self.command.returnPressed.connect(self.entered)
         self.more.toggled.connect(self._options.setVisible)
         for choice in (self.mode, self.when):
@@ -115,23 +137,32 @@ class Editors(QWidget):
     def draft(self) -> Draft:
         draft = {name: self._editor(name).text() for name in self.fields} | self.recurrence.values()
         draft |= {"mode": self.mode.value(), "when": self.when.value(), "job_file": self.job_file}
+        draft["earlier_tasks"] = self.sweep.earlier_tasks
         return {name: text for name, text in draft.items() if text}
 
     def fill(self, draft: Draft) -> None:
-        draft = {"chdir": self._editor("chdir").text() or _here()} | draft
+        draft = {"chdir": self._editor("chdir").text() or current_folder()} | draft
         self.recurrence.fill(draft)
         self.job_file = draft.get("job_file", "")
         for name in self.fields:
             self._editor(name).setText(draft.get(name, ""))
+        self.sweep.fill(draft)
         self.mode.choose(draft.get("mode", "batch"))
         self.when.choose(draft.get("when", "now"))
-        self.more.setChecked(any(draft.get(name) for name, *_ in (*_OPTIONS, ("more",))))
+        self.more.setChecked(bool(self._options_set()))
         self._options.setVisible(self.more.isChecked())
         self._offer_clusters()
         self._update_for_choices()
 
     def pin(self, host: str) -> None:
         self._hosts.setText(host)
+
+    def help_for(self, widget: QWidget | None) -> str:
+        """The help of the field that the widget belongs to."""
+        fields = (
+            field for field in self.findChildren(Field) if widget and field.isAncestorOf(widget)
+        )
+        return next((field.help for field in fields), "")
 
     def show_error(self, key: str | None, message: object = "") -> bool:
         """Show a message beside one field alone. False if there is no such field."""
@@ -150,6 +181,20 @@ class Editors(QWidget):
         if len(hosts) + 1 != self._hosts.count():
             self._hosts.offer(sorted(hosts, key=wording.natural))
 
+    def _options_set(self) -> list[str]:
+        return [
+            f"{field.editor.accessibleName()}: {text}"
+            for name, field in self.fields.items()
+            if self._options.isAncestorOf(field) and (text := self._editor(name).text().strip())
+        ]
+
+    def _show_folded(self) -> None:
+        self.folded.display("" if self.more.isChecked() else " · ".join(self._options_set()))
+        self.folded.setToolTip(wording.tip(self.folded.text()))
+
+    def _folder(self) -> str:
+        return os.path.expanduser(self._editor("chdir").text().strip())
+
     def _offer_clusters(self) -> None:
         clusters = self._link.status.clusters if self._link.status else ()
         self._clusters.offer(clusters)
@@ -162,23 +207,27 @@ class Editors(QWidget):
         return editor
 
     def _make_fields(self) -> dict[str, Field]:
-        fields = {
-            "command": Field("Co&mmand", self.command),
-            "chdir": Field("Folder", line_edit(""), button("Browse…", self._browse)),
-            "at": Field("Not before", line_edit("", "22:00, tomorrow 06:00 or +2h")),
-            "os": Field("Operating system", self._systems),
-            "cluster": Field("Cluster", self._clusters),
-            "host": Field("Host", self._hosts),
-            "more": Field("Other flags", line_edit("", "e.g. --env K=V --hold")),
-        }
-        fields |= {
-            name: Field(title, line_edit("", hint)) for name, title, hint in _NEEDS + _OPTIONS
-        }
-        for name, field in fields.items():
-            if name in BY_NAME:
-                field.editor.setToolTip(wording.tip(BY_NAME[name].help))
-            if isinstance(field.editor, QLineEdit):
-                field.editor.textChanged.connect(self.changed)
+        def field(name: str, title: str, editor: QWidget, *beside: QWidget) -> tuple[str, Field]:
+            return name, Field(title, editor, *beside, help=_HELP.get(name) or BY_NAME[name].help)
+
+        output = line_edit("", "maxrm-ID.out")
+        fields = dict(
+            [
+                field("command", "Co&mmand", self.command, button("Add a file…", self._add_file)),
+                ("chdir", folder_field(line_edit(""))),
+                field("at", "Not before", line_edit("", "22:00, tomorrow 06:00 or +2h")),
+                field("os", "Operating system", self._systems),
+                field("cluster", "Cluster", self._clusters),
+                field("host", "Host", self._hosts),
+                *(field(n, title, line_edit("", hint)) for n, title, hint in _NEEDS + _OPTIONS),
+                field("output", "Output file", output, button("Browse…", self._choose_output)),
+                field("more", "Other flags", line_edit("", "e.g. --env K=V --hold")),
+            ]
+        )
+        fields |= self.sweep.fields
+        for each in fields.values():
+            if isinstance(each.editor, QLineEdit):
+                each.editor.textChanged.connect(self.changed)
         return fields
 
     def _grid(self, names: list[str], *wide: str) -> QGridLayout:
@@ -195,16 +244,19 @@ class Editors(QWidget):
 
     def _lay_out(self) -> None:
         fields = self.fields
-        choices = row(Field("Run as", self.mode), Field("Start", self.when), None, gap=16)
+        mode = Field("Run as", self.mode, help=_HELP["mode"])
+        when = Field("Start", self.when, help=_HELP["when"])
+        choices = row(mode, when, None, gap=16)
         layout = column(
             fields["command"],
             fields["chdir"],
+            self.sweep,
             column(choices, self._advice, gap=5),
             fields["at"],
             self.recurrence,
             self._grid([name for name, *_ in _NEEDS], "os", "host"),
             fields["cluster"],
-            row(self.more, None),
+            row(self.more, (self.folded, 1)),
             self._options,
             gap=12,
         )
@@ -215,6 +267,7 @@ class Editors(QWidget):
         batch = self.mode.value() == "batch"
         case = self.when.value() if batch else self.mode.value()
         self.when.setEnabled(batch)
+        self.sweep.setEnabled(batch)
         self.fields["at"].setVisible(case == "at")
         self.recurrence.setVisible(case == "recurring")
         self._advice.display(_ADVICE[case])
@@ -222,14 +275,13 @@ class Editors(QWidget):
             self.fields[name].setEnabled(batch)
         self.changed.emit()
 
-    def _browse(self) -> None:
-        editor = self._editor("chdir")
-        if folder := QFileDialog.getExistingDirectory(self, "The job's folder", editor.text()):
-            editor.setText(folder)
+    def _add_file(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "A file for the command", self._folder())[0]:
+            path, before = short_path(path, self._folder()), self.command.text().rstrip()
+            word = path if before else os.path.join(".", path)  # a program needs its folder
+            self.command.setText(f"{before} {shlex.quote(word)}".lstrip())
+            self.command.setFocus()
 
-
-def _here() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        return os.path.expanduser("~")
+    def _choose_output(self) -> None:
+        if path := QFileDialog.getSaveFileName(self, "The job's output", self._folder())[0]:
+            self._editor("output").setText(short_path(path, self._folder()))

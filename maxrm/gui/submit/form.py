@@ -5,10 +5,11 @@ from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QShortcut, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QWidget
 
 from maxrm.client import Explanation, JobFile, MaxrmError, read_job_file
 from maxrm.gui import terminals
+from maxrm.gui.job_wording import hosts_of, reason_of
 from maxrm.gui.kit import wording
 from maxrm.gui.kit.controls import Notice, Text, button, card, column, every, row, scrolling
 from maxrm.gui.kit.settings import Settings
@@ -33,6 +34,9 @@ class SubmitForm(QWidget):
         super().__init__()
         self._link, self._settings = link, settings or Settings()
         self._last_id = ""
+        self._warnings: list[str] = []  # of the last submission
+        self._task_count = 0
+        self.help = Text(tone="muted")
         self.editors, self.preview_panel = Editors(link, self._settings), PreviewPanel()
         self.go = button("Submit", self.submit, primary=True)
         self.show_job = button("Show it", lambda: self.job_wanted.emit(self._last_id))
@@ -48,6 +52,9 @@ class SubmitForm(QWidget):
         self.editors.entered.connect(self.submit)
         shortcut = QShortcut("Ctrl+Return", self, self.submit)
         shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        link.jobs_changed.connect(self._follow_job)
+        if isinstance(app := QApplication.instance(), QApplication):
+            app.focusChanged.connect(self._show_help)
         link.status_changed.connect(self._refresh)
         every(3, self, self._refresh)
         self._edited()
@@ -55,7 +62,7 @@ class SubmitForm(QWidget):
     def fill(self, draft: Draft) -> None:
         """Set the fields: `command`, and flags by name as they are typed. Others are cleared."""
         self.editors.fill(draft)
-        self.notice.display()
+        self._tell("")
 
     def load(self, path: str) -> None:
         """Fill the form in from a job script, an HTCondor submit file or a program."""
@@ -72,7 +79,7 @@ class SubmitForm(QWidget):
             return
         draft = self.editors.draft()
         self.go.setEnabled(False)
-        self.notice.display()
+        self._tell("")
         if draft["mode"] != "batch":
             self._link.call(
                 self, partial(checked, draft), partial(self._start_interactive, draft), self._failed
@@ -100,7 +107,12 @@ class SubmitForm(QWidget):
         self.go.setMinimumWidth(130)
         actions = row(self.templates, script, (hint, 1), self.go)
         form = card(
-            (scrolling(column(self.editors, None)), 1), self.remarks, self.notice, actions, gap=10
+            (scrolling(column(self.editors, None)), 1),
+            self.help,
+            self.remarks,
+            self.notice,
+            actions,
+            gap=10,
         )
         self.preview_panel.setMinimumWidth(260)
         self.setLayout(row((form, 13), (self.preview_panel, 7), gap=12))
@@ -110,10 +122,18 @@ class SubmitForm(QWidget):
         if path := QFileDialog.getOpenFileName(self, "Open a job script", folder)[0]:
             self.load(path)
 
-    def _edited(self) -> None:
+    def _show_help(self, _: QWidget | None, focused: QWidget | None) -> None:
+        if self.isVisible():
+            self.help.display(self.editors.help_for(focused))
+
+    def _name_button(self) -> None:
         draft = self.editors.draft()
-        batch = "Add to schedule" if draft["when"] == "recurring" else "Submit"
+        tasks = f" {wording.counted(self._task_count, 'task')}" if self._task_count else ""
+        batch = f"Add{tasks} to schedule" if draft["when"] == "recurring" else f"Submit{tasks}"
         self.go.setText({"terminal": "Open terminal", "x11": "Start"}.get(draft["mode"], batch))
+
+    def _edited(self) -> None:
+        self._name_button()
         self._planning.forget()
         self._previewing.forget()
         self._pause.start()
@@ -132,12 +152,19 @@ class SubmitForm(QWidget):
 
     def _planned(self, plan: Plan) -> None:
         self.preview_panel.show_command(plan.words)
+        self._show_tasks(plan.task_count, plan.first_commands())
         self.remarks.display("\n".join(plan.file.warnings[:4]), "warn")
         self._previewing.ask(lambda: preview(plan, self._link.client()))
 
     def _unplanned(self, error: MaxrmError) -> None:
         self.preview_panel.show_command([])
+        self._show_tasks(0, [])
         self._refused(error)
+
+    def _show_tasks(self, count: int, commands: list[str]) -> None:
+        self._task_count = count
+        self.preview_panel.show_tasks(count, commands)
+        self._name_button()
 
     def _previewed(self, answer: Explanation) -> None:
         draft = self.editors.draft()
@@ -174,11 +201,24 @@ class SubmitForm(QWidget):
 
     def _sent(self, sent: Sent) -> None:
         self._accepted()
-        told = "\n".join(map(wording.sentence, sent.lines[:5]))
-        self._tell(told, "warn" if sent.lines[1:] else "good", sent.jobs[0] if sent.jobs else "")
+        told, *self._warnings = map(wording.sentence, sent.lines[:5])
+        tone = "warn" if self._warnings else "accent" if sent.jobs else "good"
+        self._tell("\n".join([told, *self._warnings]), tone, sent.jobs[0] if sent.jobs else "")
+        self._follow_job()
         for id in sent.jobs:
             self._link.await_end(id)
             self.submitted.emit(id)
+
+    def _follow_job(self) -> None:
+        """Keep the notice of the last submission true."""
+        if job := self._link.jobs.get(self._last_id):
+            where, reason = f" on {hosts_of(job)}" if job.host else "", reason_of(job)
+            verb = "has" if job.state in ("completed", "failed") else "is"
+            told = f"Job {job.id} {verb} {job.state}"
+            has_failures = job.state == "failed" or (job.tasks and job.tasks.get("failed"))
+            usual = "warn" if self._warnings else "good" if job.state == "completed" else "accent"
+            lines = [f"{told}{where}{reason and ': '}{reason}.", *self._warnings]
+            self.notice.display("\n".join(lines), "bad" if has_failures else usual)
 
     def _start_interactive(self, draft: Draft, plan: Plan) -> None:
         self._accepted()

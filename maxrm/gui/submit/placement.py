@@ -28,6 +28,7 @@ _RULED_OUT = {
     "can_restore": "cannot restore its checkpoint",
     "can_checkpoint": "cannot checkpoint it",
     "owner": "not lent by the owner now",
+    "owner_expected": "whose owner is likely to return",
     "claimed": "taken back by the owner",
     "free_cpus": "with no CPU to spare",
     "free_memory": "with no memory to spare",

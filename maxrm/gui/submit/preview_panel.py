@@ -29,7 +29,17 @@ class PreviewPanel(QWidget):
             column(self.count, self.headline, self.detail, gap=4), self.placement, None, gap=14
         )
         command = card(row((heading("As a command"), 1), self.copy), self.line)
-        self.setLayout(column((card(scrolling(where)), 1), command, gap=12))
+        self._task_count, self.tasks = heading(""), Text(wrap=True)
+        self.tasks.setFont(fixed_font())
+        self._sweep = card(self._task_count, self.tasks)
+        self._sweep.hide()
+        self.setLayout(column((card(scrolling(where)), 1), self._sweep, command, gap=12))
+
+    def show_tasks(self, count: int, commands: list[str]) -> None:
+        self._sweep.setVisible(count > 0)
+        first = ", which begin with" if count > len(commands) else ""
+        self._task_count.display(wording.counted(count, "task") + first)
+        self.tasks.display("\n".join(wording.one_line(command, 150) for command in commands))
 
     def show_command(self, command: list[str]) -> None:
         self._line = shlex.join(command)

@@ -45,13 +45,24 @@ class Recurrence(QWidget):
         for title, expression in _EXAMPLES.items():
             examples.addAction(title, partial(self.expression.setText, expression))
         self._when = Field(
-            "Minute, hour, day, month, weekday", self.expression, menu_button("Examples", examples)
+            "Minute, hour, day, month, weekday",
+            self.expression,
+            menu_button("Examples", examples),
+            help="Five fields, as in a crontab: minute, hour, day, month and weekday.",
         )
-        self._where = Field("Time zone", self.zone)
+        self._where = Field("Time zone", self.zone, help="The zone whose clock the times go by.")
         rules = (
             self._where,
-            Field("Missed runs", self._missed),
-            Field("If the last still runs", self._overlap),
+            Field(
+                "Missed runs",
+                self._missed,
+                help="What is done about runs that fell due while the pool was down.",
+            ),
+            Field(
+                "If the last still runs",
+                self._overlap,
+                help="What is done when a run is due before the last has ended.",
+            ),
         )
         told = column(self._when, self.in_words, self.next_runs, gap=4)
         self.setLayout(column(told, row(*((each, 1) for each in rules), gap=10), gap=10))

@@ -1,7 +1,9 @@
 """The owner's window: whether the machine is lent, to whom, and the ways to take it back."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QWidget
@@ -9,14 +11,14 @@ from PySide6.QtWidgets import QWidget
 from maxrm.client import InvalidInput, MaxrmError
 from maxrm.client.desktop import owner
 from maxrm.gui.kit import wording
-from maxrm.gui.kit.controls import Notice, Text, column, row
+from maxrm.gui.kit.controls import Notice, Text, column, holder, row, scrolling, tabs
 from maxrm.gui.kit.list_view import action, button_for
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.kit.workers import LatestCall, Workers
 from maxrm.gui.tray.lending_dialog import LendingDialog
-from maxrm.model.pools.lending import Guest, OwnerStatus
-from maxrm.model.units import format_size
+from maxrm.model.pools.lending import Guest, OwnerStatus, PastGuest, what_is_recorded
+from maxrm.model.units import format_duration, format_size
 
 PoolGuest = tuple[str, Guest]  # with its pool
 
@@ -35,7 +37,25 @@ _COLUMNS: list[Column[PoolGuest]] = [
     Column("CPU", lambda e: f"{e[1].cpu_percent:.0f}%", 4, lambda e: e[1].cpu_percent, True),
     Column("Memory", lambda e: format_size(e[1].memory_mib), 6, lambda e: e[1].memory_mib, True),
     Column("Since", lambda e: wording.moment(e[1].started_at), 11, lambda e: e[1].started_at),
+    Column("Gave way in", lambda e: _freeze_time(e[1].freeze_s), 9, lambda e: e[1].freeze_s),
 ]
+_PAST: list[Column[PastGuest]] = [
+    Column("Guest", attrgetter("name"), 17),
+    Column("Whose", attrgetter("user"), 9),
+    Column("Runs", lambda past: f"{past.runs:,}", 4, attrgetter("runs"), True),
+    Column(
+        "Here for", lambda p: format_duration(round(p.present_s)), 7, attrgetter("present_s"), True
+    ),
+    Column("Left", lambda past: wording.moment(past.ended_at), 11, attrgetter("ended_at")),
+    Column("Gave way in", lambda past: _freeze_time(past.freeze_s), 9, attrgetter("freeze_s")),
+]
+_GIVING_WAY = (
+    "'Gave way in' is the longest that a guest took to stop, once your return was noticed."
+)
+
+
+def _freeze_time(seconds: float | None) -> str:
+    return wording.maybe(lambda s: f"{math.ceil(s * 1000):,} ms", seconds)
 
 
 class OwnerPanel(QWidget):
@@ -54,6 +74,20 @@ class OwnerPanel(QWidget):
             lambda each: f"{each[0]}/{each[1].job}",
             "Nobody's job runs here now.",
         )
+        self.past: Table[PastGuest] = Table(
+            "Earlier guests",
+            _PAST,
+            lambda past: f"{past.user}/{past.job}/{past.started_at}",
+            "No job has run here yet.",
+            lambda past: -past.ended_at,
+        )
+        self.recorded = Text(wrap=True)
+        pages = {
+            "Guests now": self.guests,
+            "Earlier guests": holder(column((self.past, 1), Text(_GIVING_WAY, "muted", wrap=True))),
+            "What is recorded about me": scrolling(column(self.recorded, None)),
+        }
+        self.tabs = tabs("About guests", pages)
         self.verbs = {
             "hour": action(
                 self, "Take back for an hour", partial(self._do, partial(owner.claim, 3600))
@@ -67,10 +101,10 @@ class OwnerPanel(QWidget):
         top = column(self.headline, self.detail, gap=4)
         buttons = row(hour, claim, release, None, hours)
         self.setLayout(
-            column(top, self.sensing, self.notice, (self.guests, 1), buttons, gap=12, margin=16)
+            column(top, (self.tabs, 1), self.sensing, self.notice, buttons, gap=12, margin=16)
         )
         self.setWindowTitle("maxrm on this machine")
-        self.resize(660, 340)
+        self.resize(760, 420)
         self._asking = LatestCall(self.workers, self, self.update_from, self._unknown)
         self.timer = QTimer(self)
         self.timer.timeout.connect(lambda: self._asking.poll(owner.status))
@@ -85,6 +119,10 @@ class OwnerPanel(QWidget):
             wording.sentence(f"{first.reason}.") if first.reason else "",
             f"Pool: {names}." + (f" You keep {kept}." if kept else ""),
         )
+        recorded = what_is_recorded(any(each.open_patterns for each in pools))
+        self.recorded.display(
+            "\n\n".join([*recorded, "The list of earlier guests stays on this machine."])
+        )
         headline = (
             "This machine is dedicated to its pool" if first.dedicated else _HEADLINES[first.state]
         )
@@ -98,6 +136,7 @@ class OwnerPanel(QWidget):
         self.headline.display(headline)
         self.detail.display(detail)
         self.guests.rows.replace((each.pool, guest) for each in self.pools for guest in each.guests)
+        self.past.rows.replace(past for each in self.pools for past in each.past_guests)
         lent = [each for each in self.pools if not each.dedicated]
         for verb in self.verbs.values():
             verb.setEnabled(bool(lent))

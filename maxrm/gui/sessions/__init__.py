@@ -1,0 +1,1 @@
+"""The Sessions view: JupyterLab, graphical programs and terminals that outlive the window."""
