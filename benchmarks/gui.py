@@ -100,6 +100,14 @@ def tables(theme):
     jumps = [lambda n=n: bar.setValue(bar.maximum() * n // 9) for n in range(10)]
     yield longest("tiles", map(stall_ms, [lambda: hosts.shape.choose("tiles"), *jumps]))
     yield longest("opening the form", [stall_ms(lambda: window.show_view("Submit"), least_s=0.5)])
+    for view in ("Sessions", "Admin"):
+        opening = stall_ms(lambda view=view: window.show_view(view), least_s=2)
+        yield longest(f"opening {view}", [opening])
+    window.show_view("Jobs")
+    for kind, is_array in (("a running job", False), ("a failed array", True)):
+        state = "failed" if is_array else "running"
+        job = next(j for j in pool.job_rows if (j.state, bool(j.tasks)) == (state, is_array))
+        yield longest(f"opening {kind}", [stall_ms(lambda j=job: jobs.show_job(j.id), least_s=1)])
     timer.stop()
     window.close()
 

@@ -98,3 +98,8 @@ def test_why_says_when_a_job_is_not_expected_to_move(marked):
         job="17", state="queued", summary="", placement=Placement(1, {}, (), marked)
     )
     assert ("Expected to move: no" in printed(why, "17", why=found).stdout) == marked
+
+
+def test_a_detached_job_can_be_the_command_that_starts_the_pool(embedded):
+    id = embedded.maxrm("run", "--detach", "--", "sleep", "600").stdout.strip()
+    assert embedded.job(id)["state"] == "running"
