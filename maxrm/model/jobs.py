@@ -1,6 +1,7 @@
 """A job and its attempts, as the pool reports them. Moments are Unix times."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -47,6 +48,11 @@ class Placement(Struct, frozen=True, array_like=True):
     removed: dict[str, int]  # by constraint, in the order applied
     best: tuple[Score, ...]  # smallest first; empty if no host was left
     likely_unmovable: bool = False  # its risk counted in full, as a similar job could not move
+
+    @property
+    def hides_a_cost(self) -> bool:
+        """Whether the totals that are shown do not explain the order of the hosts."""
+        return any(a.total > b.total + 1e-9 for a, b in pairwise(self.best))
 
     def without_presence(self, is_open: Callable[[str], bool]) -> "Placement":
         """Leave out the chance of an owner's return, except for the hosts that `is_open` allows."""

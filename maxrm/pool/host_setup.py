@@ -24,7 +24,7 @@ from maxrm.wire.messages.joining import INVITATION_FILE, ClusterRoute, Invitatio
 from maxrm.wire.messages.link import KEEP_SAVED_WORK
 
 _SCHEDULER_FILES = (INVITATION_FILE, scheduler_files.FOLDER)
-_SERVICE_FILES = ("speed", "etcd-keys")  # the services make these again
+_SERVICE_FILES = ("speed", "guests", "etcd-keys")  # the services make these again
 _DAEMON_FILES = (stored.DEPLOYMENT_FILE, PLAN_FILE, CHILDREN_FILE, LOCK_FILE, "change.lock")
 
 

@@ -41,7 +41,8 @@ def _print_placement(placement: Placement) -> None:
     if rows:
         print_table(("CONSTRAINT", "REMOVED", "LEFT"), rows)
     if placement.best:
-        print("\nBest scores (the smallest wins):")
+        hidden = "; the chance of an owner's return counts too" * placement.hides_a_cost
+        print(f"\nBest scores (the smallest wins{hidden}):")
         terms = list({term: None for score in placement.best for term in score.terms})
         print_table(
             ("HOST", "TOTAL", *map(str.upper, terms)),

@@ -45,6 +45,7 @@ _TERMS = {
     "eviction_risk": ("owner's return", "is less likely to be taken back by its owner"),
 }
 _SHOWN = 5
+_HIDDEN_COST = "The chance that an owner returns counts too, but is not shown to you."
 
 
 def matching(placement: Placement) -> int:
@@ -56,6 +57,8 @@ def advantage(placement: Placement) -> str:
     best, *others = placement.best
     if not others:
         return "It is the only host that matches."
+    if placement.hides_a_cost:
+        return ""
     leads = {term: others[0].terms.get(term, 0) - value for term, value in best.terms.items()}
     term = max(leads, key=leads.__getitem__, default="")
     if leads.get(term, 0) < 0.005:
@@ -115,7 +118,8 @@ class PlacementView(QWidget):
     def update_from(self, placement: Placement | None) -> None:
         best, removed = (placement.best, placement.removed) if placement else ((), {})
         self._scores.update_from(best)
-        self._terms.display(f"{best[0].host}: {_terms_text(best[0])}" if best else "")
+        hidden = f". {_HIDDEN_COST}" if placement and placement.hides_a_cost else ""
+        self._terms.display(f"{best[0].host}: {_terms_text(best[0])}{hidden}" if best else "")
         for part in (self._titles[0], self._scores, self._terms):
             part.setVisible(bool(best))
         self._titles[1].display(f"Ruled out: {wording.counted(sum(removed.values()), 'host')}")

@@ -34,6 +34,8 @@ def review_running_jobs(core: LeaderState, _: Ticked) -> None:
         return
     now, hosts = core.now.steady, core.hosts.by_name
     _expire_queued_moves(core)
+    for id in [id for id, due_at in core.migration.thaws_due_at.items() if now >= due_at]:
+        moves.thaw_if_waiting(core, id)
     balancing = not core.state.waiting and core.due("balance", 30.0)
     must_move: list[Run] = []
     others: list[Run] = []

@@ -35,6 +35,7 @@ from maxrm.scheduler.core.state.transitions import MOVES, ImageState, MoveEvent,
 from maxrm.wire.messages.orders import CheckpointAttempt, SetPaused, StopAttempt
 
 _LONGEST_S = 3600.0
+_SOURCE_END_S = 5.0
 _MOST_TARGETS = 3
 _WORTH_PRECOPYING_MIB = 64
 _BEFORE_THE_PAUSE: tuple[Stage, ...] = ("connecting", "predumping", "precopying")
@@ -116,7 +117,17 @@ def is_paused(core: LeaderState, run: Run) -> bool:
     move = core.migration.moves.get(run.job.id)
     if move and move.goal != "keep" and (run is move.target or move.stage not in _BEFORE_THE_PAUSE):
         return True
-    return run.job.preempted or run.paused
+    return run.job.preempted or run.paused or run.job.id in core.migration.thaws_due_at
+
+
+def thaw_if_waiting(core: LeaderState, job_id: str) -> None:
+    """Let a moved job run, which had waited for its source's connections to close.
+
+    It may connect again at once, and a peer such as a ZeroMQ router ignores a second connection
+    for as long as it has the first.
+    """
+    if core.migration.thaws_due_at.pop(job_id, None) and (run := core.runs.get(job_id)):
+        send(core, run.link, SetPaused(*run.key, is_paused(core, run)))
 
 
 def find_target(
@@ -241,7 +252,10 @@ def _commit_move(core: LeaderState, move: Move) -> None:
     core.record(AttemptBegan(job.id, at))
     core.runs[job.id], target.attempt = target, job.attempts[-1]
     send_clean_up(core, source.link, StopAttempt(*source.key, "migrated"))
-    send(core, target.link, SetPaused(*target.key, False))
+    if move.image.image.connections:
+        core.migration.thaws_due_at[job.id] = core.now.steady + _SOURCE_END_S
+    else:
+        send(core, target.link, SetPaused(*target.key, False))
     core.log(f"job {job.id} moved from {source.link.host} to {target.link.host}")
 
 

@@ -145,6 +145,7 @@ def _ended(core: LeaderState, link: Link, report: AttemptEnded) -> None:
         if run.key in link.runs and run.members:
             return  # it is acknowledged when the other members have ended
     else:
+        moves.thaw_if_waiting(core, report.job)
         _correct_usage(core, link, report)
         absent_images.adopt_late_image(core, link, report)
     send(core, link, ForgetAttempt(report.job, report.attempt))

@@ -189,6 +189,8 @@ class MigrationState:
     moves: dict[str, Move] = field(default_factory=dict)  # by job id
     queued_moves: dict[str, QueuedMove] = field(default_factory=dict)  # by job id
     copies: dict[tuple[str, str], PendingCopy] = field(default_factory=dict)  # by image and target
+    # The moved jobs that stay stopped until their source has ended, or until this time.
+    thaws_due_at: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

@@ -37,6 +37,22 @@ def test_after_the_grace_time_the_job_goes_on_elsewhere_and_its_images_go_with_i
     assert world.images() == []
 
 
+@pytest.mark.parametrize("source_answers", [True, False])
+def test_a_job_with_connections_goes_on_only_once_its_source_has_closed_them(world, source_answers):
+    job, world.connections = world.submit(), ("192.0.2.1:5555",)
+    world.ask(MoveJob(job, migrate=True))
+    world.flow(until=lambda: world.host_of(job) == "b")
+    if source_answers:
+        world.flow(until=lambda: world.executing(job))
+        assert len(world.processes(job)) == 1
+    else:
+        world.partition("a")
+        world.wait(4, step_s=1)
+        assert not world.executing(job)
+        world.wait(2, step_s=1)
+    assert world.executing(job) == [job]
+
+
 def test_with_no_free_host_the_job_waits_with_its_image_on_two_hosts(world):
     job = world.submit()
     world.owner("a", True)
