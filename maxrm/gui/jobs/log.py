@@ -46,7 +46,7 @@ class LogView(QWidget):
         self._reading = LatestCall(link.workers, self, self._take, self._failed)
         self._searching = LatestCall(link.workers, self, self._found, self._failed)
         self._match: int | None = None  # the place of the text that was last found
-        self.search = search_box(self, "Find in the log")
+        self.search = search_box(self, "Find in the log", "Ctrl+Shift+F")
         self.search.returnPressed.connect(self._find)
         self.search.textEdited.connect(self._forget_match)
         bar = row(self.stream, self.search, (self.where, 1), self.position, self.follow, gap=12)

@@ -11,11 +11,11 @@ from maxrm.gui.kit.controls import button, line_edit
 _WITHIN = Qt.ShortcutContext.WidgetWithChildrenShortcut
 
 
-def search_box(view: QWidget, name: str) -> QLineEdit:
+def search_box(view: QWidget, name: str, keys: str = "Ctrl+F") -> QLineEdit:
     box = line_edit(name, name)
     box.setClearButtonEnabled(True)
     box.setMinimumWidth(130)
-    QShortcut(QKeySequence.StandardKey.Find, view, box.setFocus).setContext(_WITHIN)
+    QShortcut(QKeySequence(keys), view, box.setFocus).setContext(_WITHIN)
     return box
 
 
