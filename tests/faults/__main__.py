@@ -37,11 +37,12 @@ def keep_evidence(run, found, folder):
         for log in host.disk.glob("var/tmp/maxrm-*/**/*.log"):
             account = log.relative_to(host.disk).parts[2]
             (folder / f"{host.name}-{account}-{log.name}").write_bytes(log.read_bytes())
-    marks = run.files("marks")
+    marks, logs = run.files("marks"), run.files("logs")
     for name in {violation.partition(":")[0] for violation in found} & marks.keys():
         jobs = [job for job in run.jobs if job["name"] == name]
         copies = [run.images.copies[job["id"]] for job in jobs]
-        details = {"jobs": jobs, "copies": copies, "marks": marks[name]}
+        errors = [logs.get(f"maxrm-{job['id']}.err") for job in jobs]
+        details = {"errors": errors, "jobs": jobs, "copies": copies, "marks": marks[name]}
         (folder / f"{name}.json").write_text(json.dumps(details, indent=1))
 
 

@@ -3,8 +3,7 @@
 import os
 
 from maxrm.wire.messages.orders import Launch
-from maxrm.wire.stored import write_atomically
-from maxrm.wire.wrappers import write_program, write_slurm_commands
+from maxrm.wire.wrappers import provide_file, write_slurm_commands
 
 _MODULE = """#!/bin/sh
 echo "maxrm: this host has no environment modules, so 'module $*' did nothing" >&2
@@ -16,13 +15,13 @@ def add_dialect_files(launch: Launch, folder: str, environment: dict[bytes, byte
     if launch.dialect not in ("slurm", "pbs"):
         return
     # A real `module` must be found first, but never a real srun, which would go to a cluster.
-    write_program(f"{folder}/last", "module", _MODULE)
+    provide_file(f"{folder}/last", "module", _MODULE)
     path = [environment.get(b"PATH", os.fsencode(os.defpath)), os.fsencode(f"{folder}/last")]
     if launch.dialect == "slurm":
         write_slurm_commands(f"{folder}/first")
         path.insert(0, os.fsencode(f"{folder}/first"))
     else:
-        environment[b"PBS_NODEFILE"] = os.fsencode(f"{folder}/nodes")
         lines = (f"{host}\n" * launch.cpus for host in launch.hosts or [os.uname().nodename])
-        write_atomically(f"{folder}/nodes", "".join(lines).encode(), sync=False)
+        nodes = provide_file(folder, "nodes", "".join(lines), 0o600)
+        environment[b"PBS_NODEFILE"] = os.fsencode(nodes)
     environment[b"PATH"] = b":".join(path)

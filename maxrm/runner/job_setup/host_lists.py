@@ -6,8 +6,7 @@ import sys
 
 from maxrm.model.tasks.inheritance import add_defaults
 from maxrm.wire.messages.orders import Launch
-from maxrm.wire.stored import write_atomically
-from maxrm.wire.wrappers import write_program, write_wrappers
+from maxrm.wire.wrappers import provide_file, write_wrappers
 
 _AGENT = "maxrm-rsh"  # what mpirun calls in place of ssh
 # torchrun starts only its own host's workers, so it must itself be started on each.
@@ -23,8 +22,7 @@ def add_host_lists(launch: Launch, folder: str, environment: dict[bytes, bytes])
 
     def listed(name: str, line: str) -> str:
         text = "".join(map(line.format, launch.hosts, launch.slots))
-        write_atomically(f"{folder}/{name}", text.encode(), sync=False)  # a rank may be reading it
-        return f"{folder}/{name}"
+        return provide_file(folder, name, text, 0o600)
 
     environment[b"MAXRM_HOSTFILE"] = os.fsencode(listed("hosts", "{}\n"))
     if len(launch.hosts) == 1:
@@ -32,7 +30,7 @@ def add_host_lists(launch: Launch, folder: str, environment: dict[bytes, bytes])
     programs, with_slots = f"{folder}/ranks", listed("hosts-open-mpi", "{} slots={}\n")
     write_wrappers(programs, "maxrm.cli.remote_shell", [_AGENT])
     torchrun = _TORCHRUN.format(folder=shlex.quote(programs), python=shlex.quote(sys.executable))
-    write_program(programs, "torchrun", torchrun)
+    provide_file(programs, "torchrun", torchrun)
     defaults = {
         "OMPI_MCA_plm": "rsh",
         "OMPI_MCA_plm_rsh_agent": f"{programs}/{_AGENT}",

@@ -157,3 +157,14 @@ def test_a_lost_member_ends_the_attempt_everywhere_and_the_job_starts_again(make
     outcomes = [each["outcome"] for each in pool.job_in(job, "completed")["attempts"]]
     assert (outcomes[0], outcomes[-1]) == ("lost", "completed")
     assert sorted(pool.maxrm("logs", job).stdout.split()) == ["0", "1"]
+
+
+def test_a_step_starts_on_a_host_whose_disk_has_filled(make_rig):
+    pool = Pool(make_rig(*HOSTS, disk_size="100m")).up()
+    line = "until [ -e filled ]; do sleep 0.1; done; maxrm step -- hostname"
+    job = pool.submit("--nodes", "2", "--exclude", "ws1", "--shell", line)
+    (second,) = pool.job_in(job, "running")["attempts"][0]["other_hosts"]
+    with pool.rig[second].full("/var/tmp"):
+        pool.rig.write("filled", "")
+        eventually(lambda: pool.sh(f"cat maxrm-{job}.out maxrm-{job}.err").count("ws") > 1)
+    assert sorted(pool.maxrm("logs", job).stdout.split()) == ["ws2", "ws3"]
