@@ -14,10 +14,11 @@ from tests.rig import why_no_rig
 # Each is a module of this package whose `measure()` yields Figures.
 USUAL = (
     "short_jobs", "idle_cost", "many_hosts", "placement", "big_queue", "freeze", "slowdown",
-    "move", "takeover", "gui",
+    "move", "calls", "takeover", "gui",
 )  # fmt: skip
 ON_REQUEST = (
     "against_release",
+    "class_begins",
     "soak",
     "listings",
     "links",

@@ -100,6 +100,9 @@ class Maxrm(System):
         self.client.submit(self.spec(command=(TRUE,), hold=True))
         return (time.monotonic() - began) * 1000
 
+    def running_on(self):
+        return [job.host for job in self.client.jobs(placed=True) if job.state == "running"]
+
     def keep_asking(self):
         def ask():
             while True:

@@ -2,8 +2,8 @@
 
 Begin with `api.py`, whose Client has one method for each call. The modules beside it define the
 other public classes, and must keep their names because users' pickles refer to them. The folders
-hold what is private: `jobs/`, `interactive/`, `sessions/`, `management/`, `desktop/` and
-`replay/`.
+hold what is private: `jobs/`, `calls/`, `steps/`, `interactive/`, `sessions/`, `management/`,
+`desktop/` and `replay/`.
 
 This package also runs on Windows and macOS; `maxrm/model/platforms.py` says how.
 """

@@ -6,7 +6,7 @@ import signal
 from typing import TYPE_CHECKING
 
 from maxrm.launch.client_relay import ClientRelay
-from maxrm.launch.image_copy import ImageCopy
+from maxrm.launch.image_copy import ImageCopies
 from maxrm.launch.links import RunnerLink, RunnerLinks
 from maxrm.launch.process import failed_start
 from maxrm.launch.spool_relay import SpoolRelay
@@ -41,6 +41,7 @@ class Launcher:
         self._links = RunnerLinks(
             self._loop, self._open_transport, self._report, self._accept_channel
         )
+        self._copies = ImageCopies(self._loop, self._links, self._current_deployment, self._report)
         self._spools = SpoolRelay(self._loop, self._links, self._spool_hosts)
         self._relay = ClientRelay(self._loop, self._deployment, self._links)
         self._remote: RemoteConnector | None = None
@@ -57,6 +58,8 @@ class Launcher:
                 self._outbox.clear()
 
     def _report(self, message: wire.FromLauncher) -> None:
+        if isinstance(message, wire.Reported):
+            self._copies.note(message)
         if len(data := frame(message)) <= MAX_FRAME_BYTES:
             self._outbox.append(data)
         else:  # the scheduler could read nothing after it
@@ -72,8 +75,9 @@ class Launcher:
                     if link.open:
                         link.send(Recount())
                 case wire.CopyImage():
-                    cap_mib = self._current_deployment().config.image_cap_mib
-                    ImageCopy(self._loop, self._links, message, cap_mib, self._report)
+                    self._copies.copy(message)
+                case wire.ExpectImage():
+                    self._copies.expect(message.copy)
                 case wire.KeepSpools():
                     self._spools.set_live_spools(message.user, message.spools)
                 case wire.WakeHost():

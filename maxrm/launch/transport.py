@@ -29,6 +29,10 @@ class LinkTransport(Protocol):
     ping_timeout_s: float  # how long a ping may go unanswered
 
     @property
+    def address(self) -> str:
+        """The name or IP at which other hosts may reach this one. Empty if it is not known."""
+
+    @property
     def backlog(self) -> int:
         """The number of bytes that wait to be sent."""
 
@@ -61,6 +65,7 @@ class LocalTransport:
     """Starts a runner as this account on this machine, and talks to it over a socket pair."""
 
     ping_timeout_s = 60.0
+    address = ""
 
     def __init__(self, loop: Loop, command: list[str], listener: TransportListener) -> None:
         self._loop = loop

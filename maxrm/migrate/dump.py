@@ -79,7 +79,7 @@ def dump(
         with (
             as_checkpoint_error("make a checkpoint"),
             _stopped_without_blockers(job, when_stopped, may_run) as (held, sockets, notes),
-            store.draft(held.memory_bytes(), cap_mib) as draft,
+            store.draft(held.memory_bytes(), cap_mib, job=job.id) as draft,
         ):
             sums = RunningSums(draft, sync)
             resources = _save_processes(job, held, sockets, draft, sums)

@@ -15,6 +15,7 @@ FailureKind = Literal[
     "link_broken",  # a host could not be reached, or a transfer broke off
     "job_blocked",  # the job holds something that an image cannot, such as a GPU
     "files_hung",  # a file system of the job's does not answer on this host
+    "rewritten",  # the job changes its memory too quickly for a copy ahead of its move to help
     "unknown",
 ]
 

@@ -46,6 +46,14 @@ def handle(request: agent_protocol.AgentRequest) -> object:
             from maxrm.pool.diagnostics.host_checks import examine
 
             return examine(request)
+        case agent_protocol.AwaitPeer():
+            from maxrm.pool.diagnostics.image_routes import await_peer
+
+            return await_peer(request)
+        case agent_protocol.ReachPeer():
+            from maxrm.pool.diagnostics.image_routes import reach_peer
+
+            return reach_peer(request)
         case agent_protocol.ListProcesses():
             from maxrm.pool.diagnostics.host_processes import list_processes
 

@@ -139,6 +139,19 @@ class Examined(Struct, frozen=True, kw_only=True):
     cpu_flags: tuple[str, ...] = ()
 
 
+class AwaitPeer(_AgentRequest, frozen=True):
+    """Listen for a few seconds, as for an image. Answered by whether anybody connected."""
+
+    port: int
+
+
+class ReachPeer(_AgentRequest, frozen=True):
+    """Try for a few seconds to connect to another host. Answered by the problem, if any."""
+
+    address: str
+    port: int
+
+
 class ListProcesses(_AgentRequest, frozen=True):
     """Answered by a list of HostProcess."""
 
@@ -184,6 +197,8 @@ AgentRequest = (
     | Authorize
     | Plead
     | Examine
+    | AwaitPeer
+    | ReachPeer
     | ListProcesses
     | SignalProcesses
     | TryCriu

@@ -1,23 +1,25 @@
 """Copies between two real stores, through the runner's real services."""
 
+import os
+import random
 import socket
 import threading
-import time
 from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from maxrm.launch.image_copy import ImageCopy
+from maxrm.launch.image_copy import ImageCopies
 from maxrm.migrate.images.store import ImageStore
 from maxrm.runner.layout import Layout
-from maxrm.runner.streams.helpers import explain
-from maxrm.runner.streams.services import serve
-from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken
+from maxrm.runner.streams.helpers import serve_and_report
 from maxrm.wire.messages import link
-from maxrm.wire.messages.launcher import CopyImage
-from maxrm.wire.messages.orders import Image
+from maxrm.wire.messages.launcher import CopyImage, Reported
+from maxrm.wire.messages.orders import CheckpointFailed, Image
 from maxrm.wire.transport.loop import Loop
 from tests.migrate.images.test_store import make, pages
+from tests.rig import eventually
 
 
 class Host:
@@ -26,6 +28,7 @@ class Host:
     def __init__(self, loop, folder):
         self.loop, self.folder, self.ends = loop, str(folder), {}
         self.store = ImageStore(Layout(self.folder).images)
+        self.transport, self.relayed = SimpleNamespace(address="127.0.0.1"), 0
 
     def open_channel(self, service, channel):
         near, far = socket.socketpair()
@@ -49,15 +52,10 @@ class Host:
 
     def serve(self, end, service):
         with end:
-            talk = BlockingChannel.on_socket(end)
-            try:
-                serve(talk, service, self.folder)
-            except ChannelBroken:
-                pass
-            except Exception as error:
-                talk.send(explain(error))
+            serve_and_report(end, service, self.folder)
 
     def send(self, message: link.ChannelData):
+        self.relayed += len(message.data)
         if end := self.ends.get(message.channel):
             with suppress(ConnectionError):
                 end.sendall(message.data)
@@ -78,18 +76,34 @@ def hosts(tmp_path):
     return found
 
 
-def copy(hosts, cap_mib=100):
-    class Links:
-        def get_or_open(self, user, host):
-            return hosts[host]
+@pytest.fixture(params=["direct", "relayed"])
+def either_way(request, hosts):
+    if request.param == "relayed":
+        hosts["b"].transport.address = "no..name"
 
-    loop, told = hosts["a"].loop, []
-    image = Image(id="new", job="7", size_mib=1, made_at=0, ran_s=0)
-    ImageCopy(loop, Links(), CopyImage("me", image, "a", "b"), cap_mib, told.append)
-    deadline = time.monotonic() + 30
-    while not told and time.monotonic() < deadline:
-        loop.run_once(1)
-    return told[0]
+
+class Copies(ImageCopies):
+    def __init__(self, hosts, cap_mib=100):
+        address = SimpleNamespace(port=20_000, schedulers={})
+        deployment = SimpleNamespace(address=address, config=SimpleNamespace(image_cap_mib=cap_mib))
+        links = SimpleNamespace(get_or_open=lambda user, host: hosts[host])
+        self.told = []
+        super().__init__(hosts["a"].loop, links, lambda: deployment, self.told.append)
+
+    def run_until(self, probe):
+        return eventually(lambda: [self.loop.run_once(0.01) for _ in range(5)] and probe())
+
+    def finish(self, id="new"):
+        self.copy(order(id))
+        return self.run_until(lambda: self.told)[0]
+
+
+def order(id):
+    return CopyImage("me", Image(id=id, job="7", size_mib=1, made_at=0, ran_s=0), "a", "b")
+
+
+def copy(hosts, cap_mib=100):
+    return Copies(hosts, cap_mib).finish()
 
 
 def overwrite(host, image, memory):
@@ -98,16 +112,64 @@ def overwrite(host, image, memory):
 
 
 @pytest.mark.parametrize("where", "ab")
-def test_a_damaged_earlier_image_is_not_held_against_the_one_that_is_copied(hosts, where):
+def test_a_damaged_earlier_image_is_not_held_against_the_one_that_is_copied(
+    hosts, either_way, where
+):
     overwrite(hosts[where], "old", pages(9, 2, 4))
     assert copy(hosts).problem == ""
     hosts["b"].store.verify("new")
 
 
-def test_a_copy_that_is_damaged_at_its_source_is_called_corrupt(hosts):
+def test_a_copy_that_is_damaged_at_its_source_is_called_corrupt(hosts, either_way):
     overwrite(hosts["a"], "new", pages(9))
     assert copy(hosts).kind == "image_corrupt"
 
 
-def test_a_target_that_is_over_its_cap_says_so(hosts):
+def test_a_target_that_is_over_its_cap_says_so(hosts, either_way):
     assert copy(hosts, cap_mib=0).kind == "over_cap"
+
+
+def arrived_early(host):
+    return b"".join(path.read_bytes() for path in Path(host.folder).glob("**/.*/pages-1.img"))
+
+
+@pytest.mark.parametrize("is_the_same_dump", [True, False])
+def test_memory_goes_straight_to_the_target_while_it_is_dumped(hosts, is_the_same_dump):
+    memory, copies = pages(1, 2) + random.Random(1).randbytes(3 << 20), Copies(hosts)
+    copies.expect(order(""))
+    with hosts["a"].store.draft(0, 100, job="7") as draft:
+        for end in (1 << 20, len(memory)):
+            with open(f"{draft}/pages-1.img", "ab") as file:
+                file.write(memory[file.tell() : end])
+            copies.run_until(lambda end=end: len(arrived_early(hosts["b"])) > end - (1 << 19))
+    final = memory if is_the_same_dump else memory[::-1]
+    make(hosts["a"].store, "dumped", size=len(final), memory=final)
+    (early,) = Path(hosts["b"].folder).glob("**/.*/pages-1.img")
+    with early.open("rb") as held:
+        assert copies.finish("dumped").problem == ""
+        stored = Path(hosts["b"].store.path("dumped"), "pages-1.img")
+        assert stored.read_bytes() == final
+        assert os.path.samestat(stored.stat(), os.fstat(held.fileno())) == is_the_same_dump
+    assert hosts["b"].relayed < 2000
+
+
+def test_what_came_ahead_of_a_dump_that_failed_is_removed(hosts):
+    copies = Copies(hosts)
+    copies.expect(order(""))
+    with hosts["a"].store.draft(0, 100, job="7") as draft:
+        Path(draft, "pages-1.img").write_bytes(bytes(1 << 20))
+        copies.run_until(lambda: arrived_early(hosts["b"]))
+    copies.note(Reported("me", "a", CheckpointFailed("7", 1, "no")))
+    copies.run_until(lambda: not list(Path(hosts["b"].folder).glob("**/images/.*")))
+    assert copies.told == []
+
+
+def test_a_copy_is_relayed_if_its_address_leads_to_another_listener(hosts, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        connect = socket.create_connection
+        monkeypatch.setattr(socket, "create_connection", lambda _, s: connect(other.getsockname()))
+        copies = Copies(hosts)
+        copies.expect(order(""))
+        assert copies.finish().problem == ""
+    hosts["b"].store.verify("new")
+    assert not copies.may_go_direct(order("new"))

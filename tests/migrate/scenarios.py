@@ -163,3 +163,20 @@ def criu_held(rig, action, user="pool"):
     finally:
         for name in (f"hold-{action}", f"held-{action}", ".local/bin/criu"):
             (home / name).unlink(missing_ok=True)
+
+
+def received_mib(host):
+    return int(host.sh("cat /sys/class/net/eth0/statistics/rx_bytes")) >> 20
+
+
+@contextlib.contextmanager
+def shaped(hosts, rate):
+    """Limits what each host sends, to a rate such as "1gbit"."""
+    limit = f"tbf rate {rate} burst 512kb latency 20ms"
+    for host in hosts:
+        host.sh(f"/usr/sbin/tc qdisc add dev eth0 root {limit}", user="root")
+    try:
+        yield
+    finally:
+        for host in hosts:
+            host.sh("/usr/sbin/tc qdisc del dev eth0 root", user="root")

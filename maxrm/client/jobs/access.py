@@ -9,6 +9,7 @@ from maxrm.model.jobs import JobInfo
 from maxrm.model.options.flag_values import parse_signal
 from maxrm.model.spec import SignalTarget
 from maxrm.wire.channels.blocking import ChannelBroken, Declined
+from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES
 from maxrm.wire.folders import tmpdir_of
 from maxrm.wire.messages.link import Files, SendSignal
 from maxrm.wire.messages.streams import Got, Range, ReadRange
@@ -61,12 +62,22 @@ def send_signal(connection: RpcClient, job: JobInfo, number: int, to: SignalTarg
             raise Refused(f"job {job.id} may not have got the signal: {error}") from None
 
 
-def jupyter_token(connection: RpcClient, job: JobInfo) -> str:
+def read_file(connection: RpcClient, host: str, path: str) -> bytes:
+    """One of the user's files on a host. A relative path starts in their state folder there."""
     with closing(LauncherChannel(connection)) as channel:
-        channel.dial(job.attempts[-1].host, Files())
-        files = channel.conversation()
-        files.send(ReadRange(f"{tmpdir_of(job.id)}/{SERVER_TOKEN}", 0, 100))
-        return files.receive(Range).data.decode()
+        channel.dial(host, Files())
+        files, content = channel.conversation(), bytearray()
+        while True:
+            files.send(ReadRange(path, len(content), MAX_RANGE_BYTES))
+            piece = files.receive(Range)
+            content += piece.data
+            if not piece.data or len(content) >= piece.file_size:
+                return bytes(content)
+
+
+def jupyter_token(connection: RpcClient, job: JobInfo) -> str:
+    path = f"{tmpdir_of(job.id)}/{SERVER_TOKEN}"
+    return read_file(connection, job.attempts[-1].host, path).decode()
 
 
 def await_server(port: int) -> bool:

@@ -32,6 +32,7 @@ _SHORTEST_LINK_S = 5.0
 
 class ClusterTransport:
     ping_timeout_s = 60.0
+    address = ""
     backlog = 0  # the scheduler bounds the orders, and a client waits for each range
 
     def __init__(

@@ -81,13 +81,14 @@ class SshLogin:
         self._cleanup = ExitStack()
         self._socket: socket.socket | None = None
         self.tunnelled = False
+        self.address = ""  # the host's name or IP, with any alias resolved
 
     def open(self, ip: str | None, command: str) -> paramiko.Channel:
         """Log in and run a command. Raises a MaxrmError, or an error of paramiko or a socket."""
         with self._limits.cpu.acquired():
             settings = resolve(self._host, ip, self._secrets.ssh_config_file)
             known = look_up(settings, self._secrets.known_hosts_file)
-        penalty = self._limits.penalty(settings)
+        self.address, penalty = settings.hostname, self._limits.penalty(settings)
         with self._limits.server(settings):
             if penalty.bars(self._user):
                 raise self._refusal()

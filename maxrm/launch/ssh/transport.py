@@ -44,6 +44,10 @@ class SshTransport:
         threading.Thread(target=self._run, args=(start,), daemon=True).start()
 
     @property
+    def address(self) -> str:
+        return self._login.address
+
+    @property
     def backlog(self) -> int:
         return self._queued_bytes - self._sent_bytes
 

@@ -1,9 +1,10 @@
 """CRC-32 of files. It guards against faulty disks and links; only the user can write an image."""
 
 import os
-import zlib
 from collections.abc import Iterator
 from functools import lru_cache
+
+from isal.isal_zlib import crc32
 
 from maxrm.system.linux import libc
 
@@ -20,7 +21,7 @@ def size_and_crc(path: str) -> tuple[int, int]:
     size = crc = 0
     for piece in pieces(path):
         size += len(piece)
-        crc = zlib.crc32(piece, crc)
+        crc = crc32(piece, crc)
     return size, crc
 
 
@@ -51,6 +52,6 @@ class RunningSums:
             end = os.fstat(file.fileno()).st_size
             file.seek(size)
             while size < end and (piece := file.read(PIECE_BYTES)):
-                size, crc = size + len(piece), zlib.crc32(piece, crc)
+                size, crc = size + len(piece), crc32(piece, crc)
         self._sums[name] = size, crc
         return size, crc

@@ -4,34 +4,73 @@ It is a series of runs. Each begins with a header, and either names a range of t
 is followed by its own bytes. Pages are compared in full, so no hash can mistake one for another.
 """
 
-import mmap
 import os
 import struct
-import zlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+from isal.isal_zlib import crc32
 
 from maxrm.migrate.images.checksums import PIECE_BYTES
 from maxrm.migrate.images.manifest import damaged
 
 _HEADER = struct.Struct(">qI")  # offset in the earlier file, length
 _LITERAL = -1
-_PAGE = 4096
-_BLOCK = 16 * _PAGE
+PAGE_BYTES = 4096
+_BLOCK_BYTES = 16 * PAGE_BYTES
 
 
-def describe(path: str, earlier: str) -> Iterator[bytes]:
-    """Encode the file. Neither it nor the earlier one may be empty."""
-    with _mapped(path) as new, _mapped(earlier) as old:
-        for start, source, length in _runs(new, old):
-            yield _HEADER.pack(source, length)
-            if source == _LITERAL:
-                yield new[start : start + length]
+class Encoder:
+    """Encodes one file, a piece at a time and in order. `earlier` is a descriptor."""
+
+    def __init__(self, earlier: int) -> None:
+        self._earlier = earlier
+        self._start = self._shift = 0  # one page gained or lost shifts all that follow it
+
+    def encode(self, piece: bytes) -> bytes:
+        """The runs for the file's next bytes, of which there are at most PIECE_BYTES."""
+        runs: list[list[int]] = []  # each one's start in the piece, source and length
+        for at, source, size in self._sources(piece, 0, (_BLOCK_BYTES, PAGE_BYTES)):
+            _, first, length = runs[-1] if runs else (0, 0, 0)
+            if length and source == (_LITERAL if first == _LITERAL else first + length):
+                runs[-1][2] += size
+            else:
+                runs.append([at, source, size])
+        self._start += len(piece)
+        return b"".join(
+            _HEADER.pack(source, length) + (piece[at : at + length] if source == _LITERAL else b"")
+            for at, source, length in runs
+        )
+
+    def _sources(
+        self, data: bytes, at: int, steps: tuple[int, ...]
+    ) -> Iterator[tuple[int, int, int]]:
+        """Where the data lay before, or else its parts of the next smaller size."""
+        source = self._start + at + self._shift
+        if os.pread(self._earlier, len(data), source) == data:
+            yield at, source, len(data)
+        elif steps:
+            for start in range(0, len(data), steps[0]):
+                yield from self._sources(data[start : start + steps[0]], at + start, steps[1:])
+        elif (source := self._landmarks.get(crc32(data), _LITERAL)) != _LITERAL and (
+            os.pread(self._earlier, len(data), source) == data
+        ):
+            self._shift = source - self._start - at
+            yield at, source, len(data)
+        else:
+            yield at, _LITERAL, len(data)
+
+    @cached_property
+    def _landmarks(self) -> dict[int, int]:
+        """The offset of each block of the earlier file, by the CRC of its first page."""
+        blocks = range(0, os.fstat(self._earlier).st_size, _BLOCK_BYTES)
+        return {crc32(os.pread(self._earlier, PAGE_BYTES, at)): at for at in blocks}
 
 
 def rebuild(
     take: Callable[[int], Iterable[memoryview]], earlier: str, size: int
 ) -> Iterator[bytes | memoryview]:
-    """Decode the file. `take(n)` yields the next n bytes of what `describe` made."""
+    """Decode `size` bytes. `take(n)` yields the next n bytes of what an Encoder made."""
     with open(earlier, "rb", buffering=0) as old:
         while size:
             source, length = _HEADER.unpack(b"".join(take(_HEADER.size)))
@@ -42,46 +81,3 @@ def rebuild(
             else:
                 yield os.pread(old.fileno(), length, source)
             size -= length
-
-
-def _mapped(path: str) -> mmap.mmap:
-    with open(path, "rb") as file:
-        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-
-
-def _runs(new: mmap.mmap, old: mmap.mmap) -> Iterator[tuple[int, int, int]]:
-    """Start, source and length of each run."""
-    start = length = 0
-    first = _LITERAL
-    for at, source, size in _sources(new, old):
-        follows = source == (_LITERAL if first == _LITERAL else first + length)
-        if length and (not follows or length + size > PIECE_BYTES):
-            yield start, first, length
-            length = 0
-        if not length:
-            start, first = at, source
-        length += size
-    yield start, first, length
-
-
-def _sources(new: mmap.mmap, old: mmap.mmap) -> Iterator[tuple[int, int, int]]:
-    """Where each block lay before, or else each of its pages, and its size.
-
-    One page gained or lost shifts all that follow it.
-    """
-    landmarks = {zlib.crc32(old[at : at + _PAGE]): at for at in range(0, len(old), _BLOCK)}
-    shift = 0
-    for start in range(0, len(new), _BLOCK):
-        block = new[start : start + _BLOCK]
-        if old[start + shift : start + shift + _BLOCK] == block:
-            yield start, start + shift, len(block)
-            continue
-        for at in range(start, start + len(block), _PAGE):
-            page, source = new[at : at + _PAGE], at + shift
-            if old[source : source + _PAGE] != page:
-                source = landmarks.get(zlib.crc32(page), _LITERAL)
-                if source != _LITERAL and old[source : source + _PAGE] == page:
-                    shift = source - at
-                else:
-                    source = _LITERAL
-            yield at, source, len(page)

@@ -11,7 +11,7 @@ and a copy is not sent to a host that has the same content.
 import fcntl
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from maxrm.migrate.errors import DISK_FULL, CheckpointError, as_checkpoint_error
@@ -100,11 +100,30 @@ class ImageStore:
         with as_checkpoint_error("read the checkpoint"):
             packed = self._packed_manifest(image)
             manifest = unpack(packed)
-            common = set(held) & set(self.of_job(manifest.job)) - {image}
-            base = max(filter(self._has_sizes, common), key=self._made_at, default="")
+            base = self._choose_base(manifest.job, set(held) - {image})
             head = transfer.field(packed) + transfer.field(base.encode())
             parts = [part for part in manifest.parts if part.name not in left_out]
             yield from transfer.outgoing(head, self.path(image), parts, self._base(base))
+
+    def read_while_dumping(
+        self, job: str, held: Iterable[str], is_over: Callable[[float], bool]
+    ) -> Iterator[bytes]:
+        """The memory of the job's next image, as a stream for `receive_while_dumping`."""
+        with as_checkpoint_error("read the checkpoint"):
+            base = self._choose_base(job, set(held))
+            yield transfer.field(base.encode())
+            yield from transfer.while_dumping(self._draft_of(job), self._base(base), is_over)
+
+    @contextmanager
+    def receive_while_dumping(
+        self, chunks: Iterable[bytes], size: int, cap_mib: int, sync: bool
+    ) -> Iterator[dict[Part, str]]:
+        """Yields the path of each file that has arrived, for `receive`. `size` is an estimate."""
+        with as_checkpoint_error("store the checkpoint"), self.draft(size, cap_mib) as folder:
+            stream = transfer.Incoming(chunks)
+            base = self._base(stream.field().decode(errors="replace"))
+            parts = stream.write_while_dumping(folder, base, sync)
+            yield {part: os.path.join(folder, part.name) for part in parts}
 
     def receive(
         self,
@@ -113,12 +132,14 @@ class ImageStore:
         cap_mib: int = DEFAULT_CAP_MIB,
         sync: bool = True,
         local_copies: Mapping[str, str] | None = None,
+        arrived: Mapping[Part, str] | None = None,
     ) -> None:
         """Check a stream from `read`, cut anywhere, and store it, if not yet held.
 
         `local_copies` comes from `local_copies`, and has the parts that the stream leaves out.
+        So does `arrived`, from `receive_while_dumping`, as far as it agrees with the manifest.
         """
-        stream, local_copies = transfer.Incoming(chunks), local_copies or {}
+        stream, local_copies = transfer.Incoming(chunks), dict(local_copies or {})
         with as_checkpoint_error("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
@@ -127,6 +148,9 @@ class ImageStore:
                 return
             packed = stream.field()
             manifest, base = unpack(packed), stream.field().decode(errors="replace")
+            local_copies |= {
+                p.name: path for p, path in (arrived or {}).items() if p in manifest.parts
+            }
             size = sum(part.size for part in manifest.parts if part.name not in local_copies)
             with self.draft(size, cap_mib) as draft, self._base_dropped_if_damaged(base) as earlier:
                 for part in manifest.parts:
@@ -139,8 +163,11 @@ class ImageStore:
                 self._publish(draft, image, packed, sync)
 
     @contextmanager
-    def draft(self, size: int, cap_mib: int) -> Iterator[str]:
-        """An empty folder with room for `size` bytes, which is removed unless it is committed."""
+    def draft(self, size: int, cap_mib: int, *, job: str = "") -> Iterator[str]:
+        """An empty folder with room for `size` bytes, which is removed unless it is committed.
+
+        A dump names its `job`, so that `read_while_dumping` can find it.
+        """
         os.makedirs(self._folder, 0o700, exist_ok=True)
         self.sweep()
         self._require_under_cap(size, cap_mib)
@@ -149,8 +176,9 @@ class ImageStore:
             raise CheckpointError(
                 f"{DISK_FULL} ({size // MIB} MiB needed, {free // MIB} free)", "disk_full"
             )
-        draft = self._hidden_path()
         with flocked(self._folder, fcntl.LOCK_SH):  # keeps `sweep` off until the draft is locked
+            is_named = job and not os.path.exists(self._draft_of(job))
+            draft = self._draft_of(job) if is_named else self._hidden_path()
             os.mkdir(draft, 0o700)
             lock = os.open(draft, os.O_RDONLY)
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -227,6 +255,10 @@ class ImageStore:
             transfer.Incoming(pieces(original)).write_part(folder, part, {}, to_sync=False)
         return os.path.exists(target)
 
+    def _choose_base(self, job: str, held: set[str]) -> str:
+        common = held.intersection(self.of_job(job))
+        return max(filter(self._has_sizes, common), key=self._made_at, default="")
+
     def _base(self, image: str) -> transfer.Base:
         return transfer.comparable(self.path(image), self.manifest(image)) if image else {}
 
@@ -284,6 +316,9 @@ class ImageStore:
             return sorted(os.listdir(self._folder))
         except FileNotFoundError:
             return ()
+
+    def _draft_of(self, job: str) -> str:
+        return os.path.join(self._folder, f".dump-{job}")
 
     def _hidden_path(self) -> str:
         return os.path.join(self._folder, f".{os.urandom(6).hex()}")

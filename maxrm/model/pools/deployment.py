@@ -7,6 +7,7 @@ from maxrm.model.pools.etcd import EtcdAccess
 
 # Offsets from the pool's port. Monitor masters take MONITOR_PORT plus their class's index.
 SCHEDULER_PORT, LAUNCHER_PORT, ETCD_CLIENT_PORT, ETCD_PEER_PORT, MONITOR_PORT = 0, 1, 2, 3, 4
+IMAGE_PORTS = range(100, 132)  # any host listens at one of these while it waits for an image
 
 
 class KeyPair(Struct, frozen=True):

@@ -26,6 +26,7 @@ from maxrm.pool import agent_protocol, embedded
 from maxrm.pool.deploy import join
 from maxrm.pool.deploy.down import own_record, resolve_pool_name, routes_of_record
 from maxrm.pool.diagnostics.cpu_classes import cpu_findings
+from maxrm.pool.diagnostics.image_routes import image_findings
 from maxrm.pool.diagnostics.system_checks import optional_programs, passed
 from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.scheduler_queries import ask_status, why_nobody_leads
@@ -67,6 +68,7 @@ def diagnose(
         results, problems = routes.each(
             lambda host: _check_host(checked, routes, host), checked.hosts
         )
+        image_routes = image_findings(routes, list(results), checked.address.port)
     listening = {host: examined.listening for host, (examined, _) in results.items()}
     holdings = {host: examined.holdings for host, (examined, _) in results.items()}
     of_the_pool = list(_journal_findings(checked, holdings, listening))
@@ -82,6 +84,7 @@ def diagnose(
             own += [*_port_findings(checked, host, examined.closed, listening), *examined.findings]
         if checked.is_new:
             own = [finding for finding in own if finding.check != "services"]
+        own += [image_routes[host]] if host in image_routes else []
         own += [cpus[host]] if host in cpus and checked.shared else []
         own += of_the_pool if host == checked.schedulers[0] else []
         findings += [replace(finding, host=host) for finding in own]

@@ -28,7 +28,7 @@ def examine(request: agent_protocol.Examine) -> agent_protocol.Examined:
     began_at, folder = time.time(), state_path(request.pool_id, request.root)
     with ThreadPoolExecutor(16) as threads:
         checkpoints = threads.submit(_checkpoints, request.account)
-        tried = threads.map(_try_port, request.ports)
+        tried = threads.map(try_port, request.ports)
         findings = list(_findings(request, folder))
         closed = {f"{h}:{p}": why for (h, p), why in zip(request.ports, tried, strict=True) if why}
         findings.append(checkpoints.result())
@@ -39,7 +39,7 @@ def examine(request: agent_protocol.Examine) -> agent_protocol.Examined:
         began_at=began_at,
         ended_at=time.time(),
         closed=closed,
-        listening=tuple(port for port in own_ports if not _try_port(("127.0.0.1", port))),
+        listening=tuple(port for port in own_ports if not try_port(("127.0.0.1", port))),
         holdings=journal_presence(folder, request.origin),
         cpu_model=cpu.model(),
         cpu_flags=cpu.flags(),
@@ -66,7 +66,7 @@ def _findings(request: agent_protocol.Examine, folder: str) -> Iterator[Finding]
         yield _sensing(request.pool_id, request.account)
 
 
-def _try_port(target: tuple[str, int]) -> str:
+def try_port(target: tuple[str, int]) -> str:
     try:
         socket.create_connection(target, timeout=3).close()
     except OSError as error:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from maxrm.migrate.errors import CheckpointError
 from maxrm.model.errors import MaxrmError
+from maxrm.system.linux import libc
 from maxrm.system.linux.process_control import close_all_but
 from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
 from maxrm.wire.messages.link import ChannelService
@@ -20,8 +21,7 @@ def start_helper(service: ChannelService, user_folder: str) -> socket.socket:
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * 1024)
-        channel = BlockingChannel.on_socket(theirs)
-        in_background(lambda: _serve(channel, service, user_folder), keep=theirs.fileno())
+        in_background(lambda: serve_and_report(theirs, service, user_folder), keep=theirs.fileno())
         return ours.dup()
 
 
@@ -50,15 +50,17 @@ def detach_from_parent(keep: int) -> None:
         os.dup2(nothing, fd)
 
 
-def _serve(channel: BlockingChannel, service: ChannelService, user_folder: str) -> None:
+def serve_and_report(end: socket.socket, service: ChannelService, user_folder: str) -> None:
+    """Serve a channel, and tell its other end of any failure."""
     try:
         from maxrm.runner.streams.services import serve
 
-        serve(channel, service, user_folder)
+        libc.reuse_large_buffers()
+        serve(end, service, user_folder)
     except ChannelBroken:
         pass
     except Exception as error:
-        channel.send(explain(error))
+        BlockingChannel.on_socket(end).send(explain(error))
 
 
 def explain(error: BaseException) -> Failed:

@@ -20,6 +20,8 @@ from maxrm.wire.messages.link import (
     ChannelService,
     CloseChannel,
     FromRunner,
+    ImageSink,
+    ImageSource,
     OpenChannel,
     Spool,
     Terminal,
@@ -105,6 +107,8 @@ class ChannelHub:
                 self._terminals.add(number)
             else:
                 end = start_helper(service, self._layout.state)
+                if isinstance(service, ImageSource | ImageSink):  # a later move then starts sooner
+                    import_module("maxrm.runner.streams.images")
         except (FileNotFoundError, ConnectionRefusedError):
             self._send(CloseChannel(number, NO_SUCH_ATTEMPT))
         except OSError as error:

@@ -22,6 +22,7 @@ from maxrm.runner.supervision.attempt_policy import (
     Step,
 )
 from maxrm.runner.supervision.job import SupervisedJob, SupervisorContext
+from maxrm.runner.supervision.predump_check import PredumpCheck
 from maxrm.runner.supervision.reports import STATUS_S, AttemptReports
 from maxrm.runner.supervision.slave_link import SlaveLink
 from maxrm.runner.supervision.watchdog import FileProbe
@@ -87,6 +88,8 @@ class SupervisedAttempt:
         self._deferred_orders: list[AttemptOrder] = []  # carried out after that step
         self._saving_for: EndRequest | None = None
         self._is_replaced = False
+        self._lives_in_image = False  # its processes were killed, so that the owner has the memory
+        self._predump_check = PredumpCheck(context.loop, self.on_order, report)
         self._killed_at = math.inf
         self._probe = FileProbe(self._job.paths)
         self._finished = False
@@ -122,6 +125,8 @@ class SupervisedAttempt:
             if isinstance(order, orders.Renew):
                 conditions.lease_until = order.clock + order.lease_s
             return
+        if not isinstance(order, orders.Renew):
+            self._predump_check.cancel()
         match order:
             case orders.Renew():
                 conditions.lease_until = order.clock + order.lease_s
@@ -132,16 +137,26 @@ class SupervisedAttempt:
             case orders.SetPaused():
                 conditions.paused = order.paused
             case orders.CheckpointAttempt():
-                conditions.paused |= order.pause
-                if self._access and order.pause:
-                    wiring = conditions.launch.interactive
-                    self._access.prepare_for_move(wiring.serves if wiring else "")
-                elif self._access and order.in_transit:
-                    self._access.commands.end_all("the job had to move")
-                self._checkpoint_and_report(sync=not order.in_transit)
+                self._on_checkpoint_order(order)
             case orders.StopAttempt():
                 self._request_end(attempt_policy.end_for_stop_order(order.outcome))
         self.review()
+
+    def _on_checkpoint_order(self, order: orders.CheckpointAttempt) -> None:
+        conditions = self._conditions
+        if order.useful_for_s and self._job.running:
+            self._predump_check.begin(order, [each.pid for each in self._job.tree.members()])
+            return
+        conditions.paused |= order.pause
+        if self._access and order.pause:
+            wiring = conditions.launch.interactive
+            self._access.prepare_for_move(wiring.serves if wiring else "")
+        elif self._access and order.in_transit:
+            self._access.commands.end_all("the job had to move")
+        is_saved = self._checkpoint_and_report(sync=not order.in_transit)
+        if is_saved and attempt_policy.gives_memory_back(conditions):
+            with self._watched("checkpoint"):
+                self._lives_in_image = self._job.kill_if_image_is_durable()
 
     def end(self, request: EndRequest) -> None:
         self._request_end(request)
@@ -177,7 +192,7 @@ class SupervisedAttempt:
         conditions.now, conditions.wall = boot_clock(), time.time()
         if job.started and not (self._finished or self._busy):
             job.tree.reap()
-            if job.tree.status is not None and not self._result:
+            if job.tree.status is not None and not (self._result or self._lives_in_image):
                 self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
         conditions.ran_s, conditions.memory_mib = job.ran_s, job.memory_mib
         self._note_attendance()
@@ -214,6 +229,8 @@ class SupervisedAttempt:
             self._request_end(EndRequest(*job.logs.problem))
         elif request := attempt_policy.must_end(conditions):
             self._request_end(request)
+        elif self._lives_in_image and not conditions.paused:  # its move has been given up
+            self._request_end(attempt_policy.eviction("the owner is using the host"))
         elif job.started:
             self._save_if_due()
             if self._may_run() and not (self._result or self._deferred_orders):
@@ -425,6 +442,7 @@ class SupervisedAttempt:
             status = job.tree.status
             self._note_exit(None if status is None else os.waitstatus_to_exitcode(status))
         self._finished = True
+        self._predump_check.cancel()
         if self._timer:
             self._timer.cancel()
         self.slave.close()

@@ -127,6 +127,17 @@ def wanted_away(conditions: AttemptConditions) -> bool:
     )
 
 
+def gives_memory_back(conditions: AttemptConditions) -> bool:
+    """Whether a guest that has been saved for a move is killed at once, and not when it has moved.
+
+    If the move then fails, it waits in the queue. One that may not restart stays until it has been
+    restored, as it would otherwise depend on a single copy of its image.
+    """
+    launch = conditions.launch
+    may_queue = launch.restart and not launch.interactive
+    return may_queue and conditions.paused and frozen_for(conditions) == "owner"
+
+
 def presence(conditions: AttemptConditions) -> Presence:
     if not conditions.unattended:
         return "attached" if conditions.detachable else ""

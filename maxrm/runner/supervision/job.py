@@ -334,6 +334,13 @@ class SupervisedJob:
         with self._ulimits.for_criu(), self._on_any_cpu():
             return self._checkpoints.make(self.tree.leader, self.ran_s, also_keep, sync, may_run)
 
+    def kill_if_image_is_durable(self) -> bool:
+        """Sync the image that has just been made, and if that works, free the job's memory."""
+        if self._checkpoints is None or self._checkpoints.sync_last():
+            return False
+        self.kill()
+        return True
+
     def close_files(self, outcome: Outcome) -> None:
         """Once no process is left, write the last output and remove the attempt's own files."""
         self.stop_clock()

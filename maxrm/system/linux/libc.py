@@ -8,6 +8,7 @@ import ctypes
 import os
 import signal
 import socket
+from contextlib import suppress
 from ctypes import byref, c_int, c_long, c_uint32, c_uint64, c_ulong
 
 CLONE_NEWTIME = 0x80
@@ -25,6 +26,7 @@ _CLONE_CHILD_CLEARTID, _CLONE_CHILD_SETTID = 0x200000, 0x1000000
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _PR_GET_TID_ADDRESS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 40, 47, 2
 _CAPABILITY_VERSION_3 = 0x20080522
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SYNC_FILE_RANGE_WRITE, _MFD_CLOEXEC = 2, 1
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
 _SYS_IOPRIO_SET = {
@@ -164,6 +166,13 @@ def created_at(path: str) -> float | None:
     call("statx", _AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status)
     seconds, nanoseconds = status[_STATX_BTIME_WORD : _STATX_BTIME_WORD + 2]
     return float(seconds + nanoseconds / 1e9) if status[0] & _STATX_BTIME else None
+
+
+def reuse_large_buffers() -> None:
+    """Have malloc keep what is freed. Fresh pages for each buffer halve a bulk transfer's speed."""
+    with suppress(AttributeError):  # only glibc has it
+        _libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
 
 
 def start_writeback(fd: int) -> None:

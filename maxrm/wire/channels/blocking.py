@@ -29,6 +29,28 @@ class Declined(Refused):
         self.failure = failure
 
 
+def socket_functions(end: socket.socket) -> tuple[Callable[[bytes], None], Callable[[], bytes]]:
+    """The arguments for a BlockingChannel on a socket."""
+
+    def send(data: bytes) -> None:
+        try:
+            end.sendall(data)
+        except TimeoutError:
+            raise ChannelBroken("the transfer stalled") from None
+        except OSError:
+            pass  # the reader reports it, after it has read what the other end sent
+
+    def receive() -> bytes:
+        try:
+            if data := end.recv(2 * PIECE_BYTES):
+                return data
+        except OSError:
+            pass
+        raise ChannelBroken("the transfer broke off")
+
+    return send, receive
+
+
 class BlockingChannel:
     def __init__(self, send: Callable[[bytes], object], receive: Callable[[], bytes]) -> None:
         """Both functions may raise ChannelBroken. `receive` waits until some bytes have come."""
@@ -38,23 +60,7 @@ class BlockingChannel:
 
     @classmethod
     def on_socket(cls, end: socket.socket) -> "BlockingChannel":
-        def send(data: bytes) -> None:
-            try:
-                end.sendall(data)
-            except TimeoutError:
-                raise ChannelBroken("the transfer stalled") from None
-            except OSError:
-                pass  # the reader reports it, after it has read what the other end sent
-
-        def receive() -> bytes:
-            try:
-                if data := end.recv(2 * PIECE_BYTES):
-                    return data
-            except OSError:
-                pass
-            raise ChannelBroken("the transfer broke off")
-
-        return cls(send, receive)
+        return cls(*socket_functions(end))
 
     def send(self, message: BlockingMessage) -> None:
         self._send(frame(message))

@@ -35,6 +35,15 @@ class CopyImage(_LauncherMessage, frozen=True):
     sync: bool = True
 
 
+class ExpectImage(_LauncherMessage, frozen=True):
+    """A job is about to be dumped, and this copy is likely to follow. It may begin meanwhile.
+
+    The copy's image has no id, and an estimated size. Nothing answers this.
+    """
+
+    copy: CopyImage
+
+
 class Admit(_LauncherMessage, frozen=True):
     """Lists who may open streams: every known public key, with its user."""
 
@@ -80,5 +89,5 @@ class ImageCopied(_LauncherMessage, frozen=True):
     kind: FailureKind = "unknown"  # of the problem; image_corrupt and image_missing blame `source`
 
 
-ToLauncher = Connect | Deliver | CopyImage | Admit | KeepSpools | WakeHost
+ToLauncher = Connect | Deliver | CopyImage | ExpectImage | Admit | KeepSpools | WakeHost
 FromLauncher = Reported | LinkDown | ImageCopied

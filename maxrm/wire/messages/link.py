@@ -95,6 +95,8 @@ class Spool(_LinkMessage, frozen=True):
 
 
 class ImageSource(_LinkMessage, frozen=True):
+    """An `image` with no id is the one that the job is about to make. ImageMade then names it."""
+
     image: Image
 
 
@@ -102,6 +104,7 @@ class ImageSink(_LinkMessage, frozen=True):
     image: Image
     cap_mib: int
     sync: bool = True
+    ports: tuple[int, ...] = ()  # it may listen at one of these for a direct connection
 
 
 AccessService = Exec | Ports | SendSignal  # the supervisor of any attempt offers these

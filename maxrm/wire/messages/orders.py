@@ -147,6 +147,9 @@ class CheckpointAttempt(_AttemptMessage, frozen=True):
     attempt: int
     pause: bool
     in_transit: bool = False  # it is to be copied at once, so the job need not wait for this disk
+    # If the job would rewrite most of its memory within this time, the image is not wanted, and
+    # the answer is a failure of the kind "rewritten".
+    useful_for_s: float = 0.0
 
 
 class ForgetAttempt(_AttemptMessage, frozen=True):

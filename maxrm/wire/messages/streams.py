@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from maxrm.model.failures import FailureKind
 from maxrm.wire.messages.link import AccessService, Files, Spool, Terminal
+from maxrm.wire.messages.orders import Image
 from maxrm.wire.messages.staging import StagingMessage
 
 ClientService = Terminal | AccessService | Files | Spool
@@ -79,11 +80,43 @@ class Stored(_StreamMessage, frozen=True):
     """All of a transfer is checked and durable."""
 
 
+class DirectOffer(Struct, frozen=True, array_like=True):
+    """Where the receiver of an image listens for that one copy, and the key that is for it."""
+
+    port: int
+    key: bytes
+    address: str = ""  # the launcher fills it in
+
+
 class ImagesHeld(_StreamMessage, frozen=True):
     """The first message of an image's copy. It says which of the job's images the receiver has."""
 
     ids: tuple[str, ...]
     takes_offer: bool = False  # it understands CopiesOffered, which 0.1.0 does not
+    direct: DirectOffer | None = None  # release 0.1.0 neither makes one nor takes it up
+
+
+class GoesDirect(_StreamMessage, frozen=True):
+    """Answers a DirectOffer with whether the sender has connected. The receiver then confirms."""
+
+    is_direct: bool
+
+
+class ImageMade(_StreamMessage, frozen=True):
+    """Names the image of a copy that began during its dump. The sender passes it on."""
+
+    image: Image
+    sync: bool
+
+
+class PartsHeld(_StreamMessage, frozen=True):
+    """Answers ImageMade with the name, size and CRC of each file that came during the dump."""
+
+    parts: tuple[tuple[str, int, int], ...]
+
+
+class Progressed(_StreamMessage, frozen=True):
+    """Tells the launcher that bytes are arriving by the direct connection."""
 
 
 class CopiesOffered(_StreamMessage, frozen=True):
@@ -104,6 +137,10 @@ class ImageStored(_StreamMessage, frozen=True):
 
 BlockingMessage = (
     ImagesHeld
+    | GoesDirect
+    | ImageMade
+    | PartsHeld
+    | Progressed
     | CopiesOffered
     | CopiesHeld
     | ImageStored

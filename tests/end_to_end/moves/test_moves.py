@@ -195,26 +195,6 @@ def test_checkpoint_and_migrate_by_hand_return_when_done(pool):
     assert pool.maxrm("checkpoint", job.id, check=False).returncode == 1
 
 
-def test_most_of_a_big_job_travels_before_its_pause_and_is_not_sent_again(pool):
-    job = Counter(pool, *DESK, "--memory", "200M", setup="ballast = os.urandom(40 << 20)")
-    target = other_desk(job.host)
-    tally = pool.rig.home() / "actions"
-    noting = f'#!/bin/sh\necho $1 >>/home/pool/{tally.name}; exec /usr/local/bin/criu "$@"\n'
-    pool.rig.write(".local/bin/criu", noting, mode=0o755)
-
-    def received_mib():
-        return int(target.sh("cat /sys/class/net/eth0/statistics/rx_bytes")) >> 20
-
-    before = received_mib()
-    try:
-        pool.maxrm("migrate", job.id)
-    finally:
-        (pool.rig.home() / ".local/bin/criu").unlink()
-    assert tally.read_text().split() == ["dump", "dump", "restore"]
-    assert 40 <= received_mib() - before < 70
-    job.finish()
-
-
 def test_a_moved_guest_is_as_humble_as_it_was(plain_pool):
     pool = plain_pool
     job = Counter(pool, *DESK)

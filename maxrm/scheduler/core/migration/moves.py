@@ -4,9 +4,9 @@ The source is dumped and stays stopped. The target restores, and stays stopped t
 the new attempt recorded, the source killed and the target thawed. The stages are not journalled,
 so after a take-over the source is simply thawed, and its user is told that the move failed.
 
-A big job that still runs is first copied without a pause, so that only the pages changed since
-then travel while it is stopped. That first image is the one that is kept, so the second one
-skips fsync, which shortens the pause.
+Memory goes to the target while it is dumped. Where `first_copy.py` finds that it pays, a job is
+also copied once while it runs on, so that only the pages changed since then travel while it is
+stopped. That first image is the one that is kept, so the second one skips fsync.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from maxrm.model.cpus import CpuNeeds
 from maxrm.model.jobs import Placement
 from maxrm.scheduler.core.execution import images, runs
 from maxrm.scheduler.core.execution.links import connect, mark_possible_orphans, send, send_clean_up
+from maxrm.scheduler.core.migration import first_copy
 from maxrm.scheduler.core.placement import constraints
 from maxrm.scheduler.core.placement.demands import demand_of, require_restore
 from maxrm.scheduler.core.placement.selection import place
@@ -32,12 +33,12 @@ from maxrm.scheduler.core.state.records import (
     SavingChanged,
 )
 from maxrm.scheduler.core.state.transitions import MOVES, ImageState, MoveEvent, Stage
-from maxrm.wire.messages.orders import CheckpointAttempt, SetPaused, StopAttempt
+from maxrm.wire.messages.launcher import CopyImage, ExpectImage
+from maxrm.wire.messages.orders import CheckpointAttempt, Image, SetPaused, StopAttempt
 
 _LONGEST_S = 3600.0
 _SOURCE_END_S = 5.0
 _MOST_TARGETS = 3
-_WORTH_PRECOPYING_MIB = 64
 _BEFORE_THE_PAUSE: tuple[Stage, ...] = ("connecting", "predumping", "precopying")
 RETRY_S = 300.0
 _SPEED_RETRY_S = 1800.0
@@ -88,7 +89,7 @@ def image_made(core: LeaderState, move: Move, kept: KeptImage, *, paused: bool) 
         if move.image and kept.image.ran_s > move.image.image.ran_s:
             fire(core, move, "job ran on", "it ran on after its image was made")
         return
-    move.image = kept
+    move.image, move.dump_ended_at = kept, core.now.steady
     if move.for_speed and kept.image.connections:
         fire(core, move, "would cut connections", "a move for speed would cut its connections")
     elif move.stage == "predumping":
@@ -178,19 +179,29 @@ def _connect(core: LeaderState, move: Move) -> MoveEvent | None:
         return None
     source = move.source
     hurried = source.frozen or source.wanted_away or source.job.preempted
-    is_big = max(source.memory_mib, source.peak_memory_mib) >= _WORTH_PRECOPYING_MIB
     # An attempt gets one predump at most while some image is not known to be on disk. Only then
     # can the oldest of several such images be dropped safely.
     is_in_doubt = source.predumped and any(k.state == "unproven" for k in source.job.images)
-    return "ready to predump" if is_big and not (hurried or is_in_doubt) else "ready to dump"
+    pays = first_copy.is_worth_it(core, move) and not (hurried or is_in_doubt)
+    return "ready to predump" if pays else "ready to dump"
 
 
 def _dump(core: LeaderState, move: Move) -> None:
-    move.image = None
-    move.source.predumped |= move.stage == "predumping"
-    pause = move.stage == "dumping" and move.goal != "keep"
-    order = CheckpointAttempt(*move.source.key, pause=pause, in_transit=move.goal == "move")
-    send(core, move.source.link, order)
+    source, is_first = move.source, move.stage == "predumping"
+    move.image, move.dump_began_at = None, core.now.steady
+    source.predumped |= is_first
+    if target := move.target:
+        image = Image(id="", job=source.job.id, size_mib=source.peak_memory_mib, made_at=0, ran_s=0)
+        route = source.link.host, target.link.host
+        copy = CopyImage(source.link.user, image, *route, sync=not move.precopied)
+        core.instructions.append(ExpectImage(copy))
+    order = CheckpointAttempt(
+        *source.key,
+        pause=not is_first and move.goal != "keep",
+        in_transit=move.goal == "move",
+        useful_for_s=first_copy.duration_s(core, move) if is_first else 0.0,
+    )
+    send(core, source.link, order)
 
 
 def _copy(core: LeaderState, move: Move) -> MoveEvent | None:

@@ -2,7 +2,7 @@
 
 from maxrm.model.failures import AGAINST_THE_COPY, NO_ROOM
 from maxrm.scheduler.core.execution import images, runs
-from maxrm.scheduler.core.migration import moves
+from maxrm.scheduler.core.migration import first_copy, moves
 from maxrm.scheduler.core.placement import image_choice
 from maxrm.scheduler.core.reconciliation import endings
 from maxrm.scheduler.core.reconciliation.report_validation import sanitise
@@ -76,6 +76,8 @@ def _reached_target(core: LeaderState, move: Move, event: ImageCopied) -> None:
     elif event.problem and (move.stage == "copying" or event.kind in NO_ROOM):
         moves.target_failed(core, move, event.problem)
     else:  # a move does without a first copy that failed
+        if not event.problem and len(move.tried) == 1:
+            first_copy.note_copied(core, move)
         if move.stage == "precopying" and not event.problem:
             move.precopied = event.image.id
         moves.fire(core, move, "copy ended")

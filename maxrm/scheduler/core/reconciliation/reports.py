@@ -123,7 +123,10 @@ def _checkpointed(core: LeaderState, run: Run, report: Checkpointed) -> None:
 
 def _checkpoint_failed(core: LeaderState, run: Run, report: CheckpointFailed) -> None:
     move = core.migration.moves.get(report.job)
-    if move is None:
+    if report.kind == "rewritten":
+        if move and move.source is run:
+            moves.fire(core, move, "predump declined")
+    elif move is None:
         moves.note_problem(core, run, report.reason)
     elif move.source is run:
         moves.fire(core, move, "dump failed", report.reason)

@@ -152,6 +152,16 @@ class Move:
     wanted_host: str | None = None
     tried: list[str] = field(default_factory=list)
     for_speed: bool = False  # nobody needs the job gone, so the move may cut no connection
+    dump_began_at: float = 0.0  # on the steady clock, as is the next
+    dump_ended_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class CopySpeed:
+    """The seconds for each MiB that a dump took, and that the copy then took beyond the dump."""
+
+    dump_s: float
+    copy_s: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,6 +201,7 @@ class MigrationState:
     copies: dict[tuple[str, str], PendingCopy] = field(default_factory=dict)  # by image and target
     # The moved jobs that stay stopped until their source has ended, or until this time.
     thaws_due_at: dict[str, float] = field(default_factory=dict)
+    speeds: dict[str, CopySpeed] = field(default_factory=dict)  # of each host's last large move
 
 
 @dataclass(slots=True)

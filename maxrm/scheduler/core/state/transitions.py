@@ -43,6 +43,7 @@ MoveEvent = Literal[
     "ready to predump",
     "ready to dump",
     "predumped",
+    "predump declined",  # the job would rewrite most of that image while it is copied
     "dumped to move",
     "dumped to stay",
     "dumped to queue",
@@ -71,6 +72,7 @@ MOVES: dict[tuple[Stage, MoveEvent], Stage] = _table(
     (["connecting"],                          "ready to predump",      "predumping"),
     (["connecting"],                          "ready to dump",         "dumping"),
     (["predumping"],                          "predumped",             "precopying"),
+    (["predumping"],                          "predump declined",      "dumping"),
     (["precopying"],                          "copy ended",            "dumping"),
     (["dumping"],                             "dumped to move",        "copying"),
     (["copying"],                             "copy ended",            "restoring"),
