@@ -29,7 +29,7 @@ STEPS = {
     "list every task as JSON": ["maxrm", "jobs", "--json"],
     "cancel": ["maxrm", "cancel", "last"],
 }
-TARGETS_S = {"submit": [Target(2)], "list": [Target(0.5)]}
+TARGETS_S = {"submit": [Target(2)], "list": [Target(0.5)], "list every task as JSON": [Target(1.5)]}
 
 
 def write_history(pool):

@@ -62,16 +62,26 @@ def submit_to_start(comparison):
     rounds = {ALONE: 51, SSH: 51, ETCD: 51, HYPERQUEUE: 51, SLURM: 3, CONDOR: 3}
     trials = {name: (name, count, ["start_ms"]) for name, count in rounds.items()}
     found = comparison.take_turns(trials, warm_up=1)
-    twice = [Target(found[HYPERQUEUE].times(2), basis="2 x HyperQueue")]
-    targets = {ALONE: [Target(found[HYPERQUEUE].median, basis=HYPERQUEUE)], SSH: twice, ETCD: twice}
+    targets = {
+        name: [Target(found[HYPERQUEUE].times(factor), basis=f"{factor} x HyperQueue")]
+        for name, factor in ((ALONE, 0.75), (ETCD, 1.25))
+    }
     return _named("Submit to start", "ms", found, targets)
 
 
 def whole_command(comparison):
     run, bare, ssh = "maxrm run -- true", "python -c pass", "ssh host true"
+    libraries = "import click, zmq, msgspec"
     trials = {
         f"{run}, one machine": (ALONE, 21, run.split()),
         f"{run}, SSH": (SSH, 21, ["maxrm", "run", "--tag", "desk", "--", "true"]),
+        "maxrm submit -- true": (ALONE, 21, ["maxrm", "submit", "--", "true"]),
+        "maxrm jobs": (ALONE, 21, ["maxrm", "jobs"]),
+        "Python that imports click, pyzmq and msgspec": (
+            SSH,
+            21,
+            [sys.executable, "-c", libraries],
+        ),
         bare: (SSH, 21, [sys.executable, "-c", "pass"]),
         ssh: (SSH, 21, ["ssh", "ws2", "true"]),
         "srun true": (SLURM, 11, ["srun", "true"]),
@@ -83,9 +93,9 @@ def whole_command(comparison):
     )
     both = [
         Target(found[ssh].median, basis="ssh"),
-        Target(found[bare].times(10), basis="10 x python"),
+        Target(found[bare].times(5), basis="5 x python"),
     ]
-    return _named("Whole command", "ms", found, {k: both for k in found if k.startswith(run)})
+    return _named("Whole command", "ms", found, {k: both for k in found if k.startswith("maxrm")})
 
 
 def rate(comparison):
@@ -101,7 +111,7 @@ def rate(comparison):
 
     targets = {
         label[ALONE]: [at_least(1, HYPERQUEUE, HYPERQUEUE), at_least(1 / 3, XARGS, "xargs / 3")],
-        label[ETCD]: [at_least(10, CONDOR, "10 x HTCondor")],
+        label[ETCD]: [at_least(1, HYPERQUEUE, HYPERQUEUE), at_least(10, CONDOR, "10 x HTCondor")],
     }
     return _named("Rate", "jobs/s", found, targets)
 

@@ -1,7 +1,7 @@
 """Bulk output of `maxrm run` against that of `ssh`, between two hosts. They take turns."""
 
 from benchmarks.contenders import Driver
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, Target
 from tests.rig import Pool, Rig
 
 BULK_MB, ROUNDS = 200, 3
@@ -17,5 +17,7 @@ def measure():
         for _ in range(ROUNDS + 1):
             for name, prefix in PREFIXES.items():
                 rates[name].append(BULK_MB * 1000 / user("command_ms", *prefix, *bulk))
-    for name, (_, *warm) in rates.items():
-        yield Figure(f"{BULK_MB} MB of output: {name}", warm, "MB/s")
+    ours, ssh = (warm for _, *warm in rates.values())
+    yield (rival := Figure(f"{BULK_MB} MB of output: ssh", ssh, "MB/s"))
+    target = Target(rival.times(0.8), at_least=True, basis="0.8 x ssh")
+    yield Figure(f"{BULK_MB} MB of output: maxrm run", ours, "MB/s", [target])

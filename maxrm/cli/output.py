@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -63,6 +64,29 @@ def print_plain_json(value: Any) -> None:
     import json
 
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+
+
+def print_json_list(parts: Iterable[list[Any]]) -> None:
+    """As `print_plain_json` of the parts joined. Each is encoded as it comes, and then freed."""
+    if sys.stdout.isatty():
+        print_plain_json([item for part in parts for item in part])
+        return
+    texts = [_json_text(part)[1:-1] for part in parts if part]
+    for at, text in enumerate(texts):
+        sys.stdout.write(", " if at else "[")
+        sys.stdout.write(text)
+    print("]" if texts else "[]")
+
+
+def _json_text(value: Any) -> str:
+    """What `json.dumps` gives. msgspec is several times faster, but escapes only ASCII."""
+    import json
+
+    import msgspec
+
+    with suppress(UnicodeError):
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode("ascii")
+    return json.dumps(value)
 
 
 def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

@@ -1,7 +1,7 @@
 """The Client class, which turns each call into a request to the scheduler."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, get_args
 
@@ -239,13 +239,8 @@ class Client:
         the jobs that ended at that moment or later.
         """
         ended = ended or bool(jobs) or ended_since is not None
-        found: list[JobInfo] = []
-        after: tuple[int, int] | None = (0, -1)
-        while after is not None:
-            request = requests.ListJobs(jobs, user, ended, fold, after, host, placed, ended_since)
-            page: requests.JobPage = self._connection.call(request, requests.JobPage)
-            found += page.jobs
-            after = page.next
+        pages = self._pages(jobs, user, ended, fold, (0, -1), host, placed, ended_since)
+        found = [job for page in pages for job in page]
         if ended_since is None:
             return found
         return [job for job in found if job.ended_at is None or job.ended_at >= ended_since]
@@ -376,6 +371,17 @@ class Client:
                     yield decode(answer.body, Changes) if answer.status == "ok" else Changes()
             except Unavailable as error:
                 yield Changes(problem=str(error))
+
+    def _pages(self, *fields: Any, **named: Any) -> Iterator[tuple[JobInfo, ...]]:
+        """The answer to ListJobs. The scheduler makes each page while the caller uses the last."""
+        request = requests.ListJobs(*fields, **named)
+        page: requests.JobPage = self._connection.call(request, requests.JobPage)
+        while page.next is not None:
+            next_page: Callable[[], requests.JobPage]
+            next_page = self._connection.begin(replace(request, after=page.next), requests.JobPage)
+            yield page.jobs
+            page = next_page()
+        yield page.jobs
 
     def _woken(self, job: str) -> JobInfo:
         """The caller's job. If it is a detached one that was put aside, it is released."""

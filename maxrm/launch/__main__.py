@@ -6,10 +6,12 @@ import sys
 
 from maxrm.launch.service import Launcher
 from maxrm.model.errors import MaxrmError
+from maxrm.system.linux import libc
 
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s launcher: %(message)s")
+    libc.reuse_large_buffers()
     status = 0
     try:
         Launcher(sys.argv[1], int(sys.argv[2]), scheduler_fd=0).run()

@@ -15,7 +15,7 @@ from maxrm.cli.job_output import (
     memory_text,
     state_text,
 )
-from maxrm.cli.output import json_option, print_message, print_plain_json, print_table
+from maxrm.cli.output import json_option, print_json_list, print_message, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState, values_text
 
@@ -50,18 +50,20 @@ def command(
     with Client() as client:
         if user is None and not everything and not jobs:
             user = client.status().user
-        ended = everything or not ENDED.isdisjoint(states)
-        found = client.jobs(*jobs, user=user, ended=ended, fold=not (as_json or tasks))
-    if states:
-        found = [job for job in found if _is_in(job, states)]
-    if as_json:
-        print_plain_json(jobs_json(found))
-    else:
-        has_values = any(job.values for job in found)
-        rows = ((*_row(job), *[values_text(job)] * has_values, _reason(job)) for job in found)
-        print_table((*_HEADINGS, *["VALUES"] * has_values, "REASON"), rows)
-        if not found and not ended and sys.stdout.isatty():
-            print_message("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
+        ended = everything or bool(jobs) or not ENDED.isdisjoint(states)
+        pages = (
+            [job for job in page if not states or _is_in(job, states)]
+            for page in client._pages(jobs, user, ended, fold=not (as_json or tasks))
+        )
+        if as_json:
+            print_json_list(map(jobs_json, pages))
+            return
+        found = [job for page in pages for job in page]
+    has_values = any(job.values for job in found)
+    rows = ((*_row(job), *[values_text(job)] * has_values, _reason(job)) for job in found)
+    print_table((*_HEADINGS, *["VALUES"] * has_values, "REASON"), rows)
+    if not found and not ended and sys.stdout.isatty():
+        print_message("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
 
 
 def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:

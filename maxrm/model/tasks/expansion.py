@@ -204,10 +204,16 @@ def _expand(texts: Sequence[str], spec: JobSpec, who: TaskIdentity, field: str) 
         named = {"task": str(who.task)} | sweeps.values_of(spec, who.line)
         values = {f"{{{name}}}": value for name, value in named.items()}
     whole = "\0".join(texts)
-    growth = sum(whole.count(name) * (len(value) - len(name)) for name, value in values.items())
-    check_size(len(whole) + growth, field)
-    if not (used := [name for name in values if name in whole]):
+    size, used = len(whole), []
+    for name, value in values.items():
+        if count := whole.count(name):
+            size += count * (len(value) - len(name))
+            used.append(name)
+    check_size(size, field)
+    if not used:
         return tuple(texts)
+    if len(used) == 1:
+        return tuple(text.replace(used[0], values[used[0]]) for text in texts)
     # All go in at once, so that nothing in a value is taken for a placeholder.
     placeholder = re.compile("|".join(map(re.escape, used)))
     return tuple(placeholder.sub(lambda found: values[found[0]], text) for text in texts)

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from maxrm.migrate.errors import CheckpointError
 from maxrm.model.errors import MaxrmError
-from maxrm.system.linux import libc
 from maxrm.system.linux.process_control import close_all_but
 from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
 from maxrm.wire.messages.link import ChannelService
@@ -55,7 +54,6 @@ def serve_and_report(end: socket.socket, service: ChannelService, user_folder: s
     try:
         from maxrm.runner.streams.services import serve
 
-        libc.reuse_large_buffers()
         serve(end, service, user_folder)
     except ChannelBroken:
         pass

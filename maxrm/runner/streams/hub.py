@@ -12,6 +12,7 @@ from maxrm.runner import unix_sockets
 from maxrm.runner.layout import Layout
 from maxrm.runner.streams import rendezvous
 from maxrm.runner.streams.helpers import start_helper
+from maxrm.system.linux import libc
 from maxrm.wire.messages.link import (
     AccessService,
     Calling,
@@ -52,6 +53,7 @@ class ChannelHub:
         self._channels: dict[int, Duplex] = {}
         self._terminals: set[int] = set()
         self._calls = count(-1, -1)
+        libc.reuse_large_buffers()
         self._listener = rendezvous.listen(layout.root)
         loop.add_reader(self._listener.fileno(), self._accept)
         if os.path.isdir(layout.staging):

@@ -9,6 +9,8 @@ from maxrm.model.spec import Interactive
 from maxrm.wire.channels.terminal_modes import apply_modes
 from maxrm.wire.messages.terminal import STDERR, STDIN, STDOUT
 
+_PIPE_BYTES = 256 * 1024
+
 
 class InteractiveStdio:
     """Both ends of each stream. The job's stay open here too, for checkpoints and unread input."""
@@ -43,6 +45,8 @@ class InteractiveStdio:
                 theirs[stream], self.ours[stream] = self._keep(*os.pipe())
             else:
                 self.ours[stream], theirs[stream] = self._keep(*os.pipe())
+        with suppress(OSError):  # each read becomes a message, and large ones cost less for a byte
+            fcntl.fcntl(theirs[STDOUT], fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         for fd in self.ours.values():
             os.set_blocking(fd, False)
         self.theirs = (theirs[STDIN], theirs[STDOUT], theirs[STDERR])

@@ -76,10 +76,33 @@ class JobViews:
     def __init__(self, core: LeaderState, reader: str, tasks: ArrayTasks | None = None) -> None:
         self._core, self._reader, self._tasks = core, reader, tasks or ArrayTasks(core)
         self._reasons: dict[Lane, str] = {}
+        self._unplaced: dict[tuple[int, Phase, str, float | None], JobInfo] = {}
         self._sees_all_patterns = may_see_pattern(core, reader, host="")
 
     def row(self, submission: Submission, job: Job | None) -> JobInfo:
-        return self.of_job(submission, job) if job else self.of_array(submission)
+        if job is None:
+            return self.of_array(submission)
+        if job.task is None or job.attempts or job.checkpoint_problem or job.phase in PLACED:
+            return self.of_job(submission, job)
+        # The tasks that have never had a host differ only in what is filled into them.
+        key = job.number, job.phase, job.reason, job.ended_at
+        if (alike := self._unplaced.get(key)) is None:
+            self._unplaced[key] = self.of_job(submission, job)
+            return self._unplaced[key]
+        spec, who = submission.spec, submission.identity(job)
+        command, folder, paths = _expanded(spec, who)
+        if submission.user != self._reader:
+            return replace(alike, id=job.id, command=command)
+        return replace(
+            alike,
+            id=job.id,
+            command=command,
+            folder=folder,
+            output=paths.output,
+            error=paths.error,
+            values=sweeps.values_of(spec, job.line),
+            renames=expansion.renames_of(spec, who) if spec.spool else {},
+        )
 
     def of_job(self, submission: Submission, job: Job) -> JobInfo:
         spec, who = submission.spec, submission.identity(job)

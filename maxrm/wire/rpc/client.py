@@ -67,24 +67,49 @@ class RpcClient:
         Raises Unavailable if no master answers for `self.timeout_s`, and TimedOut if the answer
         is still pending after `timeout_s`.
         """
+        return self.begin(request, reply, timeout_s)()
+
+    def begin(
+        self, request: Request, reply: type[T] | Any, timeout_s: float | None = None
+    ) -> Callable[[], T]:
+        """Send the request now. The function that is returned does the rest of `call`."""
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
-        for answer in self.answers(request, deadline):
-            if answer.status == "ok":
-                return decode(answer.body, reply)
-        raise TimedOut(f"still waiting after {timeout_s:g} s")
+        answers = self.answers(request, deadline)
+
+        def finish() -> T:
+            for answer in answers:
+                if answer.status == "ok":
+                    return decode(answer.body, reply)
+            raise TimedOut(f"still waiting after {timeout_s:g} s")
+
+        return finish
 
     def answers(self, request: Request, deadline: float | None = None) -> Iterator[Answer]:
-        """Keep repeating the request, and yield each "ok" or "pending" until the deadline."""
+        """Send the request now and again, and yield each "ok" or "pending" until the deadline."""
         id, question = _encode_question(request)
+        sockets = self._send(question, [self.master])
+        return self._await_answers(request, id, question, sockets, deadline)
+
+    def _send(self, question: bytes, hosts: list[str]) -> dict[Socket, str]:
+        sockets = {self._socket(host): host for host in hosts}
+        for socket in sockets:
+            with suppress(zmq.Again):
+                socket.send(question, zmq.NOBLOCK)
+        return sockets
+
+    def _await_answers(
+        self,
+        request: Request,
+        id: bytes,
+        question: bytes,
+        sockets: dict[Socket, str],
+        deadline: float | None,
+    ) -> Iterator[Answer]:
         schedulers = list(self.membership.address.schedulers)
         interval_s = _SEARCH_S if len(schedulers) > 1 else _REPEAT_S
-        hosts, answered_at = [self.master], time.monotonic()
+        answered_at = time.monotonic()
         reason = ""  # why there is no result yet; empty until some scheduler has answered
         while True:
-            sockets = {self._socket(host): host for host in hosts}
-            for socket in sockets:
-                with suppress(zmq.Again):
-                    socket.send(question, zmq.NOBLOCK)
             sent_at = time.monotonic()
             repeat_at = sent_at + interval_s + len(question) / _SLOWEST_BYTES_S
             hosts = schedulers
@@ -108,6 +133,7 @@ class RpcClient:
                 raise self._no_answer(request, reason)
             if self._revive and time.monotonic() - answered_at > 2 * _REPEAT_S:
                 self._revive()
+            sockets = self._send(question, hosts)
 
     def call_host(self, host: str, request: Request, timeout_s: float) -> Answer:
         """Send the request once to this scheduler, and return its answer whatever the status.
