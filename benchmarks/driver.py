@@ -17,6 +17,7 @@ from pathlib import Path
 # Every system starts this same job, which says when it ran.
 CLOCK = ["/usr/bin/date", "+%s.%N"]
 TRUE = "/usr/bin/true"
+DISCARDED = {"output": os.devnull, "error": os.devnull}  # as the rivals discard both
 
 
 def output(*argv, **options):
@@ -85,10 +86,10 @@ class Maxrm(System):
         self.last = job
 
     def run_clock(self, path):
-        self.complete(command=tuple(CLOCK), output=path)
+        self.complete(command=tuple(CLOCK), output=path, error=os.devnull)
 
     def run_many(self, count):
-        self.complete(command=(TRUE,), tasks=tuple(range(count)), output=os.devnull)
+        self.complete(command=(TRUE,), tasks=tuple(range(count)), **DISCARDED)
 
     def run_singly(self, count):
         spec = self.spec(command=(TRUE,), output=os.devnull)

@@ -224,5 +224,7 @@ def test_the_python_examples_run(account):
     calls = block_with("docs/python.md", "maxrm.Executor").replace("...", "return seed")
     calls = calls.replace("cpus=2, memory_mib=4096", "cpus=1").replace("1000", "41")
     assert account.python(calls + "print(first + sum(rest))") == "820"
+    search = block_with("docs/python.md", "maxrm.joblib")
+    assert account.python(search + "print(search.best_params_)") == "{'C': 10}"
     jobs = block_with("docs/python.md", "client.wait").replace("cpus=2", "cpus=1")
     assert account.python(jobs + "print(failed)") == "[]"

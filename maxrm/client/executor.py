@@ -52,29 +52,45 @@ class RemoteTraceback(Exception):
 class JobFuture(Future[T]):
     """A call's future. Unlike others it can be cancelled while it runs, which ends its job."""
 
-    def __init__(self, dispatcher: Dispatcher, name: str, pickled: bytes) -> None:
+    def __init__(self, job_id: str, path: str, cancel_job: Callable[[str], None]) -> None:
+        """Only an Executor has a reason to make one. `path` is not used."""
         super().__init__()
-        self._dispatcher = dispatcher
-        self._call = Call(name, pickled, self._settle)
+        self._job_id, self._cancel_job = job_id, cancel_job
 
     @property
     def job_id(self) -> str:
         """The job that makes the call. Asking before the call is over keeps that job for it."""
-        return self._dispatcher.job_of(self._call)
+        return self._job_id
 
     def running(self) -> bool:
-        return self._call.has_started and not self.done()
+        return super().running()
 
     def cancel(self) -> bool:
         if not self.done():
-            self._dispatcher.cancel(self._call)
+            self._cancel_job(self._job_id)
         return super().cancel()
 
+
+class _CallFuture(JobFuture[T]):
+    """Its call gets a job only when a worker takes it, or when `job_id` is read."""
+
+    def __init__(self, dispatcher: Dispatcher, name: str, pickled: bytes) -> None:
+        self.call = call = Call(name, pickled, self._settle)
+        self._dispatcher = dispatcher
+        super().__init__("", "", lambda _: dispatcher.cancel(call))
+
+    @property
+    def job_id(self) -> str:
+        return self._dispatcher.job_of(self.call)
+
+    def running(self) -> bool:
+        return self.call.has_started and not self.done()
+
     def _settle(self) -> None:
-        call = self._call
+        call = self.call
         job = call.worker.job if call.worker else None
         if not call.error and (job is None or job.state == "cancelled"):
-            super().cancel()
+            Future.cancel(self)
         if self.set_running_or_notify_cancel():
             try:
                 value = _result_of(call, job)
@@ -113,8 +129,8 @@ class Executor(concurrent.futures.Executor):
         """Queue the call. Raises at once if it cannot be pickled, or the pool refuses its job."""
         pickled = pickle.dumps([os.path.abspath(entry) for entry in sys.path])
         pickled += cloudpickle.dumps((fn, args, kwargs))
-        future: JobFuture[T] = JobFuture(self._dispatcher, _name_of(fn), pickled)
-        self._dispatcher.add(future._call)
+        future: _CallFuture[T] = _CallFuture(self._dispatcher, _name_of(fn), pickled)
+        self._dispatcher.add(future.call)
         self._futures[future] = None
         future.add_done_callback(self._futures.pop)
         return future

@@ -52,7 +52,6 @@ SENT_FROM = (
     "maxrm.wire.",
     "maxrm.model.",
     "maxrm.pool.agent_protocol",
-    "maxrm.pool.agent_protocol",
     "maxrm.pool.errands",
 )
 

@@ -10,13 +10,22 @@ from pathlib import Path
 
 import maxrm
 
-COMMITS = {"0.1.0": "01b809b"}
+ROOT = Path(__file__).parents[2]
+RELEASES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/surface.json"))
+
+
+def commit_of(version):
+    """It is the commit that made the release's record. That of 0.1.0 was completed later."""
+    if version == "0.1.0":
+        return "01b809b"
+    log = ["git", "log", "-1", "--format=%H", "--", f"tests/released/{version}"]
+    return subprocess.check_output(log, cwd=ROOT, text=True).strip()
 
 
 def unpack(version, folder, *other_files):
     """Puts that release's `maxrm` package in a new folder."""
-    archive = ["git", "archive", COMMITS[version], "maxrm", *other_files]
-    files = subprocess.check_output(archive, cwd=Path(__file__).parents[2])
+    archive = ["git", "archive", commit_of(version), "maxrm", *other_files]
+    files = subprocess.check_output(archive, cwd=ROOT)
     folder.mkdir()
     subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
 

@@ -11,13 +11,14 @@ from maxrm.monitor_master.curves import ClassCurves
 from maxrm.scheduler.store.history import HISTORY_FILE, History
 from maxrm.scheduler.store.replica import Replica
 from maxrm.scheduler.store.sqlite import JOURNAL_FILE, SqliteJournal
+from tests.released.install import RELEASES
 from tests.released.surface import breaks, surface
 from tests.scheduler.core.world import MONDAY
 
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=sorted(path.parent.name for path in HERE.glob("*/surface.json")))
+@pytest.fixture(params=RELEASES)
 def release(request, tmp_path):
     for file in (HERE / request.param).iterdir():
         data = file.read_bytes()

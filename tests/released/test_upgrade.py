@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.migrate.scenarios import await_free, guests_lifted
-from tests.released.install import COMMITS, installed, upgrade
+from tests.released.install import RELEASES, installed, upgrade
 from tests.rig import Pool, eventually
 
 pytestmark = pytest.mark.timeout(600)
@@ -95,7 +95,7 @@ def account_files(pool):
     return files | {"crontab": pool.sh("crontab -l")}
 
 
-@pytest.fixture(scope="module", params=COMMITS)
+@pytest.fixture(scope="module", params=RELEASES)
 def upgraded(request, make_module_rig):
     with installed(request.param) as pools_bin, installed(request.param) as alices_bin:
         rig = make_module_rig("ws1", cron=True)

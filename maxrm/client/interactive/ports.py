@@ -51,6 +51,7 @@ class LocalPorts:
         self._listener, self._port = listener, port
         self._loop = Loop()
         self._session = wire.TerminalSession()
+        self._acknowledged = 0  # how much of this session the supervisor has said it heard
         self._numbers = count(wire.FIRST_X11)
         self._waiting: dict[int, socket.socket] = {}
         self._bridges: dict[int, Bridge] = {}
@@ -75,7 +76,7 @@ class LocalPorts:
 
     def begin_attempt(self) -> None:
         self._session, self.session_id = wire.TerminalSession(), os.urandom(8).hex()
-        self.finished = False
+        self.finished, self._acknowledged = False, 0
         for stream in self._waiting:
             self._ask(stream)
 
@@ -88,6 +89,9 @@ class LocalPorts:
                 if data := channel.receive():
                     self.heard_at = time.monotonic()
                     for segment in reader.feed(data):
+                        if segment.heard < self._acknowledged:
+                            raise Malformed("the other side has begun anew")
+                        self._acknowledged = segment.heard
                         if message := self._session.receive(segment):
                             self._handle(message)
                 self._leave_if_stopped()

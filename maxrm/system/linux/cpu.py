@@ -16,6 +16,7 @@ def model() -> str:
     return _first_cpu().get("model name", "")
 
 
+@cache
 def flags() -> tuple[str, ...]:
     return usable_flags(_first_cpu())
 

@@ -65,6 +65,20 @@ def test_one_address_holds_through_a_move_and_a_restart_and_only_for_its_user(la
         assert forward.wait(60) == 0
 
 
+def test_the_address_works_again_after_its_machine_has_slept(lab, server):
+    with lab.started("forward", server, "8123") as forward:
+        port = forward.stdout.readline().split(":")[1]
+        assert lab.python(CLIENT, port, 1) == "1 1"
+        (process,) = lab.rig["ws1"].processes("maxrm forward")
+        process.suspend()
+        host = lab.host_of(server)
+        before = len(host.sh("ss -Hxp").splitlines())
+        lab.sh("ss -K dport 7411", user="root", on="ws1")  # the job's host then forgets the client
+        eventually(lambda: len(host.sh("ss -Hxp").splitlines()) < before, "its channel to close")
+        process.resume()
+        eventually(lambda: lab.python(CLIENT, port, 2, timeout=20) == "2 2", "an answer")
+
+
 def test_a_port_on_which_only_another_user_listens_is_not_reached(lab, server):
     host = lab.host_of(server)
     with host.spawn(sys.executable, "-m", "http.server", "8124", user="bob") as other:
