@@ -178,8 +178,9 @@ def _name_of(function: object) -> str:
 
 def _result_of(call: Call, job: JobInfo | None) -> Any:
     """Return what the call returned, or raise what it raised, after passing on what it printed."""
-    if call.error or not job:
-        raise call.error or AssertionError
+    if call.error:
+        raise call.error
+    assert job
     outcome: Outcome = pickle.loads(call.outcome) if call.outcome else (b"", b"", b"")
     result, (output, errors) = outcome[0], (each.decode(errors="replace") for each in outcome[1:])
     sys.stdout.write(output)

@@ -227,14 +227,14 @@ def test_a_call_that_crashes_has_its_last_words_in_the_error(executor):
         executor.submit(crash).result(60)
 
 
-def test_the_time_limit_is_each_calls_own(module_embedded):
-    def sleep_after_first_start():
-        time.sleep(7.5 if os.path.exists("tried") else open("tried", "w").close() or 600)
+def test_a_call_fails_for_a_time_limit_only_in_a_fresh_worker(module_embedded):
+    def hang_in_a_used_worker():
+        time.sleep(600 * hasattr(sys, "is_used"))
         return "in time"
 
-    with maxrm.Executor(1, time_limit_s=12) as executor:
-        executor.submit(abs, 1)
-        assert executor.submit(sleep_after_first_start).result(120) == "in time"
+    with maxrm.Executor(1, time_limit_s=8) as executor:
+        executor.submit(lambda: setattr(sys, "is_used", True))
+        assert executor.submit(hang_in_a_used_worker).result(120) == "in time"
     with maxrm.Executor(time_limit_s=1) as executor, pytest.raises(JobFailed, match="time limit"):
         executor.submit(time.sleep, 600).result(60)
 

@@ -1,5 +1,6 @@
 """`maxrm run` and `maxrm logs` on the pool of one machine."""
 
+import contextlib
 import hashlib
 import os
 import signal
@@ -183,6 +184,11 @@ def test_shell_has_job_control(one):
         assert terminal.status() == 3
 
 
+def is_called(process, name):
+    with contextlib.suppress(psutil.NoSuchProcess):  # an earlier test's supervisor may just end
+        return name in (process.name(), *process.cmdline())
+
+
 def test_no_byte_is_lost_or_repeated_when_everything_in_between_is_killed(one):
     data = os.urandom(6_000_000)
     (one.folder / "data").write_bytes(data)
@@ -191,8 +197,7 @@ def test_no_byte_is_lost_or_repeated_when_everything_in_between_is_killed(one):
     digest = hashlib.sha256()
     for victim in ("maxrm.launch", "maxrm-runner", "maxrm.scheduler"):
         digest.update(process.stdout.read(1_500_000))
-        victims = [p for p in one.processes() if victim in (p.name(), *p.cmdline())]
-        victims[0].kill()
+        next(each for each in one.processes() if is_called(each, victim)).kill()
     digest.update(process.stdout.read())
     assert process.wait(60) == 0
     assert digest.digest() == hashlib.sha256(data).digest()

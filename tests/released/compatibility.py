@@ -25,7 +25,7 @@ PUBLIC = ("maxrm.client", "maxrm.policy", "maxrm.gui.widgets")
 STARTED_BY_NAME = """
 maxrm maxrm.launch maxrm.monitor_master maxrm.monitor_slave maxrm.monitor_slave.desktop
 maxrm.pool.agent maxrm.pool.etcd_member maxrm.pool.keeper maxrm.pool.tender maxrm.runner
-maxrm.scheduler
+maxrm.scheduler maxrm.cli.slurm maxrm.cli.remote_shell
 """.split()
 OTHER_PROGRAMS = "maxrm.migrate.probe maxrm.monitor_slave.check maxrm.monitor_slave.speed".split()
 RUN_BY_PATH = ["client/executor_call.py"]  # queued Executor calls hold its path
@@ -40,6 +40,7 @@ runner.log epoch socket records supervisors scripts attempts {}@{} streams.socke
 temporary.tar .released gui.json maxrm-{}-{} maxrm-{}-jump maxrm-{}.service maxrm-{}-{}-cluster
 maxrm-slave- maxrm-join- maxrm-opt-out .maxrm-opt-out maxrm-owner-watch.desktop maxrm-cluster-1
 maxrm.policies scheduler tender monitor-slave monitor-master-{} \0maxrm-agent\0
+maxrm-server.socket maxrm-server.token MAXRM_SCRATCH
 """.split()
 # These sentences are stored or sent, and the receiver decides on their words.
 SENTENCES = [

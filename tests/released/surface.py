@@ -16,7 +16,7 @@ from maxrm.scheduler.core.state.durable import Ledger
 from maxrm.scheduler.core.wiring import PARTS, RECORDS
 from maxrm.wire.messages.orders import Order, Report
 
-PUBLIC = ("maxrm.client", "maxrm.policy", "maxrm.gui.widgets")
+PUBLIC = ("maxrm.client", "maxrm.policy", "maxrm.gui.widgets", "maxrm.joblib")
 # A plug-in is handed a host table; only what docs/placement.md lists of it is public.
 PARTLY_PUBLIC = {"maxrm.policy.HostTable", "maxrm.policy.BoolArray", "maxrm.policy.FloatArray"}
 

@@ -109,8 +109,10 @@ def upgraded(request, make_module_rig):
 
 
 def build_and_upgrade(pool, pools_bin):
+    """On the way, it checks that today's Executor works with the pool as it was."""
     pool.up("--install").join("alice")
     await_free(pool, "ws1", "ws2")
+    assert pool.python("import maxrm; print(maxrm.Executor().submit(abs, -7).result())") == "7"
     ended_job = pool.submit("--", "true", user="alice")
     pool.job_in(ended_job, "completed")
     cron = ("cron", "add", "*/5 * * * * *", "--name", "tick", "--tz", "UTC")

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Iterable
 from typing import get_args
 
 import click
@@ -51,19 +52,20 @@ def command(
         if user is None and not everything and not jobs:
             user = client.status().user
         ended = everything or bool(jobs) or not ENDED.isdisjoint(states)
-        pages = (
-            [job for job in page if not states or _is_in(job, states)]
-            for page in client._pages(jobs, user, ended, fold=not (as_json or tasks))
-        )
         if as_json:
-            print_json_list(map(jobs_json, pages))
+            pages = client._pages(jobs, user, ended)
+            print_json_list(jobs_json(_in_states(page, states)) for page in pages)
             return
-        found = [job for page in pages for job in page]
+        found = _in_states(client.jobs(*jobs, user=user, ended=ended, fold=not tasks), states)
     has_values = any(job.values for job in found)
     rows = ((*_row(job), *[values_text(job)] * has_values, _reason(job)) for job in found)
     print_table((*_HEADINGS, *["VALUES"] * has_values, "REASON"), rows)
     if not found and not ended and sys.stdout.isatty():
         print_message("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
+
+
+def _in_states(jobs: Iterable[JobInfo], states: tuple[JobState, ...]) -> list[JobInfo]:
+    return [job for job in jobs if not states or _is_in(job, states)]
 
 
 def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:

@@ -17,7 +17,7 @@ from maxrm.model.jobs import JobInfo
 
 _IDLE_S = 5.0
 _LEAST_STARTING = 4
-_EXIT_S, _FORGET_S = 2.0, 6.0  # a worker that is to leave is cancelled, and then not waited for
+_EXIT_S, _FORGET_S = 10.0, 15.0  # a worker that is to leave is cancelled, and then not waited for
 _REFUSED_PAUSE_S = 5.0
 _MOST_UNREACHED = 3
 
@@ -125,16 +125,23 @@ class Dispatcher:
     def _review(self) -> bool:
         """Do what is due. True if a worker has said something, so that more may be due."""
         try:
+            self._manage_jobs()
+            return self._workers.talk(self._end)
+        except Exception as error:
+            self._give_up(error if isinstance(error, MaxrmError) else MaxrmError(repr(error)))
+            return False
+
+    def _manage_jobs(self) -> None:
+        try:
             for worker, job in self._workers.poll():
                 self._job_ended(worker, job)
             self._assign_waiting()
             self._grow()
             self._shrink()
-        except Exception as error:
+        except Unavailable:
             # Jobs outlive their scheduler, so it is waited for until this program ends.
-            if not (isinstance(error, Unavailable) and threading.main_thread().is_alive()):
-                self._give_up(error if isinstance(error, MaxrmError) else MaxrmError(repr(error)))
-        return self._workers.talk(self._end)
+            if not threading.main_thread().is_alive():
+                raise
 
     def _give_up(self, error: MaxrmError) -> None:
         for call in {*self._waiting, *(w.call for w in self._workers if w.call)}:

@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ COMMAND = (sys.executable, "-P", executor_call.__file__)
 # These mean something else for a job that makes several calls.
 _FOR_ONE_CALL = (
     "hold", "retries", "input", "output", "error", "stage_in", "stage_out", "on_end", "mail",
-    "nodes", "checkpoint_signal", "checkpoint_exit_code", "time_notice", "cluster", "overflow",
+    "nodes", "checkpoint_signal", "checkpoint_exit_code", "time_notice",
 )  # fmt: skip
 
 
@@ -32,11 +33,18 @@ class WorkerJobs:
         self, pool: str | None, spec: JobSpec, *, names_folder: bool, names_job: bool
     ) -> None:
         self.client, self.spec = Client(pool), spec
-        self.may_be_shared = not any(getattr(spec, field) for field in _FOR_ONE_CALL)
-        self.are_reachable = not (spec.cluster or spec.overflow)
-        self._pool, self._names_job = pool, names_job
-        self._may_use_home = not names_folder and self.may_be_shared
+        self._pool, self._names_folder, self._names_job = pool, names_folder, names_job
         self._stems: dict[str, str] = {}  # the path of each job's files, without its ending
+
+    @cached_property
+    def are_reachable(self) -> bool:
+        """Whether a link can lead to a worker. Neither a cluster nor release 0.1.0 offers that."""
+        may_leave_pool = self.spec.cluster or self.spec.overflow
+        return not (may_leave_pool or self.client.status().version.startswith("0.1."))
+
+    @cached_property
+    def may_be_shared(self) -> bool:
+        return self.are_reachable and not any(getattr(self.spec, name) for name in _FOR_ONE_CALL)
 
     def submit(self, name: str, call: bytes, *, held: bool = False) -> str:
         """The id of a new worker. It is given `call` in a file only if it cannot be reached."""
@@ -76,9 +84,9 @@ class WorkerJobs:
     def change_to_home(self, job: JobInfo) -> bool:
         """Whether to try the home folder, because no host could start this job in its own."""
         home = os.path.expanduser("~")
-        if not self._may_use_home or job.folder == home or job.started_at or not job.attempts:
+        if self._names_folder or not self.may_be_shared or job.folder == home:
             return False
-        if job.folder not in job.attempts[-1].detail:
+        if job.started_at or job.folder not in job.attempts[-1].detail:
             return False
         if self.spec.folder != home:
             self.spec = replace(self.spec, folder=home)
@@ -93,6 +101,7 @@ class WorkerJobs:
             spec,
             command=(*spec.command, *source, f"{stem}.result", *captured),
             name=spec.name if self._names_job else name,
+            env=spec.env | {"MAXRM_SCRATCH": ""},  # which its host fills in
             output=spec.output or DEV_NULL,
             error=spec.error or DEV_NULL,
             hold=spec.hold or held,

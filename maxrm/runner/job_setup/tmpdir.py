@@ -31,7 +31,9 @@ def point_at(folder: str, environment: dict[bytes, bytes], launch: Launch, movab
 
     if not os.path.isdir(folder):
         os.makedirs(folder, 0o700, exist_ok=True)
-    own = environment[b"MAXRM_SCRATCH"] = os.fsencode(folder)
+    own = os.fsencode(folder)
+    if "MAXRM_SCRATCH" in launch.variables:  # an Executor's worker asks where to put its socket
+        environment[b"MAXRM_SCRATCH"] = own
     for name in (b"TMPDIR", *_SCRATCH_NAMES.get(launch.dialect or "", ())):
         if not keeps(name):
             # HTCondor's scratch folder is the one that holds the files that were transferred.

@@ -81,7 +81,10 @@ def test_a_command_is_frozen_with_its_job_and_none_starts_meanwhile(lab):
     job, _ = waiting_job(lab, "--not-movable")
     host = lab.host_of(job)
     start_desktop(host)
+    with owner_typing(host):  # a new desktop freezes guests too, at a moment that is not known
+        lab.job_in(job, "suspended")
     await_free(lab, host.name)
+    lab.job_in(job, "running")
     with lab.started("exec", job, "--", "sleep", "8765"):
         (sleeper,) = eventually(lambda: [p for p in host.processes("8765") if p.name() == "sleep"])
         with owner_typing(host):

@@ -21,16 +21,26 @@ DESKS = ("ws2", "ws3")
 NOTING_CRIU = '#!/bin/sh\necho $1 >>/home/pool/actions; exec /usr/local/bin/criu "$@"\n'
 
 
+def start_pool(rig, **attributes):
+    hosts = {"ws1": {}} | {name: {"tags": "desk", **attributes} for name in DESKS}
+    pool = Pool(rig, hosts=hosts, owner={"idle": "2s", "grace": "1s"}).up()
+    await_free(pool, *DESKS)
+    return pool
+
+
 @pytest.fixture
 def pool(make_rig):
+    """Each test needs a scheduler that has not yet timed a move."""
+    return start_pool(make_rig("ws1", *DESKS), dedicated="true")
+
+
+@pytest.fixture
+def desktops(make_rig):
     rig = make_rig("ws1", *DESKS)
     for name in DESKS:
         start_desktop(rig[name])
-    hosts = {"ws1": {}} | {name: {"tags": "desk"} for name in DESKS}
-    pool = Pool(rig, hosts=hosts, owner={"idle": "2s", "grace": "1s"}).up()
-    await_free(pool, *DESKS)
     with guests_lifted(rig):
-        yield pool
+        yield start_pool(rig)
 
 
 def big_job(pool, content="os.urandom(80 << 20)", step=""):
@@ -101,8 +111,8 @@ def test_memory_is_compressed_for_a_slow_link(pool):
 
 
 @pytest.mark.parametrize("target_fails", [False, True])
-def test_an_owner_gets_the_memory_back_before_the_job_has_been_restored(pool, target_fails):
-    job = big_job(pool)
+def test_an_owner_gets_the_memory_back_before_the_job_has_been_restored(desktops, target_fails):
+    job = Counter(pool := desktops, "--tag", "desk")
     first = job.host
     with owner_typing(first):
         with criu_held(pool.rig, "restore") as restore_is_due:
