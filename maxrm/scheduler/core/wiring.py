@@ -14,7 +14,7 @@ from maxrm.scheduler.core.admin import audit, backup_restore, host_maintenance, 
 from maxrm.scheduler.core.admin.audit import RequestHandler, audited
 from maxrm.scheduler.core.cron import entries as cron
 from maxrm.scheduler.core.cron import table as cron_table
-from maxrm.scheduler.core.execution import hooks, host_health
+from maxrm.scheduler.core.execution import hooks, host_health, images
 from maxrm.scheduler.core.migration import migration_policy, wide_jobs
 from maxrm.scheduler.core.queue import changes, dispatch, spools, submissions, wake_on_lan
 from maxrm.scheduler.core.reconciliation import image_copies, lost_journal, outages, reports
@@ -51,7 +51,7 @@ EVENT_HANDLERS: dict[type, tuple[Handler, ...]] = {
         host_maintenance.finish_reboots,
         wake_on_lan.wake_hosts,
     ),
-    events.Settled: (dispatch.place_jobs,),
+    events.Settled: (dispatch.place_jobs, images.back_up_after_placement),
     events.HostsReported: (host_health.update_hosts,),
     events.MembershipChanged: (
         lost_journal.look_for_lost_jobs,

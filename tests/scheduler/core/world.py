@@ -96,7 +96,8 @@ class Runner:
 
     def dump(self, p, sync=True):
         id, ran_s = f"image{next(self.world.ids)}", p.launch.ran_s + p.ran_s
-        made = {"size_mib": 1, "made_at": self.world.wall, "connections": self.world.connections}
+        made = {"size_mib": self.world.image_mib, "made_at": self.world.wall}
+        made["connections"] = self.world.connections
         p.image = self.images[id] = o.Image(id=id, job=p.job, ran_s=ran_s, cpu=p.cpu, **made)
         self.world.made[id] = p.image, self.host
         self.world.synced |= {(id, self.host)} if sync else set()
@@ -199,7 +200,7 @@ class World:
         self.condemned, self.outdated = set(), set()  # what was found against copies and images
         self.watchers = []  # called with each event, once the core has handled it
         self.mobility = o.Mobility()  # what the next roster says of a job that starts
-        self.connections = ()  # of the images that are made
+        self.connections, self.image_mib = (), 1  # of the images that are made
         self.take_over()
         self.flow()
 

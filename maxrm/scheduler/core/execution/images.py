@@ -1,10 +1,12 @@
 """Keeps the list of each job's checkpoint images and their copies, and orders copies made."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from maxrm.scheduler.core.execution.links import link_to, mark_possible_orphans, send_clean_up
+from maxrm.scheduler.core.hosts import Host
 from maxrm.scheduler.core.placement.image_choice import holders, is_being_copied
 from maxrm.scheduler.core.state.jobs import Job, KeptImage
 from maxrm.scheduler.core.state.leader import LeaderState, PendingCopy, Run
@@ -161,7 +163,27 @@ def back_up(core: LeaderState, job: Job, kept: KeptImage, failed: Collection[str
         and host.name not in unfit
     ]
     if others:
-        # Best where the job may go on, and then where there is room.
-        best = max(others, key=lambda h: (h.sample.owner == "absent", h.sample.disk_free_mib))
-        copy(core, job, kept, best.name, failed=failed)
+        arriving = Counter(target for _, target in core.migration.copies)
+
+        def merit(host: Host) -> tuple[object, ...]:
+            """A scheduler's host is spared. Then it is best where the job may go on."""
+            is_spared, sample = host.name in core.config.schedulers, host.sample
+            return (
+                not is_spared,
+                sample.owner == "absent",
+                -arriving[host.name],
+                sample.disk_free_mib,
+            )
+
+        copy(core, job, kept, max(others, key=merit).name, failed=failed)
     return bool(others)
+
+
+def back_up_after_placement(core: LeaderState, _: object) -> None:
+    """A job that has left its host gets its second copy by going on, if it can do so at once."""
+    for job_id, id in list(core.migration.backups_due.items()):
+        job = core.state.find(job_id)
+        if not (job and job.phase == "starting"):
+            del core.migration.backups_due[job_id]
+            if job and (kept := find_image(job, id)):
+                back_up(core, job, kept)

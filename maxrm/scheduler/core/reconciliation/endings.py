@@ -129,7 +129,7 @@ def _close(core: LeaderState, run: Run, ended: AttemptEnded, cause: Run) -> None
             run.link.host, wanted, core.now.steady + _DEPARTURE_S
         )
     if made and made in job.images:
-        images.back_up(core, job, made)
+        core.migration.backups_due[job.id] = made.image.id
     if outcome == "output_full" and run.submission.counts.get("queued"):
         core.record(WaitingJobsChanged(job.number, ("queued",), "held", _no_room(ended), now))
     if job.phase == "queued" and spec.interactive and not job.images:

@@ -201,6 +201,7 @@ class MigrationState:
     copies: dict[tuple[str, str], PendingCopy] = field(default_factory=dict)  # by image and target
     # The moved jobs that stay stopped until their source has ended, or until this time.
     thaws_due_at: dict[str, float] = field(default_factory=dict)
+    backups_due: dict[str, str] = field(default_factory=dict)  # by job, the image that it left in
     speeds: dict[str, CopySpeed] = field(default_factory=dict)  # of each host's last large move
 
 

@@ -2,7 +2,8 @@ import pytest
 
 from maxrm.model.pools.config import OwnerConfig
 from maxrm.model.spec import Interactive
-from maxrm.wire.messages.orders import AttemptChanged
+from maxrm.wire.messages.launcher import CopyImage
+from maxrm.wire.messages.orders import AttemptChanged, CheckpointAttempt
 from maxrm.wire.rpc.requests import MoveJob
 from tests.scheduler.core.world import World
 
@@ -235,3 +236,40 @@ def test_a_move_goes_on_if_a_newer_image_replaces_the_one_being_copied(world):
         world.handle(runner.outbox.popleft())
     world.flow()
     assert (world.executing(), world.host_of(job)) == ([job], "b")
+
+
+def test_a_claimed_hosts_job_is_copied_once_and_never_to_the_schedulers_host():
+    world, copies = (
+        World({"a": {"tags": ("server",)}} | {n: {"tags": ("desk",)} for n in "bcd"}),
+        [],
+    )
+    world.sample("a", disk_free_mib=10**6)
+    job = world.submit(tags=("desk",))
+    world.watchers.append(
+        lambda _, told: copies.extend(i for i in told if isinstance(i, CopyImage))
+    )
+    first = world.host_of(job)
+    world.sample(first, owner="claimed")
+    world.holder(job)[0].save_and_end((job, 1))
+    world.flow()
+    assert [copy.target for copy in copies] == [world.host_of(job)] != [first]
+    world.save_periodically(job)
+    world.flow()
+    assert len(copies) == 2 and "a" not in world.images()
+
+
+@pytest.mark.parametrize(("copy_s", "pauses"), [(0.1, [True]), (3, [False, True])])
+def test_a_first_image_is_made_only_if_the_last_copy_was_slow(world, copy_s, pauses):
+    world.image_mib = 500
+    job, orders = world.job(world.submit(memory_mib=500)), []
+    world.ask(MoveJob(job.id, migrate=True))
+    move = world.core.migration.moves[job.id]
+    world.flow(until=lambda: move.stage == "predumping")
+    world.now += 1
+    world.flow(until=lambda: move.stage == "precopying")
+    world.now += copy_s
+    world.flow()
+    world.watchers.append(lambda _, told: orders.extend(getattr(i, "order", None) for i in told))
+    world.ask(MoveJob(job.id, migrate=True))
+    world.flow()
+    assert [order.pause for order in orders if isinstance(order, CheckpointAttempt)] == pauses
