@@ -32,7 +32,7 @@ Outcome = tuple[bytes, bytes, bytes]
 
 _HEADER = struct.Struct(">qQ")
 _READ_BYTES = 1 << 20
-_PATIENCE_S = int(os.environ.get("MAXRM_WORKER_PATIENCE_S", "60"))  # with no word from the client
+_PATIENCE_S = 60  # for how long an idle worker waits to hear from its client
 
 
 def pack(number: int, body: bytes = b"") -> bytes:
@@ -260,7 +260,7 @@ def main(arguments: list[str]) -> int:
         case ["serve", name, result_path, *captured]:
             worker = _Worker(result_path, list(map(int, captured)))
             worker.listen(name)
-            worker.run(_PATIENCE_S)
+            worker.run(int(os.environ.get("MAXRM_WORKER_PATIENCE_S", _PATIENCE_S)))
         case ["once", call_path, result_path, *captured]:
             worker = _Worker(result_path, list(map(int, captured)))
             worker.begin(1, _read(call_path))

@@ -2,8 +2,8 @@
 
 The receiver listens for one connection, and makes a key that serves only that one. The key and all
 messages travel over the links, which SSH protects. On the connection, each record is a length and
-then the data, sealed by AES-GCM. Its nonce is its number, so a record that is changed,
-dropped or repeated is refused.
+then the data, sealed by AES-GCM. Its nonce is its number, so a record that is changed, dropped or
+repeated is refused.
 """
 
 import os
