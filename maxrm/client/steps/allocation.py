@@ -1,7 +1,9 @@
 """The hosts and CPUs that a job has for its steps."""
 
+import errno
 import fcntl
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -59,24 +61,36 @@ def await_room(
     """Wait until `lay_out` can place the ranks on the free CPUs, and hold them while this lives.
 
     Each rank holds `cpus`, or with None its whole host; with 0, nothing is waited for.
-    Returns the step's number too.
+    A full disk is waited for, since the hold must be recorded. Returns the step's number too.
     """
     whole = dict.fromkeys(allocation.hosts, allocation.cpus)
     if (layout := lay_out(whole)) is None:
         raise InvalidInput("the step asks for more hosts or CPUs than the job has")
     if not (folder := allocation.records):
         return 0, layout
-    while True:
+
+    def try_to_hold() -> tuple[int, Layout] | None:
         os.makedirs(folder, 0o700, exist_ok=True)
-        with open(f"{folder}/numbers", "ab") as numbers:
+        with open(f"{folder}/numbers", "ab", buffering=0) as numbers:
             fcntl.flock(numbers, fcntl.LOCK_EX)
             held = sum(map(Counter, step_records.running(folder).values()), Counter[str]())
-            if cpus == 0 or (layout := lay_out({h: n - held[h] for h, n in whole.items()})):
-                ranks = Counter(layout).items()
-                step_records.add(
-                    folder, {h: whole[h] if cpus is None else n * cpus for h, n in ranks}
-                )
-                number = numbers.seek(0, os.SEEK_END)
-                numbers.write(b".")
-                return number, layout or []
+            free = layout if cpus == 0 else lay_out({h: n - held[h] for h, n in whole.items()})
+            if free is None:
+                return None
+            number, ranks = numbers.seek(0, os.SEEK_END), Counter(free).items()
+            numbers.write(b".")
+            step_records.add(folder, {h: whole[h] if cpus is None else n * cpus for h, n in ranks})
+            return number, free
+
+    has_told = False
+    while True:
+        try:
+            if found := try_to_hold():
+                return found
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            if not has_told:
+                print(f"maxrm: the step waits for room on the disk of {folder}", file=sys.stderr)
+            has_told = True
         time.sleep(_POLL_S)

@@ -168,3 +168,15 @@ def test_a_step_starts_on_a_host_whose_disk_has_filled(make_rig):
         pool.rig.write("filled", "")
         eventually(lambda: pool.sh(f"cat maxrm-{job}.out maxrm-{job}.err").count("ws") > 1)
     assert sorted(pool.maxrm("logs", job).stdout.split()) == ["ws2", "ws3"]
+
+
+def test_a_step_waits_while_the_first_hosts_disk_is_full(make_rig):
+    pool = Pool(make_rig(*HOSTS, disk_size="100m")).up()
+    line = "until [ -e filled ]; do sleep 0.1; done; maxrm step -- hostname"
+    job = pool.submit("--nodes", "2", "--exclude", "ws1", "--shell", line)
+    with pool.rig[pool.job_in(job, "running")["host"]].full("/var/tmp"):
+        pool.rig.write("filled", "")
+        eventually(lambda: "waits for room" in pool.sh(f"cat maxrm-{job}.err"), "its warning")
+    pool.job_in(job, "completed")
+    assert sorted(pool.maxrm("logs", job).stdout.split()) == ["ws2", "ws3"]
+    assert pool.sh(f"cat maxrm-{job}.err").count("\n") == 0
