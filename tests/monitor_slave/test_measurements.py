@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from maxrm.monitor_slave.metrics import facts, gpu
 from maxrm.monitor_slave.metrics.load import Sampler
+from maxrm.monitor_slave.metrics.processes import ProcessTable
 from maxrm.system.linux import cpu
 from tests.monitor_slave.harness import LineProcess
 from tests.rig import eventually
@@ -132,6 +133,21 @@ def test_a_guests_cpu_time_and_memory_are_told_apart_short_lived_children_includ
     assert 64 <= load.guests.memory_mib < 100
     assert load.guests.cpu_percent > 0
     assert load.owner_cpu_percent <= load.cpu_percent - load.guests.cpu_percent + 0.2
+
+
+def test_a_guests_orphan_is_still_the_guests_at_the_next_scan():
+    adopter = "from maxrm.system.linux import libc; import os; libc.adopt_orphans()\n"
+    adopter += "os.system('sleep 600 & echo $!; read line'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-c", adopter], **pipes) as job:
+        orphan, table = int(job.stdout.readline()), ProcessTable()
+        table.scan(())
+        job.stdin.write(b"\n")
+        job.stdout.readline()
+        table.scan(())
+        psutil.Process(orphan).kill()
+        job.kill()
+    assert table.tree([job.pid]) == {job.pid, orphan}
 
 
 def test_guests_leave_when_memory_is_short(host, monitor_host):

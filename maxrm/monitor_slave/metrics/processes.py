@@ -33,9 +33,10 @@ class ProcessTable:
             before, after = known.pop(pid, None), proc.read_process(pid)
             if after:
                 known[pid] = after
-                reshaped |= before is None or before.parent != after.parent
+            reshaped |= before is None or after is None or before.parent != after.parent
         if reshaped:
             self.processes = {pid: process for pid, process in known.items() if pid in pids}
+            self._read_orphans()
             self._children = {}
             for pid, process in self.processes.items():
                 self._children.setdefault(process.parent, []).append(pid)
@@ -54,6 +55,16 @@ class ProcessTable:
         """Those of `roots` that are not below another."""
         live = {pid for pid in roots if pid in self.processes}
         return live - self.tree(child for pid in live for child in self._children.get(pid, ()))
+
+    def _read_orphans(self) -> None:
+        """A process whose parent has ended has a new one, which tells whether it is a guest's."""
+        table, done = self.processes, set[int]()
+        while orphans := {pid for pid in table if table[pid].parent not in table} - done:
+            done |= orphans
+            for pid in orphans:
+                del table[pid]
+                if process := proc.read_process(pid):
+                    table[pid] = process
 
 
 class UsageMeter:
