@@ -15,7 +15,6 @@ from maxrm.model.errors import InvalidInput
 from maxrm.system.linux.tcp_sockets import tcp_sockets
 from maxrm.wire.channels.terminal_flows import Bridge
 from maxrm.wire.messages import terminal as wire
-from maxrm.wire.transport.codec import Malformed
 from maxrm.wire.transport.frames import FrameReader
 from maxrm.wire.transport.loop import Loop
 
@@ -51,7 +50,6 @@ class LocalPorts:
         self._listener, self._port = listener, port
         self._loop = Loop()
         self._session = wire.TerminalSession()
-        self._acknowledged = 0  # how much of this session the supervisor has said it heard
         self._numbers = count(wire.FIRST_X11)
         self._waiting: dict[int, socket.socket] = {}
         self._bridges: dict[int, Bridge] = {}
@@ -76,12 +74,12 @@ class LocalPorts:
 
     def begin_attempt(self) -> None:
         self._session, self.session_id = wire.TerminalSession(), os.urandom(8).hex()
-        self.finished, self._acknowledged = False, 0
+        self.finished = False
         for stream in self._waiting:
             self._ask(stream)
 
     def relay(self, channel: LauncherChannel) -> None:
-        reader: FrameReader[wire.Segment] = FrameReader(wire.Segment)
+        reader = FrameReader[wire.FromSupervisor](wire.FromSupervisor)
         self._session.resume(channel.send)
         self._loop.add_reader(channel.fileno(), lambda: None)
         try:
@@ -89,17 +87,14 @@ class LocalPorts:
                 if data := channel.receive():
                     self.heard_at = time.monotonic()
                     for segment in reader.feed(data):
-                        if segment.heard < self._acknowledged:
-                            raise Malformed("the other side has begun anew")
-                        self._acknowledged = segment.heard
+                        if isinstance(segment, wire.Dismissed):  # this machine was away for long
+                            self._close_bridges()
+                            self.begin_attempt()
+                            raise ChannelLost("")
                         if message := self._session.receive(segment):
                             self._handle(message)
                 self._leave_if_stopped()
                 self._loop.run_once(0 if data else KEEPALIVE_S)
-        except Malformed:  # the supervisor has forgotten this session, as after a long sleep
-            self._close_bridges()
-            self.begin_attempt()
-            raise ChannelLost("") from None
         finally:
             self._loop.remove_reader(channel.fileno())
             self._session.detach()

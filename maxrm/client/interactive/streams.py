@@ -25,6 +25,7 @@ DETACH_KEYS = "Ctrl-] d"
 _ESCAPE, _DETACH = b"\x1d", b"d"
 _ESCAPE_S = 1.0  # after this, a lone Ctrl-] goes to the job
 _DETACH_S = 5.0
+_END_LOST = "its end was lost while the pool was out of reach"
 
 
 class Role(Enum):
@@ -91,9 +92,7 @@ class ClientStreams:
 
     def relay(self, channel: LauncherChannel) -> None:
         """Relay until the attempt has finished. After ChannelLost, call it with a new channel."""
-        reader: FrameReader[wire.Segment | wire.Dismissed] = FrameReader(
-            wire.Segment | wire.Dismissed
-        )
+        reader = FrameReader[wire.FromSupervisor](wire.FromSupervisor)
         if self._attached:
             channel.send(frame(self._attached))
         self._session.resume(channel.send)
@@ -192,6 +191,10 @@ class ClientStreams:
         self.notify("the job's host has yet to answer; it is detached once it does")
 
     def _on_dismissed(self, dismissal: wire.Dismissed) -> None:
+        if self._role == Role.COMMAND:
+            self.ending = self.ending or wire.Finished(b"", problem=_END_LOST)
+            self.finished = self._bye_received = True
+            return
         if dismissal.by_another or self._role != Role.VISITOR:
             raise Left("another client has attached to the job" * dismissal.by_another)
         self.begin_attempt()  # this machine was away for long, as with a closed laptop

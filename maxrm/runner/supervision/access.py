@@ -5,11 +5,13 @@ import socket
 from contextlib import suppress
 
 from maxrm.model.spec import SignalTarget
+from maxrm.runner.streams.client_link import ClientLink
 from maxrm.runner.streams.ports import PortRelay
 from maxrm.runner.supervision.commands import Commands
 from maxrm.runner.supervision.job import SupervisedJob
-from maxrm.wire.messages.link import AccessService, Exec, Ports
+from maxrm.wire.messages.link import AccessService, Exec, Ports, SendSignal
 from maxrm.wire.messages.streams import Failed, Got
+from maxrm.wire.messages.terminal import Dismissed
 from maxrm.wire.transport.frames import frame
 from maxrm.wire.transport.loop import Callback, Loop
 
@@ -25,6 +27,7 @@ class JobAccess:
         self._relays: dict[str, PortRelay] = {}
         self._until_thawed: list[tuple[Exec, socket.socket]] = []
         self._is_arriving = False
+        self._session_ids: set[str] = set()  # of all commands and relays so far
 
     @property
     def is_in_use(self) -> bool:
@@ -32,24 +35,18 @@ class JobAccess:
         return self._is_arriving or bool(self.commands) or any(in_use)
 
     def serve(self, service: AccessService, end: socket.socket) -> None:
-        if isinstance(service, Exec):
-            is_new = service.id not in self.commands.streams
-            if is_new and service.is_step and not self._job.running:
-                self._until_thawed.append((service, end))
-                return
-            if is_new:
-                self._start(service)
-            self.commands.streams[service.id].adopt(end)
-        elif isinstance(service, Ports):
-            self._relays = {id: relay for id, relay in self._relays.items() if not relay.is_closed}
-            if service.id not in self._relays:
-                self._relays[service.id] = PortRelay(
-                    self._loop, self._tmpdir, lambda: self._job.running, self._review
-                )
-            self._relays[service.id].adopt(end)
+        self._relays = {id: relay for id, relay in self._relays.items() if not relay.is_closed}
+        if isinstance(service, SendSignal):
+            _answer(end, self._signal(service.number, service.to))
+        elif session := self.commands.streams.get(service.id) or self._relays.get(service.id):
+            session.adopt(end)
+        elif service.id in self._session_ids:  # it was closed while its client was away
+            _answer(end, Dismissed(by_another=False))
+        elif isinstance(service, Exec) and service.is_step and not self._job.running:
+            self._until_thawed.append((service, end))
         else:
-            with end, suppress(OSError):
-                end.sendall(frame(self._signal(service.number, service.to)))
+            self._session_ids.add(service.id)
+            self._begin(service).adopt(end)
 
     def catch_up(self) -> None:
         """Call this whenever the job may have been thawed, or a process may have ended."""
@@ -73,6 +70,14 @@ class JobAccess:
         while self._relays:
             self._relays.popitem()[1].finish()
 
+    def _begin(self, service: Exec | Ports) -> ClientLink:
+        if isinstance(service, Exec):
+            self._start(service)
+            return self.commands.streams[service.id]
+        relay = PortRelay(self._loop, self._tmpdir, lambda: self._job.running, self._review)
+        self._relays[service.id] = relay
+        return relay
+
     def _start(self, request: Exec) -> None:
         self._is_arriving = True  # a detached job is frozen only while nobody uses it
         self._review()
@@ -92,3 +97,8 @@ class JobAccess:
         else:
             job.tree.signal_group(number)
         return Got()
+
+
+def _answer(end: socket.socket, message: Got | Failed | Dismissed) -> None:
+    with end, suppress(OSError):
+        end.sendall(frame(message))

@@ -33,7 +33,6 @@ class Commands:
         self._loop, self._job = loop, job
         self.streams: dict[str, InteractiveStreams] = {}  # by id, until the client has the status
         self._running: dict[int, str] = {}  # the id, by the pid of the first process
-        self._used_ids: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._running)
@@ -50,9 +49,6 @@ class Commands:
             # The client of a step is in the job, and is frozen with it.
             clock=(lambda: self._job.ran_s) if request.is_step else time.monotonic,
         )
-        if id in self._used_ids:
-            refusal = "its end was lost while the pool was out of reach"
-        self._used_ids.add(id)
         try:
             if not refusal and (pid := os.fork()) == 0:
                 self._run(request, streams)

@@ -122,6 +122,9 @@ class Dismissed(_SessionMessage, frozen=True):
     by_another: bool
 
 
+FromSupervisor = Segment | Dismissed
+
+
 class TerminalSession:
     """One side's sequence numbers and unacknowledged messages, which outlast any channel."""
 

@@ -77,6 +77,22 @@ def test_a_shell_is_not_an_owner_outlasts_a_checkpoint_and_leaves_nothing_behind
     assert len(lab.job(job)["attempts"]) == 1
 
 
+def test_a_shell_whose_client_slept_too_long_is_ended_and_the_client_says_so(lab):
+    job, _ = waiting_job(lab)
+    host = lab.host_of(job)
+    with lab.started("exec", job, "--", "sh", "-c", "seq 1000; exec sleep 9876") as command:
+        assert command.stdout.readline() == "1\n"
+        eventually(lambda: host.processes("sleep 9876"))
+        (client,) = lab.rig["ws1"].processes("maxrm exec")
+        client.suspend()
+        lab.sh("ss -K dport 7411", user="root", on="ws1")
+        eventually(lambda: not host.processes("sleep 9876"))
+        lab.maxrm("exec", job, "true")
+        client.resume()
+        assert command.wait(30) == 125
+        assert "its end was lost while the pool was out of reach" in command.stderr.read()
+
+
 def test_a_command_is_frozen_with_its_job_and_none_starts_meanwhile(lab):
     job, _ = waiting_job(lab, "--not-movable")
     host = lab.host_of(job)
