@@ -24,6 +24,7 @@ from maxrm.runner.supervision.attempt_policy import (
 from maxrm.runner.supervision.job import SupervisedJob, SupervisorContext
 from maxrm.runner.supervision.predump_check import PredumpCheck
 from maxrm.runner.supervision.reports import STATUS_S, AttemptReports
+from maxrm.runner.supervision.saving import Saver
 from maxrm.runner.supervision.slave_link import SlaveLink
 from maxrm.runner.supervision.watchdog import FileProbe
 from maxrm.wire.messages import orders
@@ -76,9 +77,8 @@ class SupervisedAttempt:
         self._has_idled = False
         has_had_notice = order.image and attempt_policy.notice_in_s(self._conditions) <= 0
         self._notice = None if has_had_notice else order.launch.time_notice
-        self._saved_at_ran_s = attempt_policy.first_signal_delay_s(order.launch, order.attempt)
-        self._was_signalled = self._runs_on_after_signal = False  # see _save_if_due
-        self._signalled_until = 0.0  # an exit before this time answers the checkpoint signal
+        watched = partial(self._watched, "checkpoint")
+        self._saver = Saver(order, self._job, self._conditions, self.reports, report, watched)
         self._end_request: EndRequest | None = None
         self._result: attempt_policy.AttemptResult | None = None
         self._kill_at = math.inf
@@ -88,7 +88,6 @@ class SupervisedAttempt:
         self._deferred_orders: list[AttemptOrder] = []  # carried out after that step
         self._saving_for: EndRequest | None = None
         self._is_replaced = False
-        self._lives_in_image = False  # its processes were killed, so that the owner has the memory
         self._predump_check = PredumpCheck(context.loop, self.on_order, report)
         self._killed_at = math.inf
         self._probe = FileProbe(self._job.paths)
@@ -153,10 +152,10 @@ class SupervisedAttempt:
             self._access.prepare_for_move(wiring.serves if wiring else "")
         elif self._access and order.in_transit:
             self._access.commands.end_all("the job had to move")
-        is_saved = self._checkpoint_and_report(sync=not order.in_transit)
-        if is_saved and attempt_policy.gives_memory_back(conditions):
-            with self._watched("checkpoint"):
-                self._lives_in_image = self._job.kill_if_image_is_durable()
+        if self._end_request or self._result:
+            self._saver.report(CheckpointFailure("it is ending"))
+        else:
+            self._saver.save_as_ordered(order)
 
     def end(self, request: EndRequest) -> None:
         self._request_end(request)
@@ -192,7 +191,7 @@ class SupervisedAttempt:
         conditions.now, conditions.wall = boot_clock(), time.time()
         if job.started and not (self._finished or self._busy):
             job.tree.reap()
-            if job.tree.status is not None and not (self._result or self._lives_in_image):
+            if job.tree.status is not None and not (self._result or self._saver.lives_in_image):
                 self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
         conditions.ran_s, conditions.memory_mib = job.ran_s, job.memory_mib
         self._note_attendance()
@@ -216,7 +215,7 @@ class SupervisedAttempt:
             elif self.order.image and (refusal := attempt_policy.refuse_restore(conditions)):
                 self._request_end(refusal)
         if job.started:
-            if job.running and not self._may_run():
+            if job.running and not attempt_policy.may_run(conditions):
                 job.freeze()  # before anything slow
                 self.slave.send_ready(frozen=True)
             if attempt_policy.wanted_away(conditions):
@@ -229,11 +228,15 @@ class SupervisedAttempt:
             self._request_end(EndRequest(*job.logs.problem))
         elif request := attempt_policy.must_end(conditions):
             self._request_end(request)
-        elif self._lives_in_image and not conditions.paused:  # its move has been given up
+        elif self._saver.lives_in_image and not conditions.paused:  # its move has been given up
             self._request_end(attempt_policy.eviction("the owner is using the host"))
         elif job.started:
-            self._save_if_due()
-            if self._may_run() and not (self._result or self._deferred_orders):
+            before_sleep, self._sleep_pending = self._sleep_pending, False
+            if not self._result:
+                self._saver.save_if_due(before_sleep=before_sleep)
+            if before_sleep:
+                self.slave.send_ready()
+            if attempt_policy.may_run(conditions) and not (self._result or self._deferred_orders):
                 job.thaw()
                 if not job.limits.has_joined and job.ran_s >= job.limits.join_after_s:
                     job.join_cgroup()
@@ -245,7 +248,8 @@ class SupervisedAttempt:
     def _may_start(self) -> bool:
         """A restored job stays frozen while it is paused, but a fresh one would run at once."""
         is_welcome = not attempt_policy.frozen_for(self._conditions)
-        return self._staged and is_welcome and (self.order.image is not None or self._may_run())
+        is_held_back = self._conditions.paused and self.order.image is None
+        return self._staged and is_welcome and not is_held_back
 
     def _is_current(self) -> bool:
         """Whether no other attempt of the job can be running. Any thread may call this."""
@@ -306,9 +310,6 @@ class SupervisedAttempt:
             self._kill_at = 0.0
         self.review()
 
-    def _may_run(self) -> bool:
-        return not self._conditions.paused and not attempt_policy.frozen_for(self._conditions)
-
     def _start(self, step: Callable[[], None]) -> None:
         try:
             with self._watched("start"):
@@ -324,47 +325,6 @@ class SupervisedAttempt:
             return
         if self._job.started:
             self.reports.send_start()
-
-    def _save_if_due(self) -> None:
-        launch, conditions = self.order.launch, self._conditions
-        before_sleep, self._sleep_pending = self._sleep_pending, False
-        every_s = launch.checkpoint_every_s or math.inf
-        self._runs_on_after_signal |= (
-            self._was_signalled and conditions.now >= self._signalled_until
-        )
-        periodic = conditions.ran_s - self._saved_at_ran_s >= every_s and self._may_run()
-        if (periodic or before_sleep) and not launch.interactive:
-            saved = conditions.movable and self._checkpoint_and_report()
-            self._saved_at_ran_s = conditions.ran_s
-            if periodic and not saved and not conditions.movable:
-                self._runs_on_after_signal, self._was_signalled = self._was_signalled, True
-                self._ask_to_save(attempt_policy.SAVING_S)
-        if before_sleep:
-            self.slave.send_ready()
-
-    def _checkpoint_and_report(self, sync: bool = True) -> bool:
-        is_ending = self._end_request or self._result
-        image = CheckpointFailure("it is ending") if is_ending else self._checkpoint(sync)
-        if isinstance(image, CheckpointFailure):
-            self._report(orders.CheckpointFailed(*self._key, image.reason, image.kind))
-            return False
-        self._report(orders.Checkpointed(*self._key, image, self._conditions.paused))
-        return True
-
-    def _checkpoint(self, sync: bool = True) -> orders.Image | CheckpointFailure:
-        # Until a restored job has been thawed, the attempt that it came from may still go on.
-        may_run = self._job.ran_s > 0 and attempt_policy.has_lease(self._conditions)
-        with self._watched("checkpoint"):
-            image = self._job.checkpoint(sync, may_run)
-        if not isinstance(image, CheckpointFailure):
-            self.reports.image, self._saved_at_ran_s = image, self._job.ran_s
-        return image
-
-    def _ask_to_save(self, within_s: float) -> bool:
-        if number := self.order.launch.checkpoint_signal:
-            self._job.tree.signal_expecting(number)
-            self._signalled_until = self._conditions.now + within_s
-        return bool(number)
 
     def _request_end(self, request: EndRequest) -> None:
         job, conditions = self._job, self._conditions
@@ -382,7 +342,7 @@ class SupervisedAttempt:
             self._access.commands.end_all("the job had to leave its host")
         if request.save and job.started and conditions.may_be_saved:
             self._saving_for = request
-            image = self._checkpoint()
+            image = self._saver.checkpoint()
             self._saving_for = None
             if isinstance(image, CheckpointFailure):
                 detail = f"{request.detail}, and it could not be checkpointed: {image.reason}"
@@ -394,7 +354,7 @@ class SupervisedAttempt:
         self._end_request, self._kill_at = request, conditions.now
         conditions.leaving = request.save
         if request.warning_s and job.started and attempt_policy.may_execute(conditions):
-            if request.save and self._ask_to_save(request.saving_s):
+            if request.save and self._saver.ask_to_save(request.saving_s):
                 self._kill_at += request.saving_s
             else:
                 job.tree.terminate()
@@ -413,11 +373,11 @@ class SupervisedAttempt:
                 self._end_request = EndRequest(
                     "memory_limit", f"it passed its limit of {limit_mib} MiB"
                 )
-        asked = now < self._signalled_until
+        asked = self._saver.awaits_answer
         if asked and not self._job.tree.expecting(self.order.launch.checkpoint_signal or 0):
             self._sweep_at = now + leftovers.GRACE_S
         self._result = attempt_policy.result_of(
-            self.order.launch, exit_code, self._end_request, asked, self._runs_on_after_signal
+            self.order.launch, exit_code, self._end_request, asked, self._saver.runs_on_after_signal
         )
         if self.order.image and self.order.launch.cpu_baseline:
             unfit = attempt_policy.for_illegal_instruction(self._result, self._job.lacking_features)

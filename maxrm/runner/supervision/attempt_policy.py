@@ -100,6 +100,10 @@ def may_execute(conditions: AttemptConditions) -> bool:
     return not conditions.paused and has_lease(conditions)
 
 
+def may_run(conditions: AttemptConditions) -> bool:
+    return not conditions.paused and not frozen_for(conditions)
+
+
 def has_lease(conditions: AttemptConditions) -> bool:
     return not (conditions.launch.leased and conditions.now >= conditions.lease_until)
 
