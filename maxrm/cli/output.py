@@ -61,9 +61,7 @@ def print_json(value: Any) -> None:
 
 def print_plain_json(value: Any) -> None:
     """Print a value that `jsonable` has converted already."""
-    import json
-
-    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+    print(_json_text(value, indent=2 if sys.stdout.isatty() else 0))
 
 
 def print_json_list(parts: Iterable[list[Any]]) -> None:
@@ -78,15 +76,15 @@ def print_json_list(parts: Iterable[list[Any]]) -> None:
     print("]" if texts else "[]")
 
 
-def _json_text(value: Any) -> str:
+def _json_text(value: Any, indent: int = 0) -> str:
     """What `json.dumps` gives. msgspec is several times faster, but escapes only ASCII."""
     import json
 
     import msgspec
 
     with suppress(UnicodeError):
-        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode("ascii")
-    return json.dumps(value)
+        return msgspec.json.format(msgspec.json.encode(value), indent=indent).decode("ascii")
+    return json.dumps(value, indent=indent or None)
 
 
 def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

@@ -112,7 +112,7 @@ class Client:
             pty=pty,
             x11=x11,
         )
-        _show_new_files([ended])
+        show_new_files([ended])
         return ended
 
     def start(self, job: JobSpec | Sequence[str], session: Session = "terminal") -> JobInfo:
@@ -239,7 +239,8 @@ class Client:
         the jobs that ended at that moment or later.
         """
         ended = ended or bool(jobs) or ended_since is not None
-        pages = self._pages(jobs, user, ended, fold, (0, -1), host, placed, ended_since)
+        filters = {"host": host, "placed": placed, "ended_since": ended_since}
+        pages = self._pages(jobs=jobs, user=user, ended=ended, fold=fold, **filters)
         found = [job for page in pages for job in page]
         if ended_since is None:
             return found
@@ -260,7 +261,7 @@ class Client:
         """Block until the jobs have ended, and return them, an array as one row."""
         request = requests.AwaitJobs(jobs)
         ended: list[JobInfo] = self._connection.call(request, list[JobInfo], timeout_s)
-        _show_new_files(ended)
+        show_new_files(ended)
         return ended
 
     def wait_started(
@@ -372,9 +373,9 @@ class Client:
             except Unavailable as error:
                 yield Changes(problem=str(error))
 
-    def _pages(self, *fields: Any, **named: Any) -> Iterator[tuple[JobInfo, ...]]:
+    def _pages(self, **fields: Any) -> Iterator[tuple[JobInfo, ...]]:
         """The answer to ListJobs. The scheduler makes each page while the caller uses the last."""
-        request = requests.ListJobs(*fields, **named)
+        request = requests.ListJobs(**fields)
         page: requests.JobPage = self._connection.call(request, requests.JobPage)
         while page.next is not None:
             next_page: Callable[[], requests.JobPage]
@@ -407,7 +408,7 @@ class Client:
         return job
 
 
-def _show_new_files(jobs: list[JobInfo]) -> None:
+def show_new_files(jobs: list[JobInfo]) -> None:
     """Open the jobs' folders, which makes an NFS client forget the names that it found missing."""
     logs = (os.path.dirname(path) for job in jobs for path in (job.output, job.error) if path)
     for folder in {*(job.folder for job in jobs), *logs}:

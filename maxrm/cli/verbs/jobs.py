@@ -53,7 +53,7 @@ def command(
             user = client.status().user
         ended = everything or bool(jobs) or not ENDED.isdisjoint(states)
         if as_json:
-            pages = client._pages(jobs, user, ended)
+            pages = client._pages(jobs=jobs, user=user, ended=ended)
             print_json_list(jobs_json(_in_states(page, states)) for page in pages)
             return
         found = _in_states(client.jobs(*jobs, user=user, ended=ended, fold=not tasks), states)

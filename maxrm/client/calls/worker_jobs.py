@@ -9,8 +9,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from maxrm.client import executor_call
-from maxrm.client.api import Client
-from maxrm.client.jobs.access import read_file
+from maxrm.client.api import Client, show_new_files
+from maxrm.client.jobs.host_files import read_file
 from maxrm.model.errors import MaxrmError, PoolWarning
 from maxrm.model.jobs import JobInfo
 from maxrm.model.platforms import DEV_NULL
@@ -70,10 +70,9 @@ class WorkerJobs:
     def left_outcome(self, job: JobInfo) -> bytes:
         """What an ended worker left for a client that was away. It is empty if there is nothing."""
         path = f"{self._stems[job.id]}.result"
-        with suppress(OSError):
-            os.scandir(os.path.dirname(path)).close()  # NFS then looks again for its files
-            with open(path, "rb") as file:
-                return file.read()
+        show_new_files([job])
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read()
         with suppress(MaxrmError):
             return read_file(self.client._connection, job.attempts[-1].host, path)
         return b""

@@ -3,16 +3,16 @@
 import socket
 from contextlib import closing, suppress
 
+from maxrm.client.jobs.host_files import read_file
 from maxrm.client.jobs.launcher_channel import LauncherChannel
 from maxrm.model.errors import InvalidInput, NotAllowed, Refused, TimedOut
 from maxrm.model.jobs import JobInfo
 from maxrm.model.options.flag_values import parse_signal
 from maxrm.model.spec import SignalTarget
 from maxrm.wire.channels.blocking import ChannelBroken, Declined
-from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES
 from maxrm.wire.folders import tmpdir_of
-from maxrm.wire.messages.link import Files, SendSignal
-from maxrm.wire.messages.streams import Got, Range, ReadRange
+from maxrm.wire.messages.link import SendSignal
+from maxrm.wire.messages.streams import Got
 from maxrm.wire.messages.terminal import SERVER_TOKEN
 from maxrm.wire.rpc.client import RpcClient
 from maxrm.wire.rpc.requests import AwaitJobs
@@ -60,19 +60,6 @@ def send_signal(connection: RpcClient, job: JobInfo, number: int, to: SignalTarg
             channel.conversation().receive(Got)
         except (ChannelBroken, Declined) as error:
             raise Refused(f"job {job.id} may not have got the signal: {error}") from None
-
-
-def read_file(connection: RpcClient, host: str, path: str) -> bytes:
-    """One of the user's files on a host. A relative path starts in their state folder there."""
-    with closing(LauncherChannel(connection)) as channel:
-        channel.dial(host, Files())
-        files, content = channel.conversation(), bytearray()
-        while True:
-            files.send(ReadRange(path, len(content), MAX_RANGE_BYTES))
-            piece = files.receive(Range)
-            content += piece.data
-            if not piece.data or len(content) >= piece.file_size:
-                return bytes(content)
 
 
 def jupyter_token(connection: RpcClient, job: JobInfo) -> str:

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from maxrm.client.jobs.launcher_channel import LauncherChannel
+from maxrm.client.jobs.host_files import HostFiles
 from maxrm.model.errors import InvalidInput, NotAllowed, NotFound, Refused, Unavailable
 from maxrm.model.jobs import JobInfo
 from maxrm.model.platforms import DEV_NULL, is_unix
 from maxrm.staging import names
-from maxrm.wire.channels.blocking import BlockingChannel, ChannelBroken, Declined
+from maxrm.wire.channels.blocking import ChannelBroken, Declined
 from maxrm.wire.channels.log_ranges import MAX_RANGE_BYTES, read_range
-from maxrm.wire.messages.link import Files
 from maxrm.wire.messages.streams import Range, ReadRange
 from maxrm.wire.rpc.client import RpcClient
 
@@ -84,9 +83,7 @@ class _LogReader:
         self._stderr, self._following = stderr, following
         self.job = _readable(get_job(job))
         self._refreshed_at = time.monotonic()
-        self._channel: LauncherChannel | None = None
-        self._messages: BlockingChannel | None = None
-        self._host: str | None = None
+        self._files = HostFiles(connection)
         self._unreachable: str | None = None
         self._spooled: dict[str, tuple[str, str]] | None = None  # each log's host and content
 
@@ -123,9 +120,7 @@ class _LogReader:
             raise Unavailable(f"cannot read job {job.id}'s output: {error}") from None
 
     def close(self) -> None:
-        if self._channel:
-            self._channel.close()
-        self._channel = self._messages = None
+        self._files.close()
 
     def _read_staged(self, host: str, path: str, offset: int, size: int) -> Range:
         """The log is in the scratch folder, then in the spool, and at its own path once fetched."""
@@ -154,7 +149,7 @@ class _LogReader:
             return read_range(wanted.path, wanted.offset, wanted.size)
         for tries_left in (2, 1, 0):
             try:
-                return self._request(host, wanted)
+                return self._files.read(host, wanted)
             except ChannelBroken as error:
                 self.close()
                 if tries_left and not getattr(error, "reason", ""):
@@ -168,15 +163,6 @@ class _LogReader:
                 self._unreachable = host
                 break
         return piece
-
-    def _request(self, host: str, wanted: ReadRange) -> Range:
-        if not self._messages or host != self._host:
-            self.close()
-            self._channel, self._host = LauncherChannel(self._connection), host
-            self._channel.dial(host, Files())
-            self._messages = self._channel.conversation()
-        self._messages.send(wanted)
-        return self._messages.receive(Range)
 
 
 def _readable(job: JobInfo) -> JobInfo:

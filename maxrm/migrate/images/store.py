@@ -78,16 +78,14 @@ class ImageStore:
         return part
 
     @contextmanager
-    def local_copies(self, offered: Mapping[Part, str], cap_mib: int) -> Iterator[dict[str, str]]:
+    def local_copies(self, offered: Mapping[Part, str], cap_mib: int) -> Iterator[dict[Part, str]]:
         """Gather those of an image's copies that this host has, given their original paths.
 
-        Yields the path of each by its name, for `receive`.
+        Yields the path of each, for `receive`.
         """
         with as_checkpoint_error("store the checkpoint"), self.draft(0, cap_mib) as folder:
-            found = (
-                part.name for part, path in offered.items() if self._put_copy(part, path, folder)
-            )
-            yield {name: os.path.join(folder, name) for name in found}
+            found = (part for part, path in offered.items() if self._put_copy(part, path, folder))
+            yield {part: os.path.join(folder, part.name) for part in found}
 
     def read(
         self, image: str, held: Iterable[str] = (), left_out: Collection[str] = ()
@@ -131,15 +129,14 @@ class ImageStore:
         chunks: Iterable[bytes],
         cap_mib: int = DEFAULT_CAP_MIB,
         sync: bool = True,
-        local_copies: Mapping[str, str] | None = None,
-        arrived: Mapping[Part, str] | None = None,
+        at_hand: Mapping[Part, str] | None = None,
     ) -> None:
         """Check a stream from `read`, cut anywhere, and store it, if not yet held.
 
-        `local_copies` comes from `local_copies`, and has the parts that the stream leaves out.
-        So does `arrived`, from `receive_while_dumping`, as far as it agrees with the manifest.
+        The stream leaves out the parts that are `at_hand`, from `local_copies` and
+        `receive_while_dumping`.
         """
-        stream, local_copies = transfer.Incoming(chunks), dict(local_copies or {})
+        stream, at_hand = transfer.Incoming(chunks), at_hand or {}
         with as_checkpoint_error("store the checkpoint"):
             if self._holds_intact(image):
                 stream.skip_rest()
@@ -148,14 +145,11 @@ class ImageStore:
                 return
             packed = stream.field()
             manifest, base = unpack(packed), stream.field().decode(errors="replace")
-            local_copies |= {
-                p.name: path for p, path in (arrived or {}).items() if p in manifest.parts
-            }
-            size = sum(part.size for part in manifest.parts if part.name not in local_copies)
+            size = sum(part.size for part in manifest.parts if part not in at_hand)
             with self.draft(size, cap_mib) as draft, self._base_dropped_if_damaged(base) as earlier:
                 for part in manifest.parts:
-                    if part.name in local_copies:
-                        os.link(local_copies[part.name], os.path.join(draft, part.name))
+                    if part in at_hand:
+                        os.link(at_hand[part], os.path.join(draft, part.name))
                     else:
                         stream.write_part(draft, part, earlier, sync)
                 if stream.skip_rest():

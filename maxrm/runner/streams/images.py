@@ -28,16 +28,17 @@ from maxrm.wire.messages.streams import (
 def send_image(channel: DirectChannel, image: Image, user_folder: str) -> None:
     """A staged job's scratch folder goes before the manifest, so no image arrives without it."""
     images, held = ImageStore(Layout(user_folder).images), channel.receive(ImagesHeld)
-    left_out: set[str] = set()
+    arrived: set[Part] = set()
     if held.direct:
         channel.connect(held.direct)
     if not image.id:
         channel.send_stream(images.read_while_dumping(image.job, held.ids, channel.has_message))
         channel.send(made := channel.receive(ImageMade))
         image, arrived = made.image, {Part(*part) for part in channel.receive(PartsHeld).parts}
-        left_out = {part.name for part in images.manifest(image.id).parts if part in arrived}
+    manifest = images.manifest(image.id)
+    left_out = {part.name for part in manifest.parts if part in arrived}
     if held.takes_offer:
-        copied = (file for file in images.manifest(image.id).frozen.files if file.copy)
+        copied = (file for file in manifest.frozen.files if file.copy)
         channel.send(CopiesOffered(tuple((file.path, file.size, file.crc or 0) for file in copied)))
         left_out.update(channel.receive(CopiesHeld).names)
     staged = os.path.isdir(os.path.join(user_folder, names.FOLDER))
@@ -57,26 +58,26 @@ def receive_image(channel: DirectChannel, sink: ImageSink, user_folder: str) -> 
         channel.accept(message)
         message = channel.receive(object) if image.id else None
     channel.stop_listening()
-    local_copies, arrived = {}, {}
+    at_hand: dict[Part, str] = {}
     with ExitStack() as stack:
         if not image.id:
             size, chunks = int(image.size_mib * MIB), channel.receive_stream()
-            arrived = stack.enter_context(
+            at_hand = stack.enter_context(
                 images.receive_while_dumping(chunks, size, sink.cap_mib, sync)
             )
             made = channel.receive(ImageMade)
             image, sync = made.image, made.sync
-            channel.send(PartsHeld(tuple((part.name, part.size, part.crc) for part in arrived)))
+            channel.send(PartsHeld(tuple((part.name, part.size, part.crc) for part in at_hand)))
             message = channel.receive(object)
         if isinstance(message, CopiesOffered):
             offered = {copy_part(size, crc): path for path, size, crc in message.files}
-            local_copies = stack.enter_context(images.local_copies(offered, sink.cap_mib))
-            channel.send(CopiesHeld(tuple(local_copies)))
+            copies = stack.enter_context(images.local_copies(offered, sink.cap_mib))
+            channel.send(CopiesHeld(tuple(part.name for part in copies)))
+            at_hand |= copies
             message = channel.receive(object)
         if isinstance(message, PutTree):
             store = StagingStore(user_folder)
             stack.enter_context(store.in_use())
             accept_tree(channel, store, message)
-        chunks = channel.receive_stream()
-        images.receive(image.id, chunks, sink.cap_mib, sync, local_copies, arrived)
+        images.receive(image.id, channel.receive_stream(), sink.cap_mib, sync, at_hand)
     channel.send(ImageStored())

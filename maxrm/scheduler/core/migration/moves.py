@@ -191,7 +191,8 @@ def _dump(core: LeaderState, move: Move) -> None:
     move.image, move.dump_began_at = None, core.now.steady
     source.predumped |= is_first
     if target := move.target:
-        image = Image(id="", job=source.job.id, size_mib=source.peak_memory_mib, made_at=0, ran_s=0)
+        size_mib = first_copy.size_mib(move)
+        image = Image(id="", job=source.job.id, size_mib=size_mib, made_at=0, ran_s=0)
         route = source.link.host, target.link.host
         copy = CopyImage(source.link.user, image, *route, sync=not move.precopied)
         core.instructions.append(ExpectImage(copy))
