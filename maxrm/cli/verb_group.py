@@ -1,11 +1,22 @@
-"""Finds a verb's module by its name."""
+"""The groups of verbs: their help, and how a verb's module is found by its name."""
 
 from importlib import import_module
 
 import click
 
 
-class VerbGroup(click.Group):
+class Group(click.Group):
+    """Its help has the whole first sentence of each command, which click would cut short."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from maxrm.cli.verb_help import write_verbs
+
+        found = {verb: self.get_command(ctx, verb) for verb in self.list_commands(ctx)}
+        commands = {verb: command for verb, command in found.items() if command}
+        write_verbs(formatter, commands, top=ctx.parent is None)
+
+
+class VerbGroup(Group):
     """A group whose commands are the modules of a package, each imported only when it is used."""
 
     package = "maxrm.cli.verbs"
@@ -39,12 +50,3 @@ class VerbGroup(click.Group):
             near = nearest_verb(args[0], self.list_commands(ctx), top=ctx.parent is None)
             ctx.fail(f"no such command {args[0]!r}" + (f"; did you mean {near}?" if near else ""))
         return super().resolve_command(ctx, args)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from maxrm.cli.verb_help import write_verbs
-
-        if ctx.parent:
-            super().format_commands(ctx, formatter)
-            return
-        found = {verb: self.get_command(ctx, verb) for verb in self.list_commands(ctx)}
-        write_verbs(formatter, {verb: command for verb, command in found.items() if command})

@@ -36,15 +36,17 @@ def nearest_verb(word: str, verbs: Sequence[str], *, top: bool) -> str | None:
     return next(iter(get_close_matches(word, verbs, n=1)), None)
 
 
-def write_verbs(formatter: click.HelpFormatter, commands: Mapping[str, click.Command]) -> None:
-    """Write each verb with the first sentence of its help, under its topic if it has one."""
-    topic_of = {verb: topic for topic, verbs in _TOPICS.items() for verb in verbs.split()}
+def write_verbs(
+    formatter: click.HelpFormatter, commands: Mapping[str, click.Command], *, top: bool
+) -> None:
+    """Write each verb with the first sentence of its help, at the `top` level by topic."""
+    topic_of = {verb: topic for topic, verbs in _TOPICS.items() for verb in verbs.split() if top}
     width = max(map(len, commands))
     rows: dict[str, list[tuple[str, str]]] = {}
     for verb in dict.fromkeys([*topic_of, *commands]):
         if verb in commands and not commands[verb].hidden:
             row = verb.ljust(width), commands[verb].get_short_help_str(limit=200)
-            rows.setdefault(topic_of.get(verb, "More"), []).append(row)
+            rows.setdefault(topic_of.get(verb, "More" if top else "Commands"), []).append(row)
     for topic, verbs in rows.items():
         with formatter.section(topic):
             formatter.write_dl(verbs)

@@ -142,7 +142,8 @@ def test_a_fault_of_its_own_is_one_line_unless_asked(pool):
 def test_help_gives_every_verb_its_whole_sentence(pool):
     text = pool.maxrm("--help").stdout
     assert "Run jobs:\n  run " in text
-    assert "...\n" not in text.partition("\n")[2]
+    for group in ([], ["admin"], ["cron"], ["owner"], ["reserve"]):
+        assert "...\n" not in pool.maxrm(*group, "--help").stdout.partition("\n")[2]
 
 
 def test_long_lists_of_hosts_are_given_as_ranges():

@@ -9,6 +9,7 @@ import click
 from maxrm.cli.options.calendar_values import EXPRESSION, zone_option
 from maxrm.cli.options.job_flags import Verb, job_flags, job_spec
 from maxrm.cli.output import json_option, jsonable, print_json, print_message, print_table, warn
+from maxrm.cli.verb_group import Group
 from maxrm.client import Client, Cron, CronEntry, CronRun, CronSpec, InvalidInput
 from maxrm.client.cron import complete_cron_spec
 from maxrm.client.crontabs import CrontabEntry, read_crontab
@@ -42,7 +43,7 @@ def _policy_options(missed: Missed | None, overlap: Overlap | None) -> Callable[
     return lambda verb: if_missed(if_overlapping(verb))
 
 
-@click.group("cron")
+@click.group("cron", cls=Group)
 def command() -> None:
     """Submit jobs by the calendar."""
 

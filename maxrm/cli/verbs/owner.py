@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from maxrm.cli.options.values import DURATION, SIZE, Parsed
 from maxrm.cli.output import json_option, print_json, print_table, printable
+from maxrm.cli.verb_group import Group
 from maxrm.client.desktop import entries, owner
 from maxrm.model.errors import Unavailable
 from maxrm.model.pools.lending import OwnerStatus, parse_hours
@@ -47,7 +48,7 @@ _accounts_option = click.option(
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def command() -> None:
     """See this machine's guests, take it back, or set the terms of lending it."""
 

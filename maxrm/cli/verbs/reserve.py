@@ -7,6 +7,7 @@ from maxrm.cli.options.calendar_values import EXPRESSION, zone_option
 from maxrm.cli.options.job_flags import job_flags
 from maxrm.cli.options.values import DURATION, MOMENT, Parsed
 from maxrm.cli.output import json_option, print_json, print_message, print_table
+from maxrm.cli.verb_group import Group
 from maxrm.client import Client, HostNeeds, InvalidInput, Reservation, ReservationSpec
 from maxrm.model.options.flag_values import parse_hosts, parse_list
 from maxrm.model.options.flags import FLAGS, Fields
@@ -17,7 +18,7 @@ _NOT_NEEDS = [flag.name for flag in FLAGS if flag.field not in HostNeeds.__struc
 _HOSTS_SHOWN = 6
 
 
-@click.group("reserve")
+@click.group("reserve", cls=Group)
 def command() -> None:
     """Set hosts apart for a time."""
 

@@ -43,7 +43,7 @@ def list_processes(request: agent_protocol.ListProcesses) -> list[HostProcess]:
             cpu_percent=facts["cpu_percent"] or 0.0,
             memory_mib=round(facts["memory_info"].rss / 2**20, 1) if facts["memory_info"] else 0.0,
             started_at=facts["create_time"] or 0.0,
-            command=tuple(facts["cmdline"] or [f"[{facts['name']}]"]),
+            command=_without_padding(facts["cmdline"] or []) or (f"[{facts['name']}]",),
         )
         for pid, facts in sorted(found.items())
     ]
@@ -76,3 +76,8 @@ def signal_processes(request: agent_protocol.SignalProcesses) -> int:
         except psutil.AccessDenied:
             raise NotAllowed(f"process {pid} is not yours") from None
     return count
+
+
+def _without_padding(words: list[str]) -> tuple[str, ...]:
+    """A program that sets its own title, as sshd does, leaves empty words after that."""
+    return tuple(words) if any(words[1:]) else tuple(filter(None, words))

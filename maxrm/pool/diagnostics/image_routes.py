@@ -28,7 +28,7 @@ def image_findings(routes: SshRoutes, hosts: list[str], pool_port: int) -> dict[
             was_reached: Future[bool] = thread.submit(routes.call, host, AwaitPeer(port), bool)
             problem: str = routes.call(sender, ReachPeer(addresses.get(host, host), port), str)
         if was_reached.result():
-            return passed("images", f"they come directly from {sender}")
+            return passed("images", "they come directly from another host")
         return Finding(
             check="images",
             verdict="warning",

@@ -96,6 +96,7 @@ def test_kill_ends_own_processes_and_others_jobs_but_nothing_else(lab):
         listed = lab.json("admin", "ps", "ws2", **ALICE)
         found = {each["command"][1]: each for each in listed if each["command"][0] == "sleep"}
         assert [found[n]["job"] for n in ("701", "702", "703")] == [job, None, None]
+        assert all(each["command"][-1] for each in listed)  # sshd pads its title with empty words
         return {seconds: str(each["pid"]) for seconds, each in found.items()}
 
     pids = eventually(sleepers)

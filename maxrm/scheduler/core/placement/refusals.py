@@ -33,7 +33,9 @@ def refuse_impossible(job: Demand, hosts: HostTable) -> None:
         return  # they may prove to fit
     if fitting:
         have = (
-            f"{fitting} of the pool's meet its other needs" if removed else f"there are {fitting}"
+            f"{fitting} of the pool's meet its other needs"
+            if removed
+            else f"the pool has {fitting}"
         )
         raise Refused(f"the job could never run: it needs {wanted} hosts (--nodes), and {have}")
     culprit = next(reversed(removed))
