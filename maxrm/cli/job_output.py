@@ -13,6 +13,8 @@ from maxrm.cli.output import printable
 from maxrm.model.jobs import Attempt, JobInfo, run_time_s, values_text
 from maxrm.model.units import format_duration, format_moment, format_size
 
+USUAL_HEADINGS = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "CPU%", "MEMORY", "TIME")
+
 _MAX_FAILURES = 5
 
 
@@ -109,6 +111,12 @@ def cpu_text(job: JobInfo) -> str | None:
 
 def memory_text(job: JobInfo) -> str | None:
     return None if job.memory_used_mib is None else format_size(job.memory_used_mib)
+
+
+def usual_cells(job: JobInfo) -> tuple[object, ...]:
+    """The cells below USUAL_HEADINGS."""
+    use = cpu_text(job), memory_text(job), elapsed_text(job)
+    return job.id, job.name, job.user, state_text(job), host_text(job), job.cpus * job.nodes, *use
 
 
 def moment_text(at: float | None) -> str | None:

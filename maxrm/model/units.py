@@ -1,4 +1,4 @@
-"""Durations, sizes and moments, as people write and read them."""
+"""Durations, sizes, moments and numbered names, as people write and read them."""
 
 import math
 import re
@@ -99,3 +99,8 @@ def format_size(mib: float) -> str:
 def format_moment(at: float) -> str:
     """ISO 8601 in local time, with its offset, to the second."""
     return datetime.fromtimestamp(at).astimezone().isoformat(timespec="seconds")
+
+
+def natural_order(text: str) -> str:
+    """A sort key by which ws2 comes before ws10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text.lower())

@@ -1,7 +1,6 @@
 """Shows and changes jobs, and shows nodes, lists of hosts and the settings."""
 
 import os
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from maxrm.client import Client
 from maxrm.formats.jobs import slurm_values
 from maxrm.model.errors import InvalidInput, NotFound
 from maxrm.model.options.flag_values import format_hosts, parse_hosts, parse_integer
+from maxrm.model.units import natural_order
 
 _UPDATES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "timelimit": ("time_limit_s", slurm_values.parse_time_limit),
@@ -62,13 +62,9 @@ def _show_hosts(what: str, listed: str) -> None:
         raise InvalidInput("host list is empty")
     hosts = parse_hosts(listed)
     if what == "hostlistsorted":
-        print(format_hosts(sorted(hosts, key=lambda host: re.sub(r"\d+", _padded, host))))
+        print(format_hosts(sorted(hosts, key=natural_order)))
     else:
         print(format_hosts(hosts) if what == "hostlist" else "\n".join(hosts))
-
-
-def _padded(number: re.Match[str]) -> str:
-    return number[0].zfill(20)
 
 
 def _update(client: Client, settings: dict[str, str]) -> None:

@@ -1,6 +1,5 @@
 """maxrm hosts: the workstations now."""
 
-import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, get_args
@@ -11,19 +10,12 @@ from maxrm.cli.options.values import SIZE
 from maxrm.cli.output import json_option, print_json, print_table
 from maxrm.client import Client, HostInfo, NotFound
 from maxrm.model.hosts import HostState
-from maxrm.model.units import format_duration, format_size
-
-
-def _natural(text: str | None) -> list[str | int] | None:
-    """A sort key by which ws2 comes before ws10."""
-    parts = re.split(r"([0-9]+)", (text or "").lower())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)] if text else None
-
+from maxrm.model.units import format_duration, format_size, natural_order
 
 SORT_KEYS: dict[str, Callable[[HostInfo], Any]] = {
-    "name": lambda host: _natural(host.name),
+    "name": lambda host: natural_order(host.name),
     "state": lambda host: get_args(HostState).index(host.state),
-    "os": lambda host: _natural(host.release or host.os),
+    "os": lambda host: natural_order(host.release or host.os or "") or None,
     "arch": lambda host: host.arch,
     "cpus": lambda host: host.cpus,
     "memory": lambda host: host.memory_mib,

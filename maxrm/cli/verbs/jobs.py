@@ -5,24 +5,19 @@ from typing import get_args
 import click
 
 from maxrm.cli.job_output import (
+    USUAL_HEADINGS,
     can_move_text,
     complete_job,
-    cpu_text,
-    elapsed_text,
     ending_text,
-    host_text,
     image_age_text,
     jobs_json,
-    memory_text,
-    state_text,
+    usual_cells,
 )
 from maxrm.cli.output import json_option, print_json_list, print_message, print_table
 from maxrm.client import Client, JobInfo
 from maxrm.model.jobs import ENDED, JobState, values_text
 
-_HEADINGS = (
-    "ID", "NAME", "USER", "STATE", "HOST", "CPUS", "CPU%", "MEMORY", "TIME", "MOVABLE", "SAVED",
-)  # fmt: skip
+_HEADINGS = (*USUAL_HEADINGS, "MOVABLE", "SAVED")
 
 
 @click.command("jobs")
@@ -73,18 +68,7 @@ def _is_in(job: JobInfo, states: tuple[JobState, ...]) -> bool:
 
 
 def _row(job: JobInfo) -> tuple[object, ...]:
-    use = cpu_text(job), memory_text(job), elapsed_text(job)
-    moving = can_move_text(job), image_age_text(job)
-    return (
-        job.id,
-        job.name,
-        job.user,
-        state_text(job),
-        host_text(job),
-        job.cpus * job.nodes,
-        *use,
-        *moving,
-    )
+    return *usual_cells(job), can_move_text(job), image_age_text(job)
 
 
 def _reason(job: JobInfo) -> str:

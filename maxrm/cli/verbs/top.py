@@ -4,20 +4,13 @@ import time
 
 import click
 
-from maxrm.cli.job_output import (
-    cpu_text,
-    elapsed_text,
-    host_text,
-    jobs_json,
-    memory_text,
-)
+from maxrm.cli.job_output import USUAL_HEADINGS, jobs_json, usual_cells
 from maxrm.cli.output import json_option, print_plain_json, print_table, table_lines
 from maxrm.cli.quit_key import quit_key
 from maxrm.client import Client, JobInfo
 from maxrm.model.errors import Unavailable
 from maxrm.model.jobs import values_text
 
-_HEADINGS = ("ID", "NAME", "USER", "STATE", "HOST", "CPUS", "CPU%", "MEMORY", "TIME", "VALUES")
 _PERIOD_S = 2.0
 _OTHER_SCREEN, _USUAL_SCREEN, _CLEAR = "\x1b[?1049h", "\x1b[?1049l", "\x1b[H\x1b[J"
 
@@ -33,7 +26,7 @@ def command(everyone: bool, once: bool, as_json: bool) -> None:
         if as_json:
             print_plain_json(jobs_json(_on_hosts(client, user)))
         elif once or not sys.stdout.isatty():
-            print_table(_HEADINGS, map(_row, _on_hosts(client, user)))
+            print_table(*_table(_on_hosts(client, user)))
         else:
             _watch(client, user)
 
@@ -65,18 +58,10 @@ def _screen(client: Client, user: str | None) -> list[str]:
         return [str(error)]
     cpus = sum(job.cpu_percent or 0 for job in jobs) / 100
     summary = f"{time.strftime('%H:%M:%S')}  {len(jobs)} on hosts, using {cpus:.1f} CPUs"
-    return [summary, "", *table_lines(_HEADINGS, map(_row, jobs))]
+    return [summary, "", *table_lines(*_table(jobs))]
 
 
-def _row(job: JobInfo) -> tuple[object, ...]:
-    use = cpu_text(job), memory_text(job), elapsed_text(job)
-    return (
-        job.id,
-        job.name,
-        job.user,
-        job.state,
-        host_text(job),
-        job.cpus * job.nodes,
-        *use,
-        values_text(job),
-    )
+def _table(jobs: list[JobInfo]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    has_values = any(job.values for job in jobs)
+    rows = [(*usual_cells(job), *[values_text(job)] * has_values) for job in jobs]
+    return (*USUAL_HEADINGS, *["VALUES"] * has_values), rows

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from maxrm.client.interactive.x11 import DisplayBridges, LocalDisplay
 
 
-DETACH_KEYS = "Ctrl-] d"
 _ESCAPE, _DETACH = b"\x1d", b"d"
 _ESCAPE_S = 1.0  # after this, a lone Ctrl-] goes to the job
 _DETACH_S = 5.0

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import PurePath
@@ -12,6 +11,7 @@ from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flags import Fields
 from maxrm.model.spec import MAX_TASKS
 from maxrm.model.tasks.sweeps import Axis, combine
+from maxrm.model.units import natural_order
 
 
 def sweep(
@@ -63,6 +63,6 @@ def _matching_files(pattern: str, folder: str | None) -> list[str]:
     if not (paths := list(islice(wanted, MAX_TASKS + 1))):
         where = os.path.abspath(folder or "")
         raise InvalidInput(f"no file matches {pattern!r} in {where}", "each_file")
-    paths.sort(key=lambda path: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path))
+    paths.sort(key=lambda path: (natural_order(path), path))
     # A program would take a name that begins with a dash for an option.
     return [("./" if path[0] == "-" else "") + path.removesuffix("/") for path in paths]

@@ -20,6 +20,7 @@ from maxrm.gui.kit.theme import fixed_font
 from maxrm.gui.link import PoolLink
 from maxrm.gui.pool_reports import ask_to_trust, remarks_of
 from maxrm.model.pools.reports import PoolReport
+from maxrm.model.units import natural_order
 
 if TYPE_CHECKING:
     from maxrm.client.management.pool_editing import PoolEditor
@@ -35,7 +36,7 @@ def _column(key: str, setting: Setting) -> Column[HostRow]:
 
 
 _COLUMNS: list[Column[HostRow]] = [
-    Column("Host", lambda host: host[0], 16, lambda host: wording.natural(host[0])),
+    Column("Host", lambda host: host[0], 16, lambda host: natural_order(host[0])),
     *(_column(key, setting) for key, setting in HOST_SETTINGS.items()),
 ]
 
@@ -68,7 +69,7 @@ class PoolEditorTab(QWidget):
         self._shown: _Shown | None = None
         self._busy = False
         self.hosts: Table[HostRow] = Table(
-            "Hosts in the pool file", _COLUMNS, lambda h: h[0], tie=lambda h: wording.natural(h[0])
+            "Hosts in the pool file", _COLUMNS, lambda h: h[0], tie=lambda h: natural_order(h[0])
         )
         self._verbs = {
             "add": action(self.hosts, "Add hosts…", self._add),

@@ -13,7 +13,7 @@ from maxrm.gui.kit.controls import SegmentedButtons, Text, column, holder
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column, Shares
 from maxrm.gui.link import PoolLink
-from maxrm.model.units import format_size
+from maxrm.model.units import format_size, natural_order
 
 _GROUPS = {"user": "User", "account": "Account", "department": "Lending department", "host": "Host"}
 
@@ -32,7 +32,7 @@ class UsageTab(QWidget):
         super().__init__()
         self.by, self.total = SegmentedButtons("Group by", _GROUPS), Text(wrap=True)
         columns = [
-            Column("Name", _label, 16, lambda row: wording.natural(_label(row))),
+            Column("Name", _label, 16, lambda row: natural_order(_label(row))),
             _figure("Jobs", "jobs", "{:,}".format),
             _figure("CPU hours", "cpu_s", hours),
             _figure("Normalised", "normalised_cpu_s", hours),

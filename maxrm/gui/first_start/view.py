@@ -33,6 +33,7 @@ from maxrm.gui.kit.workers import Workers
 from maxrm.gui.pool_reports import ask_to_trust, remarks_of
 from maxrm.model.pools.config import EMBEDDED_NAME
 from maxrm.model.pools.reports import Finding, PoolReport
+from maxrm.model.units import natural_order
 
 T = TypeVar("T")
 
@@ -46,7 +47,7 @@ _COLUMNS: list[Column[Finding]] = [
         lambda f: _SEVERITY[f.verdict],
         state=attrgetter("verdict"),
     ),
-    Column("Host", attrgetter("host"), 10, lambda finding: wording.natural(finding.host)),
+    Column("Host", attrgetter("host"), 10, lambda finding: natural_order(finding.host)),
     Column("Check", attrgetter("check"), 14),
     Column("Finding", attrgetter("detail"), 38),
     Column("Remedy", attrgetter("remedy")),
@@ -87,7 +88,7 @@ class FirstStart(QWidget):
             _COLUMNS,
             lambda finding: f"{finding.host}/{finding.check}/{finding.detail}",
             "Check some hosts or examine your pool, to see what is wrong and how to fix it.",
-            lambda finding: (_SEVERITY[finding.verdict], wording.natural(finding.host)),
+            lambda finding: (_SEVERITY[finding.verdict], natural_order(finding.host)),
         )
         self._lay_out()
         self.scheduler.returnPressed.connect(self.join.click)

@@ -9,7 +9,7 @@ from maxrm.gui.kit import wording
 from maxrm.gui.kit.table import Table
 from maxrm.gui.kit.table_model import Column
 from maxrm.gui.link import PoolLink
-from maxrm.model.units import format_duration, format_size
+from maxrm.model.units import format_duration, format_size, natural_order
 
 STATE_NAMES = {
     "available": "Available",
@@ -58,7 +58,7 @@ def _load(title: str, field: str) -> Column[HostInfo]:
 
 
 COLUMNS: list[Column[HostInfo]] = [
-    Column("Host", attrgetter("name"), 10, lambda host: wording.natural(host.name)),
+    Column("Host", attrgetter("name"), 10, lambda host: natural_order(host.name)),
     Column("State", lambda h: STATE_NAMES[h.state], 12, state=attrgetter("state")),
     _load("CPU", "cpu_percent"),
     _load("Memory use", "memory_percent"),
@@ -72,7 +72,7 @@ COLUMNS: list[Column[HostInfo]] = [
     Column("OS", lambda host: host.os or "", 7, hidden=True),
     Column("Architecture", lambda host: host.arch or "", hidden=True),
     Column(
-        "Address", lambda h: h.ip or "", 14, lambda h: h.ip and wording.natural(h.ip), hidden=True
+        "Address", lambda h: h.ip or "", 14, lambda h: h.ip and natural_order(h.ip), hidden=True
     ),
     _number("CPUs in use", "cpus_in_use", str, True),
     _number("Free disk", "disk_free_mib", format_size, True),
@@ -96,9 +96,7 @@ class HostTable(Table[HostInfo]):
     """The pool's hosts, kept up to date."""
 
     def __init__(self, link: PoolLink) -> None:
-        super().__init__(
-            "Hosts", COLUMNS, attrgetter("name"), tie=lambda h: wording.natural(h.name)
-        )
+        super().__init__("Hosts", COLUMNS, attrgetter("name"), tie=lambda h: natural_order(h.name))
         self.rows.put(link.hosts.values())
         link.hosts_changed.connect(self._put)
         link.hosts_removed.connect(self._remove)

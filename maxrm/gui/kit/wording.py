@@ -63,8 +63,3 @@ def byte_size(count: float) -> str:
             return f"{count:.0f} {unit}"
         count /= 1024
     return f"{count:.1f} GiB"
-
-
-def natural(text: str) -> str:
-    """A sort key by which ws2 comes before ws10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), text.lower())

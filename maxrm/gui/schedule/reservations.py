@@ -26,6 +26,7 @@ from maxrm.gui.kit.workers import LatestCall
 from maxrm.gui.link import PoolLink
 from maxrm.gui.schedule.reserve_dialog import ReserveDialog
 from maxrm.gui.schedule.timeline import DraggedRange, ReservationTimeline, ReservationWindow
+from maxrm.model.units import natural_order
 
 _MAX_WINDOWS = 200
 
@@ -98,7 +99,7 @@ class ReservationsTab(QWidget):
     def refresh(self) -> None:
         if self.isVisible() and not self._link.problem:
             if self._link.hosts.keys() != set(self.board.hosts):
-                self.board.show_hosts(sorted(self._link.hosts, key=wording.natural))
+                self.board.show_hosts(sorted(self._link.hosts, key=natural_order))
             self._asking.ask(partial(_bookings, self._link, self.board.start))
 
     def showEvent(self, event: QShowEvent) -> None:

@@ -24,6 +24,7 @@ from maxrm.gui.submit.command import CommandLine
 from maxrm.gui.submit.draft import BATCH_ONLY, BY_NAME, Draft, current_folder
 from maxrm.gui.submit.recurrence import Recurrence
 from maxrm.gui.submit.sweep import SweepEditor, short_path
+from maxrm.model.units import natural_order
 
 _MODES = {"batch": "Batch", "terminal": "Terminal", "x11": "X11 window"}
 _TIMES = {"now": "Now", "at": "At a time", "night": "At night", "recurring": "Recurring"}
@@ -179,7 +180,7 @@ class Editors(QWidget):
         systems = {str(name) for name, _ in kinds} | {each for _, each in kinds if each}
         self._systems.offer(["any", *sorted(systems)])
         if len(hosts) + 1 != self._hosts.count():
-            self._hosts.offer(sorted(hosts, key=wording.natural))
+            self._hosts.offer(sorted(hosts, key=natural_order))
 
     def _options_set(self) -> list[str]:
         return [

@@ -209,10 +209,6 @@ class ImageStore:
                 shutil.rmtree(self.path(image))
         return hidden
 
-    def drop_job(self, job: str) -> None:
-        for image in self.of_job(job):
-            self.drop(image)
-
     def sweep(self) -> None:
         """Remove withdrawn images, and the drafts of processes that died."""
         with suppress(FileNotFoundError), flocked(self._folder, fcntl.LOCK_EX):

@@ -109,11 +109,11 @@ def test_the_cap_counts_every_image_on_the_host(source, target):
     target.receive("b", [data], cap_mib=1)
 
 
-def test_dropping_a_job_spares_the_others(source):
+def test_dropping_a_jobs_images_spares_the_others(source):
     for image, job in (("a", "7"), ("b", "7"), ("c", "7.1")):
         make(source, image, job)
-    source.drop_job("7")
-    source.drop("a")
+    for image in (*source.of_job("7"), "a"):
+        source.drop(image)
     assert source.list() == [("7.1", "c")]
     with pytest.raises(CheckpointError, match="no longer on this host"):
         list(source.read("a"))
@@ -172,5 +172,5 @@ def test_an_image_of_a_later_release_is_refused_and_left(source, tmp_path):
     with pytest.raises(CheckpointError, match="upgrade maxrm"):
         source.verify("a")
     source.sweep()
-    source.drop_job("7")
+    assert source.of_job("7") == ()
     assert manifest.read_bytes().endswith(later)
