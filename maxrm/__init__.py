@@ -1,6 +1,6 @@
 """maxrm turns idle workstations into one computer. The public API is `maxrm.client`."""
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:
