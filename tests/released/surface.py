@@ -19,6 +19,8 @@ from maxrm.wire.messages.orders import Order, Report
 PUBLIC = ("maxrm.client", "maxrm.policy", "maxrm.gui.widgets", "maxrm.joblib")
 # A plug-in is handed a host table; only what docs/placement.md lists of it is public.
 PARTLY_PUBLIC = {"maxrm.policy.HostTable", "maxrm.policy.BoolArray", "maxrm.policy.FloatArray"}
+# Users are handed these, and never make one.
+PRIVATE_CONSTRUCTORS = {"maxrm.client.Forward.__init__"}
 
 
 def parameters(function):
@@ -46,7 +48,7 @@ def python_names():
             for member, kept in vars(value).items():
                 if inspect.isfunction(kept) and (member == "__init__" or member[0] != "_"):
                     found[f"{path}.{member}"] = parameters(kept)
-    return found
+    return {name: each for name, each in found.items() if name not in PRIVATE_CONSTRUCTORS}
 
 
 def commands(command=maxrm, path="maxrm"):
