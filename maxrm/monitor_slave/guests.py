@@ -164,9 +164,10 @@ class GuestTable:
                 link.send(verdict)
                 guest.sent = verdict
                 guest.ready &= not changed
-            if changed:
-                was_running = sent and sent.action == "run"
-                guest.asked_to_stop_at = now if was_running and verdict.action != "run" else None
+            if verdict.action == "run":
+                guest.asked_to_stop_at = None
+            elif sent and sent.action == "run":
+                guest.asked_to_stop_at = now
 
     def listing(
         self, finding: OwnerFinding, owner: str | None, shares: dict[int, ResourceShare]
