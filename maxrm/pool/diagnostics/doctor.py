@@ -69,7 +69,11 @@ def diagnose(
             lambda host: _check_host(checked, routes, host), checked.hosts
         )
         image_routes = image_findings(routes, list(results), checked.address.port)
-    listening = {host: examined.listening for host, (examined, _) in results.items()}
+        listening = {host: examined.listening for host, (examined, _) in results.items()}
+        # A service that was still starting may have begun to listen after a host tried its port.
+        if blocked := [h for h in results if _is_blocked(checked, h, results[h][0], listening)]:
+            progress("Trying the closed ports again")
+            results |= routes.each(lambda host: _check_host(checked, routes, host), blocked)[0]
     holdings = {host: examined.holdings for host, (examined, _) in results.items()}
     of_the_pool = list(_journal_findings(checked, holdings, listening))
     of_the_pool.append(optional_programs([JUPYTER, VNC_VIEWER], "your own PATH"))
@@ -252,6 +256,19 @@ def _pool_key_findings(record: Record, routes: SshRoutes, host: str) -> list[Fin
         )
         return [Finding(check="pool keys", verdict="problem", detail=detail, remedy=remedy)]
     return [passed("pool keys", "the pool gets in with its own key")]
+
+
+def _is_blocked(
+    checked: _CheckedPool,
+    host: str,
+    examined: agent_protocol.Examined,
+    listening: dict[str, tuple[int, ...]],
+) -> bool:
+    """Whether the host could not reach a port at which a service listens."""
+    return any(
+        f"{address}:{port}" in examined.closed and port in listening.get(scheduler, ())
+        for scheduler, address, port in _ports_needed_by(checked, host)
+    )
 
 
 def _port_findings(

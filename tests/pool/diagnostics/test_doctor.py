@@ -1,8 +1,11 @@
+import sys
+
 import pytest
 
 from maxrm.pool.diagnostics.doctor import clock_finding
 from maxrm.pool.diagnostics.system_checks import install
 from tests.rig import Pool
+from tests.rig.commands import PIPES, finish
 
 
 def troubles(findings):
@@ -46,6 +49,24 @@ def test_doctor_passes_a_sound_pool_and_names_each_fault_with_its_remedy(make_ri
     assert ("ws4", "pool keys") in found
     assert ("ws4", "shared folder") in found
     assert all(finding["remedy"] for finding in found.values())
+
+
+PAUSING_DOCTOR = """
+from maxrm.pool.diagnostics.doctor import diagnose
+findings = diagnose(progress=lambda line: "again" in line and input(line + "\\n"))
+print(*(finding.verdict for finding in findings if finding.check == "ports"))
+"""
+
+
+def test_a_port_that_opens_during_the_examination_is_not_blamed_on_a_firewall(make_rig):
+    rig = make_rig("ws1", "ws2")
+    pool = Pool(rig).up()
+    rule = "to 192.0.2.11 ipproto tcp dport 7411 prohibit"
+    rig["ws2"].sh(f"ip rule add {rule}", user="root")
+    doctor = pool.spawn(sys.executable, "-c", PAUSING_DOCTOR, text=True, **PIPES)
+    assert doctor.stdout.readline() == "Trying the closed ports again\n"
+    rig["ws2"].sh(f"ip rule del {rule}", user="root")
+    assert finish(doctor, input="\n").stdout == "ok ok\n"
 
 
 def test_healthy_hosts_pass_before_the_first_start(make_rig):
