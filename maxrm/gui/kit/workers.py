@@ -1,13 +1,15 @@
 """Calls that may wait, made off the UI thread and answered on it."""
 
 import queue
+import socket
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, QSocketNotifier, Qt, Signal
 from shiboken6 import isValid
 
 from maxrm.model.errors import MaxrmError, Unavailable
@@ -22,6 +24,8 @@ class Workers(QObject):
     """A pool of long-lived threads, since a Client keeps sockets for each thread that uses it.
 
     They are daemons, unlike those of Python's and Qt's pools, so quitting never waits for a call.
+    They wake the UI thread through a socket, since a signal that is emitted while its object is
+    being destroyed crashes the program.
     """
 
     _posted = Signal(object)
@@ -32,7 +36,17 @@ class Workers(QObject):
         self.stopped = threading.Event()
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._idle = threading.Semaphore(0)
+        self._acts: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._reader, self._writer = socket.socketpair()
+        for end in (self._reader, self._writer):
+            end.setblocking(False)
+            weakref.finalize(self, end.close)
+        notifier = QSocketNotifier(self._reader.fileno(), QSocketNotifier.Type.Read, self)
+        notifier.activated.connect(self._take_acts)
+        # Each act is an event of its own, so one that opens a dialog does not hold up the others.
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        stopped = self.stopped
+        self.destroyed.connect(lambda: stopped.set())
 
     def call(
         self, asker: QObject, work: Callable[[], T], done: Callable[[T], object], failed: Failed
@@ -50,8 +64,9 @@ class Workers(QObject):
 
     def post(self, act: Callable[[], object]) -> None:
         """From any thread: do this on the UI thread."""
-        with suppress(RuntimeError):  # this object is gone
-            self._posted.emit(act)
+        self._acts.put(act)
+        with suppress(OSError):  # the socket is full of wake-ups, or the program is ending
+            self._writer.send(b"!")
 
     def ask(self, question: Callable[[], bool]) -> bool:
         """From a worker: wait for what the UI thread answers. It is no if the work is stopped."""
@@ -66,6 +81,12 @@ class Workers(QObject):
         self.stopped.set()
         for _ in self.threads:
             self._tasks.put(None)
+
+    def _take_acts(self) -> None:
+        with suppress(BlockingIOError):
+            self._reader.recv(4096)
+        for _ in range(self._acts.qsize()):
+            self._posted.emit(self._acts.get())
 
     def _deliver(self, act: Callable[[], object]) -> None:
         if not self.stopped.is_set():
