@@ -1,5 +1,7 @@
 """Makes this Python lack what Windows or macOS lacks. A test runs it before its own program."""
 
+import _socket
+import importlib
 import os
 import signal
 import socket
@@ -30,6 +32,8 @@ WINDOWS_NAMES_OF_SIGNAL = """
 def become_windows():
     os.environ["NUMPY_MADVISE_HUGEPAGE"] = "0"  # or numpy's build for Linux calls os.uname
     sys.modules.update(dict.fromkeys(UNIX_MODULES))
+    del _socket.socketpair
+    importlib.reload(socket)  # which then makes its pairs over loopback, as on Windows
     unix_signals = {name for name in dir(signal) if name[0] != "_"}
     for module, names in (
         (os, UNIX_NAMES_OF_OS.split()),
