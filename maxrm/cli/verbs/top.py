@@ -62,6 +62,6 @@ def _screen(client: Client, user: str | None) -> list[str]:
 
 
 def _table(jobs: list[JobInfo]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    has_values = any(job.values for job in jobs)
-    rows = [(*usual_cells(job), *[values_text(job)] * has_values) for job in jobs]
-    return (*USUAL_HEADINGS, *["VALUES"] * has_values), rows
+    if any(job.values for job in jobs):
+        return (*USUAL_HEADINGS, "VALUES"), [(*usual_cells(job), values_text(job)) for job in jobs]
+    return USUAL_HEADINGS, [usual_cells(job) for job in jobs]
