@@ -31,7 +31,7 @@ def test_a_grid_has_every_combination_and_a_failed_task_shows_its_values(here):
 
 
 def test_each_file_gives_each_name_as_one_word_whatever_it_holds(here):
-    names = ["-n.csv", "a b;$(touch x)'\".csv", "part2.csv", "part10.csv", "\udcff.csv"]
+    names = ["-n.csv", "a b;$(touch x)'\".csv", "part2.csv", "Part10.csv", "\udcff.csv"]
     (data := here.folder / "data").mkdir()
     (data / "folder.csv").mkdir()
     for name in names:
@@ -40,7 +40,7 @@ def test_each_file_gives_each_name_as_one_word_whatever_it_holds(here):
     job = here.submit(*flags, "--shell", "cat {file}")
     here.maxrm("wait", job)
     assert here.maxrm("logs", job).stdout.split() == ["0", "1", "2", "3", "4"]
-    assert (data / "part10.out").read_text() == "3\n"
+    assert (data / "Part10.out").read_text() == "3\n"
     assert not (data / "x").exists()
 
 
