@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Sequence
-from string import digits
 
 import click
 
 from maxrm.cli.output import print_message, printable, warn
+from maxrm.model.options import host_lists
 from maxrm.model.pools.reports import PoolReport, Remark
 
 pool_option = click.option(
@@ -50,24 +50,13 @@ def format_first_hosts(hosts: Sequence[str]) -> str:
 
 def _ranges(hosts: Sequence[str]) -> list[tuple[str, int]]:
     """Names and ranges, each with the number of its hosts."""
-    runs: list[list[str]] = []
-    for host in hosts:
-        if len(hosts) > 6 and runs and host == _successor(runs[-1][-1]):
-            runs[-1].append(host)
+    ranges = []
+    for run in host_lists.consecutive_runs(hosts):
+        if len(hosts) > 6 and len(run) > 2:
+            ranges.append((host_lists.format_hosts(run), len(run)))
         else:
-            runs.append([host])
-    found = []
-    for run in runs:
-        stem = run[0].rstrip(digits)
-        span = f"{stem}[{run[0][len(stem) :]}-{run[-1][len(stem) :]}]"
-        found += [(span, len(run))] if len(run) > 2 else [(host, 1) for host in run]
-    return found
-
-
-def _successor(host: str) -> str | None:
-    stem = host.rstrip(digits)
-    number = host[len(stem) :]
-    return stem + str(int(number) + 1).zfill(len(number)) if number else None
+            ranges += [(host, 1) for host in run]
+    return ranges
 
 
 def count_hosts(hosts: Sequence[str]) -> str:

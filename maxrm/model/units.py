@@ -102,5 +102,9 @@ def format_moment(at: float) -> str:
 
 
 def natural_order(text: str) -> str:
-    """A sort key by which ws2 comes before ws10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text.lower())
+    """A sort key that ignores case, and by which ws2 comes before ws10."""
+    return pad_numbers(text.lower())
+
+
+def pad_numbers(text: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)

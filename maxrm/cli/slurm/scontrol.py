@@ -12,8 +12,8 @@ from maxrm.cli.slurm.arguments import Arguments
 from maxrm.client import Client
 from maxrm.formats.jobs import slurm_values
 from maxrm.model.errors import InvalidInput, NotFound
-from maxrm.model.options.flag_values import format_hosts, parse_hosts, parse_integer
-from maxrm.model.units import natural_order
+from maxrm.model.options.flag_values import parse_integer
+from maxrm.model.options.host_lists import format_hosts, parse_hosts, slurm_order
 
 _UPDATES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "timelimit": ("time_limit_s", slurm_values.parse_time_limit),
@@ -62,7 +62,7 @@ def _show_hosts(what: str, listed: str) -> None:
         raise InvalidInput("host list is empty")
     hosts = parse_hosts(listed)
     if what == "hostlistsorted":
-        print(format_hosts(sorted(hosts, key=natural_order)))
+        print(format_hosts(sorted(hosts, key=slurm_order)))
     else:
         print(format_hosts(hosts) if what == "hostlist" else "\n".join(hosts))
 

@@ -12,7 +12,8 @@ from maxrm.gui.kit.controls import Field, chooser, line_edit, row
 from maxrm.gui.kit.dialogs import FormDialog
 from maxrm.gui.link import PoolLink
 from maxrm.gui.schedule.timeline import DraggedRange
-from maxrm.model.options.flag_values import exact_duration, parse_hosts, parse_integer, parse_list
+from maxrm.model.options.flag_values import exact_duration, parse_integer, parse_list
+from maxrm.model.options.host_lists import parse_hosts
 from maxrm.model.units import parse_duration, parse_moment
 
 T = TypeVar("T")

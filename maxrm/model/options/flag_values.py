@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 from maxrm.model.errors import InvalidInput
@@ -11,8 +10,6 @@ from maxrm.model.platforms import LINUX_SIGNALS
 from maxrm.model.spec import MAX_TASKS
 from maxrm.model.spec_checks import check_address
 from maxrm.model.units import format_duration, format_size, parse_duration, parse_size
-
-MAX_LISTED_HOSTS = 100_000
 
 
 def parse_integer(text: str) -> int:
@@ -40,55 +37,6 @@ def parse_word(text: str) -> str:
 def parse_list(text: str) -> tuple[str, ...]:
     """Words between commas or spaces."""
     return tuple(parse_word(text.replace(",", " ")).split())
-
-
-def parse_hosts(text: str) -> tuple[str, ...]:
-    """Host names in `a,b` or `ws[01-03,07]`, keeping the width of the numbers."""
-    found: list[str] = []
-    for pattern in re.findall(r"(?:[^\s,\[]|\[[^\[\]]*\]?)+", parse_word(text)):
-        names = [""]
-        for index, part in enumerate(re.split(r"\[([^\[\]]*)\]", pattern)):
-            if "[" in part or "]" in part:
-                raise InvalidInput(f"the brackets of {pattern!r} do not match")
-            endings = _numbers(part) if index % 2 else [part]
-            if len(found) + len(names) * len(endings) > MAX_LISTED_HOSTS:
-                raise InvalidInput(f"{text!r} names over {MAX_LISTED_HOSTS} hosts")
-            names = [name + ending for name in names for ending in endings]
-        found += names
-    return tuple(found)
-
-
-def format_hosts(hosts: Sequence[str]) -> str:
-    """The inverse of `parse_hosts`. It keeps the order, so only neighbours are joined."""
-    patterns = []
-    split = (re.findall(r"(.*?)([0-9]{0,9})$", host)[0] for host in hosts)
-    for (stem, has_number), alike in groupby(split, lambda parts: (parts[0], bool(parts[1]))):
-        numbers = [number for _, number in alike]
-        if not has_number or len(numbers) == 1:
-            patterns += [stem + number for number in numbers]
-            continue
-        ranges = [[numbers[0]]]
-        for number in numbers[1:]:
-            last = ranges[-1]
-            if number == str(int(last[-1]) + 1).zfill(len(last[0])):
-                last[1:] = [number]
-            else:
-                ranges.append([number])
-        patterns.append(f"{stem}[{','.join(map('-'.join, ranges))}]")
-    return ",".join(patterns)
-
-
-def _numbers(ranges: str) -> list[str]:
-    found: list[str] = []
-    for part in ranges.split(","):
-        ends = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part)
-        if not ends or int(ends[2] or ends[1]) < int(ends[1]):
-            raise InvalidInput(f"[{ranges}] is not a range of hosts; write it like [01-03,07]")
-        numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1)
-        if len(found) + len(numbers) > MAX_LISTED_HOSTS:
-            raise InvalidInput(f"[{ranges}] names over {MAX_LISTED_HOSTS} hosts")
-        found += [str(number).zfill(len(ends[1])) for number in numbers]
-    return found
 
 
 def parse_variable(text: str) -> dict[str, str]:

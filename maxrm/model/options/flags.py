@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from maxrm.model.cpus import parse_baseline
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flag_values as values
+from maxrm.model.options.host_lists import parse_hosts
 from maxrm.model.spec import JobSpec
 from maxrm.model.spec_checks import check_range
 from maxrm.model.tasks import sweeps
@@ -114,7 +115,7 @@ FLAGS = (
     Flag("tag", "tags", _words("TAG"), "Only hosts with this tag. May be repeated."),
     Flag("min-speed", "min_speed", ValueType("INDEX", values.parse_number), "Least speed index."),
     Flag("host", "host", _word("HOST"), "Only this host."),
-    Flag("exclude", "exclude", _words("HOSTS", values.parse_hosts), "Not these, as a,ws[01-09]."),
+    Flag("exclude", "exclude", _words("HOSTS", parse_hosts), "Not these, as a,ws[01-09]."),
     Flag("cluster", "cluster", _word("NAME"), "Send the job to this cluster of the pool file."),
     Flag("overflow", "overflow", True, "Let it go to a cluster if it waits too long."),
     Flag("reservation", "reservation", _word("NAME"), "Run within this reservation."),

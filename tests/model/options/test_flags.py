@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
 from maxrm.model.errors import InvalidInput
-from maxrm.model.options.flag_values import format_array, parse_array, parse_hosts
+from maxrm.model.options.flag_values import format_array, parse_array
 from maxrm.model.options.flags import command_line, spec_of
+from maxrm.model.options.host_lists import format_hosts, parse_hosts
 from maxrm.model.spec import JobSpec
 from maxrm.model.tasks.expansion import TaskIdentity, command_of, variables_of
 
@@ -91,6 +92,20 @@ def test_host_ranges_keep_their_width_and_have_a_limit():
     for text in ("a[1-999][1-999]", "a[1", "a[2-1]"):
         with pytest.raises(InvalidInput):
             parse_hosts(text)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "listed"),
+    [
+        ("a a ws1", "a,a,ws1"),
+        ("ws08 ws09 ws10 ws12 ws3 big", "ws[08-10,12,3],big"),
+        ("n1 n1 n2", "n[1,1-2]"),
+        ("n999999999 n1000000000", "n999999999,n1000000000"),
+    ],
+)
+def test_a_list_of_hosts_is_written_short_and_read_back_in_its_order(hosts, listed):
+    assert format_hosts(hosts.split()) == listed
+    assert list(parse_hosts(listed)) == hosts.split()
 
 
 def output_of(script, line):
