@@ -52,9 +52,11 @@ def command(
             print_json_list(jobs_json(_in_states(page, states)) for page in pages)
             return
         found = _in_states(client.jobs(*jobs, user=user, ended=ended, fold=not tasks), states)
-    has_values = any(job.values for job in found)
-    rows = ((*_row(job), *[values_text(job)] * has_values, _reason(job)) for job in found)
-    print_table((*_HEADINGS, *["VALUES"] * has_values, "REASON"), rows)
+    if any(job.values for job in found):
+        rows = ((*_row(job), values_text(job), _reason(job)) for job in found)
+        print_table((*_HEADINGS, "VALUES", "REASON"), rows)
+    else:
+        print_table((*_HEADINGS, "REASON"), ((*_row(job), _reason(job)) for job in found))
     if not found and not ended and sys.stdout.isatty():
         print_message("no unfinished jobs; 'maxrm jobs --all' lists those that have ended")
 
