@@ -4,53 +4,34 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused
 from maxrm.model.pools.deployment import (
-    ETCD_CLIENT_PORT,
-    ETCD_PEER_PORT,
-    LAUNCHER_PORT,
     MONITOR_PORT,
-    SCHEDULER_PORT,
     JournalOrigin,
-    PoolAddress,
 )
 from maxrm.model.pools.reports import Finding
 from maxrm.model.programs import JUPYTER, VNC_VIEWER
 from maxrm.model.units import format_moment
-from maxrm.pool import agent_protocol, embedded
-from maxrm.pool.deploy import join
-from maxrm.pool.deploy.down import own_record, resolve_pool_name, routes_of_record
+from maxrm.pool import agent_protocol
+from maxrm.pool.deploy.down import resolve_pool_name
+from maxrm.pool.diagnostics.checked_pool import CheckedPool, pool_to_check
 from maxrm.pool.diagnostics.cpu_classes import cpu_findings
 from maxrm.pool.diagnostics.image_routes import image_findings
+from maxrm.pool.diagnostics.port_checks import Listening, is_blocked, port_findings, ports_needed_by
 from maxrm.pool.diagnostics.system_checks import optional_programs, passed
-from maxrm.pool.pool_file_check import check_pool_file
 from maxrm.pool.scheduler_queries import ask_status, why_nobody_leads
 from maxrm.pool.ssh import remote
 from maxrm.pool.ssh.routes import ConfirmKeys, SshRoutes
 from maxrm.pool.state import journal_loss, memberships, record_files
-from maxrm.pool.state.record import Record, new_record
+from maxrm.pool.state.record import Record
 from maxrm.pool.state.state_folders import JournalPresence
-from maxrm.system.accounts import account_name
 from maxrm.wire.journal_files import LOST
 
 _CLOCK_TOLERANCE_S = 2.0
-
-
-@dataclass
-class _CheckedPool:
-    address: PoolAddress
-    root: str | None
-    hosts: dict[str, bool]  # whether each is dedicated
-    schedulers: tuple[str, ...]
-    shared: bool
-    record: Record | None  # if the pool is the caller's own
-    account: str = ""  # the account that runs it, if the caller does not
-    is_new: bool = False  # it has never been started
 
 
 def diagnose(
@@ -62,7 +43,7 @@ def diagnose(
     """Run every check on every host of a pool, or of a pool file whose pool need not be up."""
     with suppress(Refused):  # the checks below say better why a host cannot be used
         pool = resolve_pool_name(None if file else pool, file, confirm_keys)
-    checked, routes = _pool_to_check(pool, file, confirm_keys)
+    checked, routes = pool_to_check(pool, file, confirm_keys)
     with routes:
         progress(f"Examining {len(checked.hosts)} host{'s' * (len(checked.hosts) != 1)}")
         results, problems = routes.each(
@@ -71,7 +52,9 @@ def diagnose(
         image_routes = image_findings(routes, list(results), checked.address.port)
         listening = {host: examined.listening for host, (examined, _) in results.items()}
         # A service that was still starting may have begun to listen after a host tried its port.
-        if blocked := [h for h in results if _is_blocked(checked, h, results[h][0], listening)]:
+        # The whole examination is repeated, since an agent of 0.1.0 has no request for ports alone.
+        closed = {host: examined.closed for host, (examined, _) in results.items()}
+        if blocked := [h for h in closed if is_blocked(checked, h, closed[h], listening)]:
             progress("Trying the closed ports again")
             results |= routes.each(lambda host: _check_host(checked, routes, host), blocked)[0]
     holdings = {host: examined.holdings for host, (examined, _) in results.items()}
@@ -85,7 +68,7 @@ def diagnose(
             own = [_unusable_finding(problems[host], checked.is_new)]
         else:
             examined, own = results[host]
-            own += [*_port_findings(checked, host, examined.closed, listening), *examined.findings]
+            own += [*port_findings(checked, host, examined.closed, listening), *examined.findings]
         if checked.is_new:
             own = [finding for finding in own if finding.check != "services"]
         own += [image_routes[host]] if host in image_routes else []
@@ -96,9 +79,9 @@ def diagnose(
 
 
 def _journal_findings(
-    checked: _CheckedPool,
+    checked: CheckedPool,
     holdings: dict[str, JournalPresence],
-    listening: dict[str, tuple[int, ...]],
+    listening: Listening,
 ) -> Iterator[Finding]:
     """Check that the pool has its journal, and that it still knows a caller who has joined."""
     record, entry = checked.record, memberships.find_entry(checked.address.name)
@@ -135,48 +118,8 @@ def _journal_findings(
         yield Finding(check="journal", verdict="problem", detail=detail, remedy=remedy)
 
 
-def _pool_to_check(
-    pool: str | None, file: str | None, confirm_keys: ConfirmKeys | None
-) -> tuple[_CheckedPool, SshRoutes]:
-    if file:
-        config = check_pool_file(file)
-        record = record_files.find_record(config.name) or new_record(config, account_name())
-        alone = [host.name for host in config.hosts] == ["localhost"]
-        record = replace(record, config=config, address=replace(record.address, embedded=alone))
-    elif invitation := join.invitation_to(name := memberships.chosen_name(pool)):
-        address, hosts = invitation.address, {route.name: False for route in invitation.routes}
-        root, schedulers = invitation.state_dir, tuple(address.schedulers)
-        checked = _CheckedPool(address, root, hosts, schedulers, True, None, invitation.account)
-        return checked, join.routes_of_invitation(invitation)
-    else:
-        record = own_record(name) or embedded.new_embedded()
-    config, hosts = record.config, {host.name: host.dedicated for host in record.config.hosts}
-    shared = not record.address.embedded
-    checked = _CheckedPool(
-        record.address, config.state_dir, hosts, config.schedulers, shared, record
-    )
-    if shared and not record.generation:
-        checked.is_new, routes = True, SshRoutes(memberships.accepted_keys_file())
-        routes.add({host.name: host.ip for host in config.hosts}, confirm_keys)
-        return checked, routes
-    return checked, routes_of_record(record)
-
-
-def _ports_needed_by(checked: _CheckedPool, host: str) -> Iterator[tuple[str, str, int]]:
-    """The scheduler hosts, their addresses and the ports that users and the slave there need."""
-    offsets, record = [SCHEDULER_PORT, LAUNCHER_PORT], checked.record
-    if record and host in record.host_classes:
-        offsets.append(MONITOR_PORT + record.os_classes.index(record.host_classes[host]))
-    for scheduler, address in checked.address.schedulers.items() if checked.shared else ():
-        yield from ((scheduler, address, checked.address.port + offset) for offset in offsets)
-    etcd = record.etcd.shared.members if record and record.etcd else {}
-    offsets = [ETCD_CLIENT_PORT] * (host in checked.schedulers) + [ETCD_PEER_PORT] * (host in etcd)
-    for member, address in etcd.items():
-        yield from ((member, address, checked.address.port + offset) for offset in offsets)
-
-
 def _check_host(
-    checked: _CheckedPool, routes: SshRoutes, host: str
+    checked: CheckedPool, routes: SshRoutes, host: str
 ) -> tuple[agent_protocol.Examined, list[Finding]]:
     folder, entries = os.path.expanduser("~"), []
     with suppress(OSError):
@@ -190,7 +133,7 @@ def _check_host(
         schedules=host in checked.schedulers,
         dedicated=checked.hosts[host],
         shared=checked.shared,
-        ports=tuple((to, port) for _, to, port in _ports_needed_by(checked, host)),
+        ports=tuple((to, port) for _, to, port in ports_needed_by(checked, host)),
         own_ports=tuple(range(checked.address.port, checked.address.port + port_count)),
         folder=folder,
         folder_entries=tuple(entries),
@@ -256,44 +199,3 @@ def _pool_key_findings(record: Record, routes: SshRoutes, host: str) -> list[Fin
         )
         return [Finding(check="pool keys", verdict="problem", detail=detail, remedy=remedy)]
     return [passed("pool keys", "the pool gets in with its own key")]
-
-
-def _is_blocked(
-    checked: _CheckedPool,
-    host: str,
-    examined: agent_protocol.Examined,
-    listening: dict[str, tuple[int, ...]],
-) -> bool:
-    """Whether the host could not reach a port at which a service listens."""
-    return any(
-        f"{address}:{port}" in examined.closed and port in listening.get(scheduler, ())
-        for scheduler, address, port in _ports_needed_by(checked, host)
-    )
-
-
-def _port_findings(
-    checked: _CheckedPool, host: str, closed: dict[str, str], listening: dict[str, tuple[int, ...]]
-) -> list[Finding]:
-    needed = list(_ports_needed_by(checked, host))
-    findings = []
-    for scheduler in dict.fromkeys(name for name, _, _ in needed):
-        unreachable = {
-            p: closed[f"{a}:{p}"] for s, a, p in needed if s == scheduler and f"{a}:{p}" in closed
-        }
-        blocked = [port for port in unreachable if port in listening.get(scheduler, ())]
-        if blocked:
-            ports = " ".join(map(str, blocked))
-            detail = (
-                f"a firewall keeps it from port {ports} of {scheduler} ({unreachable[blocked[0]]})"
-            )
-            remedy = (
-                f"have TCP port {ports} opened on {scheduler} (ufw allow {blocked[0]}/tcp), choose "
-                'open ones with <pool port="...">, or give that host an IP="..." that all reach'
-            )
-        elif checked.address.port in unreachable:
-            detail = f"no scheduler listens on port {checked.address.port} of {scheduler}"
-            remedy = f"see what is said of {scheduler}, and run 'maxrm up'"
-        else:
-            continue
-        findings.append(Finding(check="ports", verdict="problem", detail=detail, remedy=remedy))
-    return findings or ([passed("ports", "it reaches the schedulers")] if needed else [])
