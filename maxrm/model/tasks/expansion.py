@@ -66,22 +66,25 @@ def renames_of(spec: JobSpec, who: TaskIdentity) -> dict[str, str]:
 
 def paths_of(spec: JobSpec, who: TaskIdentity) -> StreamPaths:
     own, folder = _task_spec(spec, who), folder_of(spec, who)
-
-    def place(path: str | None, suffix: str | None = None) -> str | None:
-        if path is None:
-            if suffix is None or spec.interactive:
-                return None
-            return default_log(folder, job_id(who.number, who.task), suffix)
-        if spec.dialect == "slurm":
-            path = dialects.slurm_path(path, spec, who.number, who.task, who.user)
-        elif spec.dialect == "pbs":
-            path = dialects.pbs_path(path, spec, who.number, who.task, who.user)
-        return posixpath.join(folder, *_expand([path], spec, who, "output"))
-
+    output, error = own.output, own.error
     if spec.dialect == "slurm":
-        output = own.output or ("slurm-%j.out" if who.task is None else "slurm-%A_%a.out")
-        return StreamPaths(place(own.input), place(output), place(own.error or output))
-    return StreamPaths(place(own.input), place(own.output, "out"), place(own.error, "err"))
+        output = output or ("slurm-%j.out" if who.task is None else "slurm-%A_%a.out")
+        error = error or output
+    output, error = _path(output, folder, spec, who), _path(error, folder, spec, who)
+    if not spec.interactive:
+        stem = default_log(folder, job_id(who.number, who.task), suffix="")
+        output, error = output or stem + "out", error or stem + "err"
+    return StreamPaths(_path(own.input, folder, spec, who), output, error)
+
+
+def _path(path: str | None, folder: str, spec: JobSpec, who: TaskIdentity) -> str | None:
+    if path is None:
+        return None
+    if spec.dialect == "slurm":
+        path = dialects.slurm_path(path, spec, who.number, who.task, who.user)
+    elif spec.dialect == "pbs":
+        path = dialects.pbs_path(path, spec, who.number, who.task, who.user)
+    return posixpath.join(folder, *_expand([path], spec, who, "output"))
 
 
 def default_log(folder: str, id: str, suffix: str = "out") -> str:
@@ -196,14 +199,14 @@ def _expand(texts: Sequence[str], spec: JobSpec, who: TaskIdentity, field: str) 
     """The texts with their placeholders filled in. The size is worked out first."""
     if not texts:
         return ()
+    whole = "\0".join(texts)
     if spec.dialect == "condor":
         values = {dialects.CONDOR_CLUSTER: str(who.number)}
-    elif who.task is None:
+    elif who.task is None or "{" not in whole:
         values = {}
     else:
         named = {"task": str(who.task)} | sweeps.values_of(spec, who.line)
         values = {f"{{{name}}}": value for name, value in named.items()}
-    whole = "\0".join(texts)
     size, used = len(whole), []
     for name, value in values.items():
         if count := whole.count(name):
