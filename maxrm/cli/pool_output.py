@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from maxrm.cli.output import print_message, printable, warn
-from maxrm.model.options import host_lists
+from maxrm.model.options import host_ranges
 from maxrm.model.pools.reports import PoolReport, Remark
 
 pool_option = click.option(
@@ -51,9 +51,9 @@ def format_first_hosts(hosts: Sequence[str]) -> str:
 def _ranges(hosts: Sequence[str]) -> list[tuple[str, int]]:
     """Names and ranges, each with the number of its hosts."""
     ranges = []
-    for run in host_lists.consecutive_runs(hosts):
+    for run in host_ranges.consecutive_runs(hosts):
         if len(hosts) > 6 and len(run) > 2:
-            ranges.append((host_lists.format_hosts(run), len(run)))
+            ranges.append((host_ranges.format_hosts(run), len(run)))
         else:
             ranges += [(host, 1) for host in run]
     return ranges

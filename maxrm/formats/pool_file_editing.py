@@ -7,7 +7,7 @@ from xml.sax.saxutils import quoteattr
 
 from maxrm.formats.pool_file_xml import Element, parse_xml
 from maxrm.model.errors import InvalidInput, NotFound
-from maxrm.model.options.host_lists import format_hosts, parse_hosts
+from maxrm.model.options.host_ranges import format_hosts, parse_hosts
 
 Values = Mapping[str, str]  # attributes as they are typed; an empty one is removed
 

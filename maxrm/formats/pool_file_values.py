@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from maxrm.model.errors import InvalidInput
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.pools.config import EMBEDDED_NAME, MAX_HOSTS, NAME_PATTERN
 from maxrm.model.units import parse_duration, parse_size
 

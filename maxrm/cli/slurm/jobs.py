@@ -13,7 +13,7 @@ from maxrm.formats.jobs.slurm_values import format_dependencies
 from maxrm.model.errors import InvalidInput, NotFound
 from maxrm.model.jobs import split_id
 from maxrm.model.options.flag_values import parse_array
-from maxrm.model.options.host_lists import format_hosts, parse_hosts
+from maxrm.model.options.host_ranges import format_hosts, parse_hosts
 from maxrm.model.tasks.dialects import cpus_per_task, tasks_by_host
 
 PARTITION = "default"  # of a pool that has no queues

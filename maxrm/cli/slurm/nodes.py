@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from maxrm.cli.slurm.jobs import PARTITION
 from maxrm.client import Client, HostInfo
-from maxrm.model.options.host_lists import format_hosts
+from maxrm.model.options.host_ranges import format_hosts
 
 
 class Partition(NamedTuple):

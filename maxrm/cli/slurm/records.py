@@ -8,7 +8,7 @@ from maxrm.cli.slurm.layouts import duration, fitted, moment
 from maxrm.cli.slurm.nodes import Partition
 from maxrm.client import Client, HostInfo
 from maxrm.model.errors import InvalidInput
-from maxrm.model.options.host_lists import format_hosts, parse_hosts
+from maxrm.model.options.host_ranges import format_hosts, parse_hosts
 from maxrm.model.spec import MAX_TASKS
 from maxrm.system.accounts import identity
 

@@ -13,7 +13,7 @@ from maxrm.client import Client
 from maxrm.formats.jobs import slurm_values
 from maxrm.model.errors import InvalidInput, NotFound
 from maxrm.model.options.flag_values import parse_integer
-from maxrm.model.options.host_lists import format_hosts, parse_hosts, slurm_order
+from maxrm.model.options.host_ranges import format_hosts, parse_hosts, slurm_order
 
 _UPDATES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "timelimit": ("time_limit_s", slurm_values.parse_time_limit),

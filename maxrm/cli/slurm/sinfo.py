@@ -8,7 +8,7 @@ from maxrm.cli.slurm.arguments import Arguments
 from maxrm.cli.slurm.layouts import Field, Layout, duration
 from maxrm.cli.slurm.nodes import Partition, node_state
 from maxrm.client import Client, HostInfo
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 
 _OPTIONS = """
     a:all M:clusters= e:exact o:format= O:Format= l:long N:Node n:nodes= h:noheader p:partition=

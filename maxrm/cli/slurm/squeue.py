@@ -12,7 +12,7 @@ from maxrm.client import Client
 from maxrm.model.errors import NotFound
 from maxrm.model.jobs import split_id
 from maxrm.model.options.flag_values import format_array
-from maxrm.model.options.host_lists import format_hosts
+from maxrm.model.options.host_ranges import format_hosts
 from maxrm.system.accounts import identity
 
 _OPTIONS = """

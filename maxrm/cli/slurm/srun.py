@@ -13,7 +13,7 @@ from maxrm.client.steps.allocation import Allocation, Layout
 from maxrm.client.steps.ranks import Rank, Step, rank_variables, run_ranks
 from maxrm.formats.jobs.slurm_values import parse_count, parse_least_nodes
 from maxrm.model.errors import InvalidInput, Refused
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.options.slurm_options import SRUN, SRUN_LETTERS
 from maxrm.model.tasks.dialects import fill_slurm_pattern, slurm_counts
 

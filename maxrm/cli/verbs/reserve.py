@@ -11,7 +11,7 @@ from maxrm.cli.verb_group import Group
 from maxrm.client import Client, HostNeeds, InvalidInput, Reservation, ReservationSpec
 from maxrm.model.options.flag_values import parse_list
 from maxrm.model.options.flags import FLAGS, Fields
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.reservations import check_reservation
 from maxrm.model.units import format_moment, parse_moment
 

@@ -12,7 +12,7 @@ from maxrm.client.management.lifecycle import bring_up, check_pool_file
 from maxrm.formats.pool_file_editing import PoolFileText
 from maxrm.formats.pool_file_xml import decode_xml
 from maxrm.model.errors import InvalidInput, MaxrmError, NotAllowed, Refused
-from maxrm.model.options.host_lists import format_hosts
+from maxrm.model.options.host_ranges import format_hosts
 from maxrm.model.pools.config import PoolConfig
 from maxrm.model.pools.reports import PoolReport
 from maxrm.pool.ssh.routes import ConfirmKeys

@@ -24,7 +24,7 @@ from maxrm.model.options.flag_values import (
     parse_word,
 )
 from maxrm.model.options.flags import Fields
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.options.slurm_options import SBATCH, SBATCH_LETTERS, SBATCH_VARIABLES
 from maxrm.model.platforms import DEV_NULL, is_unix, machine_name
 from maxrm.model.spec import Alternative, TimeNotice

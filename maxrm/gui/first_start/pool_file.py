@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 from maxrm.client import InvalidInput
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.pools.config import EMBEDDED_NAME, MAX_HOSTS, NAME_PATTERN
 
 

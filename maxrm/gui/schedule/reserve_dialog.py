@@ -13,7 +13,7 @@ from maxrm.gui.kit.dialogs import FormDialog
 from maxrm.gui.link import PoolLink
 from maxrm.gui.schedule.timeline import DraggedRange
 from maxrm.model.options.flag_values import exact_duration, parse_integer, parse_list
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.units import parse_duration, parse_moment
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from maxrm.model.cpus import parse_baseline
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options import flag_values as values
-from maxrm.model.options.host_lists import parse_hosts
+from maxrm.model.options.host_ranges import parse_hosts
 from maxrm.model.spec import JobSpec
 from maxrm.model.spec_checks import check_range
 from maxrm.model.tasks import sweeps

@@ -9,7 +9,7 @@ from maxrm.cli.options.job_flags import COMMAND_SETTINGS, job_flags, job_spec
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flag_values import format_array, parse_array
 from maxrm.model.options.flags import command_line, spec_of
-from maxrm.model.options.host_lists import format_hosts, parse_hosts
+from maxrm.model.options.host_ranges import format_hosts, parse_hosts
 from maxrm.model.spec import JobSpec
 from maxrm.model.tasks.expansion import TaskIdentity, command_of, variables_of
 
