@@ -21,6 +21,7 @@ from maxrm.runner.supervision.attempt_policy import (
     EndRequest,
     Step,
 )
+from maxrm.runner.supervision.attendance import Attendance
 from maxrm.runner.supervision.job import SupervisedJob, SupervisorContext
 from maxrm.runner.supervision.predump_check import PredumpCheck
 from maxrm.runner.supervision.reports import STATUS_S, AttemptReports
@@ -39,7 +40,6 @@ _SAMPLE_S, _FAST_SAMPLE_S = 1.0, 0.2
 _KILL_AGAIN_S = 0.05
 # A killed process that takes longer than this is stuck in the kernel, and will never run again.
 _DYING_S = 3.0
-_IDLE_PERCENT = 5.0  # of a CPU
 
 
 class SupervisedAttempt:
@@ -73,7 +73,7 @@ class SupervisedAttempt:
         self.reports = AttemptReports(self._key, self._job, self._conditions, report)
         self._access: JobAccess | None = None
         self._sampled_at = boot_clock()
-        self._active_at_ran_s, self._output_bytes = 0.0, 0
+        self._attendance = Attendance(self._job)
         self._has_idled = False
         has_had_notice = order.image and attempt_policy.notice_in_s(self._conditions) <= 0
         self._notice = None if has_had_notice else order.launch.time_notice
@@ -194,7 +194,8 @@ class SupervisedAttempt:
             if job.tree.status is not None and not (self._result or self._saver.lives_in_image):
                 self._note_exit(os.waitstatus_to_exitcode(job.tree.status))
         conditions.ran_s, conditions.memory_mib = job.ran_s, job.memory_mib
-        self._note_attendance()
+        is_accessed = bool(self._access and self._access.is_in_use)
+        self._attendance.update(conditions, is_accessed=is_accessed)
 
     def _review_soon(self) -> None:
         self._context.loop.call_later(0, self.review)
@@ -423,17 +424,6 @@ class SupervisedAttempt:
     def _report_end(self, staging_problem: str) -> None:
         assert self._result
         self.reports.send_end(self._result, staging_problem, idled=self._has_idled)
-
-    def _note_attendance(self) -> None:
-        job, conditions, streams = self._job, self._conditions, self._job.streams
-        if not (streams and streams.detachable):
-            return
-        is_used = streams.client is not None or bool(self._access and self._access.is_in_use)
-        conditions.detachable, conditions.unattended = True, job.started and not is_used
-        is_busy = job.meter.load and job.meter.load.cpu_percent >= _IDLE_PERCENT
-        if is_used or is_busy or streams.output_bytes != self._output_bytes:
-            self._active_at_ran_s, self._output_bytes = job.ran_s, streams.output_bytes
-        conditions.idle_s = job.ran_s - self._active_at_ran_s
 
     def _sample_s(self) -> float:
         if self._job.limits.throttled_s:  # little changes, and the host has better things to do
