@@ -142,6 +142,14 @@ def claimed(host):
         host.maxrm("owner", "release", user="root")
 
 
+def switch_on(pool):
+    """Hosts rejoin by themselves, but `up` is quicker."""
+    for host in pool.rig:
+        if not host.is_up:
+            host.boot()
+            pool.up()
+
+
 def await_free(pool, *names):
     def free():
         hosts = [host for host in pool.json("hosts") if host["name"] in names]

@@ -14,6 +14,7 @@ from tests.migrate.scenarios import (
     guests_lifted,
     images,
     no_images_left,
+    switch_on,
 )
 from tests.rig import Pool, eventually
 
@@ -39,14 +40,6 @@ def pool(lab):
         yield lab
     if left := [job["id"] for job in lab.json("jobs")]:
         lab.maxrm("cancel", *left)
-
-
-def switch_on(pool):
-    """Hosts rejoin by themselves, but `up` is quicker."""
-    for host in pool.rig:
-        if not host.is_up:
-            host.boot()
-            pool.up()
 
 
 def desks(job):

@@ -9,7 +9,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.migrate.scenarios import Counter, await_free, claimed, criu_held, guests_lifted, images
+from tests.migrate.scenarios import (
+    Counter,
+    await_free,
+    claimed,
+    criu_held,
+    guests_lifted,
+    images,
+    switch_on,
+)
 from tests.rig import Pool, eventually
 from tests.rig.logind import System
 
@@ -34,13 +42,6 @@ def pool(lab):
         yield lab
     if left := [job["id"] for job in lab.json("jobs")]:
         lab.maxrm("cancel", *left)
-
-
-def switch_on(pool):
-    for host in pool.rig:
-        if not host.is_up:
-            host.boot()
-            pool.up()
 
 
 def set_lease(pool, lease):
