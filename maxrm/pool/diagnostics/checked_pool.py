@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from maxrm.model.pools.deployment import (
-    PoolAddress,
-)
+from maxrm.model.pools.deployment import PoolAddress
 from maxrm.pool import embedded
 from maxrm.pool.deploy import join
 from maxrm.pool.deploy.down import own_record, routes_of_record

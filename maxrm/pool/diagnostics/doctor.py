@@ -9,10 +9,7 @@ from msgspec.structs import replace
 
 from maxrm import __version__
 from maxrm.model.errors import MaxrmError, Refused
-from maxrm.model.pools.deployment import (
-    MONITOR_PORT,
-    JournalOrigin,
-)
+from maxrm.model.pools.deployment import MONITOR_PORT, JournalOrigin
 from maxrm.model.pools.reports import Finding
 from maxrm.model.programs import JUPYTER, VNC_VIEWER
 from maxrm.model.units import format_moment
