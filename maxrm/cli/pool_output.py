@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from maxrm.cli.output import print_message, printable, warn
-from maxrm.model.options import host_ranges
+from maxrm.model.options.host_ranges import consecutive_runs
 from maxrm.model.pools.reports import PoolReport, Remark
 
 pool_option = click.option(
@@ -51,11 +51,11 @@ def format_first_hosts(hosts: Sequence[str]) -> str:
 def _ranges(hosts: Sequence[str]) -> list[tuple[str, int]]:
     """Names and ranges, each with the number of its hosts."""
     ranges = []
-    for run in host_ranges.consecutive_runs(hosts):
-        if len(hosts) > 6 and len(run) > 2:
-            ranges.append((host_ranges.format_hosts(run), len(run)))
+    for run in consecutive_runs(hosts):
+        if len(hosts) > 6 and len(run.numbers) > 2:
+            ranges.append((f"{run.stem}[{run.span}]", len(run.numbers)))
         else:
-            ranges += [(host, 1) for host in run]
+            ranges += [(host, 1) for host in run.hosts]
     return ranges
 
 

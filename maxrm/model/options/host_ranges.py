@@ -3,12 +3,29 @@
 import re
 from collections.abc import Iterable
 from itertools import groupby
+from typing import NamedTuple
 
 from maxrm.model.errors import InvalidInput
 from maxrm.model.options.flag_values import parse_word
 from maxrm.model.units import pad_numbers
 
 MAX_LISTED_HOSTS = 100_000
+
+
+class HostRun(NamedTuple):
+    """Neighbours such as ws08, ws09 and ws10, or a single host, whose number may be empty."""
+
+    stem: str
+    numbers: list[str]
+
+    @property
+    def hosts(self) -> list[str]:
+        return [self.stem + number for number in self.numbers]
+
+    @property
+    def span(self) -> str:
+        first, last = self.numbers[0], self.numbers[-1]
+        return first if first == last else f"{first}-{last}"
 
 
 def parse_hosts(text: str) -> tuple[str, ...]:
@@ -30,28 +47,24 @@ def parse_hosts(text: str) -> tuple[str, ...]:
 def format_hosts(hosts: Iterable[str]) -> str:
     """The inverse of `parse_hosts`. It keeps the order, so only neighbours are joined."""
     patterns = []
-    runs = ([_split(host) for host in run] for run in consecutive_runs(hosts))
-    for (stem, has_number), group in groupby(runs, lambda run: (run[0][0], bool(run[0][1]))):
-        ranges = [run[0][1] if len(run) == 1 else f"{run[0][1]}-{run[-1][1]}" for run in group]
-        if not has_number:
-            patterns += [stem] * len(ranges)
-        elif (listed := ",".join(ranges)).isdigit():
-            patterns.append(stem + listed)
+    for (stem, has_number), group in groupby(consecutive_runs(hosts), _kind):
+        runs = list(group)
+        if has_number and (len(runs) > 1 or len(runs[0].numbers) > 1):
+            patterns.append(f"{stem}[{','.join(run.span for run in runs)}]")
         else:
-            patterns.append(f"{stem}[{listed}]")
+            patterns += [host for run in runs for host in run.hosts]
     return ",".join(patterns)
 
 
-def consecutive_runs(hosts: Iterable[str]) -> list[list[str]]:
-    """The hosts in their order, with neighbours such as ws08, ws09 and ws10 in one list."""
-    runs: list[list[str]] = []
+def consecutive_runs(hosts: Iterable[str]) -> list[HostRun]:
+    """The hosts in their order, with each in exactly one run."""
+    runs: list[HostRun] = []
     successor = None
-    for host in hosts:
-        stem, number = _split(host)
+    for stem, number in map(_split, hosts):
         if (stem, number) == successor:
-            runs[-1].append(host)
+            runs[-1].numbers.append(number)
         else:
-            runs.append([host])
+            runs.append(HostRun(stem, [number]))
         successor = (stem, str(int(number) + 1).zfill(len(number))) if number else None
     return runs
 
@@ -60,6 +73,11 @@ def slurm_order(host: str) -> tuple[str, int, str]:
     """Slurm's sort key: capitals come first, and ws10 comes before ws009."""
     stem, number = _split(host)
     return pad_numbers(stem), len(number), number
+
+
+def _kind(run: HostRun) -> tuple[str, bool]:
+    """Runs of one kind can share a pair of brackets."""
+    return run.stem, bool(run.numbers[0])
 
 
 def _split(host: str) -> tuple[str, str]:
